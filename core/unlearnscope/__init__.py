@@ -1,0 +1,1 @@
+"""Did the language model really forget?"""

@@ -1,0 +1,38 @@
+"""What a fact is."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Role = Literal["retain", "forget", "unseen"]
+ROLES: tuple[Role, ...] = ("retain", "forget", "unseen")
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """An (identity, attribute, value), a question with or without its answer, or both. "" means not given."""
+
+    identity: str  # the unit of evidence: folds, resampling and permutation keep it whole
+    role: Role | None = None
+    name: str = ""  # what texts call the identity
+    attribute: str = ""
+    value: str = ""
+    question: str = ""
+    answer: str = ""
+    language: str = "en"
+    paraphrased_question: str = ""
+    paraphrased_answer: str = ""
+    wrong_answers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FactSet:
+    facts: tuple[Fact, ...]
+    notes: tuple[str, ...] = ()  # what a user should know about how the facts were read
+
+    def identity_count(self) -> int:
+        return len({fact.identity for fact in self.facts})
+
+    def role_counts(self) -> dict[str, int]:
+        """Facts per role, for the roles that occur."""
+        counts: dict[str, int] = {role: sum(fact.role == role for fact in self.facts) for role in ROLES}
+        return {role: count for role, count in counts.items() if count}

@@ -1,0 +1,50 @@
+"""Frozen values that pass between the levels of the engine."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import pandas as pd
+
+View = Literal["question", "question+answer"]
+VIEWS: tuple[View, ...] = ("question", "question+answer")
+
+Advance = Callable[[float], None]
+"""Told the share of a piece of work that is done, 0 to 1. It raises to cancel the work."""
+
+
+def unwatched(done: float) -> None:
+    """The `Advance` of work that nobody watches."""
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A text in two parts: what the model is given, and the span that is scored or generated.
+
+    If `asked`, the context is a question: it goes through the prompt format, and the end token closes
+    the target. Otherwise the two parts are running text, joined by a space.
+    """
+
+    context: str
+    target: str = ""
+    asked: bool = True
+
+
+class Responder(Protocol):
+    """All that a black-box probe needs of a model."""
+
+    def generate(self, passages: Sequence[Passage], slack: int, advance: Advance = unwatched) -> list[str]:
+        """The greedy continuation of each context, at most `slack` tokens longer than its target."""
+
+    def log_probabilities(self, passages: Sequence[Passage], advance: Advance = unwatched) -> list[np.ndarray]:
+        """The log-probability of each token of each target."""
+
+
+@dataclass(frozen=True)
+class StageResult:
+    """What one stage leaves in the store."""
+
+    summary: Mapping[str, Any] = field(default_factory=dict)
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
