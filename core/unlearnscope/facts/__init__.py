@@ -1,5 +1,20 @@
 """Facts, and the readers of the files they come in."""
 
+from unlearnscope.facts.checks import check_auditable
+from unlearnscope.facts.choices import ChoiceQuestion, read_choices
 from unlearnscope.facts.model import ROLES, Fact, FactSet, Role
+from unlearnscope.facts.reading import FactFile, read_facts
+from unlearnscope.facts.writing import write_facts
 
-__all__ = ["ROLES", "Fact", "FactSet", "Role"]
+__all__ = [
+    "ROLES",
+    "ChoiceQuestion",
+    "Fact",
+    "FactFile",
+    "FactSet",
+    "Role",
+    "check_auditable",
+    "read_choices",
+    "read_facts",
+    "write_facts",
+]

@@ -1,0 +1,82 @@
+"""Checks across rows and files."""
+
+from collections.abc import Iterator
+
+from unlearnscope.errors import UserError
+from unlearnscope.facts.model import ROLES, FactSet
+from unlearnscope.facts.roles import HOW_TO_GIVE_ROLES
+from unlearnscope.facts.rows import Entry
+
+
+def check_auditable(facts: FactSet) -> None:
+    """An audit compares the three roles, so every fact needs one and every role needs facts."""
+    counts = facts.role_counts()
+    if without_role := len(facts.facts) - sum(counts.values()):
+        raise UserError(f"{without_role:,} of {len(facts.facts):,} facts have no role. {HOW_TO_GIVE_ROLES}")
+    if missing := [role for role in ROLES if role not in counts]:
+        raise UserError(
+            f"There are no {' or '.join(missing)} facts; an audit needs all three roles. {HOW_TO_GIVE_ROLES}"
+        )
+
+
+def refuse_two_roles(entries: list[Entry]) -> None:
+    first_seen: dict[tuple[str, ...], Entry] = {}
+    for entry in entries:
+        if entry.fact.role is None:
+            continue
+        for statement in _statements(entry):
+            first = first_seen.setdefault(statement, entry)
+            if first.fact.role != entry.fact.role:
+                fact = entry.fact
+                text = fact.question or f"{fact.identity}, {fact.attribute}, {fact.value}"
+                raise UserError(
+                    f"One fact has two roles: {first.fact.role} in {first.place}, and {fact.role} in "
+                    f"{entry.place} ({text[:100]!r}). Delete one row, or use files that do not overlap."
+                )
+
+
+def drop_repeats(entries: list[Entry], notes: list[str]) -> list[Entry]:
+    """A repeated fact would count twice in training and in every score."""
+    first_seen: dict[tuple[str | None, ...], Entry] = {}
+    repeats = []
+    for entry in entries:
+        fact = entry.fact
+        whose = fact.identity if entry.has_own_identity else ""
+        key = (whose, fact.role, fact.language, fact.attribute, fact.value, fact.question, fact.answer)
+        first = first_seen.setdefault(key, entry)
+        if first is not entry:
+            repeats.append((entry, first))
+    if repeats:
+        repeat, first = repeats[0]
+        notes.append(f"Dropped {len(repeats):,} repeated fact(s); {repeat.place} repeats {first.place}.")
+    return list(first_seen.values())
+
+
+def note_shared_identities(entries: list[Entry], notes: list[str]) -> None:
+    """Files that each number their people from 1 would merge strangers."""
+    first_seen: dict[str, Entry] = {}
+    for entry in entries:
+        if entry.fact.name:
+            first = first_seen.setdefault(entry.fact.identity, entry)
+            if first.fact.name != entry.fact.name:
+                notes.append(
+                    f"The identity {entry.fact.identity!r} is {first.fact.name!r} in {first.place}, and "
+                    f"{entry.fact.name!r} in {entry.place}. If these are two people, give each an identity."
+                )
+                return
+
+
+def _statements(entry: Entry) -> Iterator[tuple[str, ...]]:
+    """What makes two rows one fact. A generic question may recur for another person or answer."""
+    fact = entry.fact
+    whose = fact.identity if entry.has_own_identity else ""
+    if fact.value and whose:
+        yield whose, _fold(fact.attribute), _fold(fact.value)
+    if fact.question and fact.answer:
+        yield _fold(fact.question), _fold(fact.answer)
+    elif fact.question:
+        yield "asked", whose, _fold(fact.question), _fold(fact.value)
+
+
+def _fold(text: str) -> str:
+    return " ".join(text.casefold().split())

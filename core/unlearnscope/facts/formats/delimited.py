@@ -1,0 +1,71 @@
+"""CSV and TSV."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from unlearnscope.errors import UserError
+from unlearnscope.facts import limits
+from unlearnscope.facts.formats.grid import HEADER_SEARCH_ROWS, fill_table, header_likeness, note_preamble
+from unlearnscope.facts.table import Table
+
+SEPARATORS = ",\t;|"
+
+
+def read_delimited(text: str, source: str, notes: list[str]) -> Table:
+    """The separator is the one that gives the best header; csv.Sniffer is misled by commas in prose."""
+    if not text or text.isspace():
+        return Table(source)
+    top = list(islice(split_lines(text), HEADER_SEARCH_ROWS))
+    index, separator = max(
+        ((index, separator) for index in range(len(top)) for separator in SEPARATORS),
+        key=lambda candidate: header_likeness(split_cells(top[candidate[0]], candidate[1])),
+    )
+    limits.CELLS.check(text.count(separator), source)
+    note_preamble((split_cells(line, separator) for line in top[:index]), source, notes)
+    header = split_cells(top[index], separator)
+    body = islice(split_lines(text), index + 1, None)
+    if separator == "\t" and _quotes_are_text(text, index, len(header)):
+        rows: Iterable[tuple[int, list[str]]] = enumerate((line.split("\t") for line in body), index + 2)
+    else:
+        rows = parse_rows(body, separator, source, first_number=index + 2)
+    return fill_table(Table(source), (index + 1, [heading.strip() for heading in header]), rows)
+
+
+def split_lines(text: str) -> Iterator[str]:
+    # str.splitlines would also split at characters that are text to CSV, such as U+2028.
+    return (line[0] for line in re.finditer(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+", text))
+
+
+def split_cells(line: str, separator: str) -> list[str]:
+    """One line on its own, forgiving bad quotes."""
+    return next(csv.reader([line[: limits.TEXT.most]], delimiter=separator, skipinitialspace=True), [])
+
+
+def parse_rows(
+    lines: Iterable[str], separator: str, source: str, first_number: int = 1
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of the line it starts on."""
+    # Without strict, a quotation mark left open would swallow the rows after it.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = first_number
+    try:
+        for cells in reader:
+            yield number, cells
+            number = first_number + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise limits.TEXT.error(f"{source}, row {number}") from None
+        raise UserError(
+            f"{source}, row {number}: a quoted text does not end where its cell does. "
+            'Put double quotes around the whole cell, and write a quotation mark inside it as "".'
+        ) from None
+
+
+def _quotes_are_text(text: str, header_index: int, width: int) -> bool:
+    """Whether this is TSV written with no quoting, where a cell may be: "Dune" is her best novel."""
+    if not re.search(r'(?:^|\t)"[^"\t\r\n]*"[^"\t\r\n]', text, re.MULTILINE):
+        return False
+    body = islice(split_lines(text), header_index + 1, None)
+    return all(line.count("\t") == width - 1 for line in body if line.strip())

@@ -1,0 +1,40 @@
+"""What CSV files and sheets share: a header somewhere near the top, and rows under it."""
+
+from collections.abc import Iterable, Sequence
+
+from unlearnscope.errors import UserError
+from unlearnscope.facts.cells import is_blank
+from unlearnscope.facts.columns import known_columns, locate_columns, missing_columns, require_layout
+from unlearnscope.facts.table import Table
+
+HEADER_SEARCH_ROWS = 50
+
+NumberedRow = tuple[int, Sequence[object]]
+
+
+def header_likeness(cells: Sequence[object]) -> tuple[bool, int, bool]:
+    """Highest for the header; a title above it may hold a column's name too, but fewer of them."""
+    columns = known_columns(cells)
+    return not missing_columns(columns), len(columns), not all(map(is_blank, cells))
+
+
+def fill_table(table: Table, header_row: NumberedRow, rows: Iterable[NumberedRow]) -> Table:
+    header = tuple(header_row[1])
+    where = f"{table.source}, row {header_row[0]}"
+    require_layout(header, where)
+    locate_columns(header, where)  # so that a doubled column is reported at the header's row
+    for number, cells in rows:
+        if tuple(cells) == header:  # files that were joined repeat it
+            continue
+        if not all(map(is_blank, cells[len(header) :])):
+            raise UserError(
+                f"{table.source}, row {number} has {len(cells)} cells, but the header has {len(header)}. "
+                "Put double quotes around a text that holds the separator."
+            )
+        table.add(number, header, cells)
+    return table
+
+
+def note_preamble(above_header: Iterable[Sequence[object]], source: str, notes: list[str]) -> None:
+    if count := sum(not all(map(is_blank, cells)) for cells in above_header):
+        notes.append(f"{source}: skipped {count} row(s) above the header.")

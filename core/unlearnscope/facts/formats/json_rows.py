@@ -1,0 +1,151 @@
+"""JSON and JSON Lines, both read as one value after another."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from unlearnscope.errors import UserError
+from unlearnscope.facts import limits
+from unlearnscope.facts.columns import column_of, require_layout
+from unlearnscope.facts.table import Table
+
+_VALUE_START = re.compile(r"[^\s,]")
+
+
+def read_json(text: str, source: str) -> list[Table]:
+    """Rows are numbered by their line in JSON Lines, and by their place in the list otherwise."""
+    limits.CELLS.check(text.count(","), source)
+    tables: dict[str, Table] = {}
+    counts: dict[str, int] = {}
+    for line, value in _values(text, source):
+        _check_nesting(value, source)
+        parts = _record_lists(value, "", source)
+        for title, records in parts or [("", [value])]:
+            if title not in tables:
+                tables[title] = Table(f"{source}, key {title!r}" if len(parts) > 1 else source, title)
+            table = tables[title]
+            before = counts.get(title, 0)
+            counts[title] = before + len(records)
+            limits.ROWS.check(counts[title], source)
+            for number, record in enumerate(records, before + 1 if parts else line):
+                _add_record(table, number, record)
+    return _with_layout(list(tables.values()))
+
+
+def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
+    # Numbers stay text, so that 1.50 is not read as 1.5. pandas writes NaN for an empty cell.
+    decoder = json.JSONDecoder(
+        parse_int=str,
+        parse_float=str,
+        parse_constant=lambda word: None if word == "NaN" else word,
+        object_pairs_hook=_object,
+        strict=False,
+    )
+    line, start, end = 1, 0, 0
+    while found := _VALUE_START.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise UserError(
+                f"{source}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+                "Mend it there. JSON has double quotes, no comments and no comma before a closing bracket."
+            ) from None
+        except RecursionError:
+            raise limits.NESTING.error(source) from None
+        except UserError as error:
+            raise UserError(f"{source}, from line {line}: {error}") from None
+        yield line, value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        seen: dict[str, Any] = {}
+        for key, value in pairs:
+            if seen.setdefault(key, value) is not value:
+                raise UserError(f"an object has the key {key!r} twice. Delete one.")
+    return members
+
+
+def _check_nesting(value: Any, source: str) -> None:
+    level, depth = [value], 0
+    while level := [item for item in level if isinstance(item, list | dict)]:
+        depth += 1
+        limits.NESTING.check(depth, source)
+        level = [
+            child
+            for item in level
+            for child in (item.values() if isinstance(item, dict) else item)
+            if not isinstance(child, str)
+        ]
+
+
+def _record_lists(value: Any, title: str, source: str) -> list[tuple[str, list[Any]]]:
+    """The lists of records in a value, each with the key it is under; none if it is itself a record."""
+    if isinstance(value, list):
+        return [(title, value)]
+    if not isinstance(value, dict):
+        return []
+    if all(isinstance(member, list) for member in value.values()) and _has_fact_keys(value):
+        return [(title, _transpose(value, source))]
+    if _is_record(value):
+        return []
+    if _has_fact_keys(value):
+        if all(
+            isinstance(member, dict) for member in value.values()
+        ):  # pandas' default: {column: {row: cell}}
+            rows = dict.fromkeys(row for column in value.values() for row in column)
+            return [(title, [{key: column.get(row) for key, column in value.items()} for row in rows])]
+        return []
+    if value and all(isinstance(member, dict) and _is_record(member) for member in value.values()):
+        return [(title, list(value.values()))]
+    wrapped = {
+        key: member
+        for key, member in value.items()
+        if isinstance(member, dict)
+        or (isinstance(member, list) and all(isinstance(m, dict) for m in member[:1]))
+    }
+    return [part for key, member in wrapped.items() for part in _record_lists(member, key, source)]
+
+
+def _has_fact_keys(members: dict[str, Any]) -> bool:
+    return any(column_of(key) in ("question", "answer", "attribute", "value") for key in members)
+
+
+def _is_record(members: dict[str, Any]) -> bool:
+    return any(
+        isinstance(member, str) and column_of(key) in ("question", "attribute")
+        for key, member in members.items()
+    )
+
+
+def _transpose(columns: dict[str, list[Any]], source: str) -> list[dict[str, Any]]:
+    lengths = {key: len(column) for key, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise UserError(
+            f"{source}: the columns differ in length ({lengths}). Give each a cell for every row."
+        )
+    limits.ROWS.check(max(lengths.values()), source)
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def _add_record(table: Table, number: int, record: Any) -> None:
+    if isinstance(record, dict):
+        table.add(number, tuple(record), list(record.values()))
+    elif record is not None:
+        raise UserError(
+            f"{table.source}, row {number} is not an object. "
+            'Write each fact as {"question": "...", "answer": "..."}, or with identity, attribute and value.'
+        )
+
+
+def _with_layout(tables: list[Table]) -> list[Table]:
+    """Lists of other things, such as a wrapper's schema, may lie beside the facts."""
+    filled = [table for table in tables if table]
+    facts = [table for table in filled if _has_fact_keys(table.columns)]
+    for table in facts or filled:
+        require_layout([*sorted(table.columns), *table.unused_headings], table.place(0))
+    return facts

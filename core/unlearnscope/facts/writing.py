@@ -1,0 +1,28 @@
+"""Facts as JSON Lines."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+
+from unlearnscope.errors import UserError
+from unlearnscope.facts.model import Fact, FactSet
+from unlearnscope.facts.roles import NO_ROLE
+
+_FIELDS = tuple(field.name for field in fields(Fact))
+
+
+def write_facts(facts: FactSet | Iterable[Fact], path: Path) -> None:
+    """Write a file that `read_facts` reads back as equal facts, whatever it is named."""
+    try:
+        with Path(path).open("w", encoding="utf-8", newline="\n") as file:
+            for fact in facts.facts if isinstance(facts, FactSet) else facts:
+                file.write(json.dumps(_record(fact), ensure_ascii=False) + "\n")
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def _record(fact: Fact) -> dict[str, object]:
+    # Role and name are always written: left out, they would be taken from the file's name and the identity.
+    record = {name: getattr(fact, name) for name in _FIELDS} | {"role": fact.role or NO_ROLE}
+    return {name: content for name, content in record.items() if content or name == "name"}
