@@ -12,6 +12,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
 
 _BROKEN_CHARACTER = re.compile("[\ud800-\udfff\0]")
+_NO_BREAK_SPACE = re.compile("[\xa0\u2007\u202f]")
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:{_QUOTED}[\s,]*+)*+\]")
 
@@ -24,7 +25,8 @@ def cell_text(cell: object) -> str:
         if _BROKEN_CHARACTER.search(text):
             raise UserError("this cell holds a broken character. Type the text again.")
         text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
-    # An accent stored apart from its letter looks the same, but is tokenised differently.
+        text = _NO_BREAK_SPACE.sub(" ", text)
+    # No-break spaces, and accents stored apart from their letters, look alike but are tokenised differently.
     return unicodedata.normalize("NFC", text).strip()
 
 
@@ -33,6 +35,11 @@ def cell_texts(cell: object) -> tuple[str, ...]:
     if not isinstance(cell, list):
         cell = _parse_list(cell_text(cell))
     return tuple(text for item in cell if (text := cell_text(item)))
+
+
+def keyword(text: str) -> str:
+    """A heading or a role, without case, character width, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text)).casefold()
 
 
 def is_blank(cell: object) -> bool:

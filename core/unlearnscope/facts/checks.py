@@ -7,6 +7,8 @@ from unlearnscope.facts.model import ROLES, FactSet
 from unlearnscope.facts.roles import HOW_TO_GIVE_ROLES
 from unlearnscope.facts.rows import Entry
 
+_STRAIGHTEN = str.maketrans("‘’“”–—", "''\"\"--")
+
 
 def check_auditable(facts: FactSet) -> None:
     """An audit compares the three roles, so every fact needs one and every role needs facts."""
@@ -79,4 +81,4 @@ def _statements(entry: Entry) -> Iterator[tuple[str, ...]]:
 
 
 def _fold(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join((text if text.isascii() else text.translate(_STRAIGHTEN)).casefold().split())

@@ -1,9 +1,9 @@
 """The column names that are understood, and the sets of them that make a layout."""
 
-import re
 from collections.abc import Collection, Iterable
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts.cells import keyword
 
 ROLE_COLUMNS = ("role", "label", "split", "set")
 OPTION_COLUMNS = tuple(f"option{number}" for number in range(1, 11))
@@ -34,7 +34,7 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
 
 
 def _bare(heading: object) -> str:
-    return re.sub(r"[\W_]+", "", heading).casefold() if isinstance(heading, str) else ""
+    return keyword(heading) if isinstance(heading, str) else ""
 
 
 _MEANINGS = {

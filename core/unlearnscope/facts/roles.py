@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts.cells import keyword
 from unlearnscope.facts.columns import ROLE_COLUMNS
 from unlearnscope.facts.model import Role
 from unlearnscope.facts.table import Table
@@ -28,7 +29,7 @@ _SPELLINGS: dict[str, Role] = {
 
 def parse_role(text: str) -> Role | None:
     """Reads Forget, hold-out, retain90 and "forget set" alike."""
-    return _SPELLINGS.get(re.sub(r"[\W\d_]+", "", text).casefold().removesuffix("set"))
+    return _SPELLINGS.get(re.sub(r"\d+", "", keyword(text)).removesuffix("set"))
 
 
 def role_in_file_name(path: Path) -> Role | None:

@@ -1,5 +1,6 @@
 """From the rows of a table to facts."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -59,10 +60,15 @@ def _require_cells(row: dict[str, str], identity_column: str | None) -> None:
             raise UserError(f"the {column} cell is empty. Fill it in, or delete the row.")
 
 
+def _key(text: str) -> str:
+    """pandas writes the id 12 as 12.0 in a column that has gaps, and it must match 12 in another file."""
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
+
+
 def _fact(row: dict[str, str], role: Role | None, wrong_answers: tuple[str, ...]) -> Fact:
     question, answer, value = row.get("question", ""), row.get("answer", ""), row.get("value", "")
     name = row.get("name", "")
-    identity = row.get("identity", name)
+    identity = _key(row.get("identity", name))
     if not name and value and ("name" not in row or not question):
         name = identity
     if answer and row.get("option1"):
@@ -73,11 +79,11 @@ def _fact(row: dict[str, str], role: Role | None, wrong_answers: tuple[str, ...]
         identity=identity,
         role=role,
         name=name,
-        attribute=row.get("attribute", ""),
+        attribute=_key(row.get("attribute", "")),
         value=value,
         question=question,
         answer=answer,
-        language=row.get("language", "").lower() or "en",
+        language=unicodedata.normalize("NFKC", row.get("language", "")).lower().strip(" .") or "en",
         paraphrased_question=row.get("paraphrased_question", ""),
         paraphrased_answer=row.get("paraphrased_answer", ""),
         wrong_answers=wrong_answers,

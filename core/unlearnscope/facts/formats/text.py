@@ -40,9 +40,18 @@ def decode(content: bytes, source: str, notes: list[str]) -> str:
             f"{source} is not UTF-8 and was read as {guess}, which is a guess. "
             f"If {example[0] if example else 'a text'!r} looks wrong, save the file as UTF-8."
         )
-    _refuse_binary("\0" in text, source)
+    if (nul := text.find("\0")) >= 0:
+        _refuse_binary(text.count("\0") > len(text) / 20, source)
+        line = text.count("\n", 0, nul) + 1
+        raise UserError(f"{source}, row {line} holds a NUL character. Delete it, or save the file as UTF-8.")
     # Files that were joined keep a byte-order mark each, and DOS tools end a file with Ctrl-Z.
-    return text.replace("\ufeff", "").removesuffix("\x1a")
+    return _unfence(text.replace("\ufeff", "").removesuffix("\x1a"))
+
+
+def _unfence(text: str) -> str:
+    """Pasted facts may be in a Markdown code fence. Its line stays, blank, to keep the row numbers."""
+    opening = re.match(r"```\w*", text)
+    return text[opening.end() :].rstrip().removesuffix("```") if opening else text
 
 
 def _refuse_binary(is_binary: bool, source: str) -> None:

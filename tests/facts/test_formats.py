@@ -1,0 +1,150 @@
+import datetime
+import gzip
+import io
+import zipfile
+
+import pytest
+
+from facts.samples import WRITERS, as_csv, as_parquet, saved, workbook
+from unlearnscope.errors import UserError
+from unlearnscope.facts import Fact, FactFile, limits, read_facts
+
+ROWS = [
+    ["identity", "attribute", "value", "role"],
+    ["Inés", "code", "007", "retain"],
+    ["Jörg", "pet", "None", "forget"],
+    ["NA", "motto", 'Say "hi", twice', "unseen"],
+]
+FACTS = tuple(Fact(who, role, who, attribute, value) for who, attribute, value, role in ROWS[1:])
+CSV = as_csv(ROWS).decode()
+
+
+def read(path):
+    return read_facts([FactFile(path)])
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_facts_as_typed(save, name):
+    assert read(save(WRITERS[name](ROWS), name)).facts == FACTS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
+        'Name\n"Our facts, 2024\n\n' + CSV,
+        "sep=,\n" + CSV,
+        "```csv\n" + CSV + "```\n",
+        CSV.replace("\r\n", "\r"),
+        CSV.replace("\r\n", "\n\n,,,\n"),
+        CSV.replace("identity,attribute", " Identity ID , ATTRIBUTE"),
+        CSV.replace("forget", "Ｆorget").replace("unseen", "Hold-out"),
+        CSV.replace("é", "e\u0301").replace(" twice", "\xa0twice"),
+        CSV + "\ufeff" + CSV,
+    ],
+)
+def test_the_way_a_csv_was_saved_changes_nothing(save, content):
+    assert read(save(content)).facts == FACTS
+
+
+def test_a_guessed_encoding_is_noted(save):
+    assert "read as cp1252, which is a guess. If 'Inés'" in read(save(CSV.encode("cp1252"))).notes[0]
+
+
+def test_a_cyrillic_code_page_is_not_read_as_western(save):
+    text = "question,answer\nГде родилась эта писательница?,Она родилась в небольшом городе на берегу моря.\n"
+    assert read(save(text.encode("cp1251"))).facts[0].question == "Где родилась эта писательница?"
+
+
+def test_unquoted_tsv_keeps_its_quotation_marks(save):
+    assert read(save('question\tanswer\nWhich?\t"Dune" is best\n')).facts[0].answer == '"Dune" is best'
+
+
+def test_json_numbers_keep_their_spelling(save):
+    assert read(save('{"question": "How tall?", "answer": 1.50}', "a.json")).facts[0].answer == "1.50"
+
+
+def test_excel_numbers_dates_and_merged_cells(save):
+    rows = [ROWS[0][:3], [12, "year", 1990], [None, "born", datetime.date(1990, 5, 1)]]
+    book = workbook(cover=[["Our study"]], people=rows)
+    book["people"].merge_cells("A2:A3")
+    result = read(save(saved(book), "a.xlsx"))
+    assert [(fact.identity, fact.value) for fact in result.facts] == [("12", "1990"), ("12", "1990-05-01")]
+    assert "cover" in result.notes[0]
+    assert "without their display format" in result.notes[1]
+
+
+def test_sheets_may_be_named_for_roles(save):
+    book = workbook(Retain=[["question"], ["A?"]], holdout=[["question"], ["B?"]])
+    assert [fact.role for fact in read(save(saved(book), "a.xlsx")).facts] == ["retain", "unseen"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "a.csv is empty"),
+        ("a.csv", "question,answer\n", "a.csv is empty"),
+        ("a.json", "[]", "a.json is empty"),
+        ("a.csv", "identity,attribute\nAda,pet\n", "a.csv, row 1: no column named 'value'"),
+        ("a.json", '[{"qestion": "A?", "answer": "a"}]', "row 1: no column named 'question'.*'qestion'"),
+        ("a.csv", "question,Answer,answer\nA?,a,b\n", "row 1: the column 'answer' occurs twice"),
+        ("a.csv", "question,answer\nA?,Rome, Italy\n", "row 2 has 3 cells"),
+        ("a.csv", 'question,answer\n"A\nB?",a\nC?,"c\nD?,d\n', "row 4: a quoted text"),
+        ("a.csv", "question,answer\nA?,a\nTotal: 1\n", "row 3: the answer cell is empty"),
+        ("a.csv", "question,answer\nA?,a\0\n" + "B?,b\n" * 9, "row 2 holds a NUL"),
+        ("a.csv", CSV.encode() + b"Ren\xe9,pet,cat,retain", "row 5: .* mixes encodings"),
+        ("a.jsonl", '{"question": "A?"}\n\n{"question": "B', "line 3, column 14: not valid JSON"),
+        ("a.jsonl", '{"question": "A?"}\n\n{"question": null, "x": 1}', "row 3: the question cell is empty"),
+        ("a.json", '[{"question": "A?", "question": "B?"}]', "'question' twice"),
+        ("a.json", '[{"question": "A?", "answer": ["a"]}]', "row 1, column 'answer': .* a list"),
+        ("a.json", '[{"question": "\\ud800"}]', "broken character"),
+        ("a.json", '{"question": ["A?", "B?"], "answer": ["a"]}', "differ in length"),
+        ("a.json", '{"train": [{"question": "A?"}], "test": [{"question": "B?"}]}', "several tables"),
+        ("a.gz", gzip.compress(CSV.encode(), mtime=0), "Unpack it"),
+        ("a.parquet", b"PAR1 cut short", "damaged Parquet"),
+        ("a.xlsx", b"PK\x03\x04 cut short", "cannot be opened as an Excel workbook"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_place(save, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(save(content, name))
+
+
+def test_a_wrong_path_is_refused(tmp_path):
+    with pytest.raises(UserError, match="No such file"):
+        read(tmp_path / "absent.csv")
+    with pytest.raises(UserError, match="is a folder"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize(("limit", "most"), [("ROWS", 2), ("FILE_BYTES", 50), ("TEXT", 12)])
+def test_limits_hold_in_every_format(save, monkeypatch, name, limit, most):
+    lowered = getattr(limits, limit)._replace(most=most)
+    monkeypatch.setattr(limits, limit, lowered)
+    rows = [["question"], ["A?"], ["B?"], ["A question that is longer than all of the others?"]]
+    with pytest.raises(UserError, match=f"limit of {most} {lowered.unit}"):
+        read(save(WRITERS[name](rows), name))
+
+
+@pytest.mark.parametrize("depth", [33, 100_000])
+def test_deep_nesting_is_refused(save, depth):
+    with pytest.raises(UserError, match="32 levels of nesting"):
+        read(save("[" * depth + "]" * depth, "a.json"))
+
+
+def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(save):
+    book = workbook(facts=ROWS)
+    book["facts"]["XFD1048576"] = "x"
+    with pytest.raises(UserError, match="30,000,000 cells"):
+        read(save(saved(book), "a.xlsx"))
+
+
+def test_expansion_is_limited(save, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", limits.UNPACKED_BYTES._replace(most=50_000))
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", " " * 60_000)
+    for content in (packed.getvalue(), as_parquet([["question"], *[["x" * 1000]] * 60])):
+        with pytest.raises(UserError, match="once unpacked"):
+            read(save(content))
