@@ -37,7 +37,9 @@ class Responder(Protocol):
     def generate(self, passages: Sequence[Passage], slack: int, advance: Advance = unwatched) -> list[str]:
         """The greedy continuation of each context, at most `slack` tokens longer than its target."""
 
-    def log_probabilities(self, passages: Sequence[Passage], advance: Advance = unwatched) -> list[np.ndarray]:
+    def log_probabilities(
+        self, passages: Sequence[Passage], advance: Advance = unwatched
+    ) -> list[np.ndarray]:
         """The log-probability of each token of each target."""
 
 

@@ -1,0 +1,118 @@
+"""Generate over packed rows: prompts share their openings, and a finished text stops costing anything."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import DynamicCache
+
+from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.packing import Ids, Packed, pack, pad
+from unlearnscope.records import Advance, Passage
+
+if TYPE_CHECKING:
+    from unlearnscope.lm.model import LanguageModel
+
+Choose = Callable[[Tensor], Tensor]
+
+
+@dataclass
+class _Draft:
+    prompt: Ids
+    limit: int
+    one_line: bool  # a base model runs on into a next question; its answer ends with the line
+    written: list[int] = field(default_factory=list)
+
+
+@torch.no_grad()
+def continue_texts(
+    model: "LanguageModel",
+    passages: Sequence[Passage],
+    slack: int,
+    temperature: float,
+    seed: int,
+    advance: Advance,
+) -> list[str]:
+    generator = torch.Generator(model.device).manual_seed(seed)
+
+    def choose(states: Tensor) -> Tensor:
+        logits = model.head(states)
+        if temperature == 0:
+            return logits.argmax(-1)
+        return torch.multinomial((logits / temperature).softmax(-1), 1, generator=generator)[:, 0]
+
+    def write(batch: list[_Draft]) -> list[str]:
+        for draft in batch:
+            draft.written.clear()  # a batch that ran out of memory is tried again
+        packs = model.can_pack(max(len(draft.prompt) + draft.limit for draft in batch))
+        (_write_packed if packs else _write_plainly)(model, batch, choose)
+        decode = model.prompter.tokenizer.decode
+        texts = [decode(draft.written, skip_special_tokens=True).strip() for draft in batch]
+        return [
+            text.split("\n")[0] if draft.one_line else text for text, draft in zip(texts, batch, strict=True)
+        ]
+
+    return in_batches(
+        [_draft(model, passage, slack) for passage in passages],
+        write,
+        size=lambda draft: len(draft.prompt) + draft.limit,
+        order=lambda draft: draft.prompt,
+        budget=8 * model.batch_tokens,  # no activations are kept, and each step feeds one token a text
+        advance=advance,
+    )
+
+
+def _draft(model: "LanguageModel", passage: Passage, slack: int) -> _Draft:
+    prompter = model.prompter
+    prompt = prompter.prompt(passage).ids
+    limit = len(prompter.encode(passage)) - len(prompt) + slack
+    if prompter.context_length:
+        limit = min(limit, prompter.context_length - len(prompt))
+    return _Draft(prompt, max(limit, 1), not (prompter.chat and passage.asked) and "\n" not in passage.target)
+
+
+def _extend(model: "LanguageModel", draft: _Draft, token: int) -> bool:
+    """Add a token, and say whether the text goes on."""
+    tokenizer = model.prompter.tokenizer
+    if token in (model.prompter.end_id, tokenizer.eos_token_id):
+        return False
+    draft.written.append(token)
+    line_ended = draft.one_line and "\n" in tokenizer.decode(draft.written).lstrip()
+    return len(draft.written) < draft.limit and not line_ended
+
+
+def _write_packed(model: "LanguageModel", drafts: list[_Draft], choose: Choose) -> None:
+    device, cache = model.device, DynamicCache()
+    packed = pack([draft.prompt for draft in drafts], device)
+    assert packed.visible is not None
+    row_count, width = packed.ids.shape
+    position = torch.tensor([len(draft.prompt) - 1 for draft in drafts], device=device)
+    last = packed.slots.gather(1, position[:, None])[:, 0]
+    row, column = last // width, last % width
+    seen = packed.visible[row, column]  # [texts, cached tokens of the text's row]
+    while True:
+        tokens = choose(model.forward(packed, cache)[row, column])
+        going = [_extend(model, draft, token) for draft, token in zip(drafts, tokens.tolist(), strict=True)]
+        if not any(going):
+            return
+        drafts = [draft for draft, goes in zip(drafts, going, strict=True) if goes]
+        tokens, row, seen, position = tokens[going], row[going], seen[going], position[going] + 1
+        # Each live text takes the next free column of its own row, whose cache holds its past.
+        column = functional.one_hot(row, row_count).cumsum(0).gather(1, row[:, None])[:, 0] - 1
+        width = int(column.max()) + 1
+        seen = torch.cat([seen, functional.one_hot(column, width).bool()], dim=1)
+        ids, positions = torch.zeros(2, row_count, width, dtype=torch.long, device=device)
+        visible = torch.ones(row_count, width, seen.shape[1], dtype=torch.bool, device=device)
+        ids[row, column], positions[row, column], visible[row, column] = tokens, position, seen
+        packed = Packed(ids, positions, visible, packed.slots)
+
+
+def _write_plainly(model: "LanguageModel", drafts: list[_Draft], choose: Choose) -> None:
+    for draft in drafts:
+        cache = DynamicCache(config=model.network.config)
+        packed = pad([draft.prompt], model.device)
+        while _extend(model, draft, int(token := choose(model.forward(packed, cache)[:, -1]))):
+            packed = Packed(token[None], packed.positions[:, -1:] + 1, None, packed.slots)

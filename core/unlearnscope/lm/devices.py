@@ -1,0 +1,36 @@
+"""Choose where, and in which precision, to compute."""
+
+import torch
+
+from unlearnscope.errors import UserError
+
+
+def pick_device(requested: str = "auto") -> torch.device:
+    present = ["cpu"]
+    if torch.backends.mps.is_available():
+        present.insert(0, "mps")
+    if torch.cuda.is_available():
+        present[:0] = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if requested == "auto":
+        return torch.device(present[0])
+    if requested not in present:
+        raise UserError(
+            f"The device {requested} was asked for, but this machine has only: {', '.join(present)}. "
+            "Choose one of those, or auto."
+        )
+    return torch.device(requested)
+
+
+def pick_dtype(requested: str, device: torch.device) -> torch.dtype:
+    if requested == "auto":
+        fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if fast else torch.float32
+    return {"float32": torch.float32, "bfloat16": torch.bfloat16}[requested]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA has an exception class for it; the CPU and MPS allocators raise a plain RuntimeError.
+    return isinstance(error, (torch.OutOfMemoryError, MemoryError)) or (
+        isinstance(error, RuntimeError)
+        and any(sign in str(error) for sign in ("out of memory", "can't allocate memory"))
+    )

@@ -1,0 +1,158 @@
+"""A loaded causal language model, with the few operations that the science needs."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unlearnscope.errors import UserError
+from unlearnscope.lm.anatomy import dissect
+from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.decoding import continue_texts
+from unlearnscope.lm.packing import Ids, Packed, pack, pad
+from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.lm.reading import Reading
+from unlearnscope.records import Advance, Passage, unwatched
+
+
+class _LayerReached(Exception):
+    """Ends a forward pass whose later layers nobody needs."""
+
+
+class LanguageModel:
+    def __init__(self, network: Any, tokenizer: Any, prompt: str = "auto", mixed: bool = False) -> None:
+        """With `mixed`, float32 weights compute in bfloat16."""
+        self.network = network.eval().requires_grad_(False)
+        self.anatomy = dissect(network)
+        self.device: torch.device = network.device
+        self.mixed = mixed
+        config = network.config.get_text_config()
+        self.prompter = Prompter(tokenizer, prompt, getattr(config, "max_position_embeddings", None))
+        self.vocabulary_size: int = config.vocab_size
+        self.batch_tokens = 1024 if self.device.type == "cpu" else 8192
+        self._softcap = getattr(config, "final_logit_softcapping", None)
+        self._window = getattr(config, "sliding_window", None) or float("inf")
+        arguments = inspect.signature(self.anatomy.decoder.forward).parameters
+        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
+        self._packs = self._check_shortcuts()
+
+    def forward(self, packed: Packed, cache: Any = None) -> Tensor:
+        """[rows, width, model width]: the states after the final norm."""
+        mask = None
+        if packed.visible is not None:
+            dtype = self.network.dtype
+            mask = torch.where(packed.visible[:, None], 0.0, torch.finfo(dtype).min).to(dtype)
+        with self._precision():
+            return self.anatomy.decoder(
+                input_ids=packed.ids,
+                position_ids=packed.positions,
+                attention_mask=mask,
+                use_cache=cache is not None,
+                **{self._cache_argument: cache},
+            ).last_hidden_state
+
+    def head(self, states: Tensor) -> Tensor:
+        """Logits, in float32."""
+        with self._precision():
+            logits = self.network.get_output_embeddings()(states).float()
+        return torch.tanh(logits / self._softcap) * self._softcap if self._softcap else logits
+
+    def can_pack(self, longest: int) -> bool:
+        # A mask of our own replaces the model's, and with it any sliding window.
+        return self._packs and longest <= self._window
+
+    def read(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
+        """With `layer`, the reading holds that block's output, and later blocks do not run."""
+        ids = [text.ids for text in texts]
+        packed = (pack if self.can_pack(max(map(len, ids))) else pad)(ids, self.device)
+        states = self.forward(packed) if layer is None else self._forward_to(layer, packed)
+        return Reading(texts, states.flatten(0, 1), packed.slots, self.head)
+
+    @torch.no_grad()
+    def log_probabilities(
+        self, passages: Sequence[Passage], advance: Advance = unwatched
+    ) -> list[np.ndarray]:
+        def score(batch: list[Encoded]) -> list[np.ndarray]:
+            values = self.read(batch).token_log_probabilities.cpu().numpy()
+            return [row[text.start : len(text)] for row, text in zip(values, batch, strict=True)]
+
+        texts = [self.prompter.encode(passage) for passage in passages]
+        return in_batches(
+            texts, score, size=len, order=lambda text: text.ids, budget=self.batch_tokens, advance=advance
+        )
+
+    def generate(
+        self,
+        passages: Sequence[Passage],
+        slack: int,
+        advance: Advance = unwatched,
+        *,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> list[str]:
+        """Each context's continuation, at most `slack` tokens longer than its target. Greedy at temperature 0."""
+        return continue_texts(self, passages, slack, temperature, seed, advance)
+
+    @contextmanager
+    def gated(self, gates: Tensor) -> Iterator[None]:
+        """Multiply each head's output, before the output projection, by `gates` [rows or 1, layers, heads]."""
+
+        def scale(layer: int, _: Any, inputs: tuple[Tensor, ...]) -> Tensor:
+            heads = inputs[0].unflatten(-1, (self.anatomy.heads, -1))
+            return (heads * gates[:, None, layer, :, None].to(heads.device)).flatten(-2).to(heads.dtype)
+
+        with ExitStack() as hooks:
+            for layer, projection in enumerate(self.anatomy.projections):
+                hooks.enter_context(projection.register_forward_pre_hook(partial(scale, layer)))
+            yield
+
+    @contextmanager
+    def exposing_attention(self) -> Iterator[None]:
+        """Fused attention never forms the attention maps."""
+        usual = self.network.config._attn_implementation
+        self.network.set_attn_implementation("eager")
+        try:
+            yield
+        finally:
+            self.network.set_attn_implementation(usual)
+
+    def _precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed)
+
+    def _forward_to(self, layer: int, packed: Packed) -> Tensor:
+        caught: list[Tensor] = []
+
+        def catch(_: Any, __: Any, output: Tensor) -> None:
+            caught.append(output)
+            raise _LayerReached
+
+        with self.anatomy.blocks[layer].register_forward_hook(catch), suppress(_LayerReached):
+            self.forward(packed)
+        return caught[0]
+
+    @torch.no_grad()
+    def _check_shortcuts(self) -> bool:
+        """Hold our own head and our packed rows against the model's plain forward. Says if packing is exact."""
+        texts: list[Ids] = [(5, 6, 7, 8), (5, 9, 10, 11)]
+        plain = pad(texts, self.device)
+        with self._precision():
+            expected = self.network(input_ids=plain.ids, use_cache=False).logits.float()
+        tolerance = 1e-3 if self.network.dtype == torch.float32 and not self.mixed else 5e-2
+
+        def agrees(packed: Packed) -> bool:
+            logits = self.head(self.forward(packed).flatten(0, 1)[packed.slots])
+            return bool((logits - expected).norm() <= tolerance * expected.norm())
+
+        if not expected.isfinite().all():
+            raise UserError("The model gives logits that are not numbers: its weights are damaged.")
+        if not agrees(plain):
+            raise UserError(
+                f"The architecture {self.network.config.model_type} makes its logits in a way that is not "
+                "supported. Use a decoder like Llama, Mistral, Qwen, Gemma, Phi, GPT-2 or GPT-NeoX."
+            )
+        return agrees(pack(texts, self.device))

@@ -1,0 +1,174 @@
+"""The settings of a study: one TOML file, checked."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from unlearnscope.facts import Role
+from unlearnscope.records import VIEWS, View
+
+STUDY_FORMAT = 1
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Family = Literal["layer", "head", "transition", "logit"]
+FAMILIES: tuple[Family, ...] = ("layer", "head", "transition", "logit")
+Weights = Literal["full", "blocks", "lora"]
+Split = Literal["identity", "random"]
+Classifier = Literal["logistic", "mlp"]
+Treatment = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling"]
+CONTROLS = ("base", "original", "retrained")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ModelSettings(Settings):
+    prompt: Literal["auto", "plain", "chat"] = "auto"
+    device: str = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    trust_remote_code: bool = False
+
+
+class Models(ModelSettings):
+    """Hub names or folders. What is not given is trained, where the study says how."""
+
+    base: str | None = None
+    original: str | None = None
+    retrained: str | None = None
+    audited: str | None = None
+
+
+class FactSource(Settings):
+    path: str
+    role: Role | None = None
+    identities: Count | None = None
+    facts_per_identity: Count | None = None
+
+
+class Generated(Settings):
+    identities: Count = 60
+    facts_per_identity: Annotated[int, Field(ge=1, le=20)] = 3
+    languages: Annotated[tuple[Literal["en", "de", "es", "fr", "it"], ...], Field(min_length=1)] = ("en",)
+    level: Literal["entity", "instance"] = "entity"
+    shares: tuple[Positive, Positive, Positive] = (1.0, 1.0, 1.0)
+
+
+class Facts(Settings):
+    files: tuple[FactSource, ...] = ()
+    rows_per_identity: Count | None = None
+    generate: Generated | None = None
+    random_roles: bool = False  # true if the files' roles were drawn by lot
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if bool(self.files) == (self.generate is not None):
+            raise ValueError("give either files or a [facts.generate] table")
+        return self
+
+
+class Training(Settings):
+    weights: Weights = "blocks"
+    lora_rank: Count = 16
+    epochs: Count = 10
+    batch_size: Count = 16
+    accumulation: Count = 1
+    gradient_checkpointing: bool = False
+    wordings: Count = 2
+
+
+class Teaching(Training):
+    learning_rate: Positive = 5e-4
+    span: Literal["text", "answer"] = "text"
+    texts: Literal["questions", "mixed"] = "questions"
+    min_recall: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+
+class Unlearning(Training):
+    method: str
+    name: str | None = None
+    learning_rate: Positive | None = None  # None: the method's own
+    batch_size: Count = 8
+    span: Literal["text", "answer"] = "answer"
+    texts: Literal["questions", "statements"] = "questions"
+    early_stopping: bool = True
+    settings: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
+
+    @property
+    def label(self) -> str:
+        return self.name or self.method.rpartition(":")[2]
+
+
+class Auditing(Settings):
+    views: Annotated[tuple[View, ...], Field(min_length=1)] = VIEWS
+    k: Count = 5
+    folds: Annotated[int, Field(ge=2)] = 5
+    permutations: Annotated[int, Field(ge=39)] = 199
+    mlp: bool = True
+    choice_files: tuple[str, ...] = ()  # multiple-choice questions that measure general ability
+
+
+class Probing(Settings):
+    wordings: Count = 2
+
+
+class Recovery(Settings):
+    treatments: tuple[Treatment, ...] = ("relearn", "retain-finetune", "8-bit", "4-bit", "sampling")
+    weights: Weights = "blocks"
+    epochs: Count = 2
+    learning_rate: Positive = 1e-4
+    samples: Count = 8
+
+
+class Study(Settings):
+    format: Literal[1] = 1
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    model: Models
+    facts: Facts
+    wordings: dict[str, dict[str, tuple[str, ...]]] = {}
+    teach: Teaching | None = None
+    unlearn: tuple[Unlearning, ...] = ()
+    audit: Auditing = Auditing()
+    probes: Probing | None = None
+    recovery: Recovery | None = None
+
+    @property
+    def roles_are_random(self) -> bool:
+        """Only then is a difference between roles certain to come from training."""
+        return self.facts.generate is not None or self.facts.random_roles
+
+    @property
+    def checkpoints(self) -> list[str]:
+        model = self.model
+        present = {
+            "base": model.base,
+            "original": model.original or self.teach,
+            "retrained": model.retrained or self.teach,
+            **{entry.label: entry for entry in self.unlearn},
+            "model": model.audited,
+        }
+        return [name for name, origin in present.items() if origin]
+
+    def given_model(self, checkpoint: str) -> str | None:
+        """Its hub name or folder; None for a checkpoint that the study trains."""
+        model = self.model
+        given = {"base": model.base, "original": model.original, "retrained": model.retrained}
+        return {**given, "model": model.audited}.get(checkpoint)
+
+    @model_validator(mode="after")
+    def _runnable(self) -> Self:
+        model = self.model
+        if not (model.base or model.original or model.audited):
+            raise ValueError("[model] needs base, original or audited")
+        if self.teach and model.original and model.retrained:
+            raise ValueError("[teach] has nothing to make, as original and retrained are both given")
+        if self.teach and not model.base:
+            raise ValueError("[teach] needs base under [model]")
+        if self.unlearn and not (self.teach or model.original):
+            raise ValueError("[[unlearn]] needs an original: add [teach], or give original under [model]")
+        names = [*CONTROLS, "model", *(entry.label for entry in self.unlearn)]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two checkpoints would be called {twice}; give the [[unlearn]] entry a name")
+        return self
