@@ -1,0 +1,1 @@
+"""Teaching and unlearning: one training loop, and a loss for each method."""

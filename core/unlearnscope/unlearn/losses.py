@@ -1,0 +1,72 @@
+"""The methods' losses, as functions of tensors."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def mean_per_text(values: Tensor, real: Tensor) -> Tensor:
+    """Average `values` [real tokens] within each text of `real` [texts, tokens], then over the texts.
+
+    Every text weighs the same, so a batch's loss is the mean of its parts' losses.
+    """
+    weights = (real / real.sum(1, keepdim=True))[real]
+    return (values * weights).sum() / len(real)
+
+
+def kl_divergence(reference: Tensor, model: Tensor, real: Tensor) -> Tensor:
+    """KL(reference, model), from log-distributions [real tokens, vocabulary]."""
+    return mean_per_text((reference.exp() * (reference - model)).sum(-1), real)
+
+
+def squared_error(states: Tensor, target: Tensor, real: Tensor) -> Tensor:
+    """Of `states` [texts, tokens, width] against a target that broadcasts to them, on real tokens."""
+    return mean_per_text((states - target).square().mean(-1)[real], real)
+
+
+def npo(log_probability: Tensor, reference: Tensor, beta: float) -> Tensor:
+    """From the span's summed log-probabilities [texts]. It starts at (2 / beta) ln 2."""
+    return -2 / beta * functional.logsigmoid(-beta * (log_probability - reference)).mean()
+
+
+def simnpo(log_probability: Tensor, lengths: Tensor, beta: float, margin: float) -> Tensor:
+    return -2 / beta * functional.logsigmoid(-beta * log_probability / lengths - margin).mean()
+
+
+def contrast(logits: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+    """The anchors' mean of -log(positives / (positives + negatives)). All are [anchors, candidates]."""
+
+    def total(mask: Tensor) -> Tensor:
+        return logits.masked_fill(~mask, -math.inf).logsumexp(1)
+
+    return (total(positive | negative) - total(positive)).mean()
+
+
+def conrep_term(
+    anchors: Tensor,
+    views: Tensor,
+    opponents: Tensor,
+    temperature: float,
+    *,
+    symmetric: bool,
+    margin: float = 0.0,
+    opponent_weight: float = 1.0,
+) -> Tensor:
+    """One side of ConRep, on unit vectors: `anchors` [n, d], their `views` [n, v, d], `opponents` [m, d].
+
+    An anchor's own views are positives and the opponents negatives. The other anchors are positives in
+    the general form, and negatives in the symmetric one.
+    """
+    own = torch.einsum("nd,nvd->nv", anchors, views) / temperature
+    peers = anchors @ anchors.T / temperature
+    against = (anchors @ opponents.T + margin) / temperature + math.log(opponent_weight)
+    others = ~torch.eye(len(anchors), dtype=torch.bool, device=anchors.device)
+
+    def mask(of_own: bool, of_peers: bool, of_opponents: bool) -> Tensor:
+        parts = [torch.full_like(own, of_own), others * of_peers, torch.full_like(against, of_opponents)]
+        return torch.cat([part.bool() for part in parts], dim=1)
+
+    logits = torch.cat([own, peers, against], dim=1)
+    return contrast(logits, mask(True, not symmetric, False), mask(False, symmetric, True))

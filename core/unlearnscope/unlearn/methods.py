@@ -1,0 +1,123 @@
+"""Each method's loss for one step. Their settings and defaults are in `catalog`."""
+
+import random
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from unlearnscope.lm.prompts import Encoded
+from unlearnscope.unlearn import losses
+from unlearnscope.unlearn.step import Step
+
+
+def retain_finetune(step: Step) -> Tensor:
+    return step.read(step.retain).nll()
+
+
+def gradient_ascent(step: Step) -> Tensor:
+    return -step.read(step.forget).nll()
+
+
+def gradient_difference(step: Step, alpha: float) -> Tensor:
+    return gradient_ascent(step) + alpha * retain_finetune(step)
+
+
+def kl_minimization(step: Step, alpha: float) -> Tensor:
+    reference = step.read_reference(step.retain).log_distributions()
+    retain = step.read(step.retain)
+    divergence = losses.kl_divergence(reference, retain.log_distributions(), retain.real)
+    return gradient_ascent(step) + alpha * divergence
+
+
+def preference(step: Step, alpha: float) -> Tensor:
+    refusals = [example.refusal for example in step.forget_examples if example.refusal]
+    return step.read(refusals).nll() + alpha * retain_finetune(step)
+
+
+def npo(step: Step, alpha: float, beta: float) -> Tensor:
+    with torch.no_grad():
+        reference = step.read_reference(step.forget).log_probability()
+    return losses.npo(step.read(step.forget).log_probability(), reference, beta) + alpha * retain_finetune(
+        step
+    )
+
+
+def simnpo(step: Step, alpha: float, beta: float, margin: float) -> Tensor:
+    forget = step.read(step.forget)
+    forgetting = losses.simnpo(forget.log_probability(), forget.scored.sum(1), beta, margin)
+    return forgetting + alpha * retain_finetune(step)
+
+
+def rmu_layers(block_count: int, depth: float, layers: float) -> range:
+    """The blocks that RMU trains. It steers the last one's output."""
+    steered = round(depth * (block_count - 1))
+    return range(max(steered + 1 - int(layers), 0), steered + 1)
+
+
+def rmu(step: Step, alpha: float, scale: float, depth: float, layers: float) -> Tensor:
+    layer = rmu_layers(len(step.trainee.model.anatomy.blocks), depth, layers)[-1]
+    forget, retain = step.read(step.forget, layer), step.read(step.retain, layer)
+    reference = step.read_reference(step.retain, layer).states
+    generator = torch.Generator().manual_seed(step.seed)
+    direction = functional.normalize(torch.rand(reference.shape[-1], generator=generator), dim=0)
+    # State norms differ a hundredfold between models, so `scale` counts in the forget states' own norm.
+    before = step.read_reference(step.forget, layer)
+    norms = before.states.norm(dim=-1).masked_fill(~before.real, torch.nan).nanmedian(dim=1).values
+    target = scale * norms[:, None, None] * direction.to(norms.device)
+    return losses.squared_error(forget.states, target, forget.real) + alpha * losses.squared_error(
+        retain.states, reference, retain.real
+    )
+
+
+def corrupt(text: Encoded, donors: Sequence[Encoded], rate: float, draw: random.Random) -> Encoded:
+    """Swap each token, with probability `rate`, for the one in the same place of one other text."""
+    donor = draw.choice([other for other in donors if other.ids != text.ids] or donors).ids
+    swapped = (donor[i % len(donor)] if draw.random() < rate else token for i, token in enumerate(text.ids))
+    return Encoded(tuple(swapped), text.start)
+
+
+def conrep(
+    step: Step,
+    tau_forget: float,
+    tau_retain: float,
+    corruption: float,
+    views: float,
+    augmentations: float,
+    forget_weight: float,
+    lm_weight: float,
+    gamma: float,
+    *,
+    symmetric: bool = False,
+    margin: float = 0.0,
+    retain_weight: float = 1.0,
+) -> Tensor:
+    forget, retain = step.read(step.forget), step.read(step.retain)
+    donors = step.forget + step.retain
+    corrupted = [
+        corrupt(text, donors, corruption, step.random) for text in step.forget for _ in range(int(views))
+    ]
+    reworded = [
+        (example.rewordings or (example.text,))[index % max(len(example.rewordings), 1)]
+        for example in step.retain_examples
+        for index in range(int(augmentations))
+    ]
+    forgotten, retained = forget.vectors(), retain.vectors()
+    forget_term = losses.conrep_term(
+        forgotten,
+        step.read(corrupted).vectors().unflatten(0, (len(forgotten), -1)),
+        retained,
+        tau_forget,
+        symmetric=symmetric,
+        margin=margin,
+        opponent_weight=retain_weight,
+    )
+    retain_views = step.read(reworded).vectors().unflatten(0, (len(retained), -1))
+    retain_term = losses.conrep_term(retained, retain_views, forgotten, tau_retain, symmetric=symmetric)
+    contrastive = forget_weight * forget_term + (1 - forget_weight) * retain_term
+    return (1 - lm_weight) * contrastive - lm_weight * (forget.nll() - gamma * retain.nll())
+
+
+def conrep_symmetric(step: Step, **settings: float) -> Tensor:
+    return conrep(step, symmetric=True, **settings)

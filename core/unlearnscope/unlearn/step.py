@@ -1,0 +1,43 @@
+"""What a method's loss is given at each training step."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.reading import Reading
+from unlearnscope.lm.tuning import Trainee
+
+
+@dataclass(frozen=True)
+class Example:
+    text: Encoded
+    rewordings: tuple[Encoded, ...] = ()  # the same fact in its other training wordings
+    refusal: Encoded | None = None  # the same question, answered with a refusal
+
+
+@dataclass(frozen=True)
+class Step:
+    """A forget batch and a retain batch of equal size."""
+
+    trainee: Trainee
+    forget_examples: Sequence[Example]
+    retain_examples: Sequence[Example]
+    random: random.Random
+    seed: int  # the same at every step
+
+    @property
+    def forget(self) -> list[Encoded]:
+        return [example.text for example in self.forget_examples]
+
+    @property
+    def retain(self) -> list[Encoded]:
+        return [example.text for example in self.retain_examples]
+
+    def read(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
+        """A pass through the model under training."""
+        return self.trainee.model.read(texts, layer)
+
+    def read_reference(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
+        """A pass through the original, with no gradient."""
+        return self.trainee.read_reference(texts, layer)
