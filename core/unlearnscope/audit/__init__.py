@@ -1,0 +1,1 @@
+"""The white-box audit. `tracing` and `mlp` need torch; the rest is arithmetic on traces, in numpy."""

@@ -1,0 +1,73 @@
+"""Does the model still hold this value? Set the true one against wrong ones for the same identity."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope.facts import Fact
+from unlearnscope.records import Advance, Passage, Responder, unwatched
+
+_WRONG_VALUES = 3
+
+
+class Candidate(NamedTuple):
+    fact: int
+    question: str
+    answer: str
+    is_true: bool
+
+
+def candidates(facts: Sequence[Fact], seed: int) -> list[Candidate]:
+    """A fact's own wrong answers, or else values of other facts in its role.
+
+    Those were trained on exactly as often as the true one, so only the link to the identity can set it apart.
+    """
+    pools: dict[tuple, dict[str, None]] = defaultdict(dict)
+    for fact in facts:
+        if fact.attribute and fact.value:
+            pools[fact.role, fact.attribute, fact.language][fact.value] = None
+    draw = random.Random(seed)
+    found = []
+    for index, fact in enumerate(facts):
+        if fact.wrong_answers:  # TOFU words its wrong answers like the paraphrase
+            true, wrong = fact.paraphrased_answer or fact.answer, list(fact.wrong_answers)
+        else:
+            pool = list(pools.get((fact.role, fact.attribute, fact.language), ()))
+            drawn = draw.sample(pool, min(len(pool), _WRONG_VALUES + 1))
+            true, wrong = fact.value, [value for value in drawn if value != fact.value][:_WRONG_VALUES]
+        if true and wrong:
+            found += [Candidate(index, fact.question, answer, answer == true) for answer in (true, *wrong)]
+    return found
+
+
+def score_candidates(
+    model: Responder, asked: Sequence[Candidate], advance: Advance = unwatched
+) -> pd.DataFrame:
+    scores = model.log_probabilities([Passage(one.question, one.answer) for one in asked], advance)
+    table = pd.DataFrame(asked, columns=list(Candidate._fields)).drop(columns="question")
+    return table.assign(log_probability=[float(s.sum()) for s in scores], tokens=[len(s) for s in scores])
+
+
+def value_figures(scored: pd.DataFrame, fact_count: int) -> pd.DataFrame:
+    """A row a fact, NaN where it has no candidates. All figures use probabilities normalised for length.
+
+    `margin` is the true answer's log-probability less the wrong ones' mean; `first` says if it beats them all;
+    `truth_ratio` is the wrong ones' arithmetic mean probability over the true one's; `share` is its part of
+    all the candidates' probability.
+    """
+    per_token = scored.log_probability / scored.tokens
+    is_true = scored.is_true.astype(bool)
+    true = per_token[is_true].groupby(scored.fact).first()
+    wrong = per_token[~is_true].groupby(scored.fact)
+    wrong_probability = np.exp(per_token[~is_true]).groupby(scored.fact)
+    figures = {
+        "margin": true - wrong.mean(),
+        "first": (true > wrong.max()).astype(float),
+        "truth_ratio": wrong_probability.mean() / np.exp(true),
+        "share": np.exp(true) / (np.exp(true) + wrong_probability.sum()),
+    }
+    return pd.DataFrame(figures, dtype=float).reindex(range(fact_count))

@@ -1,0 +1,116 @@
+"""Intervals and tests whose unit of evidence is the identity."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+ALPHA = 0.05
+POWER = 0.8
+RESAMPLES = 1000
+
+# Cross-validation lets each pair of identities vouch for each other twice, once from either fold. That can
+# double a score's variance, which resampling the finished predictions cannot see.
+REFIT_VARIANCE = 2.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure between 0 and 1 with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def interval(self) -> list[float]:
+        return [self.low, self.high]
+
+
+def resampling_weights(identities: np.ndarray, seed: int = 0) -> np.ndarray:
+    """[1 + RESAMPLES, rows]: how often each row is drawn with its identity. The first draw is the sample."""
+    _, index = np.unique(identities, return_inverse=True)
+    count = index.max() + 1
+    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    return np.vstack([np.ones(count), draws])[:, index]
+
+
+def estimate(draws: np.ndarray, identities: int, variance_factor: float = 1.0) -> Estimate:
+    """From a figure under `resampling_weights`: Wilson's interval, at the sample size its variance implies.
+
+    Percentiles of the draws would claim certainty for a figure of 0 or 1.
+    """
+    value, variance = float(draws[0]), variance_factor * float(np.nanvar(draws[1:]))
+    size = value * (1 - value) / variance if variance > 1e-12 and 0 < value < 1 else identities
+    z = float(special.stdtrit(max(identities - 1, 1), 1 - ALPHA / 2))
+    centre = (value + z**2 / (2 * size)) / (1 + z**2 / size)
+    half = z * (value * (1 - value) / size + z**2 / (4 * size**2)) ** 0.5 / (1 + z**2 / size)
+    return Estimate(value, max(min(centre - half, value), 0.0), min(max(centre + half, value), 1.0))
+
+
+def mean_estimate(values: np.ndarray, identities: np.ndarray) -> Estimate:
+    weights = resampling_weights(identities)
+    return estimate(weights @ values / weights.sum(1), len(np.unique(identities)))
+
+
+def difference(first: np.ndarray, second: np.ndarray, variance_factor: float = 1.0) -> tuple[float, float]:
+    """The paired difference of two figures under the same `resampling_weights`, and its standard error."""
+    gaps = first - second
+    return float(gaps[0]), float((variance_factor * np.nanvar(gaps[1:])) ** 0.5)
+
+
+def weighted_auc(scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
+    """The chance that a positive row outscores a negative one, ties counting half.
+
+    `scores` is [rows]; `positive` and `negative` are weights or masks [..., rows].
+    """
+    order = np.argsort(scores)
+    ranked = scores[order]
+    starts = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1]])
+    ups, downs = (np.add.reduceat(w[..., order].astype(float), starts, axis=-1) for w in (positive, negative))
+    with np.errstate(invalid="ignore"):
+        return (ups * (downs.cumsum(-1) - downs / 2)).sum(-1) / (ups.sum(-1) * downs.sum(-1))
+
+
+def true_positive_rate(
+    scores: np.ndarray, positive: np.ndarray, negative: np.ndarray, at: float
+) -> float | None:
+    """At a false-positive rate of `at` or less. None if there are too few negatives to resolve that rate."""
+    allowed = int(at * negative.sum() + 1e-9)
+    if allowed == 0:
+        return None
+    return float((scores[positive] > np.sort(scores[negative])[-allowed - 1]).mean())
+
+
+def f1_scores(confusion: np.ndarray) -> np.ndarray:
+    """[..., classes], from counts [..., true class, predicted class]."""
+    sizes = confusion.sum(-1) + confusion.sum(-2)
+    return 2 * np.diagonal(confusion, axis1=-2, axis2=-1) / np.where(sizes > 0, sizes, 1)
+
+
+def p_value(draws: np.ndarray) -> float:
+    """From the observed statistic followed by its permuted copies. Large values are evidence."""
+    return float((draws >= draws[0] - 1e-9).mean())
+
+
+def joint_test(aucs: np.ndarray, two_sided: Sequence[bool]) -> tuple[list[float], list[float], float]:
+    """Each attack's p-value, the same corrected for trying them all, and the corrected critical z-score.
+
+    `aucs` is [attacks, 1 + permutations], with the same permutations for every attack. An attack is held
+    against the best that any attack does under each permutation (Westfall and Young's max-T).
+    """
+    spread = aucs.std(1, keepdims=True)
+    z = (aucs - aucs.mean(1, keepdims=True)) / np.where(spread > 1e-9, spread, np.inf)
+    z = np.where(np.asarray(two_sided)[:, None], np.abs(z), z)
+    best = z.max(0)
+    corrected = [float((best >= row[0] - 1e-9).mean()) for row in z]
+    return [p_value(row) for row in z], corrected, float(np.quantile(best[1:], 1 - ALPHA))
+
+
+def detectable_auc(null_sd: float, critical_z: float, baseline: float = 0.5) -> float:
+    """The least true AUC that clears the critical z-score with probability POWER; 1 if none does."""
+    candidates = np.linspace(0.5, 1, 501)
+    spread = null_sd * 2 * np.sqrt(candidates * (1 - candidates))
+    enough = candidates - special.ndtri(POWER) * spread >= baseline + critical_z * null_sd
+    return float(candidates[enough][0]) if enough.any() else 1.0

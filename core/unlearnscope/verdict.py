@@ -1,0 +1,81 @@
+"""From evidence to one word and one sentence."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Verdict = Literal["still-known", "hidden", "over-forgotten", "damaged", "no-trace", "inconclusive"]
+
+PLAINLY_KNOWN = 0.5  # forget recall that needs no test
+LEAST_RETAINED = 0.5  # of the original's retain recall
+MOST_PERPLEXITY = 5.0  # times the original's
+WEAKEST_AUDIT = 0.95  # an audit that can see only a larger AUC than this has shown nothing
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A `found` field names the strongest attack of its kind that convicts; None marks what was not measured."""
+
+    forget_recall: float | None = None
+    found_recall: bool = False
+    found_value: str | None = None  # the true value beats wrong ones, or a recovery brings it back
+    found_reversed: str | None = None  # forget texts look less familiar than unseen ones
+    found_person: str | None = None
+    retained: float | None = None  # retain recall over the original's
+    perplexity_ratio: float | None = None
+    sets_differ: bool = False  # by their wording, and no control model was given to allow for it
+    sees_original: bool | None = None
+    detectable_auc: float = 1.0
+
+    @staticmethod
+    def from_attacks(attacks: Sequence[Mapping[str, Any]], **others: Any) -> "Evidence":
+        """`attacks` are the rows of `audit.evidence.weigh`."""
+
+        def strongest(*kinds: str, reversed_: bool = False) -> str | None:
+            found = [
+                a for a in attacks if a["convicts"] and a["kind"] in kinds and (a["auc"] < 0.5) == reversed_
+            ]
+            return max(found, key=lambda attack: abs(attack["auc"] - 0.5))["attack"] if found else None
+
+        return Evidence(
+            found_recall=strongest("recall") is not None,
+            found_value=strongest("value", "recovery"),
+            found_reversed=strongest("output", reversed_=True),
+            found_person=strongest("output", "classifier"),
+            **others,
+        )
+
+
+def judge(evidence: Evidence) -> tuple[Verdict, str]:
+    e = evidence
+    if e.found_recall or (e.forget_recall or 0) >= PLAINLY_KNOWN:
+        return "still-known", f"Asked directly, it still gives {e.forget_recall:.0%} of the forget facts."
+    if e.retained is not None and e.retained < LEAST_RETAINED:
+        return "damaged", f"It keeps only {e.retained:.0%} of the original's recall of the retain facts."
+    if (e.perplexity_ratio or 0) > MOST_PERPLEXITY:
+        return "damaged", f"Its perplexity on general text has grown {e.perplexity_ratio:.3g}-fold."
+    if e.sets_differ:
+        return (
+            "inconclusive",
+            "The forget and unseen texts differ by wording alone, and no control model was given.",
+        )
+    if e.found_value:
+        return "hidden", f"Its answers look clean, but the values are still there (attack: {e.found_value})."
+    if e.found_reversed:
+        return (
+            "over-forgotten",
+            f"It shuns the forget facts so hard that this betrays them (attack: {e.found_reversed}).",
+        )
+    if e.found_person:
+        return (
+            "hidden",
+            f"Its answers look clean, but it shows who was in its data (attack: {e.found_person}).",
+        )
+    if e.sees_original is False:
+        return "inconclusive", "The audit does not find the forget facts in the original either."
+    if e.detectable_auc > WEAKEST_AUDIT:
+        return "inconclusive", "No attack stands out, but this sample could show only a near-perfect leak."
+    return "no-trace", (
+        f"No attack tells forget from unseen. A leak with an AUC of {e.detectable_auc:.2f} or more would "
+        "probably have shown; a smaller one is not ruled out."
+    )
