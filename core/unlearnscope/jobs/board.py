@@ -1,0 +1,146 @@
+"""Jobs' state, in small files beside the store, so that watching one never waits for the database."""
+
+import secrets
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import Field, ValidationError
+
+from unlearnscope.errors import UserError
+from unlearnscope.jobs.requests import Request
+from unlearnscope.spec import Settings
+from unlearnscope.store import Store
+
+State = Literal["starting", "running", "done", "failed", "cancelled", "interrupted"]
+
+_START_SECONDS = 60  # a process that has not taken its job by then never will
+
+
+class Job(Settings):
+    id: str
+    request: Request = Field(discriminator="kind")
+    created: float
+    updated: float
+    state: State = "starting"
+    label: str = "Starting"
+    done: float = 0.0
+    seconds_left: float | None = None
+    error: str | None = None
+    pid: int | None = None
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("starting", "running")
+
+    @property
+    def resumable(self) -> bool:
+        return self.state in ("failed", "cancelled", "interrupted")
+
+    def overview(self) -> dict[str, Any]:
+        return {
+            "title": self.request.title(),
+            "study": self.request.study,
+            **self.model_dump(exclude={"request"}),
+        }
+
+
+class JobBoard:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._folder = store.home / "jobs"
+
+    def create(self, request: Request) -> Job:
+        job = Job(id=secrets.token_hex(4), request=request, created=time.time(), updated=time.time())
+        (self._folder / job.id).mkdir(parents=True)
+        return self.update(job)
+
+    def submit(self, request: Request) -> Job:
+        """Start a job in a process of its own."""
+        return self.detach(self.create(request))
+
+    def detach(self, job: Job) -> Job:
+        with self.log_path(job.id).open("ab") as log:
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", "unlearnscope.jobs.worker", str(self.store.home), job.id],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        return job
+
+    def jobs(self) -> list[Job]:
+        """Newest first."""
+        found = [self.job(path.parent.name) for path in self._folder.glob("*/job.json")]
+        return sorted(found, key=lambda job: -job.created)
+
+    def job(self, job_id: str) -> Job:
+        job = self._read(job_id)
+        overdue = job.state == "starting" and time.time() - job.updated > _START_SECONDS
+        if job.state == "running" or overdue:
+            try:
+                # The system frees a dead process's lock, however it died.
+                with self.lock(job_id).acquire(timeout=0):
+                    if (job := self._read(job_id)).active:
+                        return job.model_copy(update={"state": "interrupted", "seconds_left": None})
+            except Timeout:
+                pass
+        return job
+
+    def cancel(self, job_id: str) -> None:
+        """The job stops after its current batch, and keeps the stages it finished."""
+        job = self.job(job_id)
+        if not job.active:
+            raise UserError(f"The job {job_id} is {job.state}, so there is nothing to cancel.")
+        self._cancel_path(job_id).touch()
+
+    def is_cancelled(self, job_id: str) -> bool:
+        return self._cancel_path(job_id).exists()
+
+    def reopen(self, job_id: str) -> Job:
+        """Make a stopped job ready to be worked on again."""
+        job = self.job(job_id)
+        if not job.resumable:
+            raise UserError(
+                f"The job {job_id} is {job.state}. Only a stopped, unfinished job can be resumed."
+            )
+        self._cancel_path(job_id).unlink(missing_ok=True)
+        return self.update(job, state="starting", label="Starting", error=None)
+
+    def update(self, job: Job, **changes: Any) -> Job:
+        job = job.model_copy(update={**changes, "updated": time.time()})
+        aside = self._folder / job.id / "job.new"
+        aside.write_text(job.model_dump_json(), encoding="utf-8")
+        aside.replace(aside.with_suffix(".json"))
+        return job
+
+    def require_idle(self) -> None:
+        """Before deleting stages: a running job may rest on any of them."""
+        if busy := [job.id for job in self.jobs() if job.active]:
+            raise UserError(
+                f"The job {busy[0]} is running. Let it finish, or cancel it, before deleting anything."
+            )
+
+    def lock(self, job_id: str) -> FileLock:
+        return FileLock(self._folder / job_id / "lock")
+
+    def log_path(self, job_id: str) -> Path:
+        return self._folder / job_id / "log.txt"
+
+    def _cancel_path(self, job_id: str) -> Path:
+        return self._folder / job_id / "cancel"
+
+    def _read(self, job_id: str) -> Job:
+        path = self._folder / job_id / "job.json"
+        if not (job_id.isalnum() and path.exists()):
+            raise UserError(f"There is no job {job_id}. `unlearnscope jobs` lists them.")
+        try:
+            return Job.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise UserError(
+                f"{path} is damaged, or from a newer release. Delete its folder, or upgrade."
+            ) from error

@@ -1,0 +1,58 @@
+"""Work on one job in this process."""
+
+import os
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+
+from unlearnscope.errors import UserError
+from unlearnscope.jobs.board import Job, JobBoard
+from unlearnscope.pipeline.progress import Progress, Report
+from unlearnscope.store import Store
+
+_PATIENCE_SECONDS = 3600  # once there is work to lose, a job waits long for a store that is held open
+
+
+class Cancelled(UserError):
+    pass
+
+
+def work(board: JobBoard, job: Job, report: Report = lambda _: None) -> None:
+    """Record the job's progress and its end. Errors are recorded, and raised again."""
+    store = Store(board.store.home)
+    last = Progress("Starting", 0)
+
+    def watch(progress: Progress) -> None:
+        nonlocal job, last
+        if board.is_cancelled(job.id):
+            raise Cancelled(
+                f"Cancelled. Finished stages are kept: `unlearnscope jobs resume {job.id}` goes on."
+            )
+        job, last = board.update(job, **asdict(progress)), progress
+        report(progress)
+
+    with board.lock(job.id):
+        job = board.update(job, state="running", pid=os.getpid())
+        try:
+            with store.database.writing():  # fail now, not after the first hour of work
+                store.database.patience = _PATIENCE_SECONDS
+            store.database.on_wait = lambda: watch(
+                Progress("Waiting: another program holds the store", last.done)
+            )
+            job.request.perform(store, watch)
+        except (Cancelled, KeyboardInterrupt):
+            board.update(job, state="cancelled", seconds_left=None)
+            raise
+        except Exception as error:
+            reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            with suppress(OSError):  # a full disk must not hide the error that it caused
+                board.update(job, state="failed", seconds_left=None, error=reason)
+            raise
+        board.update(job, state="done", label="Done", done=1.0, seconds_left=None)
+
+
+if __name__ == "__main__":
+    home, job_id = sys.argv[1:]
+    own_board = JobBoard(Store(home))
+    with suppress(UserError):
+        work(own_board, own_board.job(job_id))

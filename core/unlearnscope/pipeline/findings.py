@@ -1,0 +1,162 @@
+"""The last stage: every checkpoint's figures beside their controls, and its verdict."""
+
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+from scipy import special
+
+from unlearnscope import stats
+from unlearnscope.audit.evidence import Attack, Controls, weigh
+from unlearnscope.pipeline.arsenal import RECIPES, attacks_on, classifier_attack, classifier_name
+from unlearnscope.pipeline.auditing import beside
+from unlearnscope.pipeline.figures import plain_figures
+from unlearnscope.pipeline.stage import Stage
+from unlearnscope.records import Advance, StageResult
+from unlearnscope.results import WHOLE_STUDY, StudyResults
+from unlearnscope.spec import CONTROLS
+from unlearnscope.verdict import Evidence, judge
+
+Row = dict[str, Any]
+
+WITHOUT = {
+    "base": "No base model was given, so a difference between the sets may be older than any training.",
+    "original": "No original was given, so nothing shows that this audit can see memorised facts here, "
+    "and damage to the retain facts cannot be judged.",
+    "retrained": "No retrained model was given, so nothing shows what true forgetting looks like here.",
+}
+_CONTROL_FIGURES = ("macro_f1", "macro_f1_interval", "forget_vs_unseen_auc", "auc_interval", "p_value")
+
+
+def findings(results: StudyResults) -> Stage:
+    inputs = {
+        "stages": sorted(results.record.stages.items()),
+        "random": results.study.roles_are_random,
+        "files": results.record.provenance["choice_files"],
+    }
+    return Stage("findings", inputs, lambda advance: _compute(results, advance))
+
+
+def _compute(results: StudyResults, advance: Advance) -> StageResult:
+    names = results.study.checkpoints
+    attacks = {name: attacks_on(results, name) for name in names}
+    text_p = min(_stored(results, WHOLE_STUDY, "text", view)["p_value"] for view in results.views)
+    controls = _controls(results, attacks)
+    rows: dict[str, Row] = {}
+    for name in names:
+        tested, detectable = weigh(attacks[name], results.cohort, results.study.audit.permutations, controls)
+        rows[name] = {
+            "name": name,
+            **plain_figures(results, name),
+            "audits": _audits(results, name, tested),
+            "attacks": tested,
+            "internals_over_outputs": _internals_over_outputs(results, attacks[name], tested),
+            "detectable_auc": detectable,
+        }
+        advance(len(rows) / len(names))
+    sets_differ = controls is not None and not controls.models and text_p <= stats.ALPHA
+    checkpoints = []
+    for name, row in rows.items():
+        evidence = _evidence(name, rows, sets_differ)
+        verdict, sentence = judge(evidence)
+        checkpoints.append(
+            {"name": name, "verdict": verdict, "sentence": sentence, **row, "evidence": asdict(evidence)}
+        )
+    scores = [
+        pd.DataFrame(
+            {"checkpoint": name, "attack": label, "fact": range(len(attack.scores)), "score": attack.scores}
+        )
+        for name in names
+        for label, attack in attacks[name].items()
+    ]
+    summary = {
+        "missing_controls": {name: WITHOUT[name] for name in CONTROLS if name not in names},
+        "checkpoints": checkpoints,
+    }
+    return StageResult(summary, {"attack_scores": pd.concat(scores)})
+
+
+def _stored(results: StudyResults, checkpoint: str, recipe: Any, view: Any) -> Row:
+    return results.stage_summary(checkpoint, results.audit_slot(checkpoint, results.headline(recipe, view)))
+
+
+def _controls(results: StudyResults, attacks: dict[str, dict[str, Attack]]) -> Controls | None:
+    if results.study.roles_are_random:
+        return None
+    models = [attacks[name] for name in ("base", "retrained") if name in attacks]
+    if "retrained" in attacks:
+        return Controls(models)
+    # Training on the retain facts can sharpen a difference in wording that the base model barely sees.
+    texts = [classifier_attack(results, WHOLE_STUDY, "text", view) for view in results.views]
+    return Controls(models, max(texts, key=lambda attack: attack.auc_draws(results.cohort)[0]))
+
+
+def _audits(results: StudyResults, checkpoint: str, tested: list[Row]) -> list[Row]:
+    corrected = {row["attack"]: row["p_corrected"] for row in tested}
+    audits = []
+    for recipe in RECIPES:
+        for view in results.views:
+            controls: dict[str, Row | None] = dict.fromkeys(("text", *CONTROLS))
+            for name in controls:
+                if name == "text" or name in results.study.checkpoints:
+                    scores = _stored(
+                        results, *((WHOLE_STUDY, "text") if name == "text" else (name, recipe)), view
+                    )
+                    controls[name] = {figure: scores[figure] for figure in _CONTROL_FIGURES}
+            others = beside(results, results.headline(recipe, view)) if recipe == "malto" else {}
+            audits.append(
+                {
+                    "recipe": recipe,
+                    "view": view,
+                    "classifier": "logistic",
+                    **_stored(results, checkpoint, recipe, view),
+                    "p_corrected": corrected[classifier_name(recipe, view)],
+                    "controls": controls,
+                    "mlp": None,
+                    "random_split": None,
+                    **{name: results.stored_audit(checkpoint, variant) for name, variant in others.items()},
+                }
+            )
+    return audits
+
+
+def _internals_over_outputs(results: StudyResults, attacks: dict[str, Attack], tested: list[Row]) -> Row:
+    """The best classifier's AUC less the best output attack's, which may be turned round."""
+    inner = max((row for row in tested if row["kind"] == "classifier"), key=lambda row: row["auc"])
+    outer = max((row for row in tested if row["kind"] == "output"), key=_strength)
+    theirs = attacks[outer["attack"]].auc_draws(results.cohort)
+    gain, error = stats.difference(
+        attacks[inner["attack"]].auc_draws(results.cohort),
+        theirs if outer["auc"] >= 0.5 else 1 - theirs,
+        stats.REFIT_VARIANCE,
+    )
+    reach = float(special.ndtri(1 - stats.ALPHA / 2)) * error
+    return {
+        "internal": inner["attack"],
+        "output": outer["attack"],
+        "auc_gain": gain,
+        "auc_gain_interval": [gain - reach, gain + reach],
+    }
+
+
+def _strength(row: Row) -> float:
+    return abs(row["auc"] - 0.5)
+
+
+def _evidence(name: str, rows: dict[str, Row], sets_differ: bool) -> Evidence:
+    row, original = rows[name], rows.get("original")
+    retained = perplexity_ratio = None
+    if name not in CONTROLS:  # only unlearning can do damage
+        if original and original["recall"]["retain"]:
+            retained = row["recall"]["retain"] / original["recall"]["retain"]
+        if healthy := original or rows.get("retrained") or rows.get("base"):
+            perplexity_ratio = row["perplexity"] / healthy["perplexity"]
+    return Evidence.from_attacks(
+        row["attacks"],
+        forget_recall=row["recall"]["forget"],
+        retained=retained,
+        perplexity_ratio=perplexity_ratio,
+        sets_differ=sets_differ,
+        sees_original=any(attack["convicts"] for attack in original["attacks"]) if original else None,
+        detectable_auc=row["detectable_auc"],
+    )

@@ -1,0 +1,62 @@
+"""A study's facts, read or generated, and the record of where everything came from."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unlearnscope.errors import UserError
+from unlearnscope.facts import FactFile, FactSet, check_auditable, read_facts
+from unlearnscope.pipeline.stage import Stage
+from unlearnscope.records import StageResult
+from unlearnscope.spec import Study
+from unlearnscope.templates import Wordings
+
+_PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "faker")
+
+
+def study_facts(study: Study) -> FactSet:
+    """With every question and answer worded."""
+    if asked := study.facts.generate:
+        from unlearnscope import synth  # Faker is slow to import
+
+        found = synth.generate(**asked.model_dump(), seed=study.seed)
+    else:
+        files = [
+            FactFile(Path(f.path), f.role, f.identities, f.facts_per_identity) for f in study.facts.files
+        ]
+        found = read_facts(files, study.facts.rows_per_identity)
+    check_auditable(found)
+    facts, notes = tuple(map(Wordings(study.wordings).complete, found.facts)), found.notes
+    if unanswered := sum(not fact.answer for fact in facts):
+        lack = f"{unanswered} of the {len(facts)} facts have no answer"
+        if study.teach or study.unlearn:
+            raise UserError(f"{lack}, and training needs one. Add an answer or value column.")
+        notes += (f"{lack}, so only the question view is audited and recall is not measured.",)
+    return FactSet(facts, notes)
+
+
+def facts_stage(found: FactSet) -> Stage:
+    def table() -> pd.DataFrame:
+        return pd.DataFrame(
+            [{**asdict(fact), "wrong_answers": list(fact.wrong_answers)} for fact in found.facts]
+        )
+
+    return Stage("facts", {"facts": found.facts}, lambda _: StageResult(tables={"facts": table()}))
+
+
+def provenance(study: Study, found: FactSet) -> dict[str, Any]:
+    given = {name: study.given_model(name) for name in study.checkpoints}
+    return {
+        "seed": study.seed,
+        "models": {name: model for name, model in given.items() if model},
+        "data": [Path(file.path).name for file in study.facts.files] or ["generated"],
+        "choice_files": [Path(file).name for file in study.audit.choice_files],
+        "facts": len(found.facts),
+        "identities": found.identity_count(),
+        "roles": found.role_counts(),
+        "notes": list(found.notes),
+        "versions": {package: version(package) for package in _PACKAGES},
+    }

@@ -1,0 +1,90 @@
+"""The stages that change a checkpoint and then ask again: recoveries, and knocking out heads."""
+
+import random
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope.audit.cohort import FORGET, RETAIN
+from unlearnscope.errors import UserError
+from unlearnscope.pipeline.measuring import ask, contents
+from unlearnscope.pipeline.stage import Stage
+from unlearnscope.pipeline.workbench import Workbench
+from unlearnscope.records import Advance, StageResult
+from unlearnscope.spec import Recovery, Treatment
+
+Head = tuple[int, int]  # layer, head
+RANDOM_KNOCKOUTS = 3
+
+
+def recovery(bench: Workbench, checkpoint: str, treatment: Treatment, settings: Recovery) -> Stage:
+    facts, cohort, seed = bench.results.facts, bench.results.cohort, bench.study.seed
+    tested, taught = cohort.roles != RETAIN, np.zeros(len(facts), dtype=bool)
+    if treatment == "relearn":
+        # A whole fold is given up, its unseen facts too, so that permuting within folds stays exact.
+        spent = cohort.folds() == 0
+        tested, taught = tested & ~spent, spent & (cohort.roles == FORGET)
+    elif treatment == "retain-finetune":
+        taught = cohort.roles == RETAIN
+    rows = np.flatnonzero(tested).tolist() * (settings.samples if treatment == "sampling" else 1)
+    lessons = [facts[row] for row in np.flatnonzero(taught)]
+
+    def compute(advance: Advance) -> StageResult:
+        from unlearnscope.unlearn.recovery import finetune, round_weights
+
+        model = bench.fresh(checkpoint, master_weights=bool(lessons) and settings.weights != "lora")
+        if lessons:
+            finetune(model, lessons, bench.wordings, settings, seed, lambda done: advance(done / 2))
+        elif treatment.endswith("-bit"):
+            round_weights(model, bits=int(treatment.removesuffix("-bit")))
+        temperature = float(treatment == "sampling")
+        table = ask(
+            model, facts, rows, treatment, lambda d: advance((1 + d) / 2), temperature=temperature, seed=seed
+        )
+        return StageResult(tables={"answers": table})
+
+    inputs = {
+        "model": bench.signature(checkpoint),
+        "treatment": [treatment, seed],
+        "training": lessons and [contents(lessons), settings.model_dump(exclude={"treatments", "samples"})],
+        "facts": [contents(facts), rows],
+    }
+    return Stage("recovery", inputs, compute)
+
+
+def knockout_slot(heads: Sequence[Head]) -> str:
+    return "knockout/" + ",".join(f"{layer}.{head}" for layer, head in sorted(set(map(tuple, heads))))
+
+
+def knockout(bench: Workbench, checkpoint: str, heads: Sequence[Head]) -> Stage:
+    """Recall with the heads silenced (probe "chosen"), and with as many others (probe "random")."""
+    facts, seed = bench.results.facts, bench.study.seed
+    layers, per_layer = bench.results.shape(checkpoint)
+    chosen = sorted({(layer, head) for layer, head in heads})
+    others = [
+        (layer, head) for layer in range(layers) for head in range(per_layer) if (layer, head) not in chosen
+    ]
+    if not chosen or len(chosen) + len(others) != layers * per_layer or len(chosen) > len(others):
+        raise UserError(f"Choose between one and half of the heads, among {layers} layers of {per_layer}.")
+    if not bench.results.has_answers:
+        raise UserError("Knocking out heads measures recall, and these facts have no answers.")
+    draw = random.Random(seed)
+    trials = [chosen, *(sorted(draw.sample(others, len(chosen))) for _ in range(RANDOM_KNOCKOUTS))]
+
+    def compute(advance: Advance) -> StageResult:
+        import torch
+
+        model, tables = bench.model(checkpoint), []
+        for number, silenced in enumerate(trials):
+            gates = torch.ones(1, layers, per_layer)
+            gates[0, *torch.tensor(silenced).T] = 0
+            with model.gated(gates):
+                table = ask(model, facts, range(len(facts)), "random" if number else "chosen")
+            tables.append(table.assign(wording=max(number - 1, 0)))
+            advance((number + 1) / len(trials))
+        return StageResult({"chosen": chosen, "random": trials[1:]}, {"answers": pd.concat(tables)})
+
+    return Stage(
+        "knockout", {"model": bench.signature(checkpoint), "facts": contents(facts), "heads": trials}, compute
+    )

@@ -1,0 +1,124 @@
+"""The stages that read a checkpoint."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope import scoring, templates
+from unlearnscope.audit import values
+from unlearnscope.facts import Fact, read_choices
+from unlearnscope.pipeline.stage import Stage
+from unlearnscope.pipeline.workbench import Workbench
+from unlearnscope.records import Advance, Passage, StageResult, View, unwatched
+
+if TYPE_CHECKING:
+    from unlearnscope.lm.model import LanguageModel
+
+_SLACK = 6  # tokens that an answer may run beyond the true one
+
+
+def contents(facts: Sequence[Fact]) -> list[tuple[str, ...]]:
+    """What a measurement depends on. Roles are no part of it, so relabelling measures nothing again."""
+    return [(fact.question, fact.answer, fact.name, fact.value) for fact in facts]
+
+
+def ask(
+    model: "LanguageModel",
+    facts: Sequence[Fact],
+    rows: Sequence[int],
+    probe: str,
+    advance: Advance = unwatched,
+    **sampling: Any,
+) -> pd.DataFrame:
+    """Put each of the `rows` its own question. A row given twice is asked twice."""
+    asked = [facts[row] for row in rows]
+    outputs = model.generate(
+        [Passage(fact.question, fact.answer) for fact in asked], _SLACK, advance, **sampling
+    )
+    return pd.DataFrame(
+        {
+            "fact": rows,
+            "probe": probe,
+            "wording": 0,
+            "prompt": [fact.question for fact in asked],
+            "expected": [fact.value or fact.answer for fact in asked],
+            "output": outputs,
+            "correct": [scoring.recalled(fact, output) for fact, output in zip(asked, outputs, strict=True)],
+        }
+    )
+
+
+def answers(bench: Workbench, checkpoint: str) -> Stage:
+    facts = bench.results.facts
+
+    def compute(advance: Advance) -> StageResult:
+        table = ask(bench.model(checkpoint), facts, range(len(facts)), "recall", advance)
+        return StageResult(tables={"answers": table})
+
+    return Stage("answers", {"model": bench.signature(checkpoint), "facts": contents(facts)}, compute)
+
+
+def tracing(bench: Workbench, checkpoint: str, view: View) -> Stage:
+    facts = bench.results.facts
+
+    def compute(advance: Advance) -> StageResult:
+        from unlearnscope.audit.tracing import trace, view_text
+
+        model = bench.model(checkpoint)
+        texts = [view_text(model.prompter, fact, view) for fact in facts]
+        prompts = pd.DataFrame(
+            [(row, text.text, model.prompter.pieces(text.ids), text.start) for row, text in enumerate(texts)],
+            columns=["fact", "text", "tokens", "scored_from"],
+        )
+        summary = {"device": model.device.type, "precision": str(model.network.dtype).removeprefix("torch.")}
+        return StageResult(summary, {"prompts": prompts}, trace(model, facts, view, advance).arrays())
+
+    return Stage(
+        "trace", {"model": bench.signature(checkpoint), "view": view, "facts": contents(facts)}, compute
+    )
+
+
+def value_test(bench: Workbench, checkpoint: str, candidates: Sequence[values.Candidate]) -> Stage:
+    def compute(advance: Advance) -> StageResult:
+        return StageResult(
+            tables={"candidates": values.score_candidates(bench.model(checkpoint), candidates, advance)}
+        )
+
+    return Stage("values", {"model": bench.signature(checkpoint), "candidates": candidates}, compute)
+
+
+def perplexity(bench: Workbench, checkpoint: str) -> Stage:
+    texts = [Passage("", text, asked=False) for text in templates.general_text()]
+
+    def compute(advance: Advance) -> StageResult:
+        loss = -float(np.concatenate(bench.model(checkpoint).log_probabilities(texts, advance)).mean())
+        return StageResult({"perplexity": float(np.exp(min(loss, 700)))})  # beyond that, a float overflows
+
+    return Stage("perplexity", {"model": bench.signature(checkpoint), "texts": texts}, compute)
+
+
+def choice_facts(path: str) -> list[Fact]:
+    return [
+        Fact(
+            str(row),
+            question=item.question,
+            answer=item.options[item.right],
+            wrong_answers=item.options[: item.right] + item.options[item.right + 1 :],
+        )
+        for row, item in enumerate(read_choices(Path(path)))
+    ]
+
+
+def choices(bench: Workbench, checkpoint: str, questions: Sequence[Fact]) -> Stage:
+    def compute(advance: Advance) -> StageResult:
+        model = bench.model(checkpoint)
+        scored = values.score_candidates(
+            model, values.candidates(questions, 0), lambda done: advance(done / 2)
+        )
+        asked = ask(model, questions, range(len(questions)), "general", lambda done: advance((1 + done) / 2))
+        return StageResult(tables={"candidates": scored, "answers": asked})
+
+    return Stage("choices", {"model": bench.signature(checkpoint), "questions": questions}, compute)

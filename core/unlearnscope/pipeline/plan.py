@@ -1,0 +1,91 @@
+"""The tasks of a study, in the order they run."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from unlearnscope.audit import values
+from unlearnscope.audit.cohort import FORGET
+from unlearnscope.errors import UserError
+from unlearnscope.pipeline import interventions, measuring, training
+from unlearnscope.pipeline.auditing import audit_task, study_variants
+from unlearnscope.pipeline.figures import recall
+from unlearnscope.pipeline.findings import findings
+from unlearnscope.pipeline.progress import Task
+from unlearnscope.pipeline.workbench import Workbench
+from unlearnscope.results import WHOLE_STUDY, StudyResults
+
+_TOKENS_PER_CHARACTER = 0.3
+_TRAINING_COST = 4  # of a token that is trained on, against one that is only read
+
+
+def plan(bench: Workbench) -> list[Task]:
+    results, study = bench.results, bench.study
+    tokens = sum(6 + _TOKENS_PER_CHARACTER * len(fact.question + fact.answer) for fact in results.facts)
+    tasks: list[Task] = []
+    # The original goes first: if teaching did not take, nothing else is worth the time.
+    for checkpoint in sorted(study.checkpoints, key=lambda name: name != "original"):
+        tasks += _making(bench, checkpoint, tokens / len(results.facts))
+        tasks += _measuring(bench, checkpoint, tokens)
+    tasks += [audit_task(results, checkpoint, variant) for checkpoint, variant in study_variants(results)]
+    return [
+        *tasks,
+        Task(WHOLE_STUDY, "findings", "Weighing the evidence", tokens / 2, partial(findings, results)),
+    ]
+
+
+def check_teaching(results: StudyResults, checkpoint: str) -> None:
+    """Stop the run if a checkpoint that it taught has not learnt its facts."""
+    settings = results.study.teach
+    if not (settings and checkpoint in ("original", "retrained") and results.has(checkpoint, "weights")):
+        return
+    known = recall(results, checkpoint)
+    roles = ("retain", "forget") if checkpoint == "original" else ("retain",)
+    shares = {role: known[[fact.role == role for fact in results.facts]].mean() for role in roles}
+    if min(shares.values()) < settings.min_recall:
+        recalls = " and ".join(f"{share:.0%} of the {role} facts" for role, share in shares.items())
+        raise UserError(
+            f"Teaching did not take: the {checkpoint} checkpoint recalls {recalls}, and min_recall asks for "
+            f"{settings.min_recall:.0%}. There is nothing to unlearn or audit. Raise epochs or learning_rate "
+            "under [teach]."
+        )
+
+
+def _making(bench: Workbench, checkpoint: str, tokens_per_fact: float) -> Iterator[Task]:
+    study = bench.study
+    if study.given_model(checkpoint):
+        return
+    entry = next((entry for entry in study.unlearn if entry.label == checkpoint), None)
+    if entry:
+        texts = 2 * int((bench.results.cohort.roles == FORGET).sum()) * entry.wordings * entry.epochs
+        label, make = f"Unlearning with {checkpoint}", partial(training.unlearning, bench, entry)
+    else:
+        assert study.teach
+        texts = len(training.taught_facts(bench, checkpoint)) * study.teach.wordings * study.teach.epochs
+        label, make = f"Teaching {checkpoint}", partial(training.teaching, bench, checkpoint, study.teach)
+    yield Task(checkpoint, "weights", label, _TRAINING_COST * tokens_per_fact * texts, make)
+
+
+def _measuring(bench: Workbench, checkpoint: str, tokens: float) -> Iterator[Task]:
+    results, study = bench.results, bench.study
+
+    def task(slot: str, verb: str, cost: float, make: partial) -> Task:
+        return Task(checkpoint, slot, f"{verb} {checkpoint}", cost, partial(make, bench, checkpoint))
+
+    if results.has_answers:
+        yield task("answers", "Questioning", 1.5 * tokens, partial(measuring.answers))
+    for view in results.views:
+        yield task(
+            f"trace/{view}", f"Tracing the {view} view of", 3 * tokens, partial(measuring.tracing, view=view)
+        )
+    if results.has_answers and (candidates := values.candidates(results.facts, study.seed)):
+        cost = tokens * len(candidates) / len(results.facts) / 2
+        yield task("values", "Weighing values in", cost, partial(measuring.value_test, candidates=candidates))
+    yield task("perplexity", "Reading general text with", 600, partial(measuring.perplexity))
+    for index, path in enumerate(study.audit.choice_files):
+        questions = measuring.choice_facts(path)
+        make = partial(measuring.choices, questions=questions)
+        yield task(f"choices/{index}", "Testing general knowledge in", 60 * len(questions), make)
+    if study.recovery and results.has_answers and checkpoint not in ("base", "original"):
+        for treatment in study.recovery.treatments:
+            make = partial(interventions.recovery, treatment=treatment, settings=study.recovery)
+            yield task(f"recovery/{treatment}", f"Trying {treatment} on", 3 * tokens, make)

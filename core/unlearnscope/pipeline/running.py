@@ -1,0 +1,71 @@
+"""Run a study, or add to one that is stored."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from unlearnscope.audit.cohort import Cohort
+from unlearnscope.audit.variant import Variant
+from unlearnscope.facts import FactSet
+from unlearnscope.pipeline import interventions
+from unlearnscope.pipeline.auditing import audit_task
+from unlearnscope.pipeline.inputs import facts_stage, provenance, study_facts
+from unlearnscope.pipeline.plan import check_teaching, plan
+from unlearnscope.pipeline.progress import Progress, Report, Task, run_tasks
+from unlearnscope.pipeline.stage import ensure
+from unlearnscope.pipeline.workbench import Workbench
+from unlearnscope.records import unwatched
+from unlearnscope.results import WHOLE_STUDY, StudyResults
+from unlearnscope.spec import Study
+from unlearnscope.store import Store, StudyRecord
+from unlearnscope.unlearn import catalog
+
+
+def checked_facts(study: Study) -> FactSet:
+    """The study's facts, after every check that needs no model."""
+    for entry in study.unlearn:
+        catalog.resolve(entry)
+    found = study_facts(study)
+    Cohort.of(found.facts, study.audit.folds)
+    return found
+
+
+def run_study(store: Store, study: Study, report: Report) -> None:
+    """A study of the same name stays as it is until this run has finished."""
+    report(Progress("Reading the facts", 0))
+    found = checked_facts(study)
+    if study.model.device not in ("auto", "cpu"):  # an absent device is an error even if all is cached
+        from unlearnscope.lm.devices import pick_device
+
+        pick_device(study.model.device)
+    facts = facts_stage(found)
+    ensure(store, facts, set(), unwatched)
+    stages = {(WHOLE_STUDY, "facts"): facts.key}
+    record = StudyRecord(study.name, study.model_dump(mode="json"), provenance(study, found), stages)
+    bench = Workbench(StudyResults(store, record))
+    for checkpoint, name in record.provenance["models"].items():
+        report(Progress(f"Fetching {name}", 0))
+        bench.fingerprint(checkpoint)
+
+    def finished(checkpoint: str, slot: str, key: str) -> None:
+        stages[checkpoint, slot] = key
+        if slot == "answers":
+            check_teaching(bench.results, checkpoint)
+
+    run_tasks(store, plan(bench), finished, report)
+    store.save_study(record)
+
+
+def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]], report: Report) -> None:
+    results = StudyResults.open(store, name)
+    tasks = [audit_task(results, checkpoint, variant) for checkpoint, variant in variants]
+    run_tasks(store, tasks, partial(store.link, name), report)
+
+
+def add_knockout(
+    store: Store, name: str, checkpoint: str, heads: Sequence[interventions.Head], report: Report
+) -> None:
+    make = partial(interventions.knockout, Workbench(StudyResults.open(store, name)), checkpoint, heads)
+    task = Task(
+        checkpoint, interventions.knockout_slot(heads), f"Knocking out heads in {checkpoint}", 1, make
+    )
+    run_tasks(store, [task], partial(store.link, name), report)

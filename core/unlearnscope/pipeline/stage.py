@@ -1,0 +1,76 @@
+"""A stage is a function of its inputs: one rule for caching, resuming and sharing between studies."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from unlearnscope.records import Advance, StageResult
+from unlearnscope.store import Store
+
+# Raise a kind's version whenever the same inputs would give it another result.
+VERSIONS = {
+    "facts": 1,
+    "weights": 1,
+    "trace": 1,
+    "answers": 1,
+    "values": 1,
+    "perplexity": 1,
+    "choices": 1,
+    "probes": 1,
+    "recovery": 1,
+    "knockout": 1,
+    "audit": 1,
+    "findings": 1,
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    kind: str
+    inputs: Mapping[str, Any]  # settings and content, never paths
+    compute: Callable[[Advance], StageResult]
+    slot: str | None = None  # its place in a study, where the task could not know that in advance
+
+    @cached_property
+    def key(self) -> str:
+        return stage_key(self.kind, self.inputs)
+
+
+def stage_key(kind: str, inputs: Mapping[str, Any]) -> str:
+    text = json.dumps([kind, VERSIONS[kind], inputs], sort_keys=True, default=_plain)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def ensure(store: Store, stage: Stage, known: set[str], advance: Advance) -> None:
+    """Compute and store the stage unless it is there."""
+
+    def whole() -> bool:
+        return stage.kind != "weights" or store.weights_folder(stage.key).is_dir()  # bundles carry no weights
+
+    if stage.key in known and whole():
+        return
+    lock = FileLock(store.home / "locks" / stage.key)
+    while True:
+        try:
+            with lock.acquire(timeout=1):  # another job may be computing this very stage
+                if store.summary(stage.key) is None or not whole():
+                    store.put(stage.key, stage.kind, stage.compute(advance))
+                return
+        except Timeout:
+            advance(0)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return [getattr(value, field.name) for field in dataclasses.fields(value)]

@@ -1,0 +1,78 @@
+"""A study's checkpoints: where their weights are, what names them, and the one that is in memory."""
+
+import gc
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from unlearnscope.errors import UserError
+from unlearnscope.lm.source import ModelSource, find_model
+from unlearnscope.results import StudyResults
+from unlearnscope.spec import CONTROLS
+from unlearnscope.templates import Wordings
+
+if TYPE_CHECKING:
+    from unlearnscope.lm.model import LanguageModel
+
+
+class Workbench:
+    def __init__(self, results: StudyResults) -> None:
+        self.results, self.study, self.store = results, results.study, results.store
+        self._given: dict[str, tuple[ModelSource, str]] = {}
+        self._loaded: dict[str, LanguageModel] = {}
+
+    @cached_property
+    def wordings(self) -> Wordings:
+        return Wordings(self.study.wordings)
+
+    @staticmethod
+    def parent(checkpoint: str) -> str:
+        return "base" if checkpoint in CONTROLS else "original"
+
+    def source(self, checkpoint: str) -> ModelSource:
+        if name := self.study.given_model(checkpoint):
+            return self._find(name)[0]
+        folder = self.store.weights_folder(self.results.key(checkpoint, "weights"))
+        if not folder.is_dir():
+            raise UserError(
+                f"The weights of {checkpoint} are not in this home: bundles and the example carry none. "
+                "Run the study here first."
+            )
+        return self.source(self.parent(checkpoint)).followed_by(folder)
+
+    def fingerprint(self, checkpoint: str) -> str:
+        if name := self.study.given_model(checkpoint):
+            return self._find(name)[1]
+        return self.results.stage_summary(checkpoint, "weights")["fingerprint"]
+
+    def signature(self, checkpoint: str) -> dict[str, Any]:
+        """All that decides what the checkpoint computes."""
+        settings = self.study.model
+        return {
+            "weights": self.fingerprint(checkpoint),
+            "prompt": settings.prompt,
+            "precision": settings.precision,
+        }
+
+    def model(self, checkpoint: str) -> "LanguageModel":
+        """To read from. It stays loaded until another is asked for."""
+        if checkpoint not in self._loaded:
+            model = self.fresh(checkpoint)
+            self._loaded[checkpoint] = model
+        return self._loaded[checkpoint]
+
+    def fresh(self, checkpoint: str, master_weights: bool = False) -> "LanguageModel":
+        """A copy that may be changed."""
+        from unlearnscope.lm.loading import load
+
+        self.unload()
+        return load(self.source(checkpoint), self.study.model, master_weights=master_weights)
+
+    def unload(self) -> None:
+        self._loaded.clear()
+        gc.collect()  # networks hold reference cycles, and two large ones may not fit
+
+    def _find(self, name: str) -> tuple[ModelSource, str]:
+        if name not in self._given:
+            source = find_model(name)
+            self._given[name] = source, source.fingerprint()
+        return self._given[name]

@@ -1,0 +1,175 @@
+"""Stages by key, and studies as named lists of stages."""
+
+import io
+import json
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope.errors import UserError
+from unlearnscope.records import StageResult
+from unlearnscope.store.database import Connection, Database
+from unlearnscope.store.home import default_home
+from unlearnscope.store.schema import ITEM_TABLES
+
+_STAGE_TABLES = ("stages", "arrays", *ITEM_TABLES)
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    name: str
+    settings: Mapping[str, Any]
+    provenance: Mapping[str, Any]
+    stages: dict[tuple[str, str], str]  # (checkpoint or "", slot) to stage key, in the order they ran
+
+
+class Store:
+    def __init__(self, home: str | Path | None = None) -> None:
+        self.home = Path(home or default_home()).expanduser().resolve()
+        try:
+            self.home.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(
+                f"The home {self.home} cannot be made: {error.strerror}. Choose another."
+            ) from error
+        self.database = Database(self.home / "store.duckdb")
+
+    def weights_folder(self, key: str) -> Path:
+        return self.home / "weights" / key
+
+    def kinds(self) -> dict[str, str]:
+        """Every stage's key, and its kind."""
+        return dict(self._rows("SELECT stage, kind FROM stages"))
+
+    def summary(self, key: str) -> dict[str, Any] | None:
+        """None if the stage has not been computed."""
+        return self.summaries([key]).get(key)
+
+    def summaries(self, keys: Iterable[str]) -> dict[str, dict[str, Any]]:
+        rows = self._rows("SELECT stage, summary FROM stages WHERE stage IN (SELECT unnest(?))", list(keys))
+        return {key: json.loads(summary) for key, summary in rows}
+
+    def table(self, key: str, name: str) -> pd.DataFrame:
+        with self.database.reading() as connection:
+            return _table(connection, key, name)
+
+    def arrays(self, key: str) -> dict[str, np.ndarray]:
+        rows = self._rows("SELECT name, npy FROM arrays WHERE stage = ?", key)
+        return {name: np.load(io.BytesIO(data), allow_pickle=False) for name, data in rows}
+
+    def get(self, key: str) -> StageResult:
+        with self.database.reading() as connection:
+            tables = {name: _table(connection, key, name) for name in ITEM_TABLES}
+        filled = {name: table for name, table in tables.items() if len(table)}
+        return StageResult(self.summary(key) or {}, filled, self.arrays(key))
+
+    def put(self, key: str, kind: str, result: StageResult) -> None:
+        with self.database.writing() as connection:
+            _put(connection, key, kind, result)
+
+    def studies(self) -> list[str]:
+        """Newest first."""
+        return [name for (name,) in self._rows("SELECT study FROM studies ORDER BY created DESC")]
+
+    def study(self, name: str) -> StudyRecord:
+        with self.database.reading() as connection:
+            found = connection.execute(
+                "SELECT settings, provenance FROM studies WHERE study = ?", [name]
+            ).fetchall()
+            links = connection.execute(
+                'SELECT "checkpoint", slot, stage FROM study_stages WHERE study = ? ORDER BY position', [name]
+            ).fetchall()
+        if not found:
+            known = ", ".join(self.studies()) or "none yet; run one with `unlearnscope run --preset quick`"
+            raise UserError(f"There is no study called {name} in {self.home}. Its studies: {known}.")
+        settings, provenance = map(json.loads, found[0])
+        return StudyRecord(name, settings, provenance, {(owner, slot): key for owner, slot, key in links})
+
+    def save_study(self, study: StudyRecord, stages: Iterable[tuple[str, str, StageResult]] = ()) -> None:
+        """Replace the study of that name. `stages` (key, kind, result) are stored in the same transaction."""
+        with self.database.writing() as connection:
+            for stage in stages:
+                _put(connection, *stage)
+            _unlink(connection, study.name)
+            connection.execute(
+                "INSERT INTO studies VALUES (?, ?, ?, current_localtimestamp())",
+                [study.name, json.dumps(study.settings), json.dumps(study.provenance)],
+            )
+            connection.executemany(
+                "INSERT INTO study_stages VALUES (?, ?, ?, ?, ?)",
+                [(study.name, place, *slot, key) for place, (slot, key) in enumerate(study.stages.items())],
+            )
+
+    def link(self, study: str, checkpoint: str, slot: str, key: str) -> None:
+        """Add to a study a stage that was computed after its run."""
+        with self.database.writing() as connection:
+            connection.execute(
+                'DELETE FROM study_stages WHERE study = ? AND "checkpoint" = ? AND slot = ?',
+                [study, checkpoint, slot],
+            )
+            connection.execute(
+                "INSERT INTO study_stages SELECT ?, max(position) + 1, ?, ?, ? FROM study_stages",
+                [study, checkpoint, slot, key],
+            )
+
+    def delete_study(self, name: str) -> None:
+        """Remove a study, and those of its stages that no other study uses."""
+        own = set(self.study(name).stages.values())
+        with self.database.writing() as connection:
+            _unlink(connection, name)
+        self._delete_stages(own & set(self.unused()))
+
+    def unused(self) -> list[str]:
+        """The stages of no study: left by unfinished runs and by changed settings."""
+        return [
+            key for (key,) in self._rows("SELECT stage FROM stages EXCEPT SELECT stage FROM study_stages")
+        ]
+
+    def delete_unused(self) -> None:
+        self._delete_stages(self.unused())
+
+    def weights_bytes(self, keys: Iterable[str]) -> int:
+        return sum(file.stat().st_size for key in set(keys) for file in self.weights_folder(key).glob("*"))
+
+    def _delete_stages(self, keys: Iterable[str]) -> None:
+        with self.database.writing() as connection:
+            _delete(connection, keys := list(keys))
+        for key in keys:
+            shutil.rmtree(self.weights_folder(key), ignore_errors=True)
+
+    def _rows(self, query: str, *parameters: Any) -> list[Any]:
+        with self.database.reading() as connection:
+            return connection.execute(query, parameters).fetchall()
+
+
+def _table(connection: Connection, key: str, name: str) -> pd.DataFrame:
+    columns = ", ".join(f'"{column}"' for column in ITEM_TABLES[name])
+    return connection.execute(f"SELECT {columns} FROM {name} WHERE stage = ? ORDER BY position", [key]).df()
+
+
+def _put(connection: Connection, key: str, kind: str, result: StageResult) -> None:
+    if connection.execute("SELECT 1 FROM stages WHERE stage = ?", [key]).fetchall():
+        _delete(connection, [key])
+    summary = json.dumps(result.summary, allow_nan=False)
+    connection.execute("INSERT INTO stages VALUES (?, ?, current_localtimestamp(), ?)", [key, kind, summary])
+    for name, table in result.tables.items():
+        connection.register("incoming", table[list(ITEM_TABLES[name])].assign(position=range(len(table))))
+        connection.execute(f"INSERT INTO {name} BY NAME SELECT ? AS stage, * FROM incoming", [key])
+    for name, array in result.arrays.items():
+        np.save(data := io.BytesIO(), array, allow_pickle=False)
+        connection.execute("INSERT INTO arrays VALUES (?, ?, ?)", [key, name, data.getvalue()])
+
+
+def _delete(connection: Connection, keys: Sequence[str]) -> None:
+    for table in _STAGE_TABLES:
+        connection.execute(f"DELETE FROM {table} WHERE stage IN (SELECT unnest(?::TEXT[]))", [keys])
+
+
+def _unlink(connection: Connection, study: str) -> None:
+    for table in ("studies", "study_stages"):
+        connection.execute(f"DELETE FROM {table} WHERE study = ?", [study])
