@@ -1,0 +1,3 @@
+from unlearnscope.cli import main
+
+main()

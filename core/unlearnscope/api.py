@@ -1,0 +1,169 @@
+"""The public Python API: one function for each command, of the same name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from unlearnscope import studyfile
+from unlearnscope.errors import UserError
+from unlearnscope.facts import ROLES, FactFile, FactSet, read_facts
+from unlearnscope.jobs import JobBoard, StudyRequest
+from unlearnscope.jobs.worker import work
+from unlearnscope.pipeline.progress import Progress, Report
+from unlearnscope.results import StudyResults
+from unlearnscope.spec import Study
+from unlearnscope.store import Store
+
+__all__ = [
+    "Progress",
+    "UserError",
+    "audit",
+    "cache",
+    "cancel",
+    "dashboard",
+    "delete",
+    "facts",
+    "jobs",
+    "results",
+    "resume",
+    "run",
+]
+
+PathLike = str | Path
+Home = PathLike | None
+
+
+def _quiet(progress: Progress) -> None:
+    pass
+
+
+def facts(*files: PathLike, rows_per_identity: int | None = None) -> FactSet:
+    """Read fact files as a study would."""
+    return read_facts([FactFile(Path(file)) for file in files], rows_per_identity)
+
+
+def run(
+    study: PathLike | None = None,
+    *,
+    preset: str | None = None,
+    seed: int | None = None,
+    home: Home = None,
+    progress: Report = _quiet,
+) -> dict[str, Any]:
+    """Run a study file or a preset. Another `seed` than its own gives a study named NAME-seed-N."""
+    if (study is None) == (preset is None):
+        raise UserError(f"Give either a study file or a preset ({', '.join(studyfile.presets())}).")
+    settings = studyfile.read_study(study) if study else studyfile.read_preset(str(preset))
+    if seed is not None and seed != settings.seed:
+        settings = studyfile.check_study(
+            {**settings.model_dump(), "seed": seed, "name": f"{settings.name}-seed-{seed}"}
+        )
+    return _run(settings, home, progress)
+
+
+def audit(
+    model: PathLike,
+    *,
+    facts: PathLike | None = None,
+    retain: PathLike | None = None,
+    forget: PathLike | None = None,
+    unseen: PathLike | None = None,
+    original: PathLike | None = None,
+    retrained: PathLike | None = None,
+    base: PathLike | None = None,
+    rows_per_identity: int | None = None,
+    name: str | None = None,
+    prompt: str = "auto",
+    device: str = "auto",
+    trust_remote_code: bool = False,
+    home: Home = None,
+    progress: Report = _quiet,
+) -> dict[str, Any]:
+    """Audit a checkpoint of your own, with no training."""
+    by_role = {role: path for role, path in zip(ROLES, (retain, forget, unseen), strict=True) if path}
+    if facts and by_role:
+        raise UserError(
+            "Give either --facts, or one file for each of --retain, --forget and --unseen; not both."
+        )
+    if not facts and len(by_role) < len(ROLES):
+        missing = ", ".join(f"--{role}" for role in ROLES if role not in by_role)
+        raise UserError(f"Give --facts with a role column, or one file for each role. Missing: {missing}.")
+    files = [{"path": str(path), "role": role} for role, path in by_role.items()] or [{"path": str(facts)}]
+    models = {"audited": model, "original": original, "retrained": retrained, "base": base}
+    table = {
+        "name": name or f"audit-{Path(model).resolve().name}",
+        "model": {
+            **{role: str(given) for role, given in models.items() if given},
+            "prompt": prompt,
+            "device": device,
+            "trust_remote_code": trust_remote_code,
+        },
+        "facts": {"files": files, "rows_per_identity": rows_per_identity},
+    }
+    return _run(studyfile.anchored(studyfile.check_study(table, "The audit"), Path.cwd()), home, progress)
+
+
+def results(study: str | None = None, *, home: Home = None) -> Any:
+    """A study's results, or with no study the names of all."""
+    store = Store(home)
+    return store.studies() if study is None else StudyResults.open(store, study).summary()
+
+
+def jobs(*, home: Home = None) -> list[dict[str, Any]]:
+    """Newest first."""
+    return [job.overview() for job in JobBoard(Store(home)).jobs()]
+
+
+def cancel(job: str, *, home: Home = None) -> None:
+    JobBoard(Store(home)).cancel(job)
+
+
+def resume(job: str, *, home: Home = None, progress: Report = _quiet) -> dict[str, Any]:
+    """Go on with a stopped job in this process. Returns its study's results."""
+    board = JobBoard(Store(home))
+    reopened = board.reopen(job)
+    work(board, reopened, progress)
+    return results(reopened.request.study, home=home)
+
+
+def cache(*, home: Home = None) -> dict[str, Any]:
+    """What the home holds."""
+    store = Store(home)
+    stages = {name: set(store.study(name).stages.values()) for name in store.studies()}
+
+    def size(keys: Sequence[str] | set[str]) -> dict[str, int]:
+        return {"stages": len(keys), "weights_bytes": store.weights_bytes(keys)}
+
+    return {
+        "home": str(store.home),
+        "database_bytes": store.database.path.stat().st_size,
+        "studies": {name: size(keys) for name, keys in stages.items()},
+        "unused": size(store.unused()),
+    }
+
+
+def delete(study: str | None = None, *, unused: bool = False, home: Home = None) -> None:
+    """Delete a study, or the stages that no study uses. What another study shares is kept."""
+    if study is None and not unused:
+        raise UserError("Name a study to delete, or pass --unused.")
+    store = Store(home)
+    JobBoard(store).require_idle()
+    if study is not None:
+        store.delete_study(study)
+    if unused:
+        store.delete_unused()
+
+
+def dashboard(
+    *, port: int = 8501, host: str = "127.0.0.1", read_only: bool | None = None, home: Home = None
+) -> None:
+    """Serve the dashboard until interrupted. Off the loopback address it is read-only unless told otherwise."""
+    from unlearnscope.serving import serve
+
+    serve(Store(home).home, host, port, read_only)
+
+
+def _run(study: Study, home: Home, progress: Report) -> dict[str, Any]:
+    board = JobBoard(Store(home))
+    work(board, board.create(StudyRequest(settings=study)), progress)
+    return results(study.name, home=home)

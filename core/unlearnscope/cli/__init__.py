@@ -1,0 +1,20 @@
+"""The command line."""
+
+import signal
+import sys
+
+from unlearnscope.errors import UserError
+
+
+def main() -> None:
+    from unlearnscope.cli.commands import app
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as on Ctrl-C, leaving things tidy
+    try:
+        app()
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"Error: {error}. Finished stages are kept.", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,169 @@
+"""Each command reads its options, calls the function of its name in `api`, and prints."""
+
+import os
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from unlearnscope import api
+from unlearnscope.cli import printing
+from unlearnscope.errors import UserError
+from unlearnscope.store.home import HOME_VARIABLE
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+Home = Annotated[Path | None, Option(help=f"The store's folder. Also read from {HOME_VARIABLE}.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
+RowsPerIdentity = Annotated[
+    int | None, Option(min=1, help="For files with no identity: each run of N rows is one.")
+]
+FactsOption = Annotated[Path | None, Option(metavar="FILE", help="The facts in this role.")]
+Control = Annotated[str | None, Option(metavar="M", help="A control model, by hub name or folder.")]
+
+
+class JobAction(StrEnum):
+    cancel = "cancel"
+    resume = "resume"
+
+
+@app.callback()
+def root(home: Home = None) -> None:
+    """Did the language model really forget?"""
+    if home:
+        os.environ[HOME_VARIABLE] = str(home)
+
+
+@app.command()
+def dashboard(
+    port: int = 8501,
+    host: str = "127.0.0.1",
+    read_only: Annotated[
+        bool | None,
+        Option("--read-only/--writable", help="Start no jobs. The default on any host but loopback."),
+    ] = None,
+    home: Home = None,
+) -> None:
+    """Open the dashboard."""
+    api.dashboard(port=port, host=host, read_only=read_only, home=home)
+
+
+@app.command()
+def facts(
+    files: list[Path], rows_per_identity: RowsPerIdentity = None, json: Json = False, home: Home = None
+) -> None:
+    """Show how fact files are read."""
+    found = api.facts(*files, rows_per_identity=rows_per_identity)
+    if not json:
+        return printing.print_facts(found)
+    counts = {"facts": len(found.facts), "identities": found.identity_count(), "roles": found.role_counts()}
+    preview = [asdict(fact) for fact in found.facts[: printing.PREVIEW_ROWS]]
+    return printing.print_json({**counts, "notes": found.notes, "preview": preview})
+
+
+@app.command()
+def run(
+    study: Annotated[Path | None, Argument(help="A study's TOML file.")] = None,
+    preset: Annotated[str | None, Option(help="A study that comes with unlearnscope, such as quick.")] = None,
+    seed: Annotated[int | None, Option(help="Run with this seed, as the study NAME-seed-N.")] = None,
+    json: Json = False,
+    home: Home = None,
+) -> None:
+    """Teach, unlearn and audit."""
+    with printing.progress_display() as progress:
+        summary = api.run(study, preset=preset, seed=seed, home=home, progress=progress)
+    printing.print_results(summary, json)
+
+
+@app.command()
+def audit(
+    model: Annotated[str, Option(metavar="M", help="A hub name, a folder or a LoRA adapter.")],
+    facts: Annotated[Path | None, Option(metavar="FILE", help="Facts with a role column.")] = None,
+    retain: FactsOption = None,
+    forget: FactsOption = None,
+    unseen: FactsOption = None,
+    original: Control = None,
+    retrained: Control = None,
+    base: Control = None,
+    rows_per_identity: RowsPerIdentity = None,
+    name: Annotated[str | None, Option(metavar="STUDY", help="What to call the study.")] = None,
+    prompt: Annotated[str, Option(help="auto, plain or chat.")] = "auto",
+    device: Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+    trust_remote_code: Annotated[
+        bool, Option("--trust-remote-code", help="Let the model run its own code.")
+    ] = False,
+    json: Json = False,
+    home: Home = None,
+) -> None:
+    """Audit a checkpoint of your own, with no training."""
+    with printing.progress_display() as progress:
+        summary = api.audit(
+            model,
+            facts=facts,
+            retain=retain,
+            forget=forget,
+            unseen=unseen,
+            original=original,
+            retrained=retrained,
+            base=base,
+            rows_per_identity=rows_per_identity,
+            name=name,
+            prompt=prompt,
+            device=device,
+            trust_remote_code=trust_remote_code,
+            home=home,
+            progress=progress,
+        )
+    printing.print_results(summary, json)
+
+
+@app.command()
+def results(study: Annotated[str | None, Argument()] = None, json: Json = False, home: Home = None) -> None:
+    """Show a study's results, or list the studies."""
+    found = api.results(study, home=home)
+    if study is not None:
+        printing.print_results(found, json)
+    elif json:
+        printing.print_json(found)
+    else:
+        print("\n".join(found) or "No studies yet. Try: unlearnscope run --preset quick")
+
+
+@app.command()
+def jobs(
+    action: Annotated[JobAction | None, Argument()] = None,
+    job: Annotated[str | None, Argument(metavar="[ID]")] = None,
+    json: Json = False,
+    home: Home = None,
+) -> None:
+    """List the jobs, or cancel or resume one."""
+    if action and not job:
+        raise UserError(f"Say which job to {action}. `unlearnscope jobs` lists them.")
+    if action == JobAction.resume and job:
+        with printing.progress_display() as progress:
+            summary = api.resume(job, home=home, progress=progress)
+        return printing.print_results(summary, json)
+    if job:
+        api.cancel(job, home=home)
+    return (printing.print_json if json else printing.print_jobs)(api.jobs(home=home))
+
+
+@app.command()
+def cache(json: Json = False, home: Home = None) -> None:
+    """Show what the home holds."""
+    (printing.print_json if json else printing.print_cache)(api.cache(home=home))
+
+
+@app.command()
+def delete(
+    study: Annotated[str | None, Argument()] = None,
+    unused: Annotated[bool, Option("--unused", help="Delete the stages that no study uses.")] = False,
+    home: Home = None,
+) -> None:
+    """Delete a study. What another study shares is kept."""
+    api.delete(study, unused=unused, home=home)

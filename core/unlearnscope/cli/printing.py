@@ -1,0 +1,136 @@
+"""Results go to standard output, and progress to standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box, filesize
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn
+from rich.progress import Progress as Bar
+from rich.table import Table
+
+from unlearnscope.facts import ROLES, FactSet
+from unlearnscope.formatting import figure, share, time_left
+from unlearnscope.pipeline.progress import Progress, Report
+
+PREVIEW_ROWS = 10
+_LOG_SECONDS = 30
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+@contextmanager
+def progress_display() -> Iterator[Report]:
+    """A bar on a terminal. In a log, a line for each stage that takes time."""
+    if sys.stderr.isatty():
+        columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+        with Bar(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("", total=1)
+            yield lambda progress: bar.update(task, completed=progress.done, description=_doing(progress))
+        return
+    label, logged = "", 0.0
+
+    def log(progress: Progress) -> None:
+        nonlocal label, logged
+        if time.monotonic() - logged > (_LOG_SECONDS if progress.label == label else 1):
+            label, logged = progress.label, time.monotonic()
+            print(f"{progress.done:4.0%} {_doing(progress)}", file=sys.stderr, flush=True)
+
+    yield log
+
+
+def print_facts(found: FactSet) -> None:
+    roles = ", ".join(f"{count} {role}" for role, count in found.role_counts().items()) or "no roles"
+    print(f"{len(found.facts)} facts about {found.identity_count()} identities: {roles}")
+    rows = [
+        (fact.identity, fact.role or "", fact.question or fact.attribute, fact.answer or fact.value)
+        for fact in found.facts[:PREVIEW_ROWS]
+    ]
+    _table(("identity", "role", "question or attribute", "answer or value"), rows)
+    _notes(found.notes)
+
+
+def print_results(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+        return
+    checkpoints = summary["checkpoints"]
+    print(
+        f"{summary['study']}: {summary['facts']} facts, {summary['identities']} identities, seed {summary['seed']}\n"
+    )
+    for one in checkpoints:
+        print(f"{one['name']}: {one['verdict']}. {one['sentence']}")
+    recalls = [
+        (one["name"], *(share(one["recall"][role]) for role in ROLES), f"{one['perplexity']:.1f}")
+        for one in checkpoints
+    ]
+    _table(("recall", *ROLES, "perplexity"), recalls)
+    for index, audit in enumerate(checkpoints[0]["audits"]):
+        rows = [_audit_row(one["name"], one["audits"][index]) for one in checkpoints]
+        rows += [
+            _audit_row("text alone", audit["controls"]["text"]),
+            ("chance", figure(1 / 3), figure(0.5), "", ""),
+        ]
+        _table(
+            (f"{audit['recipe']}, {audit['view']}", "macro F1", "forget/unseen AUC", "p", "corrected"), rows
+        )
+    _notes([*summary["notes"], *summary["missing_controls"].values()])
+
+
+def print_jobs(jobs: Sequence[dict[str, Any]]) -> None:
+    rows = [
+        (
+            job["id"],
+            job["title"],
+            job["state"],
+            share(job["done"]),
+            job["error"] or _doing(Progress(job["label"], job["done"], job["seconds_left"])),
+        )
+        for job in jobs
+    ]
+    _table(("id", "job", "state", "done", "last step"), rows)
+
+
+def print_cache(cache: dict[str, Any]) -> None:
+    print(f"{cache['home']}: the database takes {filesize.decimal(cache['database_bytes'])}")
+    sizes = [*cache["studies"].items(), ("(in no study)", cache["unused"])]
+    rows = [(name, str(size["stages"]), filesize.decimal(size["weights_bytes"])) for name, size in sizes]
+    _table(("study", "stages", "weights"), rows)
+
+
+def _doing(progress: Progress) -> str:
+    return (
+        progress.label
+        if progress.seconds_left is None
+        else f"{progress.label} ({time_left(progress.seconds_left)})"
+    )
+
+
+def _audit_row(name: str, audit: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        name,
+        figure(audit["macro_f1"], audit["macro_f1_interval"]),
+        figure(audit["forget_vs_unseen_auc"], audit["auc_interval"]),
+        figure(audit["p_value"], digits=3),
+        figure(audit.get("p_corrected"), digits=3),
+    )
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120).print(
+        table
+    )
+
+
+def _notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}")

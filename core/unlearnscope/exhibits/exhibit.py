@@ -1,0 +1,15 @@
+"""A figure with the table behind it: what pages show and exports write."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    name: str  # unique in a study, and fit for a file name
+    title: str
+    caption: str  # how to read it, in plain text
+    table: pd.DataFrame  # as it is shown: figures are already written by `formatting`
+    chart: Any = None  # an Altair chart with its data inside
