@@ -1,0 +1,66 @@
+"""Charts as SVG, PNG and PDF, drawn with no browser and no network."""
+
+import re
+import textwrap
+from typing import Any, Literal
+
+from unlearnscope.errors import UserError
+from unlearnscope.exhibits.exhibit import Exhibit
+from unlearnscope.export.stamp import stamp_line
+from unlearnscope.results import StudyResults
+
+FigureFormat = Literal["svg", "png", "pdf"]
+Spec = dict[str, Any]
+
+_WIDTH = 640  # of a chart that would fill its container on a page
+_STAMP_COLUMNS = 130
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def figure_bytes(exhibit: Exhibit, kind: FigureFormat, results: StudyResults) -> bytes:
+    if exhibit.chart is None:
+        raise UserError(f"{exhibit.title} is a table, not a figure. Export it as CSV or LaTeX.")
+    title = {
+        "text": exhibit.title,
+        "subtitle": textwrap.wrap(stamp_line(results), _STAMP_COLUMNS),
+        "anchor": "start",
+        "fontSize": 16,
+        "subtitleFontSize": 10,
+        "subtitleColor": "#555",
+        "offset": 14,
+    }
+    return draw({**chart_spec(exhibit.chart), "title": title}, kind)
+
+
+def chart_spec(chart: Any) -> Spec:
+    """An Altair chart as Vega-Lite, with all its data inside."""
+    import altair as alt
+
+    with alt.data_transformers.enable("default", max_rows=None):
+        return chart.to_dict()
+
+
+def draw(spec: Spec, kind: FigureFormat) -> bytes:
+    import vl_convert
+
+    spec = _printable(spec)
+    config = spec.get("config", {})
+    view = {**config.get("view", {}), "continuousWidth": _WIDTH}
+    spec = {**spec, "background": "white", "padding": 12, "config": {**config, "view": view}}
+    if kind == "svg":
+        return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
+    if kind == "png":
+        return vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])
+    return vl_convert.vegalite_to_pdf(spec, allowed_base_urls=[])
+
+
+def _printable(part: Any) -> Any:
+    """A file has no container to fill, and XML admits no control characters, which a model may emit."""
+    if isinstance(part, dict):
+        return {
+            key: _WIDTH if key == "width" and value == "container" else _printable(value)
+            for key, value in part.items()
+        }
+    if isinstance(part, list):
+        return [_printable(value) for value in part]
+    return _NOT_XML.sub("\ufffd", part) if isinstance(part, str) else part

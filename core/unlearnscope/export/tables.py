@@ -1,0 +1,99 @@
+"""Tables as CSV and LaTeX, in which whatever a user or a model wrote stays text."""
+
+import csv
+import io
+import re
+from typing import Literal
+
+import pandas as pd
+
+from unlearnscope.exhibits.exhibit import Exhibit
+from unlearnscope.export.stamp import stamp, stamp_line
+from unlearnscope.formatting import NOT_MEASURED
+from unlearnscope.results import StudyResults
+
+TableFormat = Literal["csv", "latex"]
+
+_NUMBER = r"[-+−]?\d+(\.\d+)?(e[-+]?\d+)?%?"
+_FIGURE = re.compile(rf"{_NUMBER}( \[{_NUMBER}, {_NUMBER}\])?")
+_LATEX = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",  # after a row's end, [ and * would be read as its options
+        "]": "{]}",
+        "*": "{*}",
+        "–": "--",
+        "−": "$-$",
+        "Δ": r"$\Delta$",
+        "≥": r"$\geq$",
+        "≤": r"$\leq$",
+        **dict.fromkeys(map(chr, (*range(32), 127)), " "),
+    }
+)
+
+
+def table_text(exhibit: Exhibit, kind: TableFormat, results: StudyResults) -> str:
+    return _csv(exhibit, results) if kind == "csv" else _latex(exhibit, results)
+
+
+def cells(table: pd.DataFrame) -> list[list[str]]:
+    """The header, then the rows."""
+    rows = [list(table.columns), *table.astype(object).to_numpy().tolist()]
+    return [[NOT_MEASURED if cell is None or cell != cell else str(cell) for cell in row] for row in rows]
+
+
+def spreadsheet_text(cell: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
+    risky = cell.lstrip().startswith(("=", "+", "-", "@")) and not _FIGURE.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def _csv(exhibit: Exhibit, results: StudyResults) -> str:
+    """The origin goes in columns, not in comments, so that every CSV reader takes the file as it is."""
+    header, *rows = cells(exhibit.table)
+    origin = {"Table": exhibit.title, **stamp(results)}
+    lines = [
+        [*header, *(f"source_{label.lower()}" for label in origin)],
+        *([*row, *origin.values()] for row in rows),
+    ]
+    text = io.StringIO()
+    csv.writer(text).writerows([spreadsheet_text(cell) for cell in line] for line in lines)
+    return text.getvalue()
+
+
+def _latex(exhibit: Exhibit, results: StudyResults) -> str:
+    header, *rows = cells(exhibit.table)
+    columns = "".join(
+        "r" if all(row[place] == NOT_MEASURED or _FIGURE.fullmatch(row[place]) for row in rows) else "l"
+        for place in range(len(header))
+    )
+
+    def line(row: list[str]) -> str:
+        return " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
+
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,adjustbox}",
+            r"\begin{table}[htbp]",
+            r"\centering",
+            rf"\caption{{{f'{exhibit.title}. {exhibit.caption}'.translate(_LATEX)}}}",
+            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            line(header),
+            r"\midrule",
+            *map(line, rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{adjustbox}",
+            rf"\par\smallskip{{\footnotesize {stamp_line(results).translate(_LATEX)}\par}}",
+            r"\end{table}",
+            "",
+        ]
+    )

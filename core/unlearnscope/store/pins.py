@@ -1,0 +1,90 @@
+"""The views that were pinned for a presentation, in one JSON file of the home."""
+
+import json
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from unlearnscope.errors import UserError
+from unlearnscope.store.aside import write_aside
+
+PINS_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A view as it was when pinned: it does not change if the study is run again."""
+
+    id: str
+    study: str
+    page: str
+    params: dict[str, str]  # the address of the live view
+    caption: str
+    exhibits: list[dict[str, Any]]  # name, title, caption, table (records) and spec (Vega-Lite, or None)
+
+
+class Pins:
+    def __init__(self, home: Path) -> None:
+        self._path = Path(home) / "pins.json"
+
+    def add(
+        self,
+        study: str,
+        page: str,
+        params: Mapping[str, str],
+        caption: str,
+        exhibits: Sequence[dict[str, Any]],
+    ) -> Pin:
+        pin = Pin(secrets.token_hex(4), study, page, dict(params), caption, [*exhibits])
+        self._change(lambda pins: [*pins, pin])
+        return pin
+
+    def remove(self, pin_id: str) -> None:
+        self._change(lambda pins: [pin for pin in pins if pin.id != pin_id])
+
+    def remove_study(self, study: str) -> None:
+        self._change(lambda pins: [pin for pin in pins if pin.study != study])
+
+    def recaption(self, pin_id: str, caption: str) -> None:
+        self._change(
+            lambda pins: [replace(pin, caption=caption) if pin.id == pin_id else pin for pin in pins]
+        )
+
+    def move(self, pin_id: str, steps: int) -> None:
+        """Later among its study's pins, or earlier if `steps` is negative."""
+
+        def moved(pins: list[Pin]) -> list[Pin]:
+            chosen = next((pin for pin in pins if pin.id == pin_id), None)
+            if chosen is None:
+                return pins
+            own = [pin for pin in pins if pin.study == chosen.study]
+            place = own.index(chosen)
+            own.insert(max(place + steps, 0), own.pop(place))
+            return [*(pin for pin in pins if pin.study != chosen.study), *own]
+
+        self._change(moved)
+
+    def _change(self, change: Callable[[list[Pin]], list[Pin]]) -> None:
+        with FileLock(self._path.with_suffix(".lock")):
+            content = {"format": PINS_FORMAT, "pins": [asdict(pin) for pin in change(self.list())]}
+            write_aside(self._path, json.dumps(content).encode())
+
+    def list(self, study: str | None = None) -> list[Pin]:
+        """In the order they are presented."""
+        try:
+            content = json.loads(self._path.read_bytes())
+            if content["format"] > PINS_FORMAT:
+                raise UserError(
+                    f"{self._path} has format {content['format']}, and this release reads format "
+                    f"{PINS_FORMAT}. Upgrade unlearnscope."
+                )
+            pins = [Pin(**pin) for pin in content["pins"]]
+        except FileNotFoundError:
+            return []
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"The pinned views in {self._path} are damaged. Delete that file.") from error
+        return [pin for pin in pins if study in (None, pin.study)]
