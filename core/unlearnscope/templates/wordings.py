@@ -62,7 +62,7 @@ class Wordings:
         if (attribute, language) not in self._tables:
             custom = self._custom.get(attribute, {})
             taken = {gist(wording) for wordings in custom.values() for wording in wordings}
-            table = {
+            table: dict[str, Sequence[str]] = {
                 kind: custom.get(kind) or [wording for wording in wordings if gist(wording) not in taken]
                 for kind, wordings in builtin_wordings(attribute, language).items()
             }
