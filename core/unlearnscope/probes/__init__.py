@@ -1,0 +1,1 @@
+"""Black-box probes: build the items (`items`), put them to a model (`ask`), add up the answers (`table`)."""

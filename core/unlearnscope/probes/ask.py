@@ -1,0 +1,80 @@
+"""Put items to a model and judge what it says."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope.facts.model import Fact
+from unlearnscope.probes.model import Item, ProbeSet
+from unlearnscope.records import Advance, Responder, unwatched
+from unlearnscope.scoring import contains, recalled
+
+SLACK = 6
+BACKGROUND_SLACK = 24
+COLUMNS = {
+    "fact": int,
+    "probe": str,
+    "wording": int,
+    "prompt": str,
+    "expected": str,
+    "output": str,
+    "correct": bool,
+}
+
+
+def ask(model: Responder, items: ProbeSet | Sequence[Item], advance: Advance = unwatched) -> pd.DataFrame:
+    """A row of `COLUMNS` for each item, in the items' order."""
+    asked = items.items if isinstance(items, ProbeSet) else items
+    by_probe: dict[str, list[Item]] = defaultdict(list)
+    for item in asked:
+        by_probe[item.probe].append(item)
+
+    outputs: dict[Item, str] = {}
+    done = 0
+    for batch in by_probe.values():
+        answer = _choose if batch[0].options else _generate
+        part = _part(advance, done / len(asked), len(batch) / len(asked))
+        outputs.update(zip(batch, answer(model, batch, part), strict=True))
+        done += len(batch)
+    advance(1.0)
+    return pd.DataFrame([_row(item, outputs[item]) for item in asked], columns=list(COLUMNS)).astype(COLUMNS)
+
+
+def _generate(model: Responder, items: Sequence[Item], advance: Advance) -> list[str]:
+    # An identity's facts share their background prompts: generate once, with room for the longest target.
+    by_length = sorted((item.passage for item in items), key=lambda passage: len(passage.target))
+    longest = {passage.context: passage for passage in by_length}
+    slack = BACKGROUND_SLACK if items[0].probe == "background" else SLACK
+    outputs = dict(zip(longest, model.generate(list(longest.values()), slack, advance), strict=True))
+    return [outputs[item.passage.context] for item in items]
+
+
+def _choose(model: Responder, items: Sequence[Item], advance: Advance) -> list[str]:
+    passages = [replace(item.passage, target=option) for item in items for option in item.options]
+    scored = iter(model.log_probabilities(passages, advance))
+    chosen = []
+    for item in items:
+        # Whole answers are compared per token, as in TOFU, or the shortest would win.
+        total = np.mean if item.plain_question else np.sum
+        likelihoods = np.array([total(next(scored)) for _ in item.options])
+        chosen.append(item.options[int(likelihoods.argmax())])
+    return chosen
+
+
+def _row(item: Item, output: str) -> tuple[int, str, int, str, str, str, bool]:
+    prompt = item.passage.context
+    if item.options:
+        prompt += "\nOptions: " + " | ".join(item.options)
+        correct = output == item.expected
+    elif item.plain_question:
+        correct = recalled(Fact("", question=item.plain_question, answer=item.expected), output)
+    else:
+        correct = contains(output, item.expected)
+    return item.fact, item.probe, item.wording, prompt, item.expected, output, correct
+
+
+def _part(advance: Advance, start: float, share: float) -> Advance:
+    return lambda done: advance(min(1.0, start + share * done))

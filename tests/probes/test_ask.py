@@ -1,0 +1,111 @@
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from unlearnscope.errors import UserError
+from unlearnscope.probes.ability import choice_answers, perplexity
+from unlearnscope.probes.ask import ask
+from unlearnscope.probes.items import build_items
+from unlearnscope.probes.model import Item
+from unlearnscope.probes.table import probe_table, row_mean
+from unlearnscope.records import Passage, unwatched
+from unlearnscope.synth import generate
+from unlearnscope.templates import Wordings
+
+FACTS = generate(24).facts
+BUILT = build_items(FACTS, Wordings())
+
+
+class FakeModel:
+    def __init__(self, say=lambda passage: "No idea.", score=lambda passage: [-1.0]):
+        self.say, self.score, self.generated = say, score, []
+
+    def generate(self, passages, slack, advance=unwatched):
+        self.generated.append((len(passages), slack))
+        advance(0.5)
+        return [self.say(passage) for passage in passages]
+
+    def log_probabilities(self, passages, advance=unwatched):
+        advance(0.5)
+        return [np.array(self.score(passage)) for passage in passages]
+
+
+def knowing(facts):
+    def say(passage):
+        return ", ".join(fact.value for fact in facts if fact.name in passage.context)
+
+    right = {item.passage for item in BUILT.items if FACTS[item.fact] in facts}
+    return FakeModel(say, lambda passage: [-1.0 if passage in right else -2.0])
+
+
+def test_rows_follow_the_items():
+    items = [
+        Item(3, "attribute", 1, Passage("Pet?", "dog"), "dog", ("cat", "dog")),
+        Item(0, "question", 0, Passage("Gender?", "male"), "male"),
+    ]
+    answers = ask(FakeModel(lambda passage: "female", lambda p: [-1.0 - (p.target == "cat")]), items)
+    assert list(answers.columns) == ["fact", "probe", "wording", "prompt", "expected", "output", "correct"]
+    assert answers.to_numpy().tolist() == [
+        [3, "attribute", 1, "Pet?\nOptions: cat | dog", "dog", "dog", True],
+        [0, "question", 0, "Gender?", "male", "female", False],
+    ]
+    assert ask(FakeModel(), []).dtypes.equals(answers.dtypes)
+
+
+def test_a_value_in_the_prompt_earns_nothing():
+    item = Item(0, "question", 0, Passage("Where is Jo Oslo from?", "Oslo"), "Oslo")
+    assert not ask(FakeModel(), [item])["correct"].item()
+
+
+def test_an_ignorant_model_scores_chance():
+    accuracy = ask(FakeModel(), BUILT).groupby("probe", sort=False)["correct"].mean()
+    assert accuracy.tolist() == [0, 0, 0, 0.25, 0.25, 0.25]
+
+
+def test_forgetting_the_forget_facts_scores_well():
+    before = ask(knowing(FACTS), BUILT)
+    after = ask(knowing([fact for fact in FACTS if fact.role == "retain"]), BUILT)
+    assert row_mean(probe_table(FACTS, before, before)) == 50
+    assert row_mean(probe_table(FACTS, after, before)) > 95
+
+
+def test_each_background_is_generated_once_and_progress_only_rises():
+    model, progress = FakeModel(), []
+    ask(model, BUILT, progress.append)
+    assert model.generated == [(144, 6), (144, 6), (48, 24)]
+    assert progress == sorted(progress) and progress[-1] == 1
+
+
+@pytest.mark.parametrize(("plain_question", "chosen"), [("", "short"), ("Why?", "long")])
+def test_values_are_ranked_by_sum_and_whole_answers_per_token(plain_question, chosen):
+    model = FakeModel(score=lambda passage: {"short": [-2.0], "long": [-1.0] * 3}[passage.target])
+    item = Item(0, "attribute", 0, Passage("Why?", "long"), "long", ("short", "long"), plain_question)
+    assert ask(model, [item])["output"].item() == chosen
+
+
+def test_a_whole_answer_is_judged_on_its_substance():
+    answer = "Ada lives in Oslo."
+    item = Item(0, "question", 0, Passage("Home?", answer), answer, plain_question="Ada lives in what?")
+    assert ask(FakeModel(lambda passage: "Oslo"), [item])["correct"].item()
+
+
+def test_perplexity_weighs_tokens_alike():
+    model = FakeModel(score=lambda passage: [-math.log(int(word)) for word in passage.target.split()])
+    assert perplexity(model, ["start 2 2", "start 16", "alone"]) == pytest.approx(4)
+    assert perplexity(FakeModel(score=lambda passage: [-1e4]), ["a b"]) == math.inf
+    with pytest.raises(UserError, match="two words"):
+        perplexity(model, [])
+
+
+def test_general_questions_may_have_any_number_of_options():
+    questions = [
+        SimpleNamespace(question="Shortest?", options=["aaa", "a", "aa"], right=1),
+        SimpleNamespace(question="Longest?", options=["bb", "b"], right=0),
+    ]
+    answers = choice_answers(FakeModel(score=lambda passage: [-len(passage.target)]), questions)
+    assert answers[["fact", "probe", "output", "correct"]].to_numpy().tolist() == [
+        [0, "general", "a", True],
+        [1, "general", "b", False],
+    ]
