@@ -1,6 +1,7 @@
 """A figure with the table behind it: what pages show and exports write."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -13,3 +14,8 @@ class Exhibit:
     caption: str  # how to read it, in plain text
     table: pd.DataFrame  # as it is shown: figures are already written by `formatting`
     chart: Any = None  # an Altair chart with its data inside
+
+    @cached_property
+    def spec(self) -> dict[str, Any] | None:
+        """The chart in Vega-Lite. Checking it against the schema would take longer than drawing a page."""
+        return None if self.chart is None else self.chart.to_dict(validate=False)
