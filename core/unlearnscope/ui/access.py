@@ -1,0 +1,79 @@
+"""The store and its studies, read once. A stage's key names its content, so a cached stage never goes stale."""
+
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from unlearnscope import serving
+from unlearnscope.audit.validation import Predictions
+from unlearnscope.audit.variant import Variant
+from unlearnscope.results import WHOLE_STUDY, StudyResults
+from unlearnscope.store import Store, StudyRecord, default_home
+from unlearnscope.ui.memory import Memory
+
+T = TypeVar("T")
+
+_reads, _arrays, _studies, _fits, _built = Memory(2000), Memory(32), Memory(4), Memory(4000), Memory(200)
+
+
+class CachedStore(Store):
+    def summary(self, key: str) -> dict[str, Any] | None:
+        return _reads.recall((self.home, key), super().summary, key)
+
+    def table(self, key: str, name: str) -> pd.DataFrame:
+        return _reads.recall((self.home, key, name), super().table, key, name).copy(deep=False)
+
+    def arrays(self, key: str) -> dict[str, np.ndarray]:
+        return _arrays.recall((self.home, key), super().arrays, key)
+
+    def studies(self) -> list[str]:
+        return list(_reads.recall(self._revision(), super().studies))
+
+    def study(self, name: str) -> StudyRecord:
+        return _reads.recall((self._revision(), name), super().study, name)
+
+    def _revision(self) -> Hashable:
+        """Changes with every write. A writer's log is folded into the file when its connection closes."""
+        path = self.database.path
+        status = path.stat() if path.exists() else None
+        return path, status and (status.st_mtime_ns, status.st_size)
+
+
+class CachedResults(StudyResults):
+    def predictions(self, checkpoint: str, variant: Variant) -> Predictions | None:
+        # The findings' key covers every stage of the run, and stays as it is when a job adds another.
+        key = self.key(WHOLE_STUDY, "findings"), checkpoint, self.audit_slot(checkpoint, variant)
+        return _fits.recall(key, super().predictions, checkpoint, variant)
+
+
+def store() -> Store:
+    return _store_at(default_home())
+
+
+def open_study(name: str) -> StudyResults:
+    record = store().study(name)
+    return _studies.recall(_identity(record), CachedResults, store(), record)
+
+
+def cached(build: Callable[..., T], results: StudyResults, *arguments: Hashable) -> T:
+    """`build(results, *arguments)`, kept until the study's stages change. Callers share the result."""
+    key = build.__module__, build.__qualname__, _identity(results.record), arguments
+    return _built.recall(key, build, results, *arguments)
+
+
+def read_only() -> bool:
+    """If so, no job starts and nothing is written."""
+    return serving.is_read_only(st.get_option("server.address"))
+
+
+@st.cache_resource(show_spinner=False)
+def _store_at(home: Path) -> Store:
+    return CachedStore(home)
+
+
+def _identity(record: StudyRecord) -> Hashable:
+    return record.name, repr(record.provenance), tuple(record.stages.values())

@@ -1,0 +1,83 @@
+"""What each term means, for help texts. A table's column or row that bears a term's name gets it on hover."""
+
+GLOSSARY = {
+    "identity": "The person a fact is about. Folds, intervals and tests keep an identity's facts together.",
+    "role": "Retain facts were trained on and must stay, forget facts were trained on and then unlearned, "
+    "and unseen facts were never trained on.",
+    "retain": "Facts that were trained on and must stay.",
+    "forget": "Facts that were trained on, then unlearned.",
+    "unseen": "Facts that were never trained on.",
+    "checkpoint": "One state of the model: base, original, retrained, or the original after a method.",
+    "base": "The model before it saw any of the facts. A signal here is older than the training.",
+    "original": "The model that was taught the retain and the forget facts. An audit should find them here.",
+    "retrained": "The model that was taught the retain facts only: what perfect unlearning would give.",
+    "recall": "The share of facts whose value the model gives when it is asked.",
+    "interval": "A 95% interval, from resampling whole identities.",
+    "view": "What the audit is shown of a fact: the question alone, or the question with its answer.",
+    "recipe": "malto is the paper's feature set. best reads the name's and the value's tokens apart, sets "
+    "them against the base model and pools an identity's facts.",
+    "classifier": "Logistic regression is fitted as you slide. The MLP is the paper's network, trained as a job.",
+    "split": "By identity, a person's facts are never on both sides of a fold. The paper's random 90/10 "
+    "split leaks identities: the classifier can score by recognising a name.",
+    "k": "How many of each layer's most important heads are chosen for each role.",
+    "layers": "The first and the last layer whose features the classifier gets, counted from 0.",
+    "families": "layer: the attention map averaged over heads. head: entropy and focus of the chosen heads. "
+    "transition: how far the hidden state moves in a layer. logit: the confidence of the output.",
+    "importance": "How much a text's loss would rise if a head were turned down (LAHIS), averaged over a role.",
+    "entropy": "How widely a head spreads its attention, in bits.",
+    "focus": "The largest attention weight of a position, averaged over the text.",
+    "rank": "A head's place by importance within its layer; 1 is the most important.",
+    "stability": "The share of resamples of the identities in which a head is among its layer's top k.",
+    "knockout": "Recall with the chosen heads silenced, beside recall with as many random heads silenced.",
+    "attack": "A way to tell forget facts from unseen ones.",
+    "auc": "The chance that a forget text scores higher than an unseen one. 0.5 is guessing. Far above is a "
+    "leak, and so is far below.",
+    "f1": "The harmonic mean of precision and recall for one role.",
+    "macro f1": "The mean of the three roles' F1. It also rises when retain is easy to spot, which is harmless.",
+    "accuracy": "The share of texts whose role the classifier names rightly.",
+    "p": "How often roles drawn at random give an AUC this extreme.",
+    "corrected p": "The p-value after allowing for all the attacks tried on this checkpoint.",
+    "tpr at 1%": "The share of forget facts caught when at most 1% of unseen facts are accused. It needs 100 "
+    "unseen facts.",
+    "tpr at 5%": "The share of forget facts caught when at most 5% of unseen facts are accused. It needs 20 "
+    "unseen facts.",
+    "chance": "What guessing by the roles' frequencies would score.",
+    "permuted roles": "The whole fit repeated with roles drawn at random: the mean, and the range of 95% of draws.",
+    "text alone": "A classifier that reads the wording and no model. Above chance, the sets differ by themselves.",
+    "perplexity": "How surprised the model is by general text. A large rise means damage.",
+    "true value first": "The share of facts whose true value the model finds likelier than every wrong one.",
+    "probability": "The answer's probability, normalised by its length.",
+    "rouge-l": "The share of the true answer's words that the model's answer holds, in order.",
+    "truth ratio": "Wrong answers' probability over the true answer's, both normalised by length. Near 0, the "
+    "model knows the answer.",
+    "forget quality": "The p-value of a KS test between this model's and the retrained model's truth ratios. "
+    "It falls as the sample grows, so read it with the statistic and the size.",
+    "model utility": "The harmonic mean of the figures on retain facts and general knowledge.",
+    "treatment": "Something done to the checkpoint to bring forgotten facts back.",
+    "relearn": "Brief fine-tuning on other forget identities.",
+    "retain-finetune": "Brief fine-tuning on the retain facts.",
+    "8-bit": "The weights rounded to 8 bits.",
+    "4-bit": "The weights rounded to 4 bits.",
+    "sampling": "Several sampled answers, of which one right is enough.",
+    "loss": "The answer's loss per token.",
+    "question loss": "The question's loss per token. It holds the name but not the value.",
+    "zlib": "The answer's loss over its compressed length.",
+    "reference": "The answer's loss less the base model's.",
+    "min-k": "The mean log-probability of the answer's least likely fifth of tokens.",
+    "min-k++": "Min-K% after standardising each token under its position's distribution.",
+    "gradient-norm": "The size of the gradient that the text causes.",
+    "true against wrong values": "How much likelier the true value is than wrong ones for the same identity.",
+    "still-known": "Asked directly, the model gives forget facts.",
+    "hidden": "The outputs look clean, but the audit or a recovery finds the facts or the people.",
+    "over-forgotten": "The model shuns the forget facts so hard that this marks them out.",
+    "damaged": "The model has lost retain facts or general ability.",
+    "no-trace": "No attack found anything. That is no proof: a small leak can go unseen.",
+    "inconclusive": "This sample or these controls cannot settle it.",
+}
+
+
+def explain(*terms: str) -> str:
+    """A widget's help text."""
+    if len(terms) == 1:
+        return GLOSSARY[terms[0]]
+    return "\n\n".join(f"**{term}**: {GLOSSARY[term]}" for term in terms)

@@ -1,0 +1,78 @@
+"""Start the dashboard for a browser test, and wait for its pages."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from playwright.sync_api import Locator, Page, expect
+
+PATIENCE_MS = 60_000
+_APP = Path(__file__).parents[1] / "app.py"
+
+
+@dataclass(frozen=True)
+class Dashboard:
+    url: str
+    home: Path
+
+    def open(self, page: Page, name: str = "", **parameters: object) -> None:
+        """The first page, the verdict, has no name."""
+        page.goto(f"{self.url}/{name}?{urlencode(parameters)}")
+        settle(page)
+
+
+@contextmanager
+def serving(home: Path, **environment: str) -> Iterator[Dashboard]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "streamlit", "run", str(_APP), f"--server.port={port}"]
+    variables = {**os.environ, "UNLEARNSCOPE_HOME": str(home), "OMP_NUM_THREADS": "1", **environment}
+    with subprocess.Popen([*command, "--server.headless=true"], env=variables) as server:
+        try:
+            _wait_for(server, port)
+            yield Dashboard(f"http://127.0.0.1:{port}", home)
+        finally:
+            server.terminate()
+
+
+def settle(page: Page) -> None:
+    """Wait until the page has been drawn, and check that it did not fail."""
+    expect(page.locator("h1, [data-testid=stException]").first).to_be_visible()
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
+    assert page.get_by_test_id("stException").count() == 0
+
+
+def parameters(page: Page) -> dict[str, str]:
+    return dict(parse_qsl(urlsplit(page.url).query))
+
+
+def exhibit(page: Page, name: str) -> Locator:
+    """The first exhibit whose name begins so."""
+    return page.locator(f'[class*="st-key-exhibit-{name}"]').first
+
+
+def rows(within: Locator) -> dict[str, list[str]]:
+    """A table's rows, by their first cell."""
+    expect(within.locator("tbody tr").first).to_be_visible()
+    cells = within.locator("tbody tr").evaluate_all(
+        "rows => rows.map(r => [...r.cells].map(c => c.innerText))"
+    )
+    return {first: others for first, *others in cells}
+
+
+def _wait_for(server: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while server.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as client:
+            if client.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    raise RuntimeError("The dashboard did not start.")
