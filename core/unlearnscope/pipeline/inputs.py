@@ -11,23 +11,25 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import FactFile, FactSet, check_auditable, read_facts
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.records import StageResult
-from unlearnscope.spec import Study
+from unlearnscope.spec import Facts, Study
 from unlearnscope.templates import Wordings
 
 _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "faker")
 
 
-def study_facts(study: Study) -> FactSet:
-    """With every question and answer worded."""
-    if asked := study.facts.generate:
+def load_facts(origin: Facts, seed: int) -> FactSet:
+    """As they are generated or read, whether or not they can be audited."""
+    if asked := origin.generate:
         from unlearnscope import synth  # Faker is slow to import
 
-        found = synth.generate(**asked.model_dump(), seed=study.seed)
-    else:
-        files = [
-            FactFile(Path(f.path), f.role, f.identities, f.facts_per_identity) for f in study.facts.files
-        ]
-        found = read_facts(files, study.facts.rows_per_identity)
+        return synth.generate(**asked.model_dump(), seed=seed)
+    files = [FactFile(Path(f.path), f.role, f.identities, f.facts_per_identity) for f in origin.files]
+    return read_facts(files, origin.rows_per_identity)
+
+
+def study_facts(study: Study) -> FactSet:
+    """With every question and answer worded."""
+    found = load_facts(study.facts, study.seed)
     check_auditable(found)
     facts, notes = tuple(map(Wordings(study.wordings).complete, found.facts)), found.notes
     if unanswered := sum(not fact.answer for fact in facts):
