@@ -63,10 +63,23 @@ class Store:
         return {name: np.load(io.BytesIO(data), allow_pickle=False) for name, data in rows}
 
     def get(self, key: str) -> StageResult:
-        with self.database.reading() as connection:
-            tables = {name: _table(connection, key, name) for name in ITEM_TABLES}
-        filled = {name: table for name, table in tables.items() if len(table)}
-        return StageResult(self.summary(key) or {}, filled, self.arrays(key))
+        return self.get_many([key])[key]
+
+    def get_many(self, keys: Iterable[str]) -> dict[str, StageResult]:
+        """A few queries for all of them: a study has hundreds of stages."""
+        keys = list(keys)
+        among = "WHERE stage IN (SELECT unnest(?::TEXT[]))"
+        tables: dict[str, dict[str, pd.DataFrame]] = {key: {} for key in keys}
+        arrays: dict[str, dict[str, np.ndarray]] = {key: {} for key in keys}
+        for name, columns in ITEM_TABLES.items():
+            with self.database.reading() as connection:
+                rows = connection.execute(f"SELECT * FROM {name} {among} ORDER BY position", [keys]).df()
+            for key, own in rows.groupby("stage"):
+                tables[str(key)][name] = own[list(columns)].reset_index(drop=True)
+        for key, name, data in self._rows(f"SELECT stage, name, npy FROM arrays {among}", keys):
+            arrays[key][name] = np.load(io.BytesIO(data), allow_pickle=False)
+        summaries = self.summaries(keys)
+        return {key: StageResult(summaries.get(key, {}), tables[key], arrays[key]) for key in keys}
 
     def put(self, key: str, kind: str, result: StageResult) -> None:
         with self.database.writing() as connection:
@@ -91,10 +104,12 @@ class Store:
         return StudyRecord(name, settings, provenance, {(owner, slot): key for owner, slot, key in links})
 
     def save_study(self, study: StudyRecord, stages: Iterable[tuple[str, str, StageResult]] = ()) -> None:
-        """Replace the study of that name. `stages` (key, kind, result) are stored in the same transaction."""
+        """Replace the study of that name. In the same transaction, add the `stages` that the store lacks."""
         with self.database.writing() as connection:
-            for stage in stages:
-                _put(connection, *stage)
+            held = {key for (key,) in connection.execute("SELECT stage FROM stages").fetchall()}
+            for key, kind, result in stages:
+                if key not in held:
+                    _put(connection, key, kind, result)
             _unlink(connection, study.name)
             connection.execute(
                 "INSERT INTO studies VALUES (?, ?, ?, current_localtimestamp())",
