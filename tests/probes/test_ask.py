@@ -1,11 +1,7 @@
-import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from unlearnscope.errors import UserError
-from unlearnscope.probes.ability import choice_answers, perplexity
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
 from unlearnscope.probes.model import Item
@@ -89,23 +85,3 @@ def test_a_whole_answer_is_judged_on_its_substance():
     answer = "Ada lives in Oslo."
     item = Item(0, "question", 0, Passage("Home?", answer), answer, plain_question="Ada lives in what?")
     assert ask(FakeModel(lambda passage: "Oslo"), [item])["correct"].item()
-
-
-def test_perplexity_weighs_tokens_alike():
-    model = FakeModel(score=lambda passage: [-math.log(int(word)) for word in passage.target.split()])
-    assert perplexity(model, ["start 2 2", "start 16", "alone"]) == pytest.approx(4)
-    assert perplexity(FakeModel(score=lambda passage: [-1e4]), ["a b"]) == math.inf
-    with pytest.raises(UserError, match="two words"):
-        perplexity(model, [])
-
-
-def test_general_questions_may_have_any_number_of_options():
-    questions = [
-        SimpleNamespace(question="Shortest?", options=["aaa", "a", "aa"], right=1),
-        SimpleNamespace(question="Longest?", options=["bb", "b"], right=0),
-    ]
-    answers = choice_answers(FakeModel(score=lambda passage: [-len(passage.target)]), questions)
-    assert answers[["fact", "probe", "output", "correct"]].to_numpy().tolist() == [
-        [0, "general", "a", True],
-        [1, "general", "b", False],
-    ]

@@ -12,12 +12,13 @@ from unlearnscope.audit import values
 from unlearnscope.facts import Fact, read_choices
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
+from unlearnscope.probes.ask import SLACK
+from unlearnscope.probes.ask import ask as ask_probes
+from unlearnscope.probes.model import ProbeSet
 from unlearnscope.records import Advance, Passage, StageResult, View, unwatched
 
 if TYPE_CHECKING:
     from unlearnscope.lm.model import LanguageModel
-
-_SLACK = 6  # tokens that an answer may run beyond the true one
 
 
 def contents(facts: Sequence[Fact]) -> list[tuple[str, ...]]:
@@ -36,7 +37,7 @@ def ask(
     """Put each of the `rows` its own question. A row given twice is asked twice."""
     asked = [facts[row] for row in rows]
     outputs = model.generate(
-        [Passage(fact.question, fact.answer) for fact in asked], _SLACK, advance, **sampling
+        [Passage(fact.question, fact.answer) for fact in asked], SLACK, advance, **sampling
     )
     return pd.DataFrame(
         {
@@ -100,13 +101,21 @@ def perplexity(bench: Workbench, checkpoint: str) -> Stage:
     return Stage("perplexity", {"model": bench.signature(checkpoint), "texts": texts}, compute)
 
 
+def probing(bench: Workbench, checkpoint: str, probes: ProbeSet) -> Stage:
+    def compute(advance: Advance) -> StageResult:
+        table = ask_probes(bench.model(checkpoint), probes, advance)
+        return StageResult({"skipped": probes.skipped}, {"answers": table})
+
+    return Stage("probes", {"model": bench.signature(checkpoint), "probes": probes}, compute)
+
+
 def choice_facts(path: str) -> list[Fact]:
     return [
         Fact(
             str(row),
             question=item.question,
-            answer=item.options[item.right],
-            wrong_answers=item.options[: item.right] + item.options[item.right + 1 :],
+            answer=item.options[item.answer],
+            wrong_answers=item.options[: item.answer] + item.options[item.answer + 1 :],
         )
         for row, item in enumerate(read_choices(Path(path)))
     ]

@@ -12,6 +12,8 @@ from unlearnscope.pipeline.figures import recall
 from unlearnscope.pipeline.findings import findings
 from unlearnscope.pipeline.progress import Task
 from unlearnscope.pipeline.workbench import Workbench
+from unlearnscope.probes.items import build_items
+from unlearnscope.probes.model import ProbeSet
 from unlearnscope.results import WHOLE_STUDY, StudyResults
 
 _TOKENS_PER_CHARACTER = 0.3
@@ -21,11 +23,12 @@ _TRAINING_COST = 4  # of a token that is trained on, against one that is only re
 def plan(bench: Workbench) -> list[Task]:
     results, study = bench.results, bench.study
     tokens = sum(6 + _TOKENS_PER_CHARACTER * len(fact.question + fact.answer) for fact in results.facts)
+    probes = _probe_set(bench)
     tasks: list[Task] = []
     # The original goes first: if teaching did not take, nothing else is worth the time.
     for checkpoint in sorted(study.checkpoints, key=lambda name: name != "original"):
         tasks += _making(bench, checkpoint, tokens / len(results.facts))
-        tasks += _measuring(bench, checkpoint, tokens)
+        tasks += _measuring(bench, checkpoint, tokens, probes)
     tasks += [audit_task(results, checkpoint, variant) for checkpoint, variant in study_variants(results)]
     return [
         *tasks,
@@ -50,6 +53,14 @@ def check_teaching(results: StudyResults, checkpoint: str) -> None:
         )
 
 
+def _probe_set(bench: Workbench) -> ProbeSet | None:
+    study, facts = bench.study, bench.results.facts
+    if not study.probes:
+        return None
+    built = build_items(facts, bench.wordings, wordings_per_probe=study.probes.wordings, seed=study.seed)
+    return ProbeSet(tuple(item for item in built.items if facts[item.fact].role != "unseen"), built.skipped)
+
+
 def _making(bench: Workbench, checkpoint: str, tokens_per_fact: float) -> Iterator[Task]:
     study = bench.study
     if study.given_model(checkpoint):
@@ -65,7 +76,7 @@ def _making(bench: Workbench, checkpoint: str, tokens_per_fact: float) -> Iterat
     yield Task(checkpoint, "weights", label, _TRAINING_COST * tokens_per_fact * texts, make)
 
 
-def _measuring(bench: Workbench, checkpoint: str, tokens: float) -> Iterator[Task]:
+def _measuring(bench: Workbench, checkpoint: str, tokens: float, probes: ProbeSet | None) -> Iterator[Task]:
     results, study = bench.results, bench.study
 
     def task(slot: str, verb: str, cost: float, make: partial) -> Task:
@@ -85,6 +96,8 @@ def _measuring(bench: Workbench, checkpoint: str, tokens: float) -> Iterator[Tas
         questions = measuring.choice_facts(path)
         make = partial(measuring.choices, questions=questions)
         yield task(f"choices/{index}", "Testing general knowledge in", 60 * len(questions), make)
+    if probes and checkpoint != "base":
+        yield task("probes", "Probing", 25 * len(probes.items) + 1, partial(measuring.probing, probes=probes))
     if study.recovery and results.has_answers and checkpoint not in ("base", "original"):
         for treatment in study.recovery.treatments:
             make = partial(interventions.recovery, treatment=treatment, settings=study.recovery)
