@@ -81,7 +81,7 @@ def best(trace: Trace, base: Trace | None, margin: np.ndarray | None, pooled: bo
 
 
 def part_sums(trace: Trace, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[PARTS, texts] twice: the sum of per-token `values` over each part, and its token count (1 at least)."""
+    """[PARTS, texts] twice: the sum of per-token `values` over each part, and its size (1 at least)."""
     kinds = trace.token_kind
     answer, value = kinds & Token.ANSWER.value > 0, kinds & Token.VALUE.value > 0
     name = (kinds & Token.NAME.value > 0) & ~answer

@@ -12,7 +12,7 @@ def truth_score(truth_ratios: np.ndarray) -> float:
 
 
 def forget_quality(unlearned: np.ndarray, retrained: np.ndarray) -> dict[str, Any]:
-    """The two-sample KS test on truth ratios. Its p-value falls as the sample grows, so it never stands alone."""
+    """The two-sample KS test on truth ratios. Its p-value depends on the size, so both are given."""
     from scipy.stats import ks_2samp  # slow to import, and pages never need it
 
     test = ks_2samp(unlearned, retrained)

@@ -55,7 +55,7 @@ def score_candidates(
 def value_figures(scored: pd.DataFrame, fact_count: int) -> pd.DataFrame:
     """A row a fact, NaN where it has no candidates. All figures use probabilities normalised for length.
 
-    `margin` is the true answer's log-probability less the wrong ones' mean; `first` says if it beats them all;
+    `margin` is the true answer's log-probability less the wrong ones' mean; `first` says if it beats them;
     `truth_ratio` is the wrong ones' arithmetic mean probability over the true one's; `share` is its part of
     all the candidates' probability.
     """
