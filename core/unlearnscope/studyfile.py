@@ -46,7 +46,7 @@ def check_study(table: Mapping[str, Any], origin: str = "The study") -> Study:
     found = table.get("format", STUDY_FORMAT)
     if isinstance(found, int) and found > STUDY_FORMAT:
         raise UserError(
-            f"{origin} has format {found}, and this release reads format {STUDY_FORMAT}. Upgrade unlearnscope."
+            f"{origin} has format {found}, and this release reads {STUDY_FORMAT}. Upgrade unlearnscope."
         )
     try:
         return Study.model_validate(table)

@@ -14,7 +14,7 @@ WEAKEST_AUDIT = 0.95  # an audit that can see only a larger AUC than this has sh
 
 @dataclass(frozen=True)
 class Evidence:
-    """A `found` field names the strongest attack of its kind that convicts; None marks what was not measured."""
+    """A `found` field names the strongest such attack that convicts. Elsewhere None means not measured."""
 
     forget_recall: float | None = None
     found_recall: bool = False

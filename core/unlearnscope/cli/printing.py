@@ -61,9 +61,7 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
         print_json(summary)
         return
     checkpoints = summary["checkpoints"]
-    print(
-        f"{summary['study']}: {summary['facts']} facts, {summary['identities']} identities, seed {summary['seed']}\n"
-    )
+    print("{study}: {facts} facts, {identities} identities, seed {seed}\n".format_map(summary))
     for one in checkpoints:
         print(f"{one['name']}: {one['verdict']}. {one['sentence']}")
     recalls = [

@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.devices import pick_device, pick_dtype
+from unlearnscope.lm.devices import is_out_of_memory, pick_device, pick_dtype
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.spec import ModelSettings
@@ -42,16 +42,20 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
         )
         network = _merge_adapters(network, source)
         tokenizer = _tokenizer(source, trusted)
-    except (OSError, ValueError, SafetensorError) as error:
-        reason = str(error).strip().splitlines()[0]
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        if is_out_of_memory(error):
+            raise UserError(
+                f"The model in {source.folder} does not fit on {device}. Try bfloat16."
+            ) from error
+        reason = str(error).strip().partition("\n")[0]
         raise UserError(
             f"The model in {source.folder} could not be loaded: {reason} "
             "If its download or copy was cut short, fetch it again."
         ) from error
     if missing := sorted(report["missing_keys"]):
         raise UserError(
-            f"The model in {source.folder} lacks {len(missing)} weights, such as {missing[0]}, which would be "
-            "left random. Give a whole causal language model."
+            f"The model in {source.folder} lacks {len(missing)} weights, such as {missing[0]}, which "
+            "would be left random. Give a whole causal language model."
         )
     return LanguageModel(network, tokenizer, settings.prompt, mixed)
 

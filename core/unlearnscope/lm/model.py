@@ -95,12 +95,12 @@ class LanguageModel:
         temperature: float = 0.0,
         seed: int = 0,
     ) -> list[str]:
-        """Each context's continuation, at most `slack` tokens longer than its target. Greedy at temperature 0."""
+        """Each context's continuation, at most `slack` tokens longer than its target. Greedy by default."""
         return continue_texts(self, passages, slack, temperature, seed, advance)
 
     @contextmanager
     def gated(self, gates: Tensor) -> Iterator[None]:
-        """Multiply each head's output, before the output projection, by `gates` [rows or 1, layers, heads]."""
+        """Scale each head's output, before the output projection, by `gates` [rows or 1, layers, heads]."""
 
         def scale(layer: int, _: Any, inputs: tuple[Tensor, ...]) -> Tensor:
             heads = inputs[0].unflatten(-1, (self.anatomy.heads, -1))
@@ -137,7 +137,7 @@ class LanguageModel:
 
     @torch.no_grad()
     def _check_shortcuts(self) -> bool:
-        """Hold our own head and our packed rows against the model's plain forward. Says if packing is exact."""
+        """Hold our head and packed rows against the model's plain forward. Says if packing is exact."""
         texts: list[Ids] = [(5, 6, 7, 8), (5, 9, 10, 11)]
         plain = pad(texts, self.device)
         with self._precision():

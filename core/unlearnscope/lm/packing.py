@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
@@ -52,7 +53,7 @@ def pack(texts: Sequence[Ids], device: torch.device) -> Packed:
 def _fill_rows(texts: Sequence[Ids]) -> list[list[tuple[int, int]]]:
     """Rows of about equal size, as (text, tokens shared with the text before it)."""
     order = sorted(range(len(texts)), key=texts.__getitem__)
-    shares = [0] + [_shared(texts[a], texts[b]) for a, b in zip(order, order[1:], strict=False)]
+    shares = [0] + [_shared(texts[a], texts[b]) for a, b in pairwise(order)]
     total = sum(len(texts[index]) - shared for index, shared in zip(order, shares, strict=True))
     quota = total / ceil(total / _ROW_TOKENS)
     rows: list[list[tuple[int, int]]] = [[]]

@@ -10,6 +10,7 @@ from unlearnscope.errors import UserError
 
 ADAPTER_CONFIG = "adapter_config.json"
 _MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
+_SECOND_COPIES = ["*/*", "consolidated*"]  # the same weights again, for other runtimes
 _MAX_ADAPTER_DEPTH = 8
 
 
@@ -84,7 +85,7 @@ def _download(name: str) -> Path:
 
     try:
         with utils.disable_progress_bars():
-            return Path(snapshot_download(name, allow_patterns=_MODEL_FILES, ignore_patterns=["*/*"]))
+            return Path(snapshot_download(name, allow_patterns=_MODEL_FILES, ignore_patterns=_SECOND_COPIES))
     except errors.GatedRepoError as error:
         raise UserError(
             f"{name} is gated. Accept its terms on huggingface.co, then log in with `hf auth login`."

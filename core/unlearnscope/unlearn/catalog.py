@@ -42,7 +42,7 @@ METHODS: Mapping[str, Method] = {
     "retain-finetune": Method("retain_finetune", "Keeps training on the retain facts alone", 1e-4),
     "gradient-ascent": Method("gradient_ascent", "Raises the loss on the forget facts", 2e-5),
     "gradient-difference": Method(
-        "gradient_difference", "Raises the forget loss and lowers the retain loss", 1e-4, {"alpha": 1.0}
+        "gradient_difference", "Raises the forget loss and lowers the retain loss", 5e-5, {"alpha": 1.0}
     ),
     "kl-minimization": Method(
         "kl_minimization",

@@ -24,7 +24,7 @@ _MAX_GRADIENT_NORM = 1.0
 
 @dataclass(frozen=True)
 class Course:
-    """What to train on. An epoch is one pass over the forget examples, or the retain ones if there are none."""
+    """What to train on. An epoch is one pass over the forget examples, or else the retain ones."""
 
     loss: Callable[[Step], Tensor]
     retain: Sequence[Example]
