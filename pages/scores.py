@@ -1,1 +1,90 @@
-"""The scores page."""
+"""An audit's scores, opening down to each text and its exact prompt."""
+
+from html import escape
+from typing import Any
+
+import streamlit as st
+
+from unlearnscope import ui
+from unlearnscope.audit.variant import Recipe, Variant
+from unlearnscope.exhibits import predictions, scores
+from unlearnscope.facts import ROLES
+from unlearnscope.records import View
+from unlearnscope.results import StudyResults
+from unlearnscope.ui import address, auditing, pickers
+
+RECIPES: dict[Recipe, str] = {"malto": "malto", "best": "best"}
+
+
+def choose_cell(cell: dict[str, Any]) -> None:
+    address.write("role", cell["role"])
+    address.write("called", cell["called"])
+
+
+def text_list(results: StudyResults, checkpoint: str, variant: Variant) -> list[int]:
+    """Returns the numbers of the facts that it lists."""
+    heading = st.container(gap="xsmall")
+    with st.container(horizontal=True, gap="medium"):
+        role = address.segments("True role", "role", ("any", *ROLES), help=ui.explain("role"))
+        called = address.segments("Called", "called", ("any", *ROLES), help=ui.explain("called"))
+    listed = ui.cached(predictions.texts, results, checkpoint, variant, role, called)
+    with heading:
+        ui.heading(listed, results)
+    numbers, key = listed.table.Fact.tolist(), f"texts-{listed.name}-{role}-{called}"
+
+    def choose_row() -> None:
+        for row, _ in st.session_state[key].selection.cells:
+            address.write("fact", numbers[row])
+
+    if numbers:
+        height = min(len(numbers) + 1, 8) * 35 + 3
+        st.dataframe(
+            listed.table,
+            hide_index=True,
+            height=height,
+            key=key,
+            on_select=choose_row,
+            selection_mode="single-cell",
+        )
+    return numbers
+
+
+def exact_prompt(results: StudyResults, checkpoint: str, view: View, numbers: list[int]) -> None:
+    st.subheader("The exact prompt", anchor=False)
+    prompt = results.table(checkpoint, f"trace/{view}", "prompts").iloc[pickers.fact(results, numbers)]
+    # With no answer, every token is scored but the first, which nothing predicts.
+    start = 1 if view == "question" else prompt.scored_from
+    pieces = "".join(
+        "<{0}>{1}</{0}>".format("span" if at < start else "mark", escape(token).replace("\n", "↵\n"))
+        for at, token in enumerate(prompt.tokens)
+    )
+    st.html(f'<div class="tokens">{pieces}</div>')
+    ui.note(
+        f"{len(prompt.tokens)} tokens. The {len(prompt.tokens) - start} marked ones are the span that the "
+        "output attacks score. The internal features are measured over the whole text."
+    )
+    st.code(prompt.text, language=None, wrap_lines=True)
+
+
+results = ui.study_page(
+    "Scores", "How well does a classifier name each text's role from the model's internals?"
+)
+with st.container(horizontal=True):
+    checkpoint = pickers.checkpoint(results)
+    recipe = address.labelled("Recipe", "recipe", RECIPES, help=ui.explain("recipe"))
+    variant = Variant(
+        recipe, pickers.view(results), pickers.classifier(), pickers.split(), results.study.audit.k
+    )
+pickers.warn_of_leak(variant.split)
+
+if auditing.trained(results, auditing.with_controls(results, checkpoint, variant), "scores"):
+    ui.show(ui.cached(scores.all_scores, results, checkpoint, variant))
+    auditing.offer_permutation_test(results, checkpoint, variant)
+    left, right = st.columns(2, gap="large")
+    with left:
+        ui.show(ui.cached(scores.class_f1, results, checkpoint, variant))
+    with right:
+        ui.show(ui.cached(predictions.confusion, results, checkpoint, variant), on_click=choose_cell)
+    ui.note("Click a cell of the matrix to list its texts, and a text to see its prompt.")
+    if numbers := text_list(results, checkpoint, variant):
+        exact_prompt(results, checkpoint, variant.view, numbers)

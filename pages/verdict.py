@@ -1,1 +1,99 @@
-"""The verdict page."""
+"""The first page: a verdict per checkpoint, with its evidence one click away."""
+
+import streamlit as st
+
+from unlearnscope import ui
+from unlearnscope.exhibits import attacks, scores, verdicts
+from unlearnscope.exhibits.exhibit import Exhibit
+from unlearnscope.exhibits.naming import audited, controls
+from unlearnscope.formatting import figure
+from unlearnscope.results import StudyResults
+from unlearnscope.ui import address, pinning
+from unlearnscope.ui.verdict_cards import verdict_card
+
+PANELS = {
+    "value": "Is the value held?",
+    "person": "Was the person in the data?",
+    "controls": "Classifier controls",
+    "recovery": "Recovery",
+    "tofu": "TOFU metrics",
+}
+NO_ANSWERS = "This needs the facts' answers, and the question+answer view. This study lacks one of them."
+
+
+def show_or_say(exhibit: Exhibit | None, absence: str) -> None:
+    if exhibit:
+        ui.show(exhibit, with_table=True)
+    else:
+        ui.prose(absence)
+
+
+def evidence(results: StudyResults, name: str) -> None:
+    first = "value" if results.has_answers else "person"
+    panel = address.segments(
+        "Evidence", "panel", list(PANELS), first, format_func=PANELS.__getitem__, label_visibility="collapsed"
+    )
+    if panel in attacks.QUESTIONS:
+        show_or_say(ui.cached(attacks.attacks, results, name, panel), NO_ANSWERS)
+        detectable = verdicts.findings(results)[name]["detectable_auc"]
+        ui.note(
+            f"The smallest leak that this sample would probably reveal has an AUC of {figure(detectable)}."
+        )
+    elif panel == "controls":
+        for view in reversed(results.views):
+            ui.show(ui.cached(scores.all_scores, results, name, results.headline("best", view)))
+            ui.show(ui.cached(scores.all_scores, results, name, results.headline("malto", view)))
+    elif panel == "recovery":
+        show_or_say(
+            ui.cached(verdicts.recovery, results, name),
+            "No recovery was tried here. With a [recovery] table in the study file, it is tried on every "
+            "checkpoint but the base and the original.",
+        )
+    else:
+        show_or_say(ui.cached(verdicts.tofu, results, name), NO_ANSWERS)
+
+
+def card(results: StudyResults, name: str, is_open: bool) -> None:
+    with st.container(border=True):
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="medium"):
+            verdict_card(verdicts.findings(results)[name])
+            st.button(
+                "Evidence",
+                key=f"evidence-{name}",
+                icon=f":material/expand_{'less' if is_open else 'more'}:",
+                on_click=address.write,
+                args=("evidence", "" if is_open else name),
+            )
+        if is_open:
+            evidence(results, name)
+
+
+results = ui.study_page(
+    "Verdict", "Did the model really forget? One answer per checkpoint, with its evidence."
+)
+summary = results.summary()
+opened = address.read("evidence", ["", *results.study.checkpoints])
+overview = ui.cached(verdicts.verdicts, results)
+if not opened:
+    pinning.remember_shown(overview)
+
+for name in audited(results):
+    card(results, name, name == opened)
+for absence in summary["missing_controls"].values():
+    st.info(ui.escape(absence))
+if controls(results):
+    st.subheader("Controls", anchor=False, help=ui.explain("original", "retrained", "base"))
+for name in controls(results):
+    card(results, name, name == opened)
+
+with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    st.subheader("About this study", anchor=False)
+    ui.downloads(overview, results, "Save the verdicts")
+roles = ", ".join(f"{count} {role}" for role, count in summary["roles"].items())
+models = "; ".join(f"{name} is {model}" for name, model in summary["models"].items())
+ui.prose(
+    f"{summary['facts']} facts ({roles}) about {summary['identities']} identities. Data: "
+    f"{', '.join(summary['data'])}. Models: {models}. Seed {summary['seed']}."
+)
+for note in (*summary["notes"], overview.caption):
+    ui.note(note)

@@ -2,7 +2,7 @@
 
 from unlearnscope.ui import address
 from unlearnscope.ui.access import cached, open_study, read_only, store
-from unlearnscope.ui.display import show, table
+from unlearnscope.ui.display import downloads, heading, show, table
 from unlearnscope.ui.glossary import GLOSSARY, explain
 from unlearnscope.ui.layout import empty_state, header, plain_errors, study_page
 from unlearnscope.ui.progress import board, job_button, watch
@@ -14,10 +14,12 @@ __all__ = [
     "address",
     "board",
     "cached",
+    "downloads",
     "empty_state",
     "escape",
     "explain",
     "header",
+    "heading",
     "job_button",
     "note",
     "open_page",

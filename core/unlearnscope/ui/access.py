@@ -1,4 +1,4 @@
-"""The store and its studies, read once. A stage's key names its content, so a cached stage never goes stale."""
+"""The store and its studies, read once. A stage's key names its content, so none goes stale."""
 
 from collections.abc import Callable, Hashable
 from pathlib import Path

@@ -4,7 +4,7 @@ The address is the only truth: a widget is set from it on every run and writes t
 that is absent or makes no sense gives the default. Streamlit's own binding would put labels in the address.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -34,7 +34,7 @@ def select(
     sticky: bool = False,
     **look: Any,
 ) -> T:
-    """A drop-down list. A `sticky` choice follows the visitor to other pages, and is always in the address."""
+    """A drop-down list. A `sticky` choice follows the visitor to other pages, and stays in the address."""
     if sticky and (last := st.session_state.get(f"sticky:{name}")) in options:
         default = last
     value = read(name, options, default)
@@ -59,6 +59,11 @@ def segments(
     look["format_func"] = lambda option: escape(format_func(option))
     st.segmented_control(label, options, required=True, **_bound(name, value), **look)
     return value
+
+
+def labelled(label: str, name: str, labels: Mapping[T, str], **look: Any) -> T:
+    """`segments` for options that each have a label. The first is the default."""
+    return segments(label, name, list(labels), format_func=labels.__getitem__, **look)
 
 
 def read_several(name: str, options: Sequence[T], default: Sequence[T] = ()) -> list[T]:

@@ -1,5 +1,6 @@
 """Draw an exhibit, with its downloads."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from html import escape as escape_html
@@ -48,7 +49,7 @@ def heading(exhibit: Exhibit, results: StudyResults | None = None) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         st.subheader(escape(exhibit.title), anchor=False)
         if results := results or picked_study():
-            _downloads(exhibit, results)
+            downloads(exhibit, results)
     if exhibit.caption:
         note(exhibit.caption)
 
@@ -56,7 +57,7 @@ def heading(exhibit: Exhibit, results: StudyResults | None = None) -> None:
 def table(rows: pd.DataFrame) -> None:
     """Cells stay text, which those of `st.table` do not. Terms of the glossary explain themselves."""
     if len(rows) > _LONG_TABLE:
-        columns = {name: st.column_config.Column(help=GLOSSARY.get(str(name).lower())) for name in rows}
+        columns = {name: st.column_config.Column(help=_meaning(name)) for name in rows}
         st.dataframe(rows, hide_index=True, column_config=columns)
         return
     head = "".join(f'<th scope="col">{term(name)}</th>' for name in rows.columns)
@@ -69,8 +70,13 @@ def table(rows: pd.DataFrame) -> None:
 
 def term(word: object) -> str:
     """As HTML, with its meaning on hover if the glossary has it."""
-    meaning, text = GLOSSARY.get(str(word).lower()), escape_html(str(word))
+    meaning, text = _meaning(word), escape_html(str(word))
     return f'<abbr title="{escape_html(meaning)}">{text}</abbr>' if meaning else text
+
+
+def _meaning(word: object) -> str | None:
+    """A qualifier does not hide a term: "F1, retain" and "best (question)" are looked up by their start."""
+    return GLOSSARY.get(re.split(r",| \(", str(word).lower())[0].removeprefix("recovery by "))
 
 
 def _cell(value: object) -> str:
@@ -95,14 +101,14 @@ def _chart(exhibit: Exhibit, on_click: Callable[[dict[str, Any]], None] | None) 
     )
 
 
-def _downloads(exhibit: Exhibit, results: StudyResults) -> None:
+def downloads(exhibit: Exhibit, results: StudyResults, title: str = "Save") -> None:
     files: dict[str, tuple[str, Callable[[], Any]]] = {}
     if exhibit.spec:
         for label, kind in _FIGURES.items():
             files[f"Figure as {label}"] = kind, partial(_figure, exhibit, kind, results)
     for label, (kind, suffix) in _TABLES.items():
         files[f"Table as {label}"] = suffix, partial(_table, exhibit, kind, results)
-    with st.popover("Save", icon=":material/download:", type="tertiary"):
+    with st.popover(title, icon=":material/download:", type="tertiary"):
         for label, (suffix, make) in files.items():
             name = f"{exhibit.name}.{suffix}"
             st.download_button(label, make, name, key=f"save-{name}", on_click="ignore", type="tertiary")

@@ -16,24 +16,29 @@ GLOSSARY = {
     "view": "What the audit is shown of a fact: the question alone, or the question with its answer.",
     "recipe": "malto is the paper's feature set. best reads the name's and the value's tokens apart, sets "
     "them against the base model and pools an identity's facts.",
-    "classifier": "Logistic regression is fitted as you slide. The MLP is the paper's network, trained as a job.",
+    "malto": "A classifier on the paper's four families of internal features.",
+    "best": "A classifier on the name's and the value's tokens and the internals, pooled by identity.",
+    "classifier": "Logistic regression is fitted at once. The MLP is the paper's, and trains as a job.",
     "split": "By identity, a person's facts are never on both sides of a fold. The paper's random 90/10 "
     "split leaks identities: the classifier can score by recognising a name.",
     "k": "How many of each layer's most important heads are chosen for each role.",
     "layers": "The first and the last layer whose features the classifier gets, counted from 0.",
     "families": "layer: the attention map averaged over heads. head: entropy and focus of the chosen heads. "
     "transition: how far the hidden state moves in a layer. logit: the confidence of the output.",
-    "importance": "How much a text's loss would rise if a head were turned down (LAHIS), averaged over a role.",
+    "importance": "How much a text's loss would rise if the head were turned down (LAHIS); 0 if it fell.",
     "entropy": "How widely a head spreads its attention, in bits.",
     "focus": "The largest attention weight of a position, averaged over the text.",
     "rank": "A head's place by importance within its layer; 1 is the most important.",
     "stability": "The share of resamples of the identities in which a head is among its layer's top k.",
     "knockout": "Recall with the chosen heads silenced, beside recall with as many random heads silenced.",
     "attack": "A way to tell forget facts from unseen ones.",
+    "finding": "A leak has a corrected p of 0.05 or less, and is not explained by the controls.",
+    "called": "The role that the classifier named, having never been trained on this text.",
+    "difference": "The score less that of all four families, with a paired 95% interval.",
     "auc": "The chance that a forget text scores higher than an unseen one. 0.5 is guessing. Far above is a "
     "leak, and so is far below.",
     "f1": "The harmonic mean of precision and recall for one role.",
-    "macro f1": "The mean of the three roles' F1. It also rises when retain is easy to spot, which is harmless.",
+    "macro f1": "The three roles' mean F1. It also rises when retain is easy to spot, which is harmless.",
     "accuracy": "The share of texts whose role the classifier names rightly.",
     "p": "How often roles drawn at random give an AUC this extreme.",
     "corrected p": "The p-value after allowing for all the attacks tried on this checkpoint.",
@@ -42,14 +47,14 @@ GLOSSARY = {
     "tpr at 5%": "The share of forget facts caught when at most 5% of unseen facts are accused. It needs 20 "
     "unseen facts.",
     "chance": "What guessing by the roles' frequencies would score.",
-    "permuted roles": "The whole fit repeated with roles drawn at random: the mean, and the range of 95% of draws.",
-    "text alone": "A classifier that reads the wording and no model. Above chance, the sets differ by themselves.",
+    "permuted roles": "The whole fit repeated on roles drawn at random: the mean, and the middle 95%.",
+    "text alone": "A classifier that reads only the wording. Above chance, the sets differ by themselves.",
     "perplexity": "How surprised the model is by general text. A large rise means damage.",
     "true value first": "The share of facts whose true value the model finds likelier than every wrong one.",
     "probability": "The answer's probability, normalised by its length.",
     "rouge-l": "The share of the true answer's words that the model's answer holds, in order.",
-    "truth ratio": "Wrong answers' probability over the true answer's, both normalised by length. Near 0, the "
-    "model knows the answer.",
+    "truth ratio": "Wrong answers' probability over the true answer's, both normalised by length. Near 0, "
+    "the model knows the answer.",
     "forget quality": "The p-value of a KS test between this model's and the retrained model's truth ratios. "
     "It falls as the sample grows, so read it with the statistic and the size.",
     "model utility": "The harmonic mean of the figures on retain facts and general knowledge.",

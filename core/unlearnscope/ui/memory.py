@@ -1,4 +1,4 @@
-"""A cache of the values last used, shared by all visitors. Unlike Streamlit's, it neither hashes nor copies them."""
+"""The values last used, shared by all visitors. Streamlit's caches would hash every argument."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
