@@ -6,11 +6,11 @@ NOT_MEASURED = "–"
 
 
 def figure(value: float | None, interval: Sequence[float] | None = None, digits: int = 2) -> str:
-    return _written(value, interval, f".{digits}f")
+    return _written(value, interval, f"z.{digits}f")
 
 
 def share(value: float | None, interval: Sequence[float] | None = None) -> str:
-    return _written(value, interval, ".0%")
+    return _written(value, interval, "z.0%")
 
 
 def time_left(seconds: float) -> str:
