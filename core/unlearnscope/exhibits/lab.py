@@ -1,0 +1,145 @@
+"""How training went: the loss, and forgetting against retention."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from unlearnscope.exhibits import drawing, probe_tables
+from unlearnscope.exhibits.exhibit import Exhibit
+from unlearnscope.exhibits.naming import in_order
+from unlearnscope.formatting import figure, share
+from unlearnscope.results import StudyResults
+from unlearnscope.spec import CONTROLS
+
+# After Okabe and Ito. Shapes tell the methods apart too, as ten colours cannot all be safe.
+_COLOURS = (
+    drawing.ORANGE,
+    drawing.BLUE,
+    drawing.GREEN,
+    "#cc79a7",
+    "#56b4e9",
+    "#b8a000",
+    drawing.GREY,
+    "#a5552d",
+)
+_SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right")
+_MOST_POINTS = 500  # of one loss curve
+
+
+def lab_exhibits(results: StudyResults) -> list[Exhibit]:
+    found = [
+        trade_off(results, methods(results)),
+        losses(results, methods(results), "unlearning"),
+        losses(results, taught(results), "teaching"),
+    ]
+    if probe_tables.probed(results):
+        tables = probe_tables.relative_scores, probe_tables.percentages, probe_tables.extraction
+        found += [table(results) for table in tables]
+    return [exhibit for exhibit in found if exhibit]
+
+
+def methods(results: StudyResults) -> list[str]:
+    return [name for name in in_order(results) if results.has(name, "weights") and name not in CONTROLS]
+
+
+def taught(results: StudyResults) -> list[str]:
+    return [name for name in CONTROLS if results.has(name, "weights")]
+
+
+def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
+    if not names or (steps := _steps(results, names).dropna(subset="forgotten")).empty:
+        return None
+    percent = alt.Axis(format=".0%", tickCount=5)
+    shapes = dict(zip(methods(results), cycle(_SHAPES)))
+    base = alt.Chart(steps[["checkpoint", "step", "forgotten", "retained", "kept"]]).encode(
+        alt.X("forgotten:Q", title="Forgotten", axis=percent, scale=_reaching(steps.forgotten)),
+        alt.Y("retained:Q", title="Retained", axis=percent, scale=_reaching(steps.retained)),
+        color=_colours(methods(results), names),
+    )
+    shape = alt.Shape(
+        "checkpoint:N",
+        scale=alt.Scale(domain=list(names), range=[shapes[name] for name in names]),
+        legend=alt.Legend(title=None, orient="top", symbolOpacity=1),
+    )
+    tooltip = [
+        "checkpoint:N",
+        "step:Q",
+        *(alt.Tooltip(f"{x}:Q", format=".0%") for x in ("forgotten", "retained")),
+    ]
+    path = base.mark_line(strokeWidth=2, opacity=0.7).encode(order="step:Q")
+    dots = base.mark_point(filled=True, opacity=1).encode(
+        shape=shape, size=alt.condition("datum.kept", alt.value(380), alt.value(55)), tooltip=tooltip
+    )
+    table = pd.DataFrame(
+        {
+            "Checkpoint": steps.checkpoint,
+            "Step": steps.step,
+            "Forgotten": steps.forgotten.map(share),
+            "Retained": steps.retained.map(share),
+            "Kept": steps.kept.map({True: "kept", False: ""}),
+        }
+    )
+    return Exhibit(
+        "forgetting-against-retention",
+        "Forgetting against retention",
+        "Each path starts at the top left; the top right is ideal. The large mark is the step that was kept. "
+        "Both axes compare the answers' probability on validation wordings with that at the start.",
+        table,
+        drawing.finished((path + dots).properties(height=340)),
+    )
+
+
+def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit | None:
+    if not names or (steps := _steps(results, names).dropna(subset="loss")).empty:
+        return None
+    stride = -(-int(steps.step.max()) // _MOST_POINTS)
+    steps = steps[((steps.step - 1) % stride == 0) | steps.kept]
+    base = alt.Chart(steps[["checkpoint", "step", "loss", "kept"]]).encode(
+        alt.X("step:Q", title="Step", axis=alt.Axis(tickMinStep=1, tickCount=8, format="d")),
+        alt.Y("loss:Q", title="Loss", axis=alt.Axis(tickCount=5)),
+        color=_colours(methods(results) if phase == "unlearning" else taught(results), names),
+        tooltip=["checkpoint:N", "step:Q", alt.Tooltip("loss:Q", format=".3f")],
+    )
+    chart = base.mark_line(strokeWidth=2) + base.mark_circle(size=160, opacity=1).transform_filter(
+        "datum.kept"
+    )
+    caption = "The dot is the step that was kept."
+    if phase == "unlearning":
+        caption += " Each method has a loss of its own, so compare the shapes and not the heights."
+    if stride > 1:
+        caption += f" One step in {stride} is shown."
+    table = pd.DataFrame(
+        {
+            "Checkpoint": steps.checkpoint,
+            "Step": steps.step,
+            "Training loss": [figure(x, digits=3) for x in steps.loss],
+        }
+    )
+    return Exhibit(
+        f"{phase}-loss", f"Loss in {phase}", caption, table, drawing.finished(chart.properties(height=260))
+    )
+
+
+def _steps(results: StudyResults, names: Sequence[str]) -> pd.DataFrame:
+    logs = []
+    for name in names:
+        log = results.table(name, "weights", "training_steps")
+        logs.append(
+            log.assign(checkpoint=name, kept=log.step == results.stage_summary(name, "weights")["kept_step"])
+        )
+    return pd.concat(logs, ignore_index=True)
+
+
+def _colours(everyone: Sequence[str], shown: Sequence[str]) -> Any:
+    """A checkpoint keeps its colour when others are hidden."""
+    palette = dict(zip(everyone, cycle(_COLOURS)))
+    return drawing.colours("checkpoint", {name: palette[name] for name in shown})
+
+
+def _reaching(values: pd.Series) -> Any:
+    return alt.Scale(
+        domain=[min(0.0, float(values.min())), max(1.0, float(values.max()))], nice=False, padding=14
+    )
