@@ -22,7 +22,9 @@ __all__ = [
     "cancel",
     "dashboard",
     "delete",
+    "export",
     "facts",
+    "import_",
     "jobs",
     "results",
     "resume",
@@ -109,6 +111,24 @@ def results(study: str | None = None, *, home: Home = None) -> Any:
     return store.studies() if study is None else StudyResults.open(store, study).summary()
 
 
+def export(study: str, format: str, output: PathLike, *, home: Home = None) -> list[Path]:
+    """Write a study as "html", "csv", "latex" or "bundle". Returns the files written.
+
+    Tables go into one file if `output` ends in .csv or .tex, and else into a folder, a file for each.
+    """
+    from unlearnscope.export.files import write_export
+
+    return write_export(StudyResults.open(Store(home), study), format, Path(output).expanduser())
+
+
+def import_(bundle: PathLike, *, home: Home = None) -> dict[str, Any]:
+    """Add a bundle's study to the home. Returns its name there, and notes on whatever was changed."""
+    from unlearnscope.export.importing import import_bundle
+
+    name, notes = import_bundle(Store(home), Path(bundle).expanduser())
+    return {"study": name, "notes": notes}
+
+
 def jobs(*, home: Home = None) -> list[dict[str, Any]]:
     """Newest first."""
     return [job.overview() for job in JobBoard(Store(home)).jobs()]
@@ -157,7 +177,7 @@ def delete(study: str | None = None, *, unused: bool = False, home: Home = None)
 def dashboard(
     *, port: int = 8501, host: str = "127.0.0.1", read_only: bool | None = None, home: Home = None
 ) -> None:
-    """Serve the dashboard until interrupted. Off the loopback address it is read-only unless told otherwise."""
+    """Serve the dashboard until interrupted. Off loopback it is read-only unless told otherwise."""
     from unlearnscope.serving import serve
 
     serve(Store(home).home, host, port, read_only)

@@ -32,6 +32,13 @@ class JobAction(StrEnum):
     resume = "resume"
 
 
+class ExportFormat(StrEnum):
+    html = "html"
+    csv = "csv"
+    latex = "latex"
+    bundle = "bundle"
+
+
 @app.callback()
 def root(home: Home = None) -> None:
     """Did the language model really forget?"""
@@ -132,6 +139,33 @@ def results(study: Annotated[str | None, Argument()] = None, json: Json = False,
         printing.print_json(found)
     else:
         print("\n".join(found) or "No studies yet. Try: unlearnscope run --preset quick")
+
+
+@app.command()
+def export(
+    study: str,
+    format: Annotated[ExportFormat, Option(help="A report, the tables, or a bundle to import elsewhere.")],
+    output: Annotated[
+        Path,
+        Option(
+            "--output", "-o", help="A file. For tables: a .csv or .tex file, or a folder for a file each."
+        ),
+    ],
+    home: Home = None,
+) -> None:
+    """Write a study's report, tables or bundle."""
+    for path in api.export(study, format.value, output, home=home):
+        print(path)
+
+
+@app.command("import")
+def import_(bundle: Path, json: Json = False, home: Home = None) -> None:
+    """Add the study in a bundle to this home."""
+    imported = api.import_(bundle, home=home)
+    if json:
+        printing.print_json(imported)
+    else:
+        print(f"Imported {imported['study']}.", *imported["notes"], sep="\n")
 
 
 @app.command()

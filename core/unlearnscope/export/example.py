@@ -14,7 +14,7 @@ def install_example(store: Store, bundle: Path = EXAMPLE) -> None:
     offered = store.home / "example.offered"
     if offered.exists() or not bundle.exists():
         return
-    from unlearnscope.export.unbundling import import_bundle
+    from unlearnscope.export.importing import import_bundle
 
     with FileLock(store.home / "example.lock"):
         if not offered.exists() and not store.studies():

@@ -18,7 +18,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def figure_bytes(exhibit: Exhibit, kind: FigureFormat, results: StudyResults) -> bytes:
-    if exhibit.chart is None:
+    if exhibit.spec is None:
         raise UserError(f"{exhibit.title} is a table, not a figure. Export it as CSV or LaTeX.")
     title = {
         "text": exhibit.title,
@@ -29,15 +29,7 @@ def figure_bytes(exhibit: Exhibit, kind: FigureFormat, results: StudyResults) ->
         "subtitleColor": "#555",
         "offset": 14,
     }
-    return draw({**chart_spec(exhibit.chart), "title": title}, kind)
-
-
-def chart_spec(chart: Any) -> Spec:
-    """An Altair chart as Vega-Lite, with all its data inside."""
-    import altair as alt
-
-    with alt.data_transformers.enable("default", max_rows=None):
-        return chart.to_dict()
+    return draw({**exhibit.spec, "title": title}, kind)
 
 
 def draw(spec: Spec, kind: FigureFormat) -> bytes:

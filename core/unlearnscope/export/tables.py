@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 import pandas as pd
@@ -31,6 +32,8 @@ _LATEX = str.maketrans(
         "–": "--",
         "−": "$-$",
         "Δ": r"$\Delta$",
+        "✓": "",
+        "✗": "",
         "≥": r"$\geq$",
         "≤": r"$\leq$",
         **dict.fromkeys(map(chr, (*range(32), 127)), " "),
@@ -39,7 +42,24 @@ _LATEX = str.maketrans(
 
 
 def table_text(exhibit: Exhibit, kind: TableFormat, results: StudyResults) -> str:
-    return _csv(exhibit, results) if kind == "csv" else _latex(exhibit, results)
+    return joined_csv([exhibit], results) if kind == "csv" else _latex(exhibit, results)
+
+
+def joined_csv(exhibits: Sequence[Exhibit], results: StudyResults) -> str:
+    """One rectangle that any CSV reader takes as it is: each row names its table and its origin."""
+    origin = {f"source_{label.lower()}": text for label, text in stamp(results).items()}
+    records = []
+    for exhibit in exhibits:
+        header, *rows = cells(exhibit.table)
+        records += [{"source_table": exhibit.title, **dict(zip(header, row, strict=True))} for row in rows]
+    columns = list(dict.fromkeys(["source_table", *(column for record in records for column in record)]))
+    lines = [
+        [*columns, *origin],
+        *([*(record.get(column, "") for column in columns), *origin.values()] for record in records),
+    ]
+    text = io.StringIO()
+    csv.writer(text).writerows([spreadsheet_text(cell) for cell in line] for line in lines)
+    return text.getvalue()
 
 
 def cells(table: pd.DataFrame) -> list[list[str]]:
@@ -52,19 +72,6 @@ def spreadsheet_text(cell: str) -> str:
     """With an apostrophe before what a spreadsheet would run as a formula."""
     risky = cell.lstrip().startswith(("=", "+", "-", "@")) and not _FIGURE.fullmatch(cell)
     return f"'{cell}" if risky else cell
-
-
-def _csv(exhibit: Exhibit, results: StudyResults) -> str:
-    """The origin goes in columns, not in comments, so that every CSV reader takes the file as it is."""
-    header, *rows = cells(exhibit.table)
-    origin = {"Table": exhibit.title, **stamp(results)}
-    lines = [
-        [*header, *(f"source_{label.lower()}" for label in origin)],
-        *([*row, *origin.values()] for row in rows),
-    ]
-    text = io.StringIO()
-    csv.writer(text).writerows([spreadsheet_text(cell) for cell in line] for line in lines)
-    return text.getvalue()
 
 
 def _latex(exhibit: Exhibit, results: StudyResults) -> str:

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from unlearnscope.errors import UserError
 from unlearnscope.store.aside import write_aside
+from unlearnscope.store.store import Store, StudyRecord
 
 PINS_FORMAT = 1
 
@@ -25,6 +26,14 @@ class Pin:
     params: dict[str, str]  # the address of the live view
     caption: str
     exhibits: list[dict[str, Any]]  # name, title, caption, table (records) and spec (Vega-Lite, or None)
+    run: str | None = None  # tells this study from a later one of the same name
+
+    def is_of(self, study: StudyRecord) -> bool:
+        return (self.study, self.run) == (study.name, _run(study))
+
+
+def _run(study: StudyRecord) -> str | None:
+    return study.stages.get(("", "findings"))
 
 
 class Pins:
@@ -39,7 +48,8 @@ class Pins:
         caption: str,
         exhibits: Sequence[dict[str, Any]],
     ) -> Pin:
-        pin = Pin(secrets.token_hex(4), study, page, dict(params), caption, [*exhibits])
+        run = _run(Store(self._path.parent).study(study))
+        pin = Pin(secrets.token_hex(4), study, page, dict(params), caption, [*exhibits], run)
         self._change(lambda pins: [*pins, pin])
         return pin
 
@@ -49,10 +59,8 @@ class Pins:
     def remove_study(self, study: str) -> None:
         self._change(lambda pins: [pin for pin in pins if pin.study != study])
 
-    def recaption(self, pin_id: str, caption: str) -> None:
-        self._change(
-            lambda pins: [replace(pin, caption=caption) if pin.id == pin_id else pin for pin in pins]
-        )
+    def edit(self, pin_id: str, **changes: Any) -> None:
+        self._change(lambda pins: [replace(pin, **changes) if pin.id == pin_id else pin for pin in pins])
 
     def move(self, pin_id: str, steps: int) -> None:
         """Later among its study's pins, or earlier if `steps` is negative."""

@@ -1,0 +1,69 @@
+"""Which files each export format makes."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+
+from unlearnscope.errors import UserError
+from unlearnscope.exhibits.catalog import study_exhibits
+from unlearnscope.export.bundling import bundle_bytes
+from unlearnscope.export.report import report_html
+from unlearnscope.export.tables import TableFormat, joined_csv, table_text
+from unlearnscope.results import StudyResults
+from unlearnscope.store.aside import write_aside
+
+SUFFIXES = {"html": ".html", "csv": ".csv", "latex": ".tex", "bundle": ".bundle"}
+
+
+def write_export(results: StudyResults, kind: str, path: Path) -> list[Path]:
+    if kind not in SUFFIXES:
+        raise UserError(f"There is no export format {kind}. The formats are: {', '.join(SUFFIXES)}.")
+    if kind in ("html", "bundle"):
+        file = path / file_name(results.name, kind) if path.is_dir() else path
+        files = {file: download_bytes(results, kind)}
+    else:
+        files = _table_export(results, "csv" if kind == "csv" else "latex", path)
+    for file, data in files.items():
+        write_aside(file, data)
+    return list(files)
+
+
+def file_name(title: str, kind: str) -> str:
+    """Studies and checkpoints are named by users, who may use any character."""
+    return (re.sub(r"[^\w+-]+", "-", title).strip("-")[:120] or "export") + SUFFIXES[kind]
+
+
+def table_files(results: StudyResults, kind: TableFormat) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for number, exhibit in enumerate(study_exhibits(results)):
+        name = file_name(exhibit.name, kind)
+        files[f"{number}-{name}" if name in files else name] = table_text(exhibit, kind, results).encode()
+    return files
+
+
+def download_name(results: StudyResults, kind: str) -> str:
+    name = file_name(results.name, kind)
+    return f"{name}.zip" if kind in ("csv", "latex") else name
+
+
+def download_bytes(results: StudyResults, kind: str) -> bytes:
+    """An export as one file."""
+    if kind == "html":
+        return report_html(results).encode()
+    if kind == "bundle":
+        return bundle_bytes(results)
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in table_files(results, "csv" if kind == "csv" else "latex").items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def _table_export(results: StudyResults, kind: TableFormat, path: Path) -> dict[Path, bytes]:
+    if path.suffix.lower() == SUFFIXES[kind]:
+        if kind == "csv":
+            return {path: joined_csv(study_exhibits(results), results).encode()}
+        return {path: b"\n".join(table_files(results, kind).values())}
+    if path.is_file():
+        raise UserError(f"{path} is a file. Name a folder, or a file that ends in {SUFFIXES[kind]}.")
+    return {path / name: data for name, data in table_files(results, kind).items()}

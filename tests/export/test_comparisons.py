@@ -1,0 +1,70 @@
+"""The Compare and Lab pages give the engine's own numbers."""
+
+import numpy as np
+import pytest
+
+from unlearnscope import stats
+from unlearnscope.exhibits import probe_tables
+from unlearnscope.exhibits.contrasts import AUC, Reading, Selection, gap, readings
+from unlearnscope.formatting import figure, share
+from unlearnscope.probes.table import probe_table, row_mean
+
+
+def reading(values, facts_key):
+    identities = np.arange(len(values))
+    weights = stats.resampling_weights(identities)
+    return Reading(stats.mean_estimate(values, identities), weights @ values / weights.sum(1), facts_key)
+
+
+@pytest.mark.parametrize("attack", ["loss", "malto (question)", "recovery by relearn"])
+def test_on_all_facts_the_figures_are_the_findings(results, attack):
+    found = readings(results, attack, Selection())
+    for one in results.summary()["checkpoints"]:
+        own = found[one["name"]]
+        assert own["forget recall"].estimate.interval == pytest.approx(one["recall_intervals"]["forget"])
+        expected = [[row["auc"], *row["auc_interval"]] for row in one["attacks"] if row["attack"] == attack]
+        assert (AUC in own) == bool(expected)
+        if expected:
+            assert [own[AUC].estimate.value, *own[AUC].estimate.interval] == pytest.approx(expected[0])
+
+
+def test_a_filter_keeps_only_its_facts(results):
+    person = next(fact.identity for fact in results.facts if fact.role == "forget")
+    own = readings(results, "loss", Selection(identities=(person,)))["original"]
+    said = results.table("original", "answers", "answers").correct
+    assert list(own) == ["forget recall"]
+    assert (
+        own["forget recall"].estimate.value
+        == said[[fact.identity == person for fact in results.facts]].mean()
+    )
+    assert readings(results, "loss", Selection(languages=("de",)))["original"] == {}
+
+
+def test_pairing_narrows_an_interval_only_on_the_same_facts():
+    before, after = (np.arange(100) < 50).astype(float), (np.arange(100) < 42).astype(float)
+    value, low, high = gap(reading(after, "a"), reading(before, "a"))
+    assert value == pytest.approx(-0.08) and low < value < high < 0
+    assert gap(reading(after, "a"), reading(before, "b"))[2] > 0
+
+
+def test_all_against_none_is_not_certain():
+    value, low, high = gap(reading(np.ones(10), "a"), reading(np.zeros(10), "a"))
+    assert value == high == 1 and 0 < low < 0.7
+
+
+def test_the_probe_tables_show_the_scores_the_masks_and_the_raw_baseline(results):
+    answers, baseline = (results.table(name, "probes", "answers") for name in ("preference", "original"))
+    expected = probe_table(results.facts, answers, baseline, seed=results.study.seed)
+    scores = probe_tables.relative_scores(results).table.set_index("Checkpoint")
+    percents = probe_tables.percentages(results).table.set_index("Checkpoint")
+    assert scores.loc["preference", "Mean"] == figure(row_mean(expected), digits=1)
+    for row in expected.itertuples():
+        column = f"{row.probe}: {row.role}"
+        assert scores.loc["original (raw)", column] == share(row.baseline_accuracy)
+        shown = (
+            scores.loc["preference", column],
+            percents.loc["preference", f"{row.probe}: {row.role[0].upper()}%"],
+        )
+        wanted = ["masked" if row.masked else figure(value, digits=0) for value in (row.score, row.percent)]
+        assert [cell.split()[0] for cell in shown] == wanted
+        assert len(probe_tables.cell_answers(results, "preference", row.probe, row.role).table) == row.items
