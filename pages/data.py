@@ -1,1 +1,150 @@
-"""The data page."""
+"""Upload or generate facts, and see how they are read."""
+
+import tempfile
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import streamlit as st
+
+from unlearnscope import ui
+from unlearnscope.audit.cohort import Cohort
+from unlearnscope.facts import ROLES, FactSet, check_auditable, write_facts
+from unlearnscope.pipeline.inputs import load_facts
+from unlearnscope.spec import Auditing, Facts
+from unlearnscope.templates import Wordings
+from unlearnscope.ui import fact_choice
+
+PREVIEW_ROWS = 200
+FORMATS = (
+    "CSV, TSV, JSON, JSON Lines, Parquet or Excel. Give the columns identity, attribute and value, or "
+    "question and answer."
+)
+
+
+def generator_controls() -> None:
+    identities, facts, seed, level = st.columns([2, 2, 2, 3])
+    with identities:
+        fact_choice.number_input("Identities", "identities", ui.explain("identity"))
+    with facts:
+        fact_choice.number_input("Facts for each", "facts", "Birthplace, occupation and so on: up to 20.")
+    with seed:
+        fact_choice.number_input("Seed", "seed", "The same seed gives the same people, values and roles.")
+    with level:
+        ui.address.labelled(
+            "Roles are drawn",
+            "level",
+            fact_choice.LEVELS,
+            help="Per identity (entity level), a whole person is forgotten. Per fact (instance level), some "
+            "of a person's facts are forgotten and others kept.",
+        )
+    ui.address.several(
+        "Languages",
+        "languages",
+        list(fact_choice.LANGUAGES),
+        ["en"],
+        pills=True,
+        format_func=fact_choice.LANGUAGES.__getitem__,
+        help="Identities take the chosen languages in turn. With none chosen, they are English.",
+    )
+
+
+def upload_controls() -> None:
+    layouts, rows = st.columns([2, 1])
+    with layouts:
+        layout = ui.address.labelled(
+            "Roles come from",
+            "layout",
+            fact_choice.LAYOUTS,
+            help=ui.explain("role"),
+        )
+    with rows:
+        fact_choice.number_input(
+            "Rows per identity",
+            "rows",
+            "For files that name no identity: each run of so many rows is one person (20 in "
+            "TOFU). Otherwise 0.",
+        )
+    if layout == "one":
+        fact_choice.uploader("Facts", "file", FORMATS)
+        return
+    for role, column in zip(ROLES, st.columns(3), strict=True):
+        with column:
+            fact_choice.uploader(f"{role.capitalize()} facts", role, ui.explain(role))
+
+
+@st.cache_resource(max_entries=4, show_spinner="Reading the facts")
+def read(settings: str, seed: int) -> FactSet:
+    """An upload's path names its content, so this never goes stale."""
+    return load_facts(Facts.model_validate_json(settings), seed)
+
+
+def as_file(found: FactSet) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        write_facts(map(Wordings().complete, found.facts), path := Path(folder) / "facts.jsonl")
+        return path.read_bytes()
+
+
+def counts(found: FactSet) -> None:
+    by_role = Counter(fact.role for fact in found.facts)
+    figures = [
+        ("Facts", len(found.facts), "One thing that is true of one identity."),
+        ("Identities", found.identity_count(), ui.explain("identity")),
+        *((role.capitalize(), by_role[role], ui.explain(role)) for role in ROLES),
+    ]
+    for (label, count, meaning), column in zip(figures, st.columns(len(figures)), strict=True):
+        column.metric(label, f"{count:,}", help=meaning)
+
+
+def preview(found: FactSet) -> None:
+    shown = [Wordings().complete(fact) for fact in found.facts[:PREVIEW_ROWS]]
+    fields = ("identity", "role", "attribute", "value", "question", "answer", "language")
+    rows = pd.DataFrame(
+        {field.capitalize(): [getattr(fact, field) or "" for fact in shown] for field in fields}
+    )
+    st.dataframe(rows.loc[:, (rows != "").any()], hide_index=True)
+    if len(found.facts) > PREVIEW_ROWS:
+        ui.note(f"The first {PREVIEW_ROWS} of {len(found.facts):,} facts.")
+
+
+ui.header("Data", "Choose the facts that a model is taught, made to forget, and audited on.")
+fact_choice.restore()
+source = ui.address.segments(
+    "Facts",
+    "source",
+    fact_choice.sources(),
+    format_func=fact_choice.SOURCES.__getitem__,
+    label_visibility="collapsed",
+)
+with st.container(border=True):
+    if source == "generate":
+        generator_controls()
+    else:
+        upload_controls()
+if (choice := fact_choice.chosen()) is None:
+    ui.empty_state(f"Upload a file to see how it is read. {FORMATS}", page=None)
+
+found = read(choice.model_dump_json(), fact_choice.number("seed"))
+counts(found)
+for remark in found.notes:
+    st.info(ui.escape(remark))
+ready = False
+with ui.plain_errors():
+    check_auditable(found)
+    Cohort.of(found.facts, Auditing().folds)
+    ready = True
+with st.container(horizontal=True):
+    if not ui.read_only() and st.button(
+        "Use these facts in a run", type="primary", icon=":material/arrow_forward:", disabled=not ready
+    ):
+        ui.open_page("run", kind="study", **fact_choice.parameters())
+    st.download_button(
+        "Download the facts",
+        partial(as_file, found),
+        "facts.jsonl",
+        icon=":material/download:",
+        on_click="ignore",
+        help="As JSON Lines, worded as a study words them. The command line reads this file.",
+    )
+preview(found)

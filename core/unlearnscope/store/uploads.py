@@ -1,0 +1,22 @@
+"""Uploaded fact files, kept in the home by their content so that a job can be resumed at any time."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from unlearnscope.store.aside import write_aside
+
+
+def keep_upload(home: Path, name: str, data: bytes) -> str:
+    """Returns the file's key. It keeps its name, which messages quote and which may give its role."""
+    name = re.sub(r"[^\w. +-]", "_", name)[-60:].lstrip(". ") or "facts"
+    key = hashlib.sha256(name.encode() + b"\0" + data).hexdigest()[:16]
+    write_aside(home / "uploads" / key / name, data)
+    return key
+
+
+def find_upload(home: Path, key: str) -> Path | None:
+    """The key comes from an address, so it may be anything."""
+    if not re.fullmatch(r"[0-9a-f]{16}", key):
+        return None
+    return next((home / "uploads" / key).glob("[!.]*"), None)

@@ -1,0 +1,86 @@
+"""The facts chosen on the Data page. The address holds the choice, and it follows the visitor to Run."""
+
+from typing import Any
+
+import streamlit as st
+
+from unlearnscope.facts import ROLES
+from unlearnscope.spec import Facts, FactSource, Generated
+from unlearnscope.store.uploads import find_upload, keep_upload
+from unlearnscope.ui import address
+from unlearnscope.ui.access import read_only, store
+from unlearnscope.ui.text import note
+
+LANGUAGES = {"en": "English", "de": "German", "es": "Spanish", "fr": "French", "it": "Italian"}
+LEVELS = {"entity": "Per identity", "instance": "Per fact"}
+SOURCES = {"generate": "Generate invented people", "upload": "Upload my files"}
+LAYOUTS = {"one": "One file with a role column", "three": "One file for each role"}
+
+_NUMBERS = {  # least, most, default
+    "identities": (1, 5000, Generated().identities),
+    "facts": (1, 20, Generated().facts_per_identity),
+    "seed": (0, 2**32 - 1, 0),
+    "rows": (0, 1_000_000, 0),
+}
+_PARAMETERS = ("source", "languages", "level", "layout", "file", *ROLES, *_NUMBERS)
+
+
+def restore() -> None:
+    """An address that says nothing of facts gets this visitor's last choice."""
+    if not parameters():
+        st.query_params.update(st.session_state.get("facts-choice", {}))
+    st.session_state["facts-choice"] = parameters()
+
+
+def parameters() -> dict[str, str]:
+    return {name: st.query_params[name] for name in _PARAMETERS if name in st.query_params}
+
+
+def number(name: str) -> int:
+    least, most, default = _NUMBERS[name]
+    text = st.query_params.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 12 and least <= int(text) <= most else default
+
+
+def number_input(label: str, name: str, help: str) -> None:
+    key = f"facts-{name}"
+    st.session_state[key] = number(name)
+    st.number_input(
+        label,
+        *_NUMBERS[name][:2],
+        key=key,
+        help=help,
+        on_change=lambda: address.write(name, st.session_state[key]),
+    )
+
+
+def uploader(label: str, name: str, help: str) -> None:
+    key = f"upload-{name}"
+
+    def keep() -> None:
+        file = st.session_state[key]
+        address.write(name, keep_upload(store().home, file.name, file.getvalue()) if file else "")
+
+    fresh = st.file_uploader(label, key=key, help=help, on_change=keep)
+    if not fresh and (kept := find_upload(store().home, st.query_params.get(name, ""))):
+        note(f"Using {kept.name}, uploaded earlier.")
+
+
+def sources() -> list[str]:
+    return ["generate"] if read_only() else list(SOURCES)
+
+
+def chosen() -> Facts | None:
+    """None while no file has been uploaded."""
+    if address.read("source", sources()) == "generate":
+        asked: dict[str, Any] = {
+            "identities": number("identities"),
+            "facts_per_identity": number("facts"),
+            "languages": address.read_several("languages", list(LANGUAGES)) or ["en"],
+            "level": address.read("level", list(LEVELS)),
+        }
+        return Facts(generate=Generated(**asked))
+    roles = [None] if address.read("layout", list(LAYOUTS)) == "one" else ROLES
+    paths = {role: find_upload(store().home, st.query_params.get(role or "file", "")) for role in roles}
+    files = tuple(FactSource(path=str(path), role=role) for role, path in paths.items() if path)
+    return Facts(files=files, rows_per_identity=number("rows") or None) if files else None

@@ -1,0 +1,79 @@
+"""What the home holds: see it, delete from it, import into it."""
+
+import pandas as pd
+import streamlit as st
+from rich.filesize import decimal
+
+from unlearnscope import api
+from unlearnscope.store.pins import Pins
+from unlearnscope.ui.access import read_only, store
+from unlearnscope.ui.display import table
+from unlearnscope.ui.layout import plain_errors
+from unlearnscope.ui.text import escape, note
+
+
+def holdings() -> None:
+    for message in st.session_state.pop("holdings-news", ()):
+        st.success(escape(message))
+    held = api.cache(home=store().home)
+    sizes = [*held["studies"].items(), ("(in no study)", held["unused"])]
+    table(
+        pd.DataFrame(
+            [(name, size["stages"], decimal(size["weights_bytes"])) for name, size in sizes],
+            columns=["Study", "Stages", "Weights on disk"],
+        )
+    )
+    place = "" if read_only() else f" in {held['home']}"
+    note(
+        f"The database{place} takes {decimal(held['database_bytes'])}. A stage is one cached step of a run, "
+        "such as a checkpoint or a trace. Studies share the stages they have in common."
+    )
+    if read_only():
+        return
+    left, right = st.columns(2, border=True)
+    with left, plain_errors():
+        _import()
+    with right, plain_errors():
+        _delete(list(held["studies"]), held["unused"]["stages"])
+
+
+def _import() -> None:
+    st.subheader("Import a study", anchor=False)
+    file = st.file_uploader(
+        "Bundle",
+        help="A study exported from another machine, on its Present page or with “unlearnscope export”.",
+    )
+    if st.button("Import", disabled=file is None) and file:
+        from unlearnscope.export.importing import import_bundle
+
+        with st.spinner("Importing"):
+            name, notes = import_bundle(store(), file)
+        st.query_params["study"] = name
+        _announce(f"Imported {name}.", *notes)
+
+
+def _delete(names: list[str], unused: int) -> None:
+    st.subheader("Free some space", anchor=False)
+    name = st.selectbox("Study to delete", names, None, help="What another study shares with it is kept.")
+    if name:
+        st.warning(escape(f"The results, weights and pinned views of {name} will be gone for good."))
+    with st.container(horizontal=True):
+        if st.button("Delete the study", disabled=name is None) and name:
+            api.delete(name, home=store().home)
+            Pins(store().home).remove_study(name)
+            st.query_params.pop("study", None)
+            _announce(f"Deleted {name}.")
+        if st.button(
+            "Delete stages in no study",
+            disabled=not unused,
+            help="Unfinished runs and changed settings leave them. A stopped job would "
+            "compute its own again.",
+        ):
+            api.delete(unused=True, home=store().home)
+            _announce(f"Deleted {unused} stages.")
+
+
+def _announce(*messages: str) -> None:
+    """The list of studies has changed, so the whole page is drawn again."""
+    st.session_state["holdings-news"] = messages
+    st.rerun()
