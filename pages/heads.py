@@ -1,5 +1,6 @@
 """The head explorer: maps of importance, one head up close, and knockouts."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,16 +26,15 @@ SCALES: dict[Scale, str] = {
     "checkpoint": "Fitted to this checkpoint",
     "layer": "Share of each layer",
 }
-PANELS = {"texts": "By role", "attention": "Attention", "knockout": "Knock out"}
-WIDE_MODEL = 48  # layers; more than this need the page's whole width
+PANELS = {"texts": "Distribution", "attention": "Attention", "knockout": "Knock out"}
 SUGGESTED = 8  # heads to knock out
 
 
-def pick_map(results: StudyResults) -> HeadMap:
-    with st.container(horizontal=True, gap="medium"):
+def pick_settings(results: StudyResults) -> HeadMap:
+    with st.container(horizontal=True):
         checkpoint = pickers.checkpoint(results)
         view = pickers.view(results)
-        k = pickers.k(results, results.shape(checkpoint)[1], width=190)
+        k = pickers.k(results, results.shape(checkpoint)[1], width=180)
         scale = address.select(
             "Colour scale",
             "scale",
@@ -44,24 +44,29 @@ def pick_map(results: StudyResults) -> HeadMap:
             help="The three maps always share a scale, which ends where 199 heads in 200 are covered. "
             "A head's share of its layer shows the choice among heads in layers that matter little.",
         )
+    return HeadMap(checkpoint, view, k, scale=scale)
+
+
+def pick_kind(results: StudyResults, settings: HeadMap) -> HeadMap:
+    checkpoint = settings.checkpoint
     others = [
         n for n in in_order(results) if n != checkpoint and results.shape(n) == results.shape(checkpoint)
     ]
     kinds = {kind: label for kind, label in KINDS.items() if others or kind != "change"}
     against = ""
     with st.container(horizontal=True, gap="medium", vertical_alignment="bottom"):
-        kind = address.labelled("Map", "map", kinds, help=ui.explain("importance", "role", "stability"))
+        kind = address.labelled("Map", "map", kinds, label_visibility="collapsed")
         if kind == "change":
             against = address.select(
                 "Compared with", "against", others, earlier(results, checkpoint), width=230
             )
-    return HeadMap(checkpoint, view, k, kind, scale, against)
+    return replace(settings, kind=kind, against=against)
 
 
 def forget_heads(results: StudyResults, wanted: HeadMap) -> list[Head]:
-    """All heads, first those that matter more to forget than to unseen texts."""
-    _, forget, unseen = importance(results, wanted.checkpoint, wanted.view)
-    return [divmod(int(cell), forget.shape[1]) for cell in np.argsort(unseen - forget, axis=None)]
+    """All heads, first those that matter most to the forget texts."""
+    _, forget, _ = importance(results, wanted.checkpoint, wanted.view)
+    return [divmod(int(cell), forget.shape[1]) for cell in np.argsort(-forget, axis=None)]
 
 
 def choose(cell: dict[str, Any]) -> None:
@@ -102,7 +107,7 @@ def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
     with st.container(horizontal=True):
         offers = {
             "Add this head": [*chosen, *knockouts.written([head])],
-            f"The {len(suggested)} that most favour forget": suggested,
+            f"Top {len(suggested)} for forget": suggested,
             **{f"Earlier: {heads[:24]}{'…' * (len(heads) > 24)}": heads.split(",") for heads in stored[-4:]},
         }
         for label, heads in offers.items():
@@ -124,18 +129,27 @@ def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
 
 
 results = ui.study_page("Heads", "Which attention heads matter to each role? Click one to look inside it.")
-wanted = pick_map(results)
+wanted = pick_settings(results)
 layers, heads = results.shape(wanted.checkpoint)
 default = forget_heads(results, wanted)[0]
 head = address.read("layer", range(layers), default[0]), address.read("head", range(heads), default[1])
 
-maps, detail = (st.container(), st.container()) if layers > WIDE_MODEL else st.columns([11, 9], gap="medium")
+maps, detail = st.columns([3, 2], gap="small")
 with maps:
+    wanted = pick_kind(results, wanted)
     ui.show(ui.cached(head_map, results, wanted, head), on_click=choose)
-with detail, st.container(border=True):
+with detail, st.container(border=True, key="head-detail"):
     with st.container(horizontal=True):
-        address.select("Layer", "layer", range(layers), head[0], width=110)
-        address.select("Head", "head", range(heads), head[1], width=110)
+        for name, count, at in zip(("layer", "head"), (layers, heads), head, strict=True):
+            label = name.capitalize()
+            address.select(
+                label,
+                name,
+                range(count),
+                at,
+                format_func=f"{label} {{}}".format,
+                label_visibility="collapsed",
+            )
     ui.show(ui.cached(one_head.ranks, results, wanted.checkpoint, wanted.view, wanted.k, head))
     panel = address.labelled("Look at", "panel", PANELS, label_visibility="collapsed", width="stretch")
     if panel == "texts":

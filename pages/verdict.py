@@ -18,6 +18,7 @@ PANELS = {
     "recovery": "Recovery",
     "tofu": "TOFU metrics",
 }
+ACCUSATIONS = ("still-known", "hidden", "over-forgotten")
 NO_ANSWERS = "This needs the facts' answers, and the question+answer view. This study lacks one of them."
 
 
@@ -84,6 +85,11 @@ for absence in summary["missing_controls"].values():
 if controls(results):
     st.subheader("Controls", anchor=False, help=ui.explain("original", "retrained", "base"))
 for name in controls(results):
+    if name != "original" and verdicts.findings(results)[name]["verdict"] in ACCUSATIONS:
+        st.warning(
+            f"The {name} model should not know the forget facts, yet it is accused. That is a false alarm, "
+            "as one test in twenty gives, or the sets differ by themselves. Weigh the other verdicts by it."
+        )
     card(results, name, name == opened)
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):

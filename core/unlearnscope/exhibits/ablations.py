@@ -46,11 +46,9 @@ def with_clean_control(results: StudyResults, checkpoint: str) -> list[str]:
     return [checkpoint, *[name for name in clean if results.shape(name) == results.shape(checkpoint)][:1]]
 
 
-def paired_difference(
-    first: np.ndarray, second: np.ndarray, variance_factor: float = 1.0
-) -> tuple[float, list[float]]:
+def _paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[float, list[float]]:
     """With its 95% interval, from two figures under the same resamples."""
-    gap, error = stats.difference(first, second, variance_factor)
+    gap, error = stats.difference(first, second, stats.REFIT_VARIANCE)
     reach = float(special.ndtri(1 - stats.ALPHA / 2)) * error
     return gap, [gap - reach, gap + reach]
 
@@ -65,7 +63,7 @@ def families(results: StudyResults, checkpoint: str, variant: Variant, measure: 
     for label, one in family_variants(variant).items():
         change = NOT_MEASURED
         if one != whole:
-            gap, interval = paired_difference(draws(one), reference, stats.REFIT_VARIANCE)
+            gap, interval = _paired_difference(draws(one), reference)
             points.append(drawing.point(label, gap, interval, group="worse" if gap < 0 else "better"))
             change = figure(gap, interval)
         scores = {

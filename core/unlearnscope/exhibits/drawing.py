@@ -21,8 +21,18 @@ alt.data_transformers.disable_max_rows()  # a map of 80 x 64 heads has more rows
 def finished(chart: Any) -> Any:
     """As wide as its place, in type that a projector can show."""
     return (
-        chart.properties(autosize={"type": "fit-x", "contains": "padding"})
-        .configure_axis(labelFontSize=13, titleFontSize=13, titleFontWeight="normal", labelLimit=340)
+        chart.properties(
+            autosize={"type": "fit-x", "contains": "padding"},
+            padding={"left": 4, "right": 12, "top": 6, "bottom": 4},
+        )
+        .configure_axis(
+            labelFontSize=13,
+            titleFontSize=13,
+            titleFontWeight="normal",
+            labelLimit=340,
+            labelFlush=False,
+            titlePadding=8,
+        )
         .configure_legend(labelFontSize=13, titleFontSize=13, titleFontWeight="normal", labelLimit=260)
         .configure_view(stroke=None)
     )
@@ -86,7 +96,11 @@ def control_marks(points: Sequence[dict[str, Any]]) -> Any:
         name: shape for name, shape in CONTROL_SHAPES.items() if any(p["control"] == name for p in points)
     }
     scale = alt.Scale(domain=list(shapes), range=list(shapes.values()))
-    legend = alt.Legend(title=None, orient="top", symbolStrokeColor=GREY) if shapes else None
+    legend = (
+        alt.Legend(title=None, orient="top", symbolStrokeColor=GREY, symbolStrokeWidth=1.5)
+        if shapes
+        else None
+    )
     return (
         alt.Chart(pd.DataFrame(points, columns=["label", "value", "control"]))
         .mark_point(size=75, color=GREY, strokeWidth=1.5, opacity=1)

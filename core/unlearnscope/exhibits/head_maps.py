@@ -104,7 +104,10 @@ def _colour(results: StudyResults, wanted: HeadMap, values: np.ndarray) -> Colou
 def _words(wanted: HeadMap) -> tuple[str, str]:
     name, top = wanted.checkpoint, f"top {wanted.k} heads in each layer"
     title, reading = {
-        "roles": (f"Head importance in {name}", f"Darker heads matter more. Outlined: the role's {top}."),
+        "roles": (
+            f"Head importance in {name}",
+            f"Turning down a darker head raises the loss more. Outlined: the role's {top}.",
+        ),
         "contrast": (
             f"How the roles differ in {name}",
             f"Orange heads matter more to the first role, blue to the second. Outlined: the first's {top}.",

@@ -41,7 +41,7 @@ def heatmaps(
     )
     legend = alt.Legend(
         title=colouring.title,
-        orient="bottom",
+        orient="top" if dense else "bottom",
         gradientLength=320,
         format=colouring.style,
         values=domain,
@@ -57,21 +57,31 @@ def heatmaps(
             alt.Y("head:O", title="Head", axis=_axis(heads, 12)),
         )
         tiles = base.mark_rect(cursor="pointer").encode(
-            color=alt.Color(f"{value}:Q", scale=scale, legend=legend),
-            tooltip=["layer:O", "head:O", alt.Tooltip(f"{value}:Q", title=panel, format=".3~g")],
+            color=alt.Color(f"{value}:Q", title=panel, scale=scale, legend=legend),
+            tooltip=[
+                alt.Tooltip("layer:O", title="Layer"),
+                alt.Tooltip("head:O", title="Head"),
+                alt.Tooltip(f"{value}:Q", title=panel, format=".3~g"),
+            ],
         )
-        dark = f"abs(datum.{value}) > {limit * 0.55 ** (1 / colouring.exponent)}"
+        # An outline inside a dark cell is white. Around a tiny cell, white would pass for a gap.
+        dark = "false" if dense else f"abs(datum.{value}) > {limit * 0.55 ** (1 / colouring.exponent)}"
         inset = {"band": 1 if dense else 0.78}
         outlines = (
             base.mark_rect(
-                fill=None, strokeWidth=1, strokeOpacity=0.75, width=inset, height=inset, tooltip=None
+                fill=None,
+                strokeWidth=1,
+                strokeOpacity=1 if dense else 0.7,
+                width=inset,
+                height=inset,
+                aria=False,
             )
             .encode(stroke=alt.condition(dark, alt.value("white"), alt.value(drawing.INK)))
             .transform_filter(f"datum.chosen{index}")
         )
         parts = [tiles.add_params(pick).properties(name=f"tiles{index}"), outlines]
         if marked:
-            ring = base.mark_rect(fill=None, stroke="#e6007e", strokeWidth=3, tooltip=None)
+            ring = base.mark_rect(fill=None, stroke="#e6007e", strokeWidth=3, aria=False)
             parts.append(ring.transform_filter("datum.layer == {} && datum.head == {}".format(*marked)))
         title = alt.Title(panel.capitalize(), anchor="start", fontSize=14, offset=4, frame="group")
         maps.append(alt.layer(*parts, title=title, height=heads * int(np.clip(150 / heads, 7, 28))))

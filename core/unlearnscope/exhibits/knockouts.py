@@ -1,11 +1,10 @@
 """Recall with chosen heads silenced, beside recall with as many random ones."""
 
-import numpy as np
 import pandas as pd
 
 from unlearnscope import stats
 from unlearnscope.exhibits import drawing
-from unlearnscope.exhibits.ablations import paired_difference
+from unlearnscope.exhibits.contrasts import Reading, gap
 from unlearnscope.exhibits.exhibit import Exhibit
 from unlearnscope.exhibits.heatmaps import Head
 from unlearnscope.exhibits.naming import slug
@@ -14,7 +13,7 @@ from unlearnscope.formatting import share
 from unlearnscope.results import StudyResults
 
 _SLOT = "knockout/"
-_PALETTE = {"no head": drawing.BLUE, "chosen heads": drawing.ORANGE, "random heads": drawing.GREY}
+_PALETTE = {"intact": drawing.BLUE, "chosen heads": drawing.ORANGE, "random heads": drawing.GREY}
 
 
 def stored_knockouts(results: StudyResults, checkpoint: str) -> list[str]:
@@ -47,14 +46,15 @@ def knockout(results: StudyResults, checkpoint: str, heads: str) -> Exhibit:
     rows, points = [], []
     for index, role in enumerate(ROLES):
         own = cohort.roles == index
-        row = {"Role": role}
+        identities, row, readings = cohort.identities[own], {"Role": role}, []
+        weights = stats.resampling_weights(identities)
         for silenced, right in known.items():
-            recall = stats.mean_estimate(right[own], cohort.identities[own])
+            recall = stats.mean_estimate(right[own], identities)
+            readings.append(Reading(recall, weights @ right[own] / weights.sum(1), facts_key=role))
             points.append(drawing.point(role, recall.value, recall.interval, group=silenced))
-            row[f"{silenced.capitalize()} silenced"] = share(recall.value, recall.interval)
-        weights = stats.resampling_weights(cohort.identities[own])
-        chosen, random = (np.dot(weights, known[name][own]) / weights.sum(1) for name in list(_PALETTE)[1:])
-        rows.append(row | {"Chosen less random": share(*paired_difference(chosen, random))})
+            row[silenced.capitalize()] = share(recall.value, recall.interval)
+        difference, *interval = gap(*readings[1:])
+        rows.append(row | {"Chosen less random": share(difference, interval)})
     chart = drawing.intervals(points, "Recall", _PALETTE, dodge=True, style=".0%")
     return Exhibit(
         slug("knockout", checkpoint, heads),

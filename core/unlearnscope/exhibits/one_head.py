@@ -46,8 +46,8 @@ def ranks(results: StudyResults, checkpoint: str, view: View, k: int, head: Head
         for role, mean, own in zip(ROLES, means, draws, strict=True)
     )
     caption = (
-        f"Its rank among the layer's {results.shape(checkpoint)[1]} heads in {checkpoint}, with the range of "
-        f"95% of resamples, and how often it is in the top {k}."
+        f"Its rank among the layer's {results.shape(checkpoint)[1]} heads in {checkpoint}, with 95% of "
+        f"resamples in brackets, and how often it is in the top {k}."
     )
     return Exhibit(slug("rank", checkpoint, view, *head), head_name(head).capitalize(), caption, table)
 
@@ -77,7 +77,10 @@ def distributions(
         .mark_circle(size=26, opacity=0.55)
         .encode(
             alt.X(
-                "value:Q", title=reading.capitalize(), scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=4)
+                "value:Q",
+                title=reading.capitalize(),
+                scale=alt.Scale(type="sqrt") if reading == "importance" else alt.Scale(zero=False),
+                axis=alt.Axis(tickCount=4),
             ),
             drawing.label_axis(labels),
             alt.YOffset("jitter:Q", scale=alt.Scale(domain=[-2, 2])),

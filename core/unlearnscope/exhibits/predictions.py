@@ -45,7 +45,7 @@ def confusion(results: StudyResults, checkpoint: str, variant: Variant) -> Exhib
     return Exhibit(
         variant_slug("confusion", checkpoint, variant),
         "Confusion matrix",
-        f"Held-out texts of {checkpoint}, shaded by their share of the row.",
+        f"Held-out texts of {checkpoint}, shaded by share of the row.",
         table,
         drawing.finished(chart.properties(height=200)),
     )

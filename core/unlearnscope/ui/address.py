@@ -114,7 +114,7 @@ def span(label: str, name: str, low: int, high: int, **look: Any) -> tuple[int, 
         first, last = low, high
     value = (first, last) if low <= first <= last <= high else (low, high)
     if low < high:
-        st.slider(label, low, high, (low, high), **_bound(name, value, "{0[0]}-{0[1]}".format), **look)
+        st.slider(label, low, high, **_bound(name, value, "{0[0]}-{0[1]}".format), **look)
     return value
 
 

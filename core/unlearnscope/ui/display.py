@@ -46,12 +46,13 @@ def show(
 
 
 def heading(exhibit: Exhibit, results: StudyResults | None = None) -> None:
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        st.subheader(escape(exhibit.title), anchor=False)
-        if results := results or picked_study():
-            downloads(exhibit, results)
-    if exhibit.caption:
-        note(exhibit.caption)
+    with st.container(gap=None):
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            st.subheader(escape(exhibit.title), anchor=False)
+            if results := results or picked_study():
+                downloads(exhibit, results)
+        if exhibit.caption:
+            note(exhibit.caption)
 
 
 def table(rows: pd.DataFrame) -> None:
@@ -85,9 +86,12 @@ def _cell(value: object) -> str:
 
 
 def _chart(exhibit: Exhibit, on_click: Callable[[dict[str, Any]], None] | None) -> None:
-    key = f"chart-{exhibit.name}"
+    # A chart that kept its selection would not report a second click on the same mark.
+    clicks = st.session_state.get("chart-clicks", 0)
+    key = f"chart-{exhibit.name}-{clicks if on_click else 0}"
 
     def clicked() -> None:
+        st.session_state["chart-clicks"] = clicks + 1
         for points in st.session_state[key].selection.values():
             if on_click and points:
                 on_click(points[0])

@@ -32,11 +32,20 @@ def study_page(title: str, purpose: str, pin: bool = True) -> StudyResults:
     if results is None:
         empty_state("There is no study here yet. Run one, and its results appear on this page.")
     if results.record.provenance.get("example"):
-        with st.container(horizontal=True, vertical_alignment="center", key="example"):
-            note("This is the example study that comes with unlearnscope. Its people are invented.")
-            if not read_only() and st.button("Run your own", icon=":material/play_circle:"):
-                shell.open_page("run")
+        _example_notice()
     return results
+
+
+def _example_notice() -> None:
+    """Across the first page. The others need their height for figures, and have it in the sidebar."""
+    if st.session_state["page"] == "verdict":
+        place = st.container(horizontal=True, vertical_alignment="center", key="example")
+    else:
+        place = st.sidebar.container(gap="xsmall")
+    with place:
+        note("This is the example study. Its people are invented.")
+        if not read_only() and st.button("Run your own", icon=":material/play_circle:"):
+            shell.open_page("run")
 
 
 def empty_state(message: str, page: str | None = "run", action: str = "Run a study") -> NoReturn:

@@ -22,11 +22,14 @@ MENU = {
     "Share": {"present": "co_present"},
     "Your own study": {"data": "table", "run": "play_circle"},
 }
+_SIDEBAR_WIDTH = 220
 
 
 def navigation() -> Any:
     """Draw the menu, and return the page to run."""
-    st.set_page_config(page_icon=":material/troubleshoot:", layout="wide", initial_sidebar_state=230)
+    # With no icon of ours, the browser would fetch the page's own from Google.
+    icon_file = str(Path(__file__).with_name("icon.svg"))
+    st.set_page_config(page_icon=icon_file, layout="wide", initial_sidebar_state=_SIDEBAR_WIDTH)
     st.html(Path(__file__).with_name("style.css"))
     pages = {
         section: [
@@ -36,6 +39,7 @@ def navigation() -> Any:
         for section, icons in MENU.items()
     }
     page = st.navigation(pages, expanded=True)
+    st.set_page_config(page_title=f"{page.title} · unlearnscope", initial_sidebar_state=_SIDEBAR_WIDTH)
     st.session_state["page"] = page.title.lower()
     return page
 
