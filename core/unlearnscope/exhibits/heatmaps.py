@@ -28,6 +28,7 @@ def heatmaps(
 ) -> Any:
     """One map [layers, heads] under another, on one scale, with the `chosen` cells of each outlined."""
     _, layers, heads = chosen.shape
+    dense = layers > 48 or heads > 24
     layer, head = np.indices((layers, heads)).reshape(2, -1)
     cells = pd.DataFrame({"layer": layer, "head": head})
     for index, values in enumerate(panels.values()):
@@ -48,7 +49,6 @@ def heatmaps(
         titleLimit=400,
     )
     pick = alt.selection_point("pick", fields=["layer", "head"], toggle=False)
-    dense = max(layers / 48, heads / 24) > 1
     maps = []
     for index, panel in enumerate(panels):
         value = f"value{index}"
