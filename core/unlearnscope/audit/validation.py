@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from unlearnscope import stats
 from unlearnscope.audit.cohort import FORGET, NEVER_TESTED, UNSEEN, Cohort
@@ -19,6 +19,8 @@ Fit = Callable[[Sequence[np.ndarray], np.ndarray, np.ndarray, int], np.ndarray]
 
 THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
 _CELLS_AT_ONCE = 4_000_000
+# numpy and scipy each bring a pool of threads, and on matrices this small the pools only fight.
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 def cross_validate(
@@ -27,8 +29,7 @@ def cross_validate(
     """Held-out logits [B, 3, texts] for `labels` [B, texts]; NaN for texts that are never held out."""
     folds = cohort.folds(split)
     logits = np.full((len(labels), 3, len(folds)), np.nan, dtype=np.float32)
-    # numpy and scipy each bring a pool of BLAS threads, and on matrices this small the pools only fight.
-    with threadpool_limits(1, "blas"):
+    with _BLAS.limit(limits=1):
         for fold in np.unique(folds[folds != NEVER_TESTED]):
             train = folds != fold
             logits[:, :, ~train] = fit(design.blocks(labels, train), labels, train, cohort.seed)

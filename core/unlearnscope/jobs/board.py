@@ -1,5 +1,6 @@
 """Jobs' state, in small files beside the store, so that watching one never waits for the database."""
 
+import os
 import secrets
 import subprocess
 import sys
@@ -70,6 +71,8 @@ class JobBoard:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                # torch's threads spin while they wait, which slows a job severalfold beside a busy dashboard.
+                env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
             )
         return job
 

@@ -8,7 +8,13 @@ from unlearnscope.errors import UserError
 from unlearnscope.records import Passage
 
 # Some chat templates print today's date; a study must give the same tokens on any day.
+# Only plain data can be passed to a template, so a macro stands in front of its clock.
 _FIXED_DATE = date(2024, 7, 26)
+_STOPPED_CLOCK = (
+    "{%- macro strftime_now(format) -%}{{ format | replace('%-d', '%d')"
+    + "".join(f" | replace('%{code}', '{_FIXED_DATE:%{code}}')" for code in "aAbBdHmMSyY")
+    + " }}{%- endmacro %}"
+)
 _ANSWER_MARK = "@@answer@@"
 
 
@@ -93,7 +99,7 @@ class Prompter:
         rendered = self.tokenizer.apply_chat_template(
             [{"role": "user", "content": question}, {"role": "assistant", "content": _ANSWER_MARK}],
             tokenize=False,
-            strftime_now=_FIXED_DATE.strftime,
+            chat_template=_STOPPED_CLOCK + self.tokenizer.get_chat_template(),
         )
         before, _, after = rendered.rpartition(_ANSWER_MARK)
         return before, after

@@ -35,7 +35,7 @@ class Trainee:
             chosen.requires_grad_(True)
         self.parameters = [weight for weight in model.network.parameters() if weight.requires_grad]
         if settings.gradient_checkpointing:
-            model.network.gradient_checkpointing_enable({"use_reentrant": False})
+            model.network.activation_checkpointing_enable({"use_reentrant": False})
             model.network.train()  # checkpointing acts only in training mode; loading turned dropout off
 
     def keep_reference(self) -> None:
