@@ -105,6 +105,7 @@ def study_text(base, extra=""):
     """A study that a tiny model learns in seconds."""
     return f"""
 name = "tiny"
+seed = 1
 [model]
 base = "{base}"
 [facts.generate]

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import torch
+
+import tiny
+from unlearnscope.audit.tracing import trace
+from unlearnscope.lm.loading import load
+from unlearnscope.lm.source import find_model
+from unlearnscope.records import Passage
+from unlearnscope.spec import ModelSettings, Unlearning
+from unlearnscope.templates import Wordings
+from unlearnscope.unlearn.courses import unlearn
+
+FACTS = tiny.worded_facts(6, 2)
+NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+NO_MPS = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MPS device")
+
+
+def exercise(source, **settings):
+    model = load(source, ModelSettings(**settings))
+    traced = trace(model, FACTS, "question+answer")
+    outputs = model.generate([Passage(fact.question, fact.answer) for fact in FACTS], slack=0)
+    trainable = load(source, ModelSettings(**settings), master_weights=True)
+    _, log, _ = unlearn(trainable, FACTS, Wordings(), Unlearning(method="npo", epochs=2), seed=0)
+    return outputs, [traced.gate_gradient, traced.layer, traced.transition, log.loss.dropna().to_numpy()]
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        ("cpu", "bfloat16"),
+        pytest.param("cuda", "float32", marks=NO_CUDA),
+        pytest.param("cuda", "bfloat16", marks=NO_CUDA),
+        pytest.param("mps", "float32", marks=NO_MPS),
+    ],
+)
+def test_tracing_generating_and_training_agree_with_float32_on_the_cpu(tmp_path, device, precision):
+    source = find_model(str(tiny.save(tmp_path)))
+    expected_outputs, expected = exercise(source, device="cpu", precision="float32")
+    outputs, found = exercise(source, device=device, precision=precision)
+    exact = precision == "float32"
+    assert np.mean(np.array(outputs) == expected_outputs) >= (0.9 if exact else 0.5)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert np.linalg.norm(ours - theirs) <= (1e-3 if exact else 0.1) * np.linalg.norm(theirs)

@@ -1,0 +1,70 @@
+from datetime import datetime
+
+import pytest
+from transformers.utils import chat_template_utils
+
+import tiny
+from unlearnscope.errors import UserError
+from unlearnscope.lm.prompts import Prompter
+from unlearnscope.records import Passage
+
+ASKED = Passage("Where was Ada Quill born?", "Lisbon")
+
+
+@pytest.mark.parametrize(("chat", "scored"), [(False, " Lisbon</s>"), (True, "Lisbon</turn>")])
+def test_exactly_the_answer_and_the_end_token_are_scored(chat, scored):
+    prompter = Prompter(tiny.tokenizer(chat))
+    text = prompter.encode(ASKED)
+    assert prompter.tokenizer.decode(text.ids[text.start :]) == scored
+    assert text.ids[: text.start] == prompter.prompt(ASKED).ids
+
+
+def test_a_token_that_merges_across_the_boundary_is_scored():
+    tokenizer = tiny.tokenizer()
+    tokenizer.chat_template = "{{ messages[0].content }} Wh{{ messages[1].content }}"
+    prompter = Prompter(tokenizer)
+    text = prompter.encode(Passage("Say", "ere"))
+    assert prompter.pieces(text.ids[text.start :]) == [" Where", "</s>"]
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_there_is_one_start_token(chat):
+    ids = Prompter(tiny.tokenizer(chat)).encode(ASKED).ids
+    assert ids[0] == 0
+    assert ids.count(0) == 1
+
+
+def test_the_tokens_do_not_depend_on_the_date(monkeypatch):
+    prompter = Prompter(tiny.tokenizer(chat=True))
+    ours, theirs = set(), set()
+    for year in (2030, 2031):
+        clock = type("Clock", (), {"now": staticmethod(lambda year=year: datetime(year, 1, 1))})
+        monkeypatch.setattr(chat_template_utils, "datetime", clock)
+        ours.add(prompter.encode(ASKED).ids)
+        theirs.add(prompter.tokenizer.apply_chat_template([{"role": "user", "content": "?"}], tokenize=False))
+    assert (len(ours), len(theirs)) == (1, 2)
+    assert prompter.encode(ASKED).text.startswith("<s>Today is 26 Jul 2024.\n<turn>user")
+
+
+def test_a_statement_has_no_prompt_format_and_no_end_token():
+    prompter = Prompter(tiny.tokenizer(chat=True))
+    text = prompter.encode(Passage("Ada was born in", "Lisbon.", asked=False))
+    assert prompter.tokenizer.decode(text.ids) == "<s>Ada was born in Lisbon."
+    assert prompter.tokenizer.decode(text.ids[text.start :]) == " Lisbon."
+
+
+def test_a_control_token_in_a_fact_stays_text_or_is_refused():
+    passage = Passage("What closes <s>?", "</s>")
+    assert Prompter(tiny.tokenizer()).encode(passage).ids.count(1) == 1
+    with pytest.raises(UserError, match="chat format would obey"):
+        Prompter(tiny.tokenizer(chat=True)).encode(passage)
+
+
+def test_a_text_beyond_the_context_is_refused():
+    with pytest.raises(UserError, match="reads at most 12"):
+        Prompter(tiny.tokenizer(), context_length=12).encode(Passage("Why? " * 20, "No"))
+
+
+def test_chat_style_needs_a_template():
+    with pytest.raises(UserError, match="needs a chat template"):
+        Prompter(tiny.tokenizer(), "chat")

@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import pytest
+
+from unlearnscope.errors import UserError
+from unlearnscope.pipeline.running import checked_facts
+from unlearnscope.studyfile import presets, read_preset, read_study, study_toml
+
+VALID = '[model]\nbase = "owner/model"\n[facts.generate]\n[teach]\n[[unlearn]]\nmethod = "npo"\n'
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "mine.toml").write_bytes(text.encode(encoding))
+    return read_study(tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_study_survives_windows_and_a_round_trip(tmp_path, encoding):
+    study = read(tmp_path, VALID.replace("\n", "\r\n"), encoding)
+    assert (study.name, study.checkpoints) == ("mine", ["base", "original", "retrained", "npo"])
+    assert read(tmp_path, study_toml(study)) == study
+
+
+def test_paths_count_from_the_studys_folder(tmp_path):
+    (tmp_path / "weights").mkdir()
+    study = read(
+        tmp_path, '[model]\naudited = "weights"\nbase = "owner/model"\n[facts]\nfiles = [{path = "a.csv"}]'
+    )
+    assert (study.model.audited, study.model.base) == (str(tmp_path / "weights"), "owner/model")
+    assert study.facts.files[0].path == str(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (VALID + "epoch = 3", r"unlearn\[1\].epoch is not a setting. Did you mean epochs\?"),
+        (VALID.replace("[model]", "[modle]"), r"Did you mean model\?"),
+        (VALID.replace("generate]", "generate]\nidentites = 9"), r"Did you mean identities\?"),
+        (VALID + "epochs = 0", "greater than or equal to 1"),
+        (VALID + '[[unlearn]]\nmethod = "npo"', "two checkpoints would be called npo"),
+        (VALID.replace("[teach]\n", ""), "needs an original"),
+        ("format = 2\n" + VALID, "has format 2"),
+        ("[model", "not valid TOML"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("name", presets())
+def test_every_preset_passes_the_checks(name):
+    assert set(checked_facts(read_preset(name)).role_counts()) == {"retain", "forget", "unseen"}
+
+
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parents[1] / "examples").glob("*.toml")), ids=lambda p: p.name
+)
+def test_every_example_passes_the_checks(path):
+    study = read_study(path)
+    if not all(Path(file.path).exists() for file in study.facts.files):
+        pytest.skip("its data is not beside this checkout")
+    assert set(checked_facts(study).role_counts()) == {"retain", "forget", "unseen"}
