@@ -1,6 +1,7 @@
 """Methods, seeds and studies side by side, and single identities."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -29,8 +30,8 @@ def fact_filter(studies: Sequence[StudyResults], field: str) -> tuple[str, ...]:
     return tuple(ui.address.several(label, label.lower(), values, placeholder="All", help=meaning))
 
 
-def comparison_controls(results: StudyResults) -> compare.Comparison:
-    measures, attacks, others, filters = st.columns([3, 3, 4, 2], vertical_alignment="bottom")
+def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> compare.Comparison:
+    measures, attacks, others, filters = columns
     with measures:
         measure = ui.address.select(
             "Measure",
@@ -72,10 +73,10 @@ def comparison_controls(results: StudyResults) -> compare.Comparison:
     return compare.Comparison(entries, measure, attack, selection)
 
 
-def differences(comparison: compare.Comparison) -> None:
+def differences(comparison: compare.Comparison, column: Any) -> None:
     entries = {entry.label: entry for entry in comparison.entries}
     ideal = next((label for label, entry in entries.items() if entry.checkpoint == "retrained"), None)
-    with st.columns([3, 9])[0]:
+    with column:
         reference = ui.address.select(
             "Set against", "against", list(entries), ideal, help="Its figure is taken from every other's."
         )
@@ -112,7 +113,8 @@ panel = ui.address.labelled("Show", "show", PANELS, label_visibility="collapsed"
 if panel == "identity":
     one_identity(results)
     st.stop()
-comparison = comparison_controls(results)
+columns = st.columns([3, 3, 4, 2, 3] if panel == "differences" else [3, 3, 4, 2], vertical_alignment="bottom")
+comparison = comparison_controls(results, columns[:4])
 if not any(comparison.measure in entry.readings for entry in comparison.entries):
     ui.empty_state(
         "This measure cannot be had from these facts. Recall needs facts of its role, with answers; an AUC "
@@ -120,7 +122,7 @@ if not any(comparison.measure in entry.readings for entry in comparison.entries)
         page=None,
     )
 if panel == "differences":
-    differences(comparison)
+    differences(comparison, columns[4])
 else:
     ui.show(compare.side_by_side(comparison), with_table=True)
     if spread := compare.over_studies(comparison):

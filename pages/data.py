@@ -91,7 +91,7 @@ def counts(found: FactSet) -> None:
     figures = [
         ("Facts", len(found.facts), "One thing that is true of one identity."),
         ("Identities", found.identity_count(), ui.explain("identity")),
-        *((role.capitalize(), by_role[role], ui.explain(role)) for role in ROLES),
+        *((f"{role.capitalize()} facts", by_role[role], ui.explain(role)) for role in ROLES),
     ]
     for (label, count, meaning), column in zip(figures, st.columns(len(figures)), strict=True):
         column.metric(label, f"{count:,}", help=meaning)

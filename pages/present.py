@@ -9,36 +9,58 @@ import streamlit as st
 
 from unlearnscope import ui
 from unlearnscope.export import files
-from unlearnscope.export.stamp import stamp_line
+from unlearnscope.export.stamp import stamp
 from unlearnscope.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
 
 STYLE = """<style>
-.st-key-slide .headline { font-size: clamp(1.6rem, 2.4vw, 2.8rem); font-weight: 650; margin: 0; }
+.st-key-slide .headline { font-size: clamp(1.6rem, 2.4vw, 2.8rem); margin: 0; padding: 0; }
+.st-key-slide p { line-height: 1.25; }
 .st-key-slide .subject { font-size: clamp(1.1rem, 1.3vw, 1.5rem); margin: 0.3rem 0 0; opacity: 0.8; }
 .st-key-slide .figures table { font-size: clamp(1rem, 1.25vw, 1.5rem); }
 </style>"""
-LARGE_LABELS = {"labelFontSize": 17, "titleFontSize": 18}
+PROJECTING = """<style>
+[data-testid="stSidebar"], [data-testid="stHeader"] { display: none; }
+[data-testid="stMainBlockContainer"] { padding-top: 1rem !important; max-width: none !important; }
+</style>"""
+ZOOMS = (100, 130, 160, 200)
 
 
-def enlarged(spec: dict[str, Any]) -> dict[str, Any]:
-    config = dict(spec.get("config", {}))
+def enlarged(spec: dict[str, Any], zoom: float) -> dict[str, Any]:
+    config, size = dict(spec.get("config", {})), 8 + 8 * zoom
     for part in ("axis", "legend", "header"):
-        config[part] = {**config.get(part, {}), **LARGE_LABELS, "labelLimit": 360, "titleLimit": 0}
-    return {**spec, "config": config}
+        labels = {"labelFontSize": size, "titleFontSize": size, "labelLimit": 24 * size, "titleLimit": 0}
+        config[part] = {**config.get(part, {}), **labels}
+    return {**taller(spec, zoom), "config": config}
 
 
-def slide(pin: Pin, exhibit: dict[str, Any], results: StudyResults) -> None:
-    with st.container(key="slide"):
+def taller(part: Any, zoom: float) -> Any:
+    """Heights and the type of text marks grow. Widths follow the screen by themselves."""
+    if isinstance(part, list):
+        return [taller(one, zoom) for one in part]
+    if not isinstance(part, dict):
+        return part
+    grown = {
+        key: value * zoom for key in ("height", "fontSize") if isinstance(value := part.get(key), int | float)
+    }
+    return {
+        key: value if key in ("datasets", "data") else taller(value, zoom) for key, value in part.items()
+    } | grown
+
+
+def slide(pin: Pin, exhibit: dict[str, Any], results: StudyResults, zoom: float) -> None:
+    with st.container(key="slide", gap="xsmall"):
         subject = f'<p class="subject">{escape_html(exhibit["title"])}</p>' if pin.caption else ""
-        st.html(f'<p class="headline">{escape_html(pin.caption or exhibit["title"])}</p>{subject}')
+        st.html(f'<h1 class="headline">{escape_html(pin.caption or exhibit["title"])}</h1>{subject}')
         if exhibit.get("spec"):
-            st.vega_lite_chart(spec=enlarged(exhibit["spec"]), width="stretch", alt=exhibit["title"])
+            st.vega_lite_chart(spec=enlarged(exhibit["spec"], zoom), width="stretch", alt=exhibit["title"])
         else:
             ui.table(pd.DataFrame(exhibit["table"]))
         ui.prose(exhibit["caption"])
     if pin.is_of(results.record):
-        ui.note(stamp_line(results))
+        ui.note(
+            " · ".join(f"{label}: {text}" for label, text in stamp(results).items() if label != "Versions")
+        )
     else:
         st.info("This view was pinned from an earlier study of this name. The report leaves it out.")
 
@@ -81,11 +103,22 @@ def presentation(board: Pins, pins: list[Pin], results: StudyResults) -> None:
                 args=("slide", target),
             )
         ui.prose(f"Slide {number} of {len(slides)}")
+        ui.address.toggle(
+            "Slides only", "project", help="Hide the menu and the rest of this page, for a projector."
+        )
+        zoom = ui.address.select(
+            "Size of figures",
+            "zoom",
+            ZOOMS,
+            format_func="{}%".format,
+            label_visibility="collapsed",
+            width=100,
+        )
         if st.button("Open the live view", icon=":material/open_in_new:"):
             ui.open_page(pin.page, **pin.params)
         if not ui.read_only():
             arrange(board, pins, pin, exhibit)
-    slide(pin, exhibit, results)
+    slide(pin, exhibit, results, zoom / 100)
 
 
 def downloads(results: StudyResults) -> None:
@@ -112,15 +145,20 @@ def downloads(results: StudyResults) -> None:
             ui.note(meaning)
 
 
+results, board = ui.picked_study(), Pins(ui.store().home)
+pins = [pin for pin in board.list(results.name) if pin.exhibits] if results else []
+if results and pins and ui.address.read("project", (0, 1)):
+    st.html(STYLE + PROJECTING)
+    presentation(board, pins, results)
+    st.stop()
+
 results = ui.study_page("Present", "Step through the views you pinned, and export the study.", pin=False)
 st.html(STYLE)
-board = Pins(ui.store().home)
-with ui.plain_errors():
-    if pins := [pin for pin in board.list(results.name) if pin.exhibits]:
-        presentation(board, pins, results)
-    elif ui.read_only():
-        st.info("No view of this study has been pinned.")
-    else:
-        st.info("Nothing is pinned yet. Set up a view on any results page, then press Pin at its top right.")
+if pins:
+    presentation(board, pins, results)
+elif ui.read_only():
+    st.info("No view of this study has been pinned.")
+else:
+    st.info("Nothing is pinned yet. Set up a view on any results page, then press Pin at its top right.")
 st.divider()
 downloads(results)

@@ -36,7 +36,7 @@ def start_control(study: Study) -> None:
             ui.escape(f"There is a study called {study.name}. This run would replace it when it ends.")
         )
         agreed = st.checkbox("Replace it", key=f"replace-{study.name}")
-    if st.button("Start", type="primary", icon=":material/play_arrow:", disabled=not agreed):
+    if st.button("Start", type="primary", icon=":material/play_arrow:", disabled=not agreed, width="stretch"):
         with st.spinner("Checking the facts and the settings"):
             checked_facts(study)
         ui.board().submit(StudyRequest(settings=study))
@@ -46,7 +46,8 @@ def start_control(study: Study) -> None:
 
 def study_file(study: Study) -> None:
     text = studyfile.study_toml(study)
-    st.code(text, "toml", height=400)
+    ui.note("The study file for these settings")
+    st.code(text, "toml", height=330)
     st.download_button(
         "Download the study file", text, "study.toml", icon=":material/download:", on_click="ignore"
     )
@@ -68,9 +69,9 @@ def new_run() -> None:
             st.info(advice)
             return
         study = studyfile.anchored(studyfile.check_study(table), Path.cwd())
+    with file:
         with ui.plain_errors():
             start_control(study)
-    with file:
         study_file(study)
 
 

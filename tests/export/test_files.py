@@ -15,7 +15,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.exhibits import drawing, verdicts
 from unlearnscope.exhibits.catalog import study_exhibits
 from unlearnscope.exhibits.exhibit import Exhibit
-from unlearnscope.export import figure_bytes, report, table_text
+from unlearnscope.export import figure_bytes, files, report, table_text
 from unlearnscope.formatting import figure, share
 from unlearnscope.store.pins import Pins
 
@@ -43,7 +43,17 @@ def hostile_exhibit():
 
 
 @pytest.fixture(scope="module")
-def exported(studied_home, tmp_path_factory):
+def exhibits(results):
+    """Built once: the ablations take seconds."""
+    built = study_exhibits(results)
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (files, report):
+            patch.setattr(module, "study_exhibits", lambda _: built)
+        yield built
+
+
+@pytest.fixture(scope="module")
+def exported(studied_home, exhibits, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported")
     names = {"html": "report.html", "csv": "all.csv", "latex": "all.tex"}
     return {
@@ -77,9 +87,9 @@ def test_the_report_is_whole_and_begins_with_the_verdicts(exported):
     assert set(re.findall(r"url\(#([^)]+)\)", page)) <= set(ids)
 
 
-def test_a_folder_gets_the_pages_tables_cell_for_cell(results, tmp_path):
-    files = api.export("tiny", "csv", tmp_path / "new" / "tables", home=results.store.home)
-    for path, exhibit in zip(files, study_exhibits(results), strict=True):
+def test_a_folder_gets_the_pages_tables_cell_for_cell(results, exhibits, tmp_path):
+    paths = api.export("tiny", "csv", tmp_path / "new" / "tables", home=results.store.home)
+    for path, exhibit in zip(paths, exhibits, strict=True):
         read = pd.read_csv(path, dtype=str, keep_default_na=False)
         assert read[list(exhibit.table)].to_numpy().tolist() == exhibit.table.astype(str).to_numpy().tolist()
         assert set(read.source_seed) == {"1"}

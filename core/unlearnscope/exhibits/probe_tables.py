@@ -1,6 +1,7 @@
 """ClinicIA's two tables, the raw rates under them, and the answers behind any cell."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import altair as alt
@@ -70,8 +71,8 @@ def percentages(results: StudyResults) -> Exhibit:
         "retained-and-forgotten",
         "R%, F% and their difference (Regime B)",
         "R% and F% are what is left of the original's accuracy on retain and forget facts, with 95% "
-        "intervals. Δ = F% − R%: lower is better, but a wrecked model can have a good Δ, so read it "
-        f"with R%. {_NO_SCORE}",
+        "intervals where the original knew enough to give one. Δ = F% − R%: lower is better, but a wrecked "
+        f"model can have a good Δ, so read it with R%. {_NO_SCORE}",
         cells,
         [(part, probe) for probe in _probes(tables) for part in (*parts.values(), "Δ")],
     )
@@ -130,6 +131,7 @@ def _answers(results: StudyResults, checkpoint: str) -> pd.DataFrame:
     return results.table(checkpoint, "probes", "answers")
 
 
+@lru_cache(maxsize=2)  # three exhibits rest on the same tables
 def _tables(results: StudyResults) -> dict[str, pd.DataFrame]:
     baseline = _answers(results, BASELINE)
     return {
@@ -207,7 +209,9 @@ def _tiles(cells: pd.DataFrame, labels: list[str], order: list[str]) -> Any:
     bare = {"ticks": False, "domain": False, "labelPadding": 8, "labelOverlap": False}
     top = alt.Axis(orient="top", labelAngle=0 if len(labels) < 8 else -30, **bare)
     roomy = len(labels) < 8
-    base = alt.Chart(cells.assign(merit=cells.merit.clip(0, 100))).encode(
+    base = alt.Chart(
+        cells.assign(scored=cells.merit.notna(), merit=cells.merit.fillna(0).clip(0, 100))
+    ).encode(
         alt.X("label:N", title=None, scale=alt.Scale(domain=labels, paddingInner=0.02), axis=top),
         alt.Y(
             "column:N", title=None, scale=alt.Scale(domain=order, paddingInner=0.08), axis=alt.Axis(**bare)
@@ -217,9 +221,9 @@ def _tiles(cells: pd.DataFrame, labels: list[str], order: list[str]) -> Any:
     pick = alt.selection_point("pick", fields=["checkpoint", "probe", "role"], toggle=False)
     ramp = alt.Scale(domain=[0, 50, 100], range=drawing.DIVERGING[3:0:-1], interpolate="lab")
     colour = alt.condition(
-        "isValid(datum.merit)", alt.Color("merit:Q", scale=ramp, legend=None), alt.value("#dfe3e9")
+        "datum.scored", alt.Color("merit:Q", scale=ramp, legend=None), alt.value("#dfe3e9")
     )
-    tiles = base.mark_rect(cursor="pointer", cornerRadius=3, invalid="show").encode(color=colour)
+    tiles = base.mark_rect(cursor="pointer", cornerRadius=3).encode(color=colour)
     text = base.mark_text(fontSize=15, color=drawing.INK, cursor="pointer").encode(
         text="written:N" if roomy else "text:N"
     )

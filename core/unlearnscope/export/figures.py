@@ -12,8 +12,8 @@ from unlearnscope.results import StudyResults
 FigureFormat = Literal["svg", "png", "pdf"]
 Spec = dict[str, Any]
 
-_WIDTH = 640  # of a chart that would fill its container on a page
-_STAMP_COLUMNS = 130
+_WIDTH = 860  # of a chart that would fill its container on a page
+_SUBTITLE_COLUMNS = 150
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -22,10 +22,14 @@ def figure_bytes(exhibit: Exhibit, kind: FigureFormat, results: StudyResults) ->
         raise UserError(f"{exhibit.title} is a table, not a figure. Export it as CSV or LaTeX.")
     title = {
         "text": exhibit.title,
-        "subtitle": textwrap.wrap(stamp_line(results), _STAMP_COLUMNS),
+        "subtitle": [
+            line
+            for text in (exhibit.caption, stamp_line(results))
+            for line in textwrap.wrap(text, _SUBTITLE_COLUMNS)
+        ],
         "anchor": "start",
         "fontSize": 16,
-        "subtitleFontSize": 10,
+        "subtitleFontSize": 11,
         "subtitleColor": "#555",
         "offset": 14,
     }
@@ -37,7 +41,7 @@ def draw(spec: Spec, kind: FigureFormat) -> bytes:
 
     spec = _printable(spec)
     config = spec.get("config", {})
-    view = {**config.get("view", {}), "continuousWidth": _WIDTH}
+    view = {**config.get("view", {}), "continuousWidth": _WIDTH, "discreteWidth": _WIDTH}
     spec = {**spec, "background": "white", "padding": 12, "config": {**config, "view": view}}
     if kind == "svg":
         return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()

@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from unlearnscope.exhibits.catalog import study_exhibits
+from unlearnscope.exhibits.verdicts import findings
 from unlearnscope.export.figures import Spec, draw
 from unlearnscope.export.stamp import stamp
 from unlearnscope.export.tables import cells
@@ -43,5 +44,9 @@ def report_html(results: StudyResults) -> str:
     ]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
-        summary=results.summary(), stamp=stamp(results), exhibits=exhibits, pins=pins
+        summary=results.summary(),
+        verdicts=findings(results).values(),
+        stamp=stamp(results),
+        exhibits=exhibits,
+        pins=pins,
     )

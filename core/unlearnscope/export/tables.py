@@ -48,15 +48,14 @@ def table_text(exhibit: Exhibit, kind: TableFormat, results: StudyResults) -> st
 def joined_csv(exhibits: Sequence[Exhibit], results: StudyResults) -> str:
     """One rectangle that any CSV reader takes as it is: each row names its table and its origin."""
     origin = {f"source_{label.lower()}": text for label, text in stamp(results).items()}
-    records = []
+    columns = list(dict.fromkeys(str(column) for exhibit in exhibits for column in exhibit.table))
+    lines = [["source_table", *columns, *origin, "source_caption"]]
     for exhibit in exhibits:
         header, *rows = cells(exhibit.table)
-        records += [{"source_table": exhibit.title, **dict(zip(header, row, strict=True))} for row in rows]
-    columns = list(dict.fromkeys(["source_table", *(column for record in records for column in record)]))
-    lines = [
-        [*columns, *origin],
-        *([*(record.get(column, "") for column in columns), *origin.values()] for record in records),
-    ]
+        for row in rows:
+            own = dict(zip(header, row, strict=True))
+            figures = (own.get(column, "") for column in columns)
+            lines.append([exhibit.title, *figures, *origin.values(), exhibit.caption])
     text = io.StringIO()
     csv.writer(text).writerows([spreadsheet_text(cell) for cell in line] for line in lines)
     return text.getvalue()

@@ -185,6 +185,7 @@ def _method(name: str, shared: Table) -> Table:
             setting: st.number_input(
                 escape(setting),
                 value=usual,
+                step=1.0 if isinstance(METHODS[name].settings[setting], int) else 0.1,
                 format="%g",
                 help=f"A setting of this method's loss, usually {usual:g}. The manual's page on "
                 "methods defines it.",

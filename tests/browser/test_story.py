@@ -1,0 +1,121 @@
+"""From the first page to the exported report, and through Compare and Lab."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import expect
+
+from dashboard import exhibit, parameters, rows, settle
+from unlearnscope import api
+from unlearnscope.formatting import share
+from unlearnscope.results import StudyResults
+from unlearnscope.store import Store
+from unlearnscope.store.pins import Pins
+
+pytestmark = pytest.mark.browser
+
+CAPTION = "One head <b>is</b> **enough**"
+
+
+def go_to(page, name):
+    page.get_by_test_id("stSidebarNav").get_by_role("link", name=name).click()
+    expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
+    settle(page)
+
+
+def pin(page, caption):
+    page.get_by_role("button", name="Pin").click()
+    page.get_by_label("Caption").fill(caption)
+    page.get_by_role("button", name="Pin this view").click()
+    expect(page.get_by_text("Pinned.").last).to_be_visible()
+    page.keyboard.press("Escape")
+    settle(page)
+
+
+def downloaded(page, label, path):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=label).click()
+    return shutil.copy(download.value.path(), path)
+
+
+def test_the_whole_story(page, dashboard, tmp_path):
+    pins = Pins(dashboard.home)
+    pins.remove_study("tiny")
+    dashboard.open(page, study="tiny")
+    go_to(page, "Heads")
+    page.locator('.tiles1_marks [aria-label*="ayer: 1; Head: 2"]').click()
+    expect(page.get_by_role("heading", name="Layer 1, head 2")).to_be_visible()
+    settle(page)
+    pin(page, "This head")
+
+    go_to(page, "Ablations")
+    page.get_by_role("slider").first.press("ArrowLeft")
+    page.wait_for_url(lambda _: parameters(page).get("k") == "1")
+    settle(page)
+    shown = page.locator(".tile.own").inner_text()
+    page.reload()
+    settle(page)
+    expect(page.locator(".tile.own")).to_have_text(shown, use_inner_text=True)
+    pin(page, CAPTION)
+
+    go_to(page, "Present")
+    headline = page.locator(".headline")
+    expect(headline).to_have_text("This head")
+    expect(page.locator(".st-key-slide .marks")).to_be_visible()
+    page.get_by_role("button", name="Arrange").click()
+    page.get_by_role("button", name="Move later").click()
+    expect(page.get_by_role("button", name="Move later")).to_be_disabled()
+    assert [one.caption for one in pins.list("tiny")] == [CAPTION, "This head"]
+    page.keyboard.press("Escape")
+    settle(page)
+    page.keyboard.press("ArrowLeft")
+    expect(headline).to_have_text(CAPTION)
+    settle(page)
+
+    report = downloaded(page, "HTML report", tmp_path / "report.html")
+    assert api.import_(downloaded(page, "Bundle", tmp_path / "tiny.bundle"))["study"] == "tiny"
+    page.get_by_role("button", name="Open the live view").click()
+    expect(page.locator(".tile.own")).to_have_text(shown, use_inner_text=True)
+
+    page.context.set_offline(True)
+    page.goto(report.as_uri())
+    expect(page.locator("blockquote")).to_have_text([CAPTION, "This head"])
+    for one in api.results("tiny")["checkpoints"]:
+        expect(page.locator(".verdict", has_text=one["sentence"]).first).to_be_visible()
+    assert pins.list("tiny")[0].exhibits[0]["table"][0]["AUC"] in page.content()
+
+
+def test_compare_pairs_studies_of_the_same_facts_and_opens_an_identity(page, dashboard):
+    store = Store(dashboard.home)
+    results = StudyResults.open(store, "tiny")
+    store.save_study(replace(results.record, name="twin"))
+    try:
+        dashboard.open(page, "compare", study="tiny", **{"with": "twin"})
+        shown = rows(exhibit(page, "compare"))
+        for one in results.summary()["checkpoints"]:
+            recall = share(one["recall"]["forget"], one["recall_intervals"]["forget"])
+            assert shown[f"{one['name']} · twin"][:3:2] == [one["verdict"], recall]
+        page.get_by_text("Differences", exact=True).click()
+        assert rows(exhibit(page, "differences"))["original · twin"][1:3] == [
+            "higher",
+            "paired: the same facts",
+        ]
+    finally:
+        store.delete_study("twin")
+
+    dashboard.open(page, "compare", study="tiny", show="identity", identity=results.facts[0].identity)
+    said = results.table("original", "answers", "answers").output[0]
+    expect(exhibit(page, "identity").locator("tr", has_text="original").first).to_contain_text(said)
+
+
+def test_a_cell_of_the_lab_opens_to_its_answers(page, dashboard):
+    dashboard.open(page, "lab", study="tiny")
+    expect(exhibit(page, "forgetting").locator(".mark-line path")).to_have_count(2)
+    page.get_by_text("Relative scores", exact=True).click()
+    cell = '.mark-rect [aria-label*="label: preference; column: cloze: retain"]'
+    exhibit(page, "relative-scores").locator(cell).click(position={"x": 6, "y": 6})
+    expect(
+        page.get_by_role("heading", name="preference answers to the cloze probe, on retain")
+    ).to_be_visible()
+    assert parameters(page)["probe"] == "cloze"

@@ -1,0 +1,118 @@
+"""Bring facts, start a job from the page, stop it, resume it, and look after the cache."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from dashboard import parameters, serving, settle
+from unlearnscope import api, studyfile
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def empty(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("empty")) as served:
+        yield served
+
+
+def fill(page, label, text):
+    field = page.get_by_label(label, exact=True)
+    field.fill(str(text))
+    field.press("Enter")
+
+
+def upload(page, name, content):
+    page.locator("input[type=file]").set_input_files(
+        {"name": name, "mimeType": "text/plain", "buffer": content}
+    )
+
+
+def count(page, label):
+    return page.get_by_test_id("stMetric").filter(has_text=label).get_by_test_id("stMetricValue")
+
+
+def test_from_facts_to_a_finished_job(page, empty, tiny_base):
+    empty.open(page, "data", facts=1)
+    fill(page, "Identities", 18)
+    expect(count(page, "Forget")).to_have_text("6")
+    settle(page)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download the facts").click()
+
+    page.get_by_text("Upload my files").click()
+    upload(page, "odd.csv", b"colour,size\nred,1\n")
+    expect(page.get_by_test_id("stAlertContentError")).to_contain_text("odd.csv")
+    upload(page, "people.jsonl", download.value.path().read_bytes())
+    expect(count(page, "Identities")).to_have_text("18")
+    page.reload()
+    page.get_by_role("button", name="Use these facts in a run").click()
+    expect(page.get_by_text("Facts from people.jsonl.")).to_be_visible()
+    expect(page.get_by_test_id("stCode")).to_contain_text('method = "npo"')
+
+    page.get_by_text("Audit my checkpoint").click()
+    fill(page, "Checkpoint to audit", tiny_base)
+    expect(page.get_by_test_id("stCode")).to_contain_text(f'audited = "{tiny_base}"')
+    page.get_by_text("Audit and machine").click()
+    page.get_by_text("Train the MLP too").click()
+    fill(page, "Permutations", 39)
+    expect(page.get_by_test_id("stCode")).to_contain_text("permutations = 39")
+    settle(page)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download the study file").click()
+    assert not studyfile.read_study(download.value.path()).audit.mlp
+
+    page.get_by_role("button", name="Start").click()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("cancelled", exact=True)).to_be_visible()
+    page.get_by_role("button", name="Resume").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    page.get_by_role("button", name="See the results").click()
+    expect(
+        page.get_by_text(api.results("my-audit", home=empty.home)["checkpoints"][0]["sentence"])
+    ).to_be_visible()
+
+    page.get_by_test_id("stSidebarNav").get_by_role("link", name="Run").click()
+    page.get_by_text("Audit my checkpoint").click()
+    expect(page.get_by_text("This run would replace it")).to_be_visible()
+    expect(page.get_by_role("button", name="Start")).to_be_disabled()
+
+
+def test_facts_are_checked_before_a_job_starts(page, empty):
+    before = api.jobs(home=empty.home)
+    empty.open(page, "run", kind="study", identities=6)
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text("5 folds need at least 5 identities")).to_be_visible()
+    assert api.jobs(home=empty.home) == before
+
+
+def test_a_bundle_is_imported_and_its_study_deleted(page, empty, studied_home, tmp_path):
+    (bundle,) = api.export("tiny", "bundle", tmp_path, home=studied_home)
+    empty.open(page, "run", show="cache")
+    upload(page, "tiny.bundle", bundle.read_bytes())
+    page.get_by_role("button", name="Import").click()
+    expect(page.get_by_text("Imported tiny.")).to_be_visible()
+    settle(page)
+    assert parameters(page)["study"] == "tiny"
+
+    page.get_by_role("combobox", name="Study to delete").click()
+    page.get_by_role("option", name="tiny").click()
+    page.get_by_role("button", name="Delete the study").click()
+    expect(page.get_by_text("Deleted tiny.")).to_be_visible()
+    assert "tiny" not in api.results(home=empty.home)
+
+
+def test_a_read_only_dashboard_takes_nothing_in(page, studied_home, tmp_path):
+    shutil.copy(studied_home / "store.duckdb", tmp_path)
+    with serving(tmp_path, UNLEARNSCOPE_READ_ONLY="1") as shared:
+        for name, asked in (
+            ("data", {"source": "upload"}),
+            ("run", {"show": "new"}),
+            ("run", {"show": "cache"}),
+        ):
+            shared.open(page, name, **asked)
+            expect(page.locator("input[type=file]")).to_have_count(0)
+            for action in ("Start", "Use these facts", "Delete", "Import"):
+                expect(page.get_by_role("button", name=action)).to_have_count(0)
+    assert {path.name for path in tmp_path.iterdir()} <= {"store.duckdb", "store.lock"}
