@@ -1,5 +1,6 @@
 """From the first page to the exported report, and through Compare and Lab."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -44,7 +45,7 @@ def test_the_whole_story(page, dashboard, tmp_path):
     pins.remove_study("tiny")
     dashboard.open(page, study="tiny")
     go_to(page, "Heads")
-    page.locator('.tiles1_marks [aria-label*="ayer: 1; Head: 2"]').click()
+    page.get_by_label(re.compile("Layer: 1; Head: 2.*forget", re.IGNORECASE)).click()
     expect(page.get_by_role("heading", name="Layer 1, head 2")).to_be_visible()
     settle(page)
     pin(page, "This head")
