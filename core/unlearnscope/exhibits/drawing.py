@@ -12,30 +12,26 @@ BLUE, ORANGE, GREEN, GREY = "#2a7fc1", "#e07415", "#1a9e77", "#8590a0"
 INK = "#1b2430"  # on light cells, which stay light in a dark theme
 SEQUENTIAL = ["#f1f6fb", "#9cc5e3", "#3f8fc5", "#14569b", "#082a5a"]
 DIVERGING = ["#14569b", "#7fb4d9", "#f4f4f2", "#f3b069", "#b34f06"]
-ROLE_COLOURS = dict(zip(ROLES, (BLUE, ORANGE, GREY), strict=True))
+ROLE_COLOURS: dict[str, str] = dict(zip(ROLES, (BLUE, ORANGE, GREY), strict=True))
 CONTROL_SHAPES = {"original": "triangle-up", "retrained": "diamond", "base": "square"}
 
 alt.data_transformers.disable_max_rows()  # a map of 80 x 64 heads has more rows than Altair expects
 
 
 def finished(chart: Any) -> Any:
-    """As wide as its place, in type that a projector can show."""
-    return (
-        chart.properties(
-            autosize={"type": "fit-x", "contains": "padding"},
-            padding={"left": 4, "right": 12, "top": 6, "bottom": 4},
-        )
-        .configure_axis(
-            labelFontSize=13,
-            titleFontSize=13,
-            titleFontWeight="normal",
-            labelLimit=340,
-            labelFlush=False,
-            titlePadding=8,
-        )
-        .configure_legend(labelFontSize=13, titleFontSize=13, titleFontWeight="normal", labelLimit=260)
-        .configure_view(stroke=None)
-    )
+    """As wide as its place, in type that a projector can show.
+
+    It is changed in place: Altair's `configure` methods each copy and check the whole chart.
+    """
+    lettering = {"labelFontSize": 13, "titleFontSize": 13, "titleFontWeight": "normal", "labelLimit": 300}
+    chart.autosize = {"type": "fit-x", "contains": "padding"}
+    chart.padding = {"left": 4, "right": 12, "top": 6, "bottom": 4}
+    chart.config = {
+        "axis": {**lettering, "labelFlush": False, "titlePadding": 8},
+        "legend": lettering,
+        "view": {"stroke": None},
+    }
+    return chart
 
 
 def colours(field: str, palette: dict[str, str], legend: bool = True) -> Any:

@@ -52,7 +52,7 @@ def rank_draws(layer_importance: np.ndarray, cohort: Cohort) -> np.ndarray:
 def head_map(results: StudyResults, wanted: HeadMap, marked: Head | None = None) -> Exhibit:
     values = _values(results, wanted, wanted.checkpoint)
     chosen = top_heads(importance(results, wanted.checkpoint, wanted.view), wanted.k)
-    panels = list(ROLES)
+    panels: list[str] = list(ROLES)
     if wanted.kind == "contrast":
         chosen = chosen[[first for first, _ in _CONTRASTS]]
         panels = [f"{ROLES[first]} minus {ROLES[second]}" for first, second in _CONTRASTS]

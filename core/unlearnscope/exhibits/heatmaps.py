@@ -76,7 +76,7 @@ def heatmaps(
                 height=inset,
                 aria=False,
             )
-            .encode(stroke=alt.condition(dark, alt.value("white"), alt.value(drawing.INK)))
+            .encode(stroke=alt.StrokeValue(drawing.INK, condition={"test": dark, "value": "white"}))
             .transform_filter(f"datum.chosen{index}")
         )
         parts = [tiles.add_params(pick).properties(name=f"tiles{index}"), outlines]
@@ -87,7 +87,7 @@ def heatmaps(
         maps.append(alt.layer(*parts, title=title, height=heads * int(np.clip(150 / heads, 7, 28))))
     chart = alt.vconcat(*maps, data=cells, spacing=12)
     if chosen.size > _MOST_SVG_CELLS:
-        chart = chart.properties(usermeta={"embedOptions": {"renderer": "canvas"}})
+        chart.usermeta = {"embedOptions": {"renderer": "canvas"}}
     return drawing.finished(chart)
 
 

@@ -46,7 +46,8 @@ def knockout(results: StudyResults, checkpoint: str, heads: str) -> Exhibit:
     rows, points = [], []
     for index, role in enumerate(ROLES):
         own = cohort.roles == index
-        identities, row, readings = cohort.identities[own], {"Role": role}, []
+        identities, readings = cohort.identities[own], []
+        row: dict[str, str] = {"Role": role}
         weights = stats.resampling_weights(identities)
         for silenced, right in known.items():
             recall = stats.mean_estimate(right[own], identities)

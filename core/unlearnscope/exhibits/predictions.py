@@ -37,7 +37,7 @@ def confusion(results: StudyResults, checkpoint: str, variant: Variant) -> Exhib
     tiles = base.mark_rect(cursor="pointer").encode(
         color=alt.Color("share:Q", scale=alt.Scale(domain=[0, 1], range=drawing.SEQUENTIAL), legend=None)
     )
-    ink = alt.condition("datum.share > 0.55", alt.value("white"), alt.value(drawing.INK))
+    ink = alt.ColorValue(drawing.INK, condition={"test": "datum.share > 0.55", "value": "white"})
     numbers = base.mark_text(fontSize=20, cursor="pointer").encode(text="texts:Q", color=ink)
     chart = tiles.add_params(alt.selection_point("cell", fields=["role", "called"], toggle=False)) + numbers
     table = pd.DataFrame(counts, columns=[f"Called {role}" for role in ROLES])

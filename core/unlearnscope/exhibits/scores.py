@@ -47,7 +47,7 @@ def audit_scores(results: StudyResults, checkpoint: str, variant: Variant) -> di
     if stored := results.stored_audit(checkpoint, with_permutations(results, variant)):
         return stored
     predictions = results.predictions(checkpoint, variant)
-    return predictions and {**predictions.scores(), "p_value": None, "permuted": None}
+    return {**predictions.scores(), "p_value": None, "permuted": None} if predictions else None
 
 
 def is_fixed_in_advance(results: StudyResults, checkpoint: str, variant: Variant) -> bool:

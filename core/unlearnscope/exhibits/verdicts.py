@@ -69,7 +69,8 @@ def recovery(results: StudyResults, checkpoint: str) -> Exhibit | None:
     palette = {checkpoint: drawing.ORANGE}
     if "retrained" in controls(results, checkpoint):
         palette["retrained"] = drawing.GREY
-    points, rows = [], {}
+    points = []
+    rows: dict[str, dict[str, str]] = {}
     for name in palette:
         for tried in ({**found[name], "treatment": "none"}, *found[name]["recovery"]):
             label = tried["treatment"]
