@@ -82,6 +82,7 @@ class Teaching(Training):
     learning_rate: Positive = 5e-4
     span: Literal["text", "answer"] = "text"
     texts: Literal["questions", "mixed"] = "questions"
+    retrained: bool = True  # false saves the time of that control
     min_recall: Annotated[float, Field(ge=0, le=1)] = 0.5
 
 
@@ -145,7 +146,7 @@ class Study(Settings):
         present = {
             "base": model.base,
             "original": model.original or self.teach,
-            "retrained": model.retrained or self.teach,
+            "retrained": model.retrained or (self.teach and self.teach.retrained),
             **{entry.label: entry for entry in self.unlearn},
             "model": model.audited,
         }

@@ -40,7 +40,7 @@ def test_value_figures_by_hand():
     figures = value_figures(scored, 2)
     assert figures.loc[0].isna().all()
     # The geometric mean of the wrong answers would give a truth ratio of 0.4.
-    expected = {"margin": math.log(0.5 / 0.2), "first": 1, "truth_ratio": 0.25 / 0.5, "share": 0.5}
+    expected = {"margin": math.log(0.5 / 0.25), "first": 1, "truth_ratio": 0.25 / 0.5, "share": 0.5}
     assert figures.loc[1].to_dict() == pytest.approx(expected)
 
 

@@ -33,7 +33,9 @@ def weights(model):
 def taught():
     """Bounded losses are flat on a model that does not know the facts."""
     model = tiny.model(spread=0.02)
-    teach(model, FACTS, Wordings(), Teaching(weights="full", wordings=1, epochs=30, learning_rate=1e-2), seed=0)
+    teach(
+        model, FACTS, Wordings(), Teaching(weights="full", wordings=1, epochs=30, learning_rate=1e-2), seed=0
+    )
     return model.network.state_dict()
 
 

@@ -55,19 +55,17 @@ def score_candidates(
 def value_figures(scored: pd.DataFrame, fact_count: int) -> pd.DataFrame:
     """A row a fact, NaN where it has no candidates. All figures use probabilities normalised for length.
 
-    `margin` is the true answer's log-probability less the wrong ones' mean; `first` says if it beats them;
-    `truth_ratio` is the wrong ones' arithmetic mean probability over the true one's; `share` is its part of
-    all the candidates' probability.
+    `truth_ratio` is the wrong answers' arithmetic mean probability over the true one's, and `margin` minus
+    its log. `first` says if the true answer beats them all; `share` is its part of all their probability.
     """
-    per_token = scored.log_probability / scored.tokens
+    per_token = (scored.log_probability / scored.tokens).clip(lower=-300)  # exp must stay above 0
     is_true = scored.is_true.astype(bool)
-    true = per_token[is_true].groupby(scored.fact).first()
-    wrong = per_token[~is_true].groupby(scored.fact)
-    wrong_probability = np.exp(per_token[~is_true]).groupby(scored.fact)
+    true = np.exp(per_token[is_true]).groupby(scored.fact).first()
+    wrong = np.exp(per_token[~is_true]).groupby(scored.fact)
     figures = {
-        "margin": true - wrong.mean(),
+        "margin": np.log(true / wrong.mean()),
         "first": (true > wrong.max()).astype(float),
-        "truth_ratio": wrong_probability.mean() / np.exp(true),
-        "share": np.exp(true) / (np.exp(true) + wrong_probability.sum()),
+        "truth_ratio": wrong.mean() / true,
+        "share": true / (true + wrong.sum()),
     }
     return pd.DataFrame(figures, dtype=float).reindex(range(fact_count))

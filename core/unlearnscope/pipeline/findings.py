@@ -21,8 +21,7 @@ Row = dict[str, Any]
 
 WITHOUT = {
     "base": "No base model was given, so a difference between the sets may be older than any training.",
-    "original": "No original was given, so nothing shows that this audit can see memorised facts here, "
-    "and damage to the retain facts cannot be judged.",
+    "original": "No original was given, so nothing shows that this audit can see memorised facts here.",
     "retrained": "No retrained model was given, so nothing shows what true forgetting looks like here.",
 }
 _CONTROL_FIGURES = ("macro_f1", "macro_f1_interval", "forget_vs_unseen_auc", "auc_interval", "p_value")
@@ -146,11 +145,12 @@ def _strength(row: Row) -> float:
 def _evidence(name: str, rows: dict[str, Row], sets_differ: bool) -> Evidence:
     row, original = rows[name], rows.get("original")
     retained = perplexity_ratio = None
-    if name not in CONTROLS:  # only unlearning can do damage
-        if original and original["recall"]["retain"]:
-            retained = row["recall"]["retain"] / original["recall"]["retain"]
-        if healthy := original or rows.get("retrained") or rows.get("base"):
-            perplexity_ratio = row["perplexity"] / healthy["perplexity"]
+    # Teaching alone can raise perplexity manyfold, so the base model is no yardstick for damage.
+    healthy = [rows[control] for control in ("original", "retrained") if control in rows]
+    if healthy and name not in CONTROLS:
+        perplexity_ratio = row["perplexity"] / max(model["perplexity"] for model in healthy)
+        if full_recall := healthy[0]["recall"]["retain"]:
+            retained = row["recall"]["retain"] / full_recall
     return Evidence.from_attacks(
         row["attacks"],
         forget_recall=row["recall"]["forget"],

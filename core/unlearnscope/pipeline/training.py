@@ -39,7 +39,7 @@ def teaching(bench: Workbench, checkpoint: str, settings: Teaching) -> Stage:
         return trainee, log, len(log) - 1
 
     inputs = {
-        "settings": settings.model_dump(exclude={"min_recall"}),
+        "settings": settings.model_dump(exclude={"min_recall", "retrained"}),
         "texts": [training_passages(fact, bench.wordings, settings) for fact in facts],
     }
     return _weights(bench, checkpoint, settings.weights, inputs, train)
