@@ -78,6 +78,7 @@ def audit(
     prompt: str = "auto",
     device: str = "auto",
     trust_remote_code: bool = False,
+    mlp: bool = True,
     home: Home = None,
     progress: Report = _quiet,
 ) -> dict[str, Any]:
@@ -101,6 +102,7 @@ def audit(
             "trust_remote_code": trust_remote_code,
         },
         "facts": {"files": files, "rows_per_identity": rows_per_identity},
+        "audit": {"mlp": mlp},
     }
     return _run(studyfile.anchored(studyfile.check_study(table, "The audit"), Path.cwd()), home, progress)
 

@@ -104,6 +104,9 @@ def audit(
     trust_remote_code: Annotated[
         bool, Option("--trust-remote-code", help="Let the model run its own code.")
     ] = False,
+    mlp: Annotated[
+        bool, Option(help="Also fit the paper's MLP, which is slow and decides no verdict.")
+    ] = True,
     json: Json = False,
     home: Home = None,
 ) -> None:
@@ -123,6 +126,7 @@ def audit(
             prompt=prompt,
             device=device,
             trust_remote_code=trust_remote_code,
+            mlp=mlp,
             home=home,
             progress=progress,
         )
