@@ -88,7 +88,7 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
         "Each path starts at the top left; the top right is ideal. The large mark is the step that was kept. "
         "Both axes compare the answers' probability on validation wordings with that at the start.",
         table,
-        drawing.finished((path + dots).properties(height=340)),
+        drawing.finished((path + dots).properties(height=290)),
     )
 
 
