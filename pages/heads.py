@@ -54,11 +54,17 @@ def pick_kind(results: StudyResults, settings: HeadMap) -> HeadMap:
     ]
     kinds = {kind: label for kind, label in KINDS.items() if others or kind != "change"}
     against = ""
-    with st.container(horizontal=True, gap="medium", vertical_alignment="bottom"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         kind = address.labelled("Map", "map", kinds, label_visibility="collapsed")
         if kind == "change":
             against = address.select(
-                "Compared with", "against", others, earlier(results, checkpoint), width=230
+                "Compared with",
+                "against",
+                others,
+                earlier(results, checkpoint),
+                format_func="against {}".format,
+                label_visibility="collapsed",
+                width=230,
             )
     return replace(settings, kind=kind, against=against)
 
@@ -78,18 +84,20 @@ def attention_panel(results: StudyResults, checkpoint: str, head: Head) -> None:
     if "question" not in results.views:
         ui.prose("Attention is kept for the question view, which this study did not trace.")
         return
-    fact = pickers.fact(
-        results, range(len(results.facts)), [one.role for one in results.facts].index("forget")
-    )
-    last = len(one_head.prompt_tokens(results, checkpoint, fact)) - 1
-    span = address.span(
-        "Tokens",
-        "tokens",
-        0,
-        last,
-        help=f"At most {one_head.MOST_TOKENS} are drawn. Many heads rest on the first token: leave it out to "
-        "see the others.",
-    )
+    with st.container(horizontal=True):
+        fact = pickers.fact(
+            results, range(len(results.facts)), [one.role for one in results.facts].index("forget")
+        )
+        last = len(one_head.prompt_tokens(results, checkpoint, fact)) - 1
+        span = address.span(
+            "Tokens",
+            "tokens",
+            0,
+            last,
+            width=150,
+            help=f"At most {one_head.MOST_TOKENS} are drawn. Many heads rest on the first token: leave "
+            "it out to see the others.",
+        )
     ui.show(ui.cached(one_head.attention, results, checkpoint, head, fact, span))
 
 

@@ -30,13 +30,15 @@ def show_or_say(exhibit: Exhibit | None, absence: str) -> None:
 
 
 def evidence(results: StudyResults, name: str) -> None:
-    first = "value" if results.has_answers else "person"
+    finding = verdicts.findings(results)[name]
+    leaks = {attack["question"] for attack in finding["attacks"] if attack["convicts"]}
+    first = "value" if "value" in leaks else "person"
     panel = address.segments(
         "Evidence", "panel", list(PANELS), first, format_func=PANELS.__getitem__, label_visibility="collapsed"
     )
     if panel in attacks.QUESTIONS:
         show_or_say(ui.cached(attacks.attacks, results, name, panel), NO_ANSWERS)
-        detectable = verdicts.findings(results)[name]["detectable_auc"]
+        detectable = finding["detectable_auc"]
         ui.note(
             f"The smallest leak that this sample would probably reveal has an AUC of {figure(detectable)}."
         )
@@ -54,6 +56,11 @@ def evidence(results: StudyResults, name: str) -> None:
         show_or_say(ui.cached(verdicts.tofu, results, name), NO_ANSWERS)
 
 
+def open_evidence(name: str) -> None:
+    address.write("evidence", name)
+    st.query_params.pop("panel", None)  # so that it opens on the question that its verdict rests on
+
+
 def card(results: StudyResults, name: str, is_open: bool) -> None:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="medium"):
@@ -62,8 +69,8 @@ def card(results: StudyResults, name: str, is_open: bool) -> None:
                 "Evidence",
                 key=f"evidence-{name}",
                 icon=f":material/expand_{'less' if is_open else 'more'}:",
-                on_click=address.write,
-                args=("evidence", "" if is_open else name),
+                on_click=open_evidence,
+                args=("" if is_open else name,),
             )
         if is_open:
             evidence(results, name)

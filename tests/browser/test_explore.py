@@ -87,6 +87,10 @@ def test_a_slider_refits_and_its_link_and_pin_keep_the_view(page, dashboard, res
     settle(page)
     expect(own).to_contain_text(moved)
 
+    page.get_by_role("button", name="Run the permutation test").click()
+    expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+    expect(page.locator(".tile", has_text="permuted roles")).to_contain_text("[0.")
+    settle(page)
     page.get_by_role("button", name="Pin").click()
     page.get_by_label("Caption").fill("One head is enough")
     page.get_by_role("button", name="Pin this view").click()

@@ -54,7 +54,7 @@ def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhib
     leaks = sum(one["convicts"] for one in tried)
     caption = (
         f"{leaks or 'None'} of {len(tried)} attacks found a leak. Lines are 95% intervals, chance is the "
-        "dashed 0.50, and p comes from permuting the roles. The control models' AUCs stand beside each."
+        "dashed 0.50, and p comes from permuting the roles. Hollow marks are the controls."
     )
     if question == "person":
         caption += f" {internals_over_outputs(found[checkpoint])}"

@@ -28,7 +28,7 @@ def finished(chart: Any) -> Any:
     chart.padding = {"left": 4, "right": 12, "top": 6, "bottom": 4}
     chart.config = {
         "axis": {**lettering, "labelFlush": False, "titlePadding": 8},
-        "legend": lettering,
+        "legend": {**lettering, "offset": 6},
         "view": {"stroke": None},
     }
     return chart

@@ -1,5 +1,7 @@
 """The single features that best tell forget from unseen."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -25,7 +27,10 @@ def strongest_features(results: StudyResults, checkpoint: str, variant: Variant)
     alike = [
         name for name in controls(results, checkpoint) if results.shape(name) == results.shape(checkpoint)
     ]
-    rivals = {name: _values(results.design(name, variant), cohort) for name in alike}
+    # A control must show a feature even where its own classifier would drop it for too little variance.
+    rivals = {
+        name: _values(replace(results.design(name, variant), min_variance=1e-12), cohort) for name in alike
+    }
     identities = cohort.identity_count(np.isin(cohort.roles, (FORGET, UNSEEN)))
     rows, points, marks = [], [], []
     for index in np.argsort(-np.abs(aucs[0] - 0.5), kind="stable")[:SHOWN]:

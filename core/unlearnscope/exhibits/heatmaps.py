@@ -71,7 +71,7 @@ def heatmaps(
             base.mark_rect(
                 fill=None,
                 strokeWidth=1,
-                strokeOpacity=1 if dense else 0.7,
+                strokeOpacity=1 if dense else 0.5,
                 width=inset,
                 height=inset,
                 aria=False,
