@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from playwright.sync_api import Locator, Page, expect
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 120_000  # a job that imports torch can take a minute on a busy machine
 _APP = Path(__file__).parents[1] / "app.py"
 
 
