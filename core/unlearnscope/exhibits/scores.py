@@ -128,7 +128,7 @@ def all_scores(results: StudyResults, checkpoint: str, variant: Variant) -> Exhi
     columns |= {f"F1, {role}": role for role in ROLES}
     return Exhibit(
         variant_slug("scores", checkpoint, variant),
-        f"Scores of {checkpoint} and its controls",
+        f"Scores of {checkpoint} and its controls: {variant.recipe}, {variant.view}",
         f"{setting(results, checkpoint, variant)} Brackets hold 95% intervals. The AUC and p are for forget "
         "against unseen, which is the privacy question.",
         _table(results, checkpoint, variant, list(standings(results, checkpoint, variant)), columns),
