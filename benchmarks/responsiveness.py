@@ -1,0 +1,128 @@
+"""Time a slider's refit against scikit-learn, and warm page changes against first ones, on the example study.
+
+python benchmarks/responsiveness.py
+"""
+
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from playwright.sync_api import Page, sync_playwright
+from sklearn.feature_selection import VarianceThreshold
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from unlearnscope.audit.cohort import Cohort
+from unlearnscope.audit.logistic import INVERSE_PENALTY
+from unlearnscope.audit.malto import malto
+from unlearnscope.audit.trace import Trace
+from unlearnscope.audit.validation import Predictions
+from unlearnscope.export.example import install_example
+from unlearnscope.results import StudyResults
+from unlearnscope.store import Store
+
+TEXTS, ROUNDS = 1000, 5
+PAGES = ("Heads", "Ablations", "Scores", "Compare", "Lab", "Present", "Data", "Run", "Verdict")
+# Runs in the browser, so that the driver's own polling is not timed.
+CHANGE_PAGE = """title => new Promise(done => {
+    const started = performance.now(), find = query => document.querySelector(query);
+    [...document.querySelectorAll('[data-testid=stSidebarNavLink]')]
+        .find(link => link.textContent.endsWith(title)).click();
+    const poll = () => find('h1')?.innerText === title && !find('[data-testid=stSkeleton]')
+        && find('[data-testid=stApp]').dataset.testScriptState === 'notRunning'
+        ? done((performance.now() - started) / 1000) : setTimeout(poll, 10);
+    poll();
+})"""
+
+
+def enlarged(results: StudyResults) -> tuple[Trace, Cohort]:
+    """The example's trace drawn up to TEXTS texts, with noise so that no two are alike."""
+    draw = np.random.default_rng(0)
+    rows = draw.integers(len(results.facts), size=TEXTS)
+    trace = results.trace("preference", "question+answer").take(rows)
+    noisy = {
+        name: values + (0.5 * values.std(0) * draw.normal(size=values.shape)).astype(np.float32)
+        for name, values in trace.arrays().items()
+        if name in ("gate_gradient", "head_entropy", "head_focus", "layer", "transition", "logit")
+    }
+    return replace(trace, **noisy), Cohort(results.cohort.roles[rows], np.arange(TEXTS))
+
+
+def with_scikit_learn(trace: Trace, cohort: Cohort) -> np.ndarray:
+    design, predicted = malto(trace), np.zeros(TEXTS, dtype=int)
+    assert design.heads
+    for fold in range(cohort.fold_count):
+        train = cohort.folds() != fold
+        features = np.vstack([design.fixed, design.heads.build(cohort.roles[None], train)[0]]).T
+        regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", max_iter=1000)
+        pipeline = make_pipeline(VarianceThreshold(design.min_variance), StandardScaler(), regression)
+        predicted[~train] = pipeline.fit(features[train], cohort.roles[train]).predict(features[~train])
+    return predicted
+
+
+def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
+    started = time.perf_counter()
+    found = work()
+    return time.perf_counter() - started, found
+
+
+def row(label: str, ours: list[float], baseline: float) -> None:
+    spread = f"{median(ours):.2f} ({min(ours):.2f} to {max(ours):.2f})"
+    print(f"| {label} | {spread} | {baseline:.2f} | {baseline / median(ours):.1f} |", flush=True)
+
+
+def slider(results: StudyResults) -> None:
+    trace, cohort = enlarged(results)
+    ours, theirs = [], []
+    for _ in range(ROUNDS):
+        ours.append(timed(lambda: Predictions.fit(malto(trace), cohort).predicted))
+        theirs.append(timed(lambda: with_scikit_learn(trace, cohort)))
+    if (ours[0][1] == theirs[0][1]).mean() < 0.99:
+        raise SystemExit("The two fits disagree.")
+    row("A slider's refit", [seconds for seconds, _ in ours], median(seconds for seconds, _ in theirs))
+
+
+def tour(page: Page) -> list[float]:
+    times = []
+    for title in PAGES:
+        times.append(page.evaluate(CHANGE_PAGE, title))
+        page.wait_for_timeout(1000)  # a user looks before moving on
+    return times
+
+
+def pages(home: str) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "unlearnscope", "dashboard", "--home", home, "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
+        try:
+            assert server.stdout
+            next(line for line in server.stdout if "http://" in line)
+            page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            page.goto(f"http://127.0.0.1:{port}")
+            page.get_by_role("heading", name="About this study").wait_for(timeout=120_000)
+            first, *warm = (tour(page) for _ in range(4))
+        finally:
+            server.terminate()
+    for title, cold, *later in zip(PAGES, first, *warm, strict=True):
+        row(f"Change to {title}", later, cold)
+
+
+def main() -> None:
+    print("| Work | Seconds: median (range) | Baseline | Ratio |\n|---|---|---|---|")
+    with TemporaryDirectory() as home:
+        install_example(store := Store(home))
+        slider(StudyResults.open(store, "example"))
+        pages(home)
+
+
+if __name__ == "__main__":
+    main()
