@@ -6,6 +6,7 @@ labeling that shares the features.
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 from scipy import linalg
@@ -55,8 +56,8 @@ def _ridge(blocks: Sequence[np.ndarray], train: np.ndarray, penalty: float) -> t
     seen = [block.compress(train, axis=-1) for block in blocks]
     held = [block.compress(~train, axis=-1) for block in blocks]
     if sum(block.shape[1] for block in blocks) > train.sum():  # solve among texts, which are fewer
-        inverse = _inverse(sum(x.mT @ x for x in seen), penalty)
-        across = sum(x.mT @ other for x, other in zip(seen, held, strict=True))
+        inverse = _inverse(reduce(np.add, (x.mT @ x for x in seen)), penalty)
+        across = reduce(np.add, (x.mT @ other for x, other in zip(seen, held, strict=True)))
         return lambda r: r - penalty * _times(r, inverse), lambda r: _times(_times(r, inverse), across)
     x, other = (side_by_side(part) for part in (seen, held))
     solve = x.mT @ _inverse(x @ x.mT, penalty)
@@ -68,8 +69,7 @@ def side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.broadcast_to(block, (count, *block.shape[1:])) for block in blocks], axis=1)
 
 
-def _inverse(gram: np.ndarray | int, penalty: float) -> np.ndarray:
-    assert isinstance(gram, np.ndarray)
+def _inverse(gram: np.ndarray, penalty: float) -> np.ndarray:
     ridge = gram + penalty * np.eye(gram.shape[-1], dtype=np.float32)
     return linalg.inv(ridge, assume_a="pos", check_finite=False)
 

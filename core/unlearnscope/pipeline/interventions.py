@@ -44,10 +44,11 @@ def recovery(bench: Workbench, checkpoint: str, treatment: Treatment, settings: 
         )
         return StageResult(tables={"answers": table})
 
+    training = settings.model_dump(exclude={"treatments", "samples"})
     inputs = {
         "model": bench.signature(checkpoint),
         "treatment": [treatment, seed],
-        "training": lessons and [contents(lessons), settings.model_dump(exclude={"treatments", "samples"})],
+        "training": [contents(lessons), training] if lessons else [],
         "facts": [contents(facts), rows],
     }
     return Stage("recovery", inputs, compute)
