@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import signal
 import sys
 
@@ -10,6 +11,8 @@ def main() -> None:
     from unlearnscope.cli.commands import app
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as on Ctrl-C, leaving things tidy
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not have every letter of a name
     try:
         app()
     except UserError as error:
