@@ -102,7 +102,7 @@ def several(
 def slider(label: str, name: str, low: int, high: int, default: int, **look: Any) -> int:
     value = read(name, range(low, high + 1), min(max(default, low), high))
     if low < high:
-        st.slider(label, low, high, **_bound(name, value), **look)
+        st.slider(label, low, high, **_bound(name, value, limits=(low, high)), **look)
     return value
 
 
@@ -114,7 +114,7 @@ def span(label: str, name: str, low: int, high: int, **look: Any) -> tuple[int, 
         first, last = low, high
     value = (first, last) if low <= first <= last <= high else (low, high)
     if low < high:
-        st.slider(label, low, high, **_bound(name, value, "{0[0]}-{0[1]}".format), **look)
+        st.slider(label, low, high, **_bound(name, value, "{0[0]}-{0[1]}".format, (low, high)), **look)
     return value
 
 
@@ -128,8 +128,11 @@ def _listed(values: Sequence[object]) -> str:
     return ",".join(str(value).replace(",", "%2C") for value in values)
 
 
-def _bound(name: str, value: object, written: Callable[[Any], object] = str) -> dict[str, Any]:
-    key = f"address-{name}"
+def _bound(
+    name: str, value: object, written: Callable[[Any], object] = str, limits: tuple[int, ...] = ()
+) -> dict[str, Any]:
+    # On another page, or with other limits, it is a new widget, which under an old key would be drawn unset.
+    key = "-".join(map(str, ("address", name, st.session_state.get("page"), *limits)))
     if key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
     return {"key": key, "on_change": lambda: write(name, written(st.session_state[key]))}
