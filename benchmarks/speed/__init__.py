@@ -1,0 +1,1 @@
+"""The speed benchmark's works, a module each. `benchmarks/run.py` runs them."""
