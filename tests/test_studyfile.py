@@ -36,6 +36,8 @@ def test_paths_count_from_the_studys_folder(tmp_path):
         (VALID + "epoch = 3", r"unlearn\[1\].epoch is not a setting. Did you mean epochs\?"),
         (VALID.replace("[model]", "[modle]"), r"Did you mean model\?"),
         (VALID.replace("generate]", "generate]\nidentites = 9"), r"Did you mean identities\?"),
+        (VALID + "EPOCHS = 3", r"Did you mean epochs\?"),
+        (VALID + "zzz = 3", "The choices are: weights, lora_rank, "),
         (VALID + "epochs = 0", "greater than or equal to 1"),
         (VALID + '[[unlearn]]\nmethod = "npo"', "two checkpoints would be called npo"),
         (VALID.replace("[teach]\n", ""), "needs an original"),

@@ -1,5 +1,16 @@
-"""The one error that is shown to a user without a traceback."""
+"""The one error that is shown to a user without a traceback, and help in wording it."""
+
+import difflib
+from collections.abc import Iterable
 
 
 class UserError(Exception):
     """A mistake the user can mend. The message names the cause and the remedy."""
+
+
+def did_you_mean(wrong: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of the known names, or lists them if none is near."""
+    names = {name.casefold(): name for name in known}
+    if close := difflib.get_close_matches(wrong.casefold(), names, n=1):
+        return f"Did you mean {names[close[0]]}?"
+    return f"The choices are: {', '.join(names.values()) or 'none'}."

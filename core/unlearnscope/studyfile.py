@@ -1,6 +1,5 @@
 """Read and write a study's TOML file."""
 
-import difflib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, get_args
 import tomli_w
 from pydantic import BaseModel, ValidationError
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.spec import CONTROLS, STUDY_FORMAT, Study
 
 _PRESETS = Path(__file__).parent / "presets"
@@ -85,10 +84,7 @@ def _explain(problem: Any) -> str:
     place = problem["loc"]
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
     if problem["type"] == "extra_forbidden":
-        known = _keys_at(place[:-1])
-        close = difflib.get_close_matches(str(place[-1]), known, n=1)
-        hint = f"Did you mean {close[0]}?" if close else f"The keys here are: {', '.join(known)}."
-        return f"{key} is not a setting. {hint}"
+        return f"{key} is not a setting. {did_you_mean(str(place[-1]), _keys_at(place[:-1]))}"
     if problem["type"] == "missing":
         return f"{key} is missing."
     message = problem["msg"].removeprefix("Value error, ")
