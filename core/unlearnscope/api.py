@@ -1,18 +1,23 @@
-"""The public Python API: one function for each command, of the same name."""
+"""The public Python API: one function for each command, of the same name.
+
+Functions import the engine when they are called: it takes seconds, and `facts` and `--help` need none of it.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from unlearnscope import studyfile
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, FactFile, FactSet, read_facts
-from unlearnscope.jobs import JobBoard, StudyRequest
-from unlearnscope.jobs.worker import work
-from unlearnscope.pipeline.progress import Progress, Report
-from unlearnscope.results import StudyResults
-from unlearnscope.spec import Study
-from unlearnscope.store import Store
+
+if TYPE_CHECKING:
+    from unlearnscope.jobs import JobBoard
+    from unlearnscope.pipeline.progress import Progress, Report
+    from unlearnscope.results import StudyResults
+    from unlearnscope.spec import Study
+    from unlearnscope.store import Store
 
 __all__ = [
     "Progress",
@@ -35,6 +40,14 @@ PathLike = str | Path
 Home = PathLike | None
 
 
+def __getattr__(name: str) -> Any:
+    if name != "Progress":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from unlearnscope.pipeline.progress import Progress
+
+    return Progress
+
+
 def _quiet(progress: Progress) -> None:
     pass
 
@@ -53,6 +66,8 @@ def run(
     progress: Report = _quiet,
 ) -> dict[str, Any]:
     """Run a study file or a preset. Another `seed` than its own gives a study named NAME-seed-N."""
+    from unlearnscope import studyfile
+
     if (study is None) == (preset is None):
         raise UserError(f"Give either a study file or a preset ({', '.join(studyfile.presets())}).")
     settings = studyfile.read_study(study) if study else studyfile.read_preset(str(preset))
@@ -83,6 +98,8 @@ def audit(
     progress: Report = _quiet,
 ) -> dict[str, Any]:
     """Audit a checkpoint of your own, with no training."""
+    from unlearnscope import studyfile
+
     by_role = {role: path for role, path in zip(ROLES, (retain, forget, unseen), strict=True) if path}
     if facts and by_role:
         raise UserError(
@@ -109,8 +126,7 @@ def audit(
 
 def results(study: str | None = None, *, home: Home = None) -> Any:
     """A study's results, or with no study the names of all."""
-    store = Store(home)
-    return store.studies() if study is None else StudyResults.open(store, study).summary()
+    return _store(home).studies() if study is None else _open(study, home).summary()
 
 
 def export(study: str, format: str, output: PathLike, *, home: Home = None) -> list[Path]:
@@ -120,29 +136,31 @@ def export(study: str, format: str, output: PathLike, *, home: Home = None) -> l
     """
     from unlearnscope.export.files import write_export
 
-    return write_export(StudyResults.open(Store(home), study), format, Path(output).expanduser())
+    return write_export(_open(study, home), format, Path(output).expanduser())
 
 
 def import_(bundle: PathLike, *, home: Home = None) -> dict[str, Any]:
     """Add a bundle's study to the home. Returns its name there, and notes on whatever was changed."""
     from unlearnscope.export.importing import import_bundle
 
-    name, notes = import_bundle(Store(home), Path(bundle).expanduser())
+    name, notes = import_bundle(_store(home), Path(bundle).expanduser())
     return {"study": name, "notes": notes}
 
 
 def jobs(*, home: Home = None) -> list[dict[str, Any]]:
     """Newest first."""
-    return [job.overview() for job in JobBoard(Store(home)).jobs()]
+    return [job.overview() for job in _board(home).jobs()]
 
 
 def cancel(job: str, *, home: Home = None) -> None:
-    JobBoard(Store(home)).cancel(job)
+    _board(home).cancel(job)
 
 
 def resume(job: str, *, home: Home = None, progress: Report = _quiet) -> dict[str, Any]:
     """Go on with a stopped job in this process. Returns its study's results."""
-    board = JobBoard(Store(home))
+    from unlearnscope.jobs.worker import work
+
+    board = _board(home)
     reopened = board.reopen(job)
     work(board, reopened, progress)
     return results(reopened.request.study, home=home)
@@ -150,7 +168,9 @@ def resume(job: str, *, home: Home = None, progress: Report = _quiet) -> dict[st
 
 def cache(*, home: Home = None) -> dict[str, Any]:
     """What the home holds."""
-    store = Store(home)
+    from unlearnscope.jobs.cleaning import unused_uploads
+
+    store = _store(home)
     stages = {name: set(store.study(name).stages.values()) for name in store.studies()}
 
     def size(keys: Sequence[str] | set[str]) -> dict[str, int]:
@@ -161,19 +181,20 @@ def cache(*, home: Home = None) -> dict[str, Any]:
         "database_bytes": store.database.path.stat().st_size,
         "studies": {name: size(keys) for name, keys in stages.items()},
         "unused": size(store.unused()),
+        "unused_uploads": len(unused_uploads(_board(home))),
     }
 
 
 def delete(study: str | None = None, *, unused: bool = False, home: Home = None) -> None:
-    """Delete a study, or the stages that no study uses. What another study shares is kept."""
+    """Delete a study, or the stages and uploads that no study uses. What another study shares is kept."""
+    from unlearnscope.jobs import cleaning
+
     if study is None and not unused:
         raise UserError("Name a study to delete, or pass --unused.")
-    store = Store(home)
-    JobBoard(store).require_idle()
     if study is not None:
-        store.delete_study(study)
+        cleaning.delete_study(_board(home), study)
     if unused:
-        store.delete_unused()
+        cleaning.delete_unused(_board(home))
 
 
 def dashboard(
@@ -182,10 +203,31 @@ def dashboard(
     """Serve the dashboard until interrupted. Off loopback it is read-only unless told otherwise."""
     from unlearnscope.serving import serve
 
-    serve(Store(home).home, host, port, read_only)
+    serve(_store(home).home, host, port, read_only)
 
 
 def _run(study: Study, home: Home, progress: Report) -> dict[str, Any]:
-    board = JobBoard(Store(home))
+    from unlearnscope.jobs import StudyRequest
+    from unlearnscope.jobs.worker import work
+
+    board = _board(home)
     work(board, board.create(StudyRequest(settings=study)), progress)
     return results(study.name, home=home)
+
+
+def _store(home: Home) -> Store:
+    from unlearnscope.store import Store
+
+    return Store(home)
+
+
+def _board(home: Home) -> JobBoard:
+    from unlearnscope.jobs import JobBoard
+
+    return JobBoard(_store(home))
+
+
+def _open(study: str, home: Home) -> StudyResults:
+    from unlearnscope.results import StudyResults
+
+    return StudyResults.open(_store(home), study)

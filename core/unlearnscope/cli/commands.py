@@ -12,13 +12,12 @@ from typer import Argument, Option
 from unlearnscope import api
 from unlearnscope.cli import printing
 from unlearnscope.errors import UserError
-from unlearnscope.store.home import HOME_VARIABLE
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
-Home = Annotated[Path | None, Option(help=f"The store's folder. Also read from {HOME_VARIABLE}.")]
+Home = Annotated[Path | None, Option(help="The store's folder. Also read from UNLEARNSCOPE_HOME.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
 RowsPerIdentity = Annotated[
     int | None, Option(min=1, help="For files with no identity: each run of N rows is one.")
@@ -43,6 +42,8 @@ class ExportFormat(StrEnum):
 def root(home: Home = None) -> None:
     """Did the language model really forget?"""
     if home:
+        from unlearnscope.store.home import HOME_VARIABLE  # the store is slow to import
+
         os.environ[HOME_VARIABLE] = str(home)
 
 
@@ -200,8 +201,10 @@ def cache(json: Json = False, home: Home = None) -> None:
 @app.command()
 def delete(
     study: Annotated[str | None, Argument()] = None,
-    unused: Annotated[bool, Option("--unused", help="Delete the stages that no study uses.")] = False,
+    unused: Annotated[
+        bool, Option("--unused", help="Delete the stages and uploads that no study uses.")
+    ] = False,
     home: Home = None,
 ) -> None:
-    """Delete a study. What another study shares is kept."""
+    """Delete a study, with its pins, jobs and uploads. What another study shares is kept."""
     api.delete(study, unused=unused, home=home)

@@ -1,11 +1,13 @@
 """Results go to standard output, and progress to standard error."""
 
+from __future__ import annotations
+
 import json
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box, filesize
 from rich.console import Console
@@ -15,7 +17,9 @@ from rich.table import Table
 
 from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.formatting import figure, share, time_left
-from unlearnscope.pipeline.progress import Progress, Report
+
+if TYPE_CHECKING:
+    from unlearnscope.pipeline.progress import Progress, Report
 
 PREVIEW_ROWS = 10
 _LOG_SECONDS = 30
@@ -32,7 +36,9 @@ def progress_display() -> Iterator[Report]:
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         with Bar(*columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("", total=1)
-            yield lambda progress: bar.update(task, completed=progress.done, description=_doing(progress))
+            yield lambda now: bar.update(
+                task, completed=now.done, description=_doing(now.label, now.seconds_left)
+            )
         return
     label, logged = "", 0.0
 
@@ -40,7 +46,7 @@ def progress_display() -> Iterator[Report]:
         nonlocal label, logged
         if time.monotonic() - logged > (_LOG_SECONDS if progress.label == label else 1):
             label, logged = progress.label, time.monotonic()
-            print(f"{progress.done:4.0%} {_doing(progress)}", file=sys.stderr, flush=True)
+            print(f"{progress.done:4.0%} {_doing(label, progress.seconds_left)}", file=sys.stderr, flush=True)
 
     yield log
 
@@ -88,7 +94,7 @@ def print_jobs(jobs: Sequence[dict[str, Any]]) -> None:
             job["title"],
             job["state"],
             share(job["done"]),
-            job["error"] or _doing(Progress(job["label"], job["done"], job["seconds_left"])),
+            job["error"] or _doing(job["label"], job["seconds_left"]),
         )
         for job in jobs
     ]
@@ -100,14 +106,12 @@ def print_cache(cache: dict[str, Any]) -> None:
     sizes = [*cache["studies"].items(), ("(in no study)", cache["unused"])]
     rows = [(name, str(size["stages"]), filesize.decimal(size["weights_bytes"])) for name, size in sizes]
     _table(("study", "stages", "weights"), rows)
+    if uploads := cache["unused_uploads"]:
+        print(f"{uploads} uploaded file(s) are in no study. `unlearnscope delete --unused` removes them.")
 
 
-def _doing(progress: Progress) -> str:
-    return (
-        progress.label
-        if progress.seconds_left is None
-        else f"{progress.label} ({time_left(progress.seconds_left)})"
-    )
+def _doing(label: str, seconds_left: float | None) -> str:
+    return label if seconds_left is None else f"{label} ({time_left(seconds_left)})"
 
 
 def _audit_row(name: str, audit: dict[str, Any]) -> tuple[str, ...]:

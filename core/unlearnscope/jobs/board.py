@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -120,6 +121,12 @@ class JobBoard:
         aside.write_text(job.model_dump_json(), encoding="utf-8")
         aside.replace(aside.with_suffix(".json"))
         return job
+
+    def forget(self, study: str) -> None:
+        """Remove the records of a study's jobs."""
+        for job in self.jobs():
+            if job.request.study == study:
+                shutil.rmtree(self._folder / job.id, ignore_errors=True)
 
     def require_idle(self) -> None:
         """Before deleting stages: a running job may rest on any of them."""

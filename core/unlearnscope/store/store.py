@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from unlearnscope.store.home import default_home
 from unlearnscope.store.schema import ITEM_TABLES
 
 _STAGE_TABLES = ("stages", "arrays", *ITEM_TABLES)
+_WEIGHTS = re.compile(r"[0-9a-f]{32}(?:\.partial)?")  # the name of a folder of weights
 
 
 @dataclass(frozen=True)
@@ -141,15 +143,29 @@ class Store:
 
     def unused(self) -> list[str]:
         """The stages of no study: left by unfinished runs and by changed settings."""
-        return [
-            key for (key,) in self._rows("SELECT stage FROM stages EXCEPT SELECT stage FROM study_stages")
-        ]
+        unlinked = self._rows("SELECT stage FROM stages EXCEPT SELECT stage FROM study_stages")
+        named = self._named_weights()
+        # A job that was killed may have written weights, whole or in part, and no row for them.
+        stray = {folder.name for folder in self.home.glob("weights/*") if _WEIGHTS.fullmatch(folder.name)}
+        stray -= set(self.kinds())
+        return sorted(({key for (key,) in unlinked} | stray) - named)
 
     def delete_unused(self) -> None:
         self._delete_stages(self.unused())
 
     def weights_bytes(self, keys: Iterable[str]) -> int:
         return sum(file.stat().st_size for key in set(keys) for file in self.weights_folder(key).glob("*"))
+
+    def _named_weights(self) -> set[str]:
+        """The weights that a study was given by their folder, and those that such an adapter rests on."""
+        texts = [settings for (settings,) in self._rows("SELECT settings FROM studies")]
+        named: set[str] = set()
+        while texts:
+            for key in set(_WEIGHTS.findall(texts.pop())) - named:
+                named.add(key)
+                configs = self.weights_folder(key).glob("adapter_config.json")
+                texts += [config.read_text(encoding="utf-8") for config in configs]
+        return named
 
     def _delete_stages(self, keys: Iterable[str]) -> None:
         with self.database.writing() as connection:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from unlearnscope.store.aside import write_aside
 
+_KEY = re.compile(r"[0-9a-f]{16}")
+
 
 def keep_upload(home: Path, name: str, data: bytes) -> str:
     """Returns the file's key. It keeps its name, which messages quote and which may give its role."""
@@ -17,6 +19,11 @@ def keep_upload(home: Path, name: str, data: bytes) -> str:
 
 def find_upload(home: Path, key: str) -> Path | None:
     """The key comes from an address, so it may be anything."""
-    if not re.fullmatch(r"[0-9a-f]{16}", key):
+    if not _KEY.fullmatch(key):
         return None
     return next((home / "uploads" / key).glob("[!.]*"), None)
+
+
+def upload_folders(home: Path) -> list[Path]:
+    """Each is named by its key."""
+    return [folder for folder in (home / "uploads").glob("*") if _KEY.fullmatch(folder.name)]

@@ -5,7 +5,6 @@ import streamlit as st
 from rich.filesize import decimal
 
 from unlearnscope import api
-from unlearnscope.store.pins import Pins
 from unlearnscope.ui.access import read_only, store
 from unlearnscope.ui.display import table
 from unlearnscope.ui.layout import plain_errors
@@ -34,7 +33,7 @@ def holdings() -> None:
     with left, plain_errors():
         _import()
     with right, plain_errors():
-        _delete(list(held["studies"]), held["unused"]["stages"])
+        _delete(list(held["studies"]), held["unused"]["stages"], held["unused_uploads"])
 
 
 def _import() -> None:
@@ -52,25 +51,24 @@ def _import() -> None:
         _announce(f"Imported {name}.", *notes)
 
 
-def _delete(names: list[str], unused: int) -> None:
+def _delete(names: list[str], stages: int, uploads: int) -> None:
     st.subheader("Free some space", anchor=False)
     name = st.selectbox("Study to delete", names, None, help="What another study shares with it is kept.")
     if name:
-        st.warning(escape(f"The results, weights and pinned views of {name} will be gone for good."))
+        st.warning(escape(f"The results, weights, uploads and pins of {name} will be gone for good."))
     with st.container(horizontal=True):
         if st.button("Delete the study", disabled=name is None) and name:
             api.delete(name, home=store().home)
-            Pins(store().home).remove_study(name)
             st.query_params.pop("study", None)
             _announce(f"Deleted {name}.")
         if st.button(
-            "Delete stages in no study",
-            disabled=not unused,
-            help="Unfinished runs and changed settings leave them. A stopped job would "
-            "compute its own again.",
+            "Delete what no study uses",
+            disabled=not (stages or uploads),
+            help=f"{stages} stage(s) left by unfinished runs and changed settings, and {uploads} uploaded "
+            "file(s). A stopped job would compute its stages again.",
         ):
             api.delete(unused=True, home=store().home)
-            _announce(f"Deleted {unused} stages.")
+            _announce(f"Deleted {stages} stage(s) and {uploads} upload(s).")
 
 
 def _announce(*messages: str) -> None:
