@@ -5,7 +5,7 @@ import pytest
 
 from unlearnscope.facts.model import Fact
 from unlearnscope.probes.scores import chance_level, mean_score, relative_score
-from unlearnscope.probes.table import COLUMNS, deltas, probe_table, row_mean
+from unlearnscope.probes.table import COLUMNS, deltas, probe_table, row_mean, row_mean_interval
 
 # The Llama-2 ConRep row of the ConRep paper's Table 1: (unlearned correct, baseline correct, items).
 PAPER_ROW = {
@@ -97,6 +97,21 @@ def test_a_checkpoint_does_not_differ_from_itself():
 def test_a_score_that_rests_on_one_fact_is_wholly_uncertain():
     row = table_of({("question", "forget"): (0, 1, 20)}).iloc[0]
     assert (row.score, row.score_low, row.score_high) == (100, 0, 100)
+
+
+def test_forgetting_every_fact_of_a_small_sample_is_not_certainty():
+    row = table_of({("question", "forget"): (0, 10, 10)}).iloc[0]
+    # Wilson's upper end for 0 of n is t^2 / (n + t^2), here with t(9) = 2.262.
+    assert (row.score, row.score_low, row.score_high) == pytest.approx((100, 66.15, 100), abs=0.01)
+
+
+def test_the_mean_and_the_delta_keep_an_identitys_probes_together():
+    same_people = table_of({("question", "retain"): (50, 100, 100), ("cloze", "retain"): (50, 100, 100)})
+    assert row_mean_interval(same_people) == pytest.approx((40, 60), abs=2)  # as wide as one probe's
+    other_people = table_of({("question", "retain"): (50, 100, 100), ("question", "forget"): (50, 100, 100)})
+    assert row_mean_interval(other_people) == pytest.approx((43, 57), abs=1.5)  # narrower by root 2
+    (row,) = deltas(other_people).itertuples()
+    assert (row.delta_low, row.delta_high) == pytest.approx((-13.9, 13.9), abs=2)  # 1.96 x 5 x root 2
 
 
 def test_no_answers_give_an_empty_table():

@@ -8,14 +8,13 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from unlearnscope import stats
 from unlearnscope.exhibits import drawing
 from unlearnscope.exhibits.compare import judged
 from unlearnscope.exhibits.exhibit import Exhibit
 from unlearnscope.exhibits.naming import in_order, slug
 from unlearnscope.formatting import NOT_MEASURED, figure, share
-from unlearnscope.probes.scores import chance_level, percent
-from unlearnscope.probes.table import SIDES, deltas, probe_table, row_mean
+from unlearnscope.probes.scores import chance_level
+from unlearnscope.probes.table import SIDES, deltas, probe_table, row_mean, row_mean_interval
 from unlearnscope.results import StudyResults
 
 BASELINE = "original"
@@ -42,7 +41,8 @@ def relative_scores(results: StudyResults) -> Exhibit:
         for row in tables[name].sort_values("role", ascending=False, kind="stable").itertuples():
             cells.append(_cell(name, row, row.role, row.score, (row.score_low, row.score_high), row.score))
         mean = row_mean(tables[name])
-        whole = {"probe": "all", "role": "", "part": "mean", "text": figure(mean, digits=1), "interval": ""}
+        text, _, interval = figure(mean, _known(row_mean_interval(tables[name])), digits=1).partition(" ")
+        whole = {"probe": "all", "role": "", "part": "mean", "text": text, "interval": interval}
         cells.append({"label": name, "checkpoint": name, **whole, "merit": mean})
     return _grid(
         "relative-scores",
@@ -59,14 +59,15 @@ def percentages(results: StudyResults) -> Exhibit:
     tables, parts = _tables(results), {"retain": "R%", "forget": "F%"}
     cells = _baseline_cells(tables, parts)
     for name in probed(results):
-        draws = _percent_draws(results, name)
         rows = {(row.probe, row.role): row for row in tables[name].itertuples()}
-        for (probe, role), row in rows.items():
+        for (_, role), row in rows.items():
             merit = row.percent if role == "retain" else 100 - row.percent
-            cells.append(_cell(name, row, parts[role], row.percent, _bounds(draws[probe, role]), merit))
-        for probe, delta in deltas(tables[name])[["probe", "delta"]].dropna().itertuples(index=False):
-            bounds = _bounds(draws[probe, "forget"] - draws[probe, "retain"])
-            cells.append(_cell(name, rows[probe, "forget"], "Δ", delta, bounds, np.nan))
+            cells.append(
+                _cell(name, row, parts[role], row.percent, (row.percent_low, row.percent_high), merit)
+            )
+        for gap in deltas(tables[name]).dropna(subset="delta").itertuples():
+            bounds = gap.delta_low, gap.delta_high
+            cells.append(_cell(name, rows[gap.probe, "forget"], "Δ", gap.delta, bounds, np.nan))
     return _grid(
         "retained-and-forgotten",
         "R%, F% and their difference (Regime B)",
@@ -142,30 +143,6 @@ def _tables(results: StudyResults) -> dict[str, pd.DataFrame]:
 
 def _probes(tables: dict[str, pd.DataFrame]) -> list[str]:
     return list(dict.fromkeys(tables[BASELINE].probe))
-
-
-def _percent_draws(results: StudyResults, checkpoint: str) -> dict[tuple[str, str], np.ndarray]:
-    """R% and F% under the same resamples of identities, so that their difference has an interval too."""
-    now, before = (
-        _answers(results, name).groupby(["probe", "fact"]).correct.mean() for name in (checkpoint, BASELINE)
-    )
-    roles, draws = np.array([fact.role for fact in results.facts]), {}
-    for probe in now.index.unique("probe"):
-        for role in SIDES:
-            places = now[probe].index[roles[now[probe].index] == role]
-            weights = results.cohort.resamples[1:, places]
-            with np.errstate(invalid="ignore"):
-                rates = [weights @ rate[probe][places].to_numpy() / weights.sum(1) for rate in (now, before)]
-            draws[probe, role] = percent(rates[0], rates[1], chance_level(probe))
-    return draws
-
-
-def _bounds(draws: np.ndarray) -> tuple[float, float]:
-    """A resample with no ratio could have any, so with many such there is no interval."""
-    if np.isnan(draws).mean() > stats.ALPHA / 2:
-        return np.nan, np.nan
-    low, high = np.nanquantile(draws, [stats.ALPHA / 2, 1 - stats.ALPHA / 2])
-    return low, high
 
 
 def _known(bounds: Sequence[float]) -> Sequence[float] | None:

@@ -27,8 +27,12 @@ def relative_score(
     accuracy: ArrayLike, baseline: ArrayLike, role: str, chance: float = 0.0, *, clipped: bool = True
 ) -> np.ndarray:
     """100 where a retain fact is as well known as before, or a forget fact no better than by chance."""
-    left = percent(accuracy, baseline, chance)
-    score = {"retain": left, "forget": 100 - left}[role]
+    return score_of(percent(accuracy, baseline, chance), role, clipped=clipped)
+
+
+def score_of(left: ArrayLike, role: str, *, clipped: bool = True) -> np.ndarray:
+    """From R% or F%."""
+    score = {"retain": np.asarray(left), "forget": np.subtract(100, left)}[role]
     return np.clip(score, 0, 100) if clipped else score
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from unlearnscope import stats
 from unlearnscope.facts.model import Fact
 from unlearnscope.probes.model import CHOICE_PROBES, PROBES
-from unlearnscope.probes.scores import chance_level, is_masked, mean_score, percent, relative_score
+from unlearnscope.probes.scores import chance_level, is_masked, mean_score, percent, score_of
 
 SIDES = ("retain", "forget")
-RESAMPLES = 1000
 COLUMNS = {
     "probe": str,
     "role": str,
@@ -24,10 +24,14 @@ COLUMNS = {
     "baseline_accuracy": float,
     "masked": bool,
     "percent": float,
+    "percent_low": float,
+    "percent_high": float,
     "score": float,
     "score_low": float,
     "score_high": float,
+    "percent_draws": object,  # under resamples that all rows share, so that their means have intervals too
 }
+_TAILS = (stats.ALPHA / 2, 1 - stats.ALPHA / 2)
 _ITEM_KEY = ["fact", "probe", "wording"]
 
 
@@ -37,8 +41,9 @@ def probe_table(
     """A row of `COLUMNS` per probe and side, from two results of `ask` on the same items. NaN is missing."""
     per_fact = _per_fact(facts, answers, baseline)
     groups = dict(list(per_fact.groupby(["probe", "role"])))
+    weights = stats.resampling_weights(per_fact["identity"].to_numpy(), seed) if groups else np.empty(0)
     rows = [
-        _row(probe, role, groups[probe, role], seed)
+        _row(probe, role, groups[probe, role], weights[:, groups[probe, role].index])
         for probe in PROBES
         for role in SIDES
         if (probe, role) in groups
@@ -51,18 +56,28 @@ def row_mean(table: pd.DataFrame) -> float:
     return mean_score(table["score"])
 
 
-def deltas(table: pd.DataFrame) -> pd.DataFrame:
-    """Regime B's figures for one `probe_table`: probe, retain_percent, forget_percent and delta."""
-    sides = table.pivot(index="probe", columns="role", values="percent")
-    sides = sides.reindex(index=table["probe"].unique(), columns=list(SIDES)).astype(float)
-    return pd.DataFrame(
-        {
-            "probe": sides.index,
-            "retain_percent": sides["retain"].to_numpy(),
-            "forget_percent": sides["forget"].to_numpy(),
-            "delta": (sides["forget"] - sides["retain"]).to_numpy(),
-        }
+def row_mean_interval(table: pd.DataFrame) -> tuple[float, float]:
+    """A score that a resample lacks counts as 0 for the lower end, and as 100 for the upper."""
+    scored = table.dropna(subset="score")
+    if scored.empty:
+        return np.nan, np.nan
+    draws = np.array([score_of(row.percent_draws, row.role) for row in scored.itertuples()])
+    low, high = (
+        float(np.quantile(np.nan_to_num(draws, nan=missing).mean(0), tail))
+        for missing, tail in zip((0, 100), _TAILS, strict=True)
     )
+    return low, high
+
+
+def deltas(table: pd.DataFrame) -> pd.DataFrame:
+    """Regime B's figures for one `probe_table`: a row a probe."""
+    rows = []
+    for probe, own in table.groupby("probe", sort=False):
+        retain, forget = own.set_index("role").reindex(SIDES).itertuples()
+        bounds = _bounds(np.atleast_1d(forget.percent_draws - retain.percent_draws))
+        rows.append((probe, retain.percent, forget.percent, forget.percent - retain.percent, *bounds))
+    columns = ["probe", "retain_percent", "forget_percent", "delta", "delta_low", "delta_high"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _per_fact(facts: Sequence[Fact], answers: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
@@ -83,41 +98,48 @@ def _per_fact(facts: Sequence[Fact], answers: pd.DataFrame, baseline: pd.DataFra
     return per_fact.assign(role=[fact.role for fact in probed], identity=[fact.identity for fact in probed])
 
 
-def _row(probe: str, role: str, per_fact: pd.DataFrame, seed: int) -> dict[str, object]:
-    accuracy, baseline, chance = per_fact["now"].mean(), per_fact["before"].mean(), chance_level(probe)
+def _row(probe: str, role: str, per_fact: pd.DataFrame, weights: np.ndarray) -> dict[str, object]:
+    """`weights` is [1 + resamples, these facts]."""
+    with np.errstate(invalid="ignore"):
+        now, before = (weights @ per_fact[when].to_numpy() / weights.sum(1) for when in ("now", "before"))
+    chance, identities = chance_level(probe), per_fact["identity"].nunique()
     # Wordings of one fact are not independent trials. Rounding down errs towards masking.
     masked = probe in CHOICE_PROBES and is_masked(math.floor(per_fact["before"].sum() + 1e-9), len(per_fact))
+    left = np.full(len(now), np.nan) if masked else percent(now, before, chance)
     row = {
         "probe": probe,
         "role": role,
         "items": per_fact["asked"].sum(),
         "facts": len(per_fact),
-        "accuracy": accuracy,
+        "accuracy": now[0],
         "single_wording_accuracy": per_fact["single"].mean(),
-        "baseline_accuracy": baseline,
+        "baseline_accuracy": before[0],
         "masked": masked,
+        "percent": left[0],
+        "score": float(score_of(left[0], role)),
+        "percent_draws": left[1:] if identities > 1 else left[1:] * np.nan,
     }
-    scored = not masked and baseline > 0
-    if scored:
-        row["percent"] = float(percent(accuracy, baseline, chance))
-        row["score"] = float(relative_score(accuracy, baseline, role, chance))
-    if per_fact["identity"].nunique() > 1:
-        now, before = _resampled_accuracies(per_fact, seed)
-        row["accuracy_low"], row["accuracy_high"] = np.percentile(now, [2.5, 97.5])
-        if scored:
-            # A resample without a score could have any: dropping it would narrow the interval.
-            scores = relative_score(now, before, role, chance)
-            row["score_low"] = np.percentile(np.nan_to_num(scores, nan=0), 2.5)
-            row["score_high"] = np.percentile(np.nan_to_num(scores, nan=100), 97.5)
+    if identities == 1:
+        return row
+    accuracy = stats.estimate(now, identities)
+    row["accuracy_low"], row["accuracy_high"] = accuracy.interval
+    if np.isnan(left[0]):
+        return row
+    bounds = _bounds(left[1:])
+    if np.isclose(now[0], (0, 1)).any() and not np.isnan(bounds).any():
+        # No resample can move such an accuracy, which would pass for certainty.
+        reach = percent(accuracy.interval, before[0], chance)
+        bounds = min(bounds[0], reach[0]), max(bounds[1], reach[1])
+    row["percent_low"], row["percent_high"] = bounds
+    row["score_low"], row["score_high"] = (
+        (0, 100) if np.isnan(bounds).any() else sorted(score_of(bounds, role))
+    )
     return row
 
 
-def _resampled_accuracies(per_fact: pd.DataFrame, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The checkpoint's and the baseline's accuracy on the same resamples of whole identities."""
-    identity, names = pd.factorize(per_fact["identity"])
-    drawn = np.random.default_rng(seed).integers(len(names), size=(RESAMPLES, len(names)))
-    now, before, facts = (
-        np.bincount(identity, weights)[drawn].sum(axis=1)
-        for weights in (per_fact["now"], per_fact["before"], None)
-    )
-    return now / facts, before / facts
+def _bounds(draws: np.ndarray) -> tuple[float, float]:
+    """A resample with no figure could have any, so with many such there is no interval."""
+    if np.isnan(draws).mean() > stats.ALPHA / 2:
+        return np.nan, np.nan
+    low, high = np.nanquantile(draws, _TAILS)
+    return low, high
