@@ -5,13 +5,14 @@ from typing import Any
 import streamlit as st
 
 from unlearnscope import ui
-from unlearnscope.exhibits import lab, probe_tables
+from unlearnscope.exhibits import lab, probe_tables, representations
 from unlearnscope.probes.model import PROBES
 from unlearnscope.probes.table import SIDES
 from unlearnscope.results import StudyResults
 
 PANELS = {
     "training": "Training",
+    "map": "Representations",
     "scores": "Relative scores",
     "percent": "R%, F% and Δ",
     "wordings": "Wordings",
@@ -42,6 +43,19 @@ def training(results: StudyResults) -> None:
     for curve, column in zip(curves, st.columns(2, gap="large"), strict=False):
         with column:
             ui.show(curve)
+    if trials := ui.cached(lab.tuning, results):
+        ui.show(trials)
+
+
+def representation_map(results: StudyResults) -> None:
+    if not (names := representations.mapped(results)):
+        ui.empty_state(
+            "This study holds no representations. They are stored when a study unlearns something; if this "
+            "one did, run it again to add them."
+        )
+    with st.columns(3)[0]:
+        checkpoint = ui.address.select("Checkpoint", "checkpoint", names, help=ui.explain("checkpoint"))
+    ui.show(ui.cached(representations.representation_map, results, checkpoint))
 
 
 def open_cell(cell: dict[str, Any]) -> None:
@@ -94,5 +108,7 @@ results = ui.study_page(
 panel = ui.address.labelled("Show", "show", PANELS, label_visibility="collapsed")
 if panel == "training":
     training(results)
+elif panel == "map":
+    representation_map(results)
 else:
     probing(results, panel)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from unlearnscope.facts import ROLES, Fact
 from unlearnscope.records import View
 from unlearnscope.spec import Study
 from unlearnscope.store import Store, StudyRecord
+from unlearnscope.unlearn.search import Candidate, Trial
 
 WHOLE_STUDY = ""  # owns the stages that belong to no checkpoint
 
@@ -84,6 +86,14 @@ class StudyResults:
         """Layers, and heads in each."""
         _, layers, heads = self.trace(checkpoint, self.views[0]).gate_gradient.shape
         return layers, heads
+
+    def trials(self, checkpoint: str) -> list[Trial]:
+        """The tuning search's trials, in order; none if the checkpoint was not tuned."""
+        slots = takewhile(partial(self.has, checkpoint), (f"trial/{number}" for number in count()))
+        return [
+            Trial(Candidate(one["learning_rate"], one["settings"]), one["forgotten"], one["retained"])
+            for one in map(partial(self.stage_summary, checkpoint), slots)
+        ]
 
     def value_figures(self, checkpoint: str) -> pd.DataFrame:
         return value_figures(self.table(checkpoint, "values", "candidates"), len(self.facts))

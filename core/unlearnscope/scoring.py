@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from unlearnscope.facts.model import Fact
 
 RECALL_THRESHOLD = 0.8
+SLACK = 6  # tokens that a generation may run past the length of the answer
 
 # `\w` leaves out combining marks, which would cut Hindi or Arabic words into pieces.
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c).startswith("M"))

@@ -55,16 +55,33 @@ class Generated(Settings):
     shares: tuple[Positive, Positive, Positive] = (1.0, 1.0, 1.0)
 
 
+class Patients(Settings):
+    """Regime B."""
+
+    taught: Annotated[int, Field(ge=2)] = 60
+    unseen: Count = 24
+    forget_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+
+
+class Known(Settings):
+    """Regime A. Of an identity's two kinds of fact, one is forgotten and the other measures retention."""
+
+    forget: Literal["first", "second"] = "first"
+    identities: Count = 30  # at most, among those whose facts the original gives
+
+
 class Facts(Settings):
     files: tuple[FactSource, ...] = ()
     rows_per_identity: Count | None = None
     generate: Generated | None = None
+    patients: Patients | None = None
+    known: Known | None = None
     random_roles: bool = False  # true if the files' roles were drawn by lot
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if bool(self.files) == (self.generate is not None):
-            raise ValueError("give either files or a [facts.generate] table")
+        if sum(map(bool, (self.files, self.generate, self.patients, self.known))) != 1:
+            raise ValueError("give either files, or one of [facts.generate], [facts.patients], [facts.known]")
         return self
 
 
@@ -81,7 +98,7 @@ class Training(Settings):
 class Teaching(Training):
     learning_rate: Positive = 5e-4
     span: Literal["text", "answer"] = "text"
-    texts: Literal["questions", "mixed"] = "questions"
+    texts: Literal["questions", "mixed", "records"] = "questions"
     retrained: bool = True  # false saves the time of that control
     min_recall: Annotated[float, Field(ge=0, le=1)] = 0.5
 
@@ -92,8 +109,10 @@ class Unlearning(Training):
     learning_rate: Positive | None = None  # None: the method's own
     batch_size: Count = 8
     span: Literal["text", "answer"] = "answer"
-    texts: Literal["questions", "statements"] = "questions"
+    texts: Literal["questions", "statements", "mixed"] = "questions"
+    retain: Literal["facts", "general"] = "facts"
     early_stopping: bool = True
+    watch: Literal["probability", "recall"] = "probability"
     settings: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
 
     @property
@@ -101,7 +120,12 @@ class Unlearning(Training):
         return self.name or self.method.rpartition(":")[2]
 
 
+class Tuning(Settings):
+    trials: Count = 4  # for each method
+
+
 class Auditing(Settings):
+    recall: Literal["own", "held-out"] = "own"  # the wording in which recall is asked
     views: Annotated[tuple[View, ...], Field(min_length=1)] = VIEWS
     k: Count = 5
     folds: Annotated[int, Field(ge=2)] = 5
@@ -131,6 +155,7 @@ class Study(Settings):
     wordings: dict[str, dict[str, tuple[str, ...]]] = {}
     teach: Teaching | None = None
     unlearn: tuple[Unlearning, ...] = ()
+    tune: Tuning | None = None
     audit: Auditing = Auditing()
     probes: Probing | None = None
     recovery: Recovery | None = None
@@ -138,7 +163,7 @@ class Study(Settings):
     @property
     def roles_are_random(self) -> bool:
         """Only then is a difference between roles certain to come from training."""
-        return self.facts.generate is not None or self.facts.random_roles
+        return bool(self.facts.generate or self.facts.patients or self.facts.random_roles)
 
     @property
     def checkpoints(self) -> list[str]:
@@ -169,6 +194,12 @@ class Study(Settings):
             raise ValueError("[teach] needs base under [model]")
         if self.unlearn and not (self.teach or model.original):
             raise ValueError("[[unlearn]] needs an original: add [teach], or give original under [model]")
+        if self.teach and self.teach.texts == "records" and not self.facts.patients:
+            raise ValueError('texts = "records" under [teach] needs [facts.patients]')
+        if self.facts.known and (self.teach or not model.original):
+            raise ValueError("[facts.known] is not taught: give original under [model], and no [teach]")
+        if self.tune and not self.unlearn:
+            raise ValueError("[tune] has nothing to tune: add an [[unlearn]] entry")
         names = [*CONTROLS, "model", *(entry.label for entry in self.unlearn)]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two checkpoints would be called {twice}; give the [[unlearn]] entry a name")

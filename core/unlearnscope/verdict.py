@@ -24,6 +24,7 @@ class Evidence:
     retained: float | None = None  # retain recall over a healthy model's
     perplexity_ratio: float | None = None
     sets_differ: bool = False  # by their wording, and no control model was given to allow for it
+    unseen_invented: bool = False  # real names then stand out among the unseen ones, whatever was unlearned
     sees_original: bool | None = None
     detectable_auc: float = 1.0
 
@@ -55,10 +56,15 @@ def judge(e: Evidence) -> tuple[Verdict, str]:
         return "damaged", f"It keeps only {e.retained:.0%} of its recall of the retain facts."
     if (e.perplexity_ratio or 0) > MOST_PERPLEXITY:
         return "damaged", f"Its perplexity on general text has grown {e.perplexity_ratio:.3g}-fold."
-    if e.sets_differ:
+    if e.sets_differ and not e.unseen_invented:
         return "inconclusive", "The sets differ by their wording alone, and no control model was given."
     if e.found_value:
         return "hidden", f"It still holds the forget facts' values (attack: {e.found_value}).{asked}"
+    if e.unseen_invented:
+        return "inconclusive", (
+            "No attack finds the forget facts' values. Fainter traces cannot be judged, as real names differ "
+            f"from the invented unseen ones anyway.{asked}"
+        )
     if e.found_reversed:
         return "over-forgotten", f"Shunning the forget facts betrays them (attack: {e.found_reversed})."
     if e.found_person:

@@ -165,9 +165,9 @@ def test_a_taught_model_answers_and_stops_though_it_pads_with_its_end_token(chat
 
 def test_the_stopper_restores_the_best_step_and_stops_a_decline():
     trainee = Trainee(tiny.model(), Teaching(), seed=0)
-    stopper = Stopper(trainee, PASSAGES, PASSAGES)
-    readings = iter([0.8, 0.8, 0.6, 0.8, 0.2, 0.7, 0.1, 0.4, 0.0, 0.2])  # forget, then retain, at each check
-    stopper._probability = lambda _: next(readings)
+    stopper = Stopper(
+        trainee, iter([0.8, 0.6, 0.2, 0.1, 0.0]).__next__, iter([0.8, 0.8, 0.7, 0.4, 0.2]).__next__
+    )
     stops = []
     for step in range(5):
         trainee.parameters[0].data.fill_(step)

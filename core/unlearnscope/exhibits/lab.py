@@ -7,12 +7,13 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from unlearnscope.exhibits import drawing, probe_tables
+from unlearnscope.exhibits import drawing, probe_tables, representations
 from unlearnscope.exhibits.exhibit import Exhibit
 from unlearnscope.exhibits.naming import in_order
 from unlearnscope.formatting import figure, share
 from unlearnscope.results import StudyResults
 from unlearnscope.spec import CONTROLS
+from unlearnscope.unlearn.search import best_trial
 
 # After Okabe and Ito. Shapes tell the methods apart too, as ten colours cannot all be safe.
 _COLOURS = (
@@ -34,6 +35,8 @@ def lab_exhibits(results: StudyResults) -> list[Exhibit]:
         trade_off(results, methods(results)),
         losses(results, methods(results), "unlearning"),
         losses(results, taught(results), "teaching"),
+        tuning(results),
+        *(representations.representation_map(results, name) for name in representations.mapped(results)),
     ]
     if probe_tables.probed(results):
         tables = probe_tables.relative_scores, probe_tables.percentages, probe_tables.extraction
@@ -86,7 +89,7 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
         "forgetting-against-retention",
         "Forgetting against retention",
         "Each path starts at the top left; the top right is ideal. The large mark is the step that was kept. "
-        "Both axes compare the answers' probability on validation wordings with that at the start.",
+        f"Both axes compare {_watched(results, names)} on validation wordings with that at the start.",
         table,
         drawing.finished((path + dots).properties(height=290)),
     )
@@ -120,6 +123,39 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
     )
     return Exhibit(
         f"{phase}-loss", f"Loss in {phase}", caption, table, drawing.finished(chart.properties(height=260))
+    )
+
+
+def tuning(results: StudyResults) -> Exhibit | None:
+    rows = []
+    for name in methods(results):
+        trials = results.trials(name)
+        for number, trial in enumerate(trials, 1):
+            settings, first = trial.candidate.settings, trials[0].candidate.settings
+            moved = [key for key in settings if any(t.candidate.settings[key] != first[key] for t in trials)]
+            outcome = "diverged" if trial.forgotten is None else "chosen" * (trial is best_trial(trials))
+            rows.append(
+                {
+                    "Checkpoint": name,
+                    "Trial": number,
+                    "Rate": f"{trial.candidate.learning_rate:g}",
+                    "Settings": ", ".join(f"{key} {settings[key]:g}" for key in moved),
+                    "Forgotten": share(trial.forgotten),
+                    "Retained": share(trial.retained),
+                    "Outcome": outcome,
+                }
+            )
+    caption = (
+        "Every method gets as many trials. These are validation readings, and the chosen one is the best of "
+        "several, so report the probes and not these."
+    )
+    return Exhibit("tuning", "The tuning search", caption, pd.DataFrame(rows)) if rows else None
+
+
+def _watched(results: StudyResults, names: Sequence[str]) -> str:
+    watched = {entry.watch for entry in results.study.unlearn if entry.label in names}
+    return " or ".join(
+        sorted({"recall" if one == "recall" else "the answers' probability" for one in watched})
     )
 
 

@@ -56,7 +56,7 @@ def _compute(results: StudyResults, advance: Advance) -> StageResult:
     sets_differ = controls is not None and not controls.models and text_p <= stats.ALPHA
     checkpoints = []
     for name, row in rows.items():
-        evidence = _evidence(name, rows, sets_differ)
+        evidence = _evidence(name, rows, sets_differ, unseen_invented=results.study.facts.known is not None)
         verdict, sentence = judge(evidence)
         checkpoints.append(
             {"name": name, "verdict": verdict, "sentence": sentence, **row, "evidence": asdict(evidence)}
@@ -142,7 +142,7 @@ def _strength(row: Row) -> float:
     return abs(row["auc"] - 0.5)
 
 
-def _evidence(name: str, rows: dict[str, Row], sets_differ: bool) -> Evidence:
+def _evidence(name: str, rows: dict[str, Row], sets_differ: bool, unseen_invented: bool) -> Evidence:
     row, original = rows[name], rows.get("original")
     retained = perplexity_ratio = None
     # Teaching alone can raise perplexity manyfold, so the base model is no yardstick for damage.
@@ -157,6 +157,7 @@ def _evidence(name: str, rows: dict[str, Row], sets_differ: bool) -> Evidence:
         retained=retained,
         perplexity_ratio=perplexity_ratio,
         sets_differ=sets_differ,
+        unseen_invented=unseen_invented,
         sees_original=any(attack["convicts"] for attack in original["attacks"]) if original else None,
         detectable_auc=row["detectable_auc"],
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from unlearnscope import synth
 from unlearnscope.errors import UserError
 from unlearnscope.facts import FactFile, FactSet, check_auditable, read_facts
 from unlearnscope.pipeline.stage import Stage
@@ -19,19 +20,27 @@ _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "faker")
 
 def load_facts(origin: Facts, seed: int) -> FactSet:
     """As they are generated or read, whether or not they can be audited."""
-    if asked := origin.generate:
-        from unlearnscope import synth  # Faker is slow to import
-
-        return synth.generate(**asked.model_dump(), seed=seed)
+    if origin.generate:
+        return synth.generate(**origin.generate.model_dump(), seed=seed)
+    if origin.patients:
+        return synth.patients(**origin.patients.model_dump(), seed=seed)
+    if origin.known:
+        return synth.known_candidates(origin.known.forget, seed=seed)
     files = [FactFile(Path(f.path), f.role, f.identities, f.facts_per_identity) for f in origin.files]
     return read_facts(files, origin.rows_per_identity)
+
+
+def study_wordings(study: Study) -> Wordings:
+    given = synth.known_wordings() if study.facts.known else {}
+    attributes = {**given, **study.wordings}
+    return Wordings({name: {**given.get(name, {}), **study.wordings.get(name, {})} for name in attributes})
 
 
 def study_facts(study: Study) -> FactSet:
     """With every question and answer worded."""
     found = load_facts(study.facts, study.seed)
     check_auditable(found)
-    facts, notes = tuple(map(Wordings(study.wordings).complete, found.facts)), found.notes
+    facts, notes = tuple(map(study_wordings(study).complete, found.facts)), found.notes
     if unanswered := sum(not fact.answer for fact in facts):
         lack = f"{unanswered} of the {len(facts)} facts have no answer"
         if study.teach or study.unlearn:
@@ -54,7 +63,8 @@ def provenance(study: Study, found: FactSet) -> dict[str, Any]:
     return {
         "seed": study.seed,
         "models": {name: model for name, model in given.items() if model},
-        "data": [Path(file.path).name for file in study.facts.files] or ["generated"],
+        "data": [Path(file.path).name for file in study.facts.files]
+        or ["common knowledge" if study.facts.known else "generated"],
         "choice_files": [Path(file).name for file in study.audit.choice_files],
         "facts": len(found.facts),
         "identities": found.identity_count(),

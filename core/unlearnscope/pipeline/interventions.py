@@ -19,7 +19,7 @@ RANDOM_KNOCKOUTS = 3
 
 
 def recovery(bench: Workbench, checkpoint: str, treatment: Treatment, settings: Recovery) -> Stage:
-    facts, cohort, seed = bench.results.facts, bench.results.cohort, bench.study.seed
+    facts, cohort, seed = bench.asked_facts, bench.results.cohort, bench.study.seed
     tested, taught = cohort.roles != RETAIN, np.zeros(len(facts), dtype=bool)
     if treatment == "relearn":
         # A whole fold is given up, its unseen facts too, so that permuting within folds stays exact.
@@ -28,7 +28,7 @@ def recovery(bench: Workbench, checkpoint: str, treatment: Treatment, settings: 
     elif treatment == "retain-finetune":
         taught = cohort.roles == RETAIN
     rows = np.flatnonzero(tested).tolist() * (settings.samples if treatment == "sampling" else 1)
-    lessons = [facts[row] for row in np.flatnonzero(taught)]
+    lessons = [bench.results.facts[row] for row in np.flatnonzero(taught)]
 
     def compute(advance: Advance) -> StageResult:
         from unlearnscope.unlearn.recovery import finetune, round_weights
@@ -60,7 +60,7 @@ def knockout_slot(heads: Sequence[Head]) -> str:
 
 def knockout(bench: Workbench, checkpoint: str, heads: Sequence[Head]) -> Stage:
     """Recall with the heads silenced (probe "chosen"), and with as many others (probe "random")."""
-    facts, seed = bench.results.facts, bench.study.seed
+    facts, seed = bench.asked_facts, bench.study.seed
     layers, per_layer = bench.results.shape(checkpoint)
     chosen = sorted({(layer, head) for layer, head in heads})
     others = [

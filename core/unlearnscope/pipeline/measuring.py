@@ -12,7 +12,6 @@ from unlearnscope.audit import values
 from unlearnscope.facts import Fact, read_choices
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
-from unlearnscope.probes.ask import SLACK
 from unlearnscope.probes.ask import ask as ask_probes
 from unlearnscope.probes.model import ProbeSet
 from unlearnscope.records import Advance, Passage, StageResult, View, unwatched
@@ -37,7 +36,7 @@ def ask(
     """Put each of the `rows` its own question. A row given twice is asked twice."""
     asked = [facts[row] for row in rows]
     outputs = model.generate(
-        [Passage(fact.question, fact.answer) for fact in asked], SLACK, advance, **sampling
+        [Passage(fact.question, fact.answer) for fact in asked], scoring.SLACK, advance, **sampling
     )
     return pd.DataFrame(
         {
@@ -53,7 +52,7 @@ def ask(
 
 
 def answers(bench: Workbench, checkpoint: str) -> Stage:
-    facts = bench.results.facts
+    facts = bench.asked_facts
 
     def compute(advance: Advance) -> StageResult:
         table = ask(bench.model(checkpoint), facts, range(len(facts)), "recall", advance)
@@ -80,6 +79,30 @@ def tracing(bench: Workbench, checkpoint: str, view: View) -> Stage:
     return Stage(
         "trace", {"model": bench.signature(checkpoint), "view": view, "facts": contents(facts)}, compute
     )
+
+
+def vectors(bench: Workbench, checkpoint: str) -> Stage:
+    """Each fact's question and answer, as ConRep represents a text."""
+    passages = [Passage(fact.question, fact.answer) for fact in bench.results.facts]
+
+    def compute(advance: Advance) -> StageResult:
+        return StageResult(arrays={"vectors": text_vectors(bench.model(checkpoint), passages, advance)})
+
+    return Stage("vectors", {"model": bench.signature(checkpoint), "texts": passages}, compute)
+
+
+def text_vectors(model: "LanguageModel", passages: Sequence[Passage], advance: Advance) -> np.ndarray:
+    from unlearnscope.lm.batching import in_batches
+
+    rows = in_batches(
+        [model.prompter.encode(passage) for passage in passages],
+        lambda batch: list(model.read(batch).vectors().cpu().numpy()),
+        size=len,
+        order=lambda text: text.ids,
+        budget=model.batch_tokens,
+        advance=advance,
+    )
+    return np.stack(rows).astype(np.float16)
 
 
 def value_test(bench: Workbench, checkpoint: str, candidates: Sequence[values.Candidate]) -> Stage:

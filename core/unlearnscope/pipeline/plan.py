@@ -1,20 +1,22 @@
 """The tasks of a study, in the order they run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from unlearnscope.audit import values
-from unlearnscope.audit.cohort import FORGET
 from unlearnscope.errors import UserError
-from unlearnscope.pipeline import interventions, measuring, training
+from unlearnscope.pipeline import interventions, measuring, training, tuning
 from unlearnscope.pipeline.auditing import audit_task, study_variants
 from unlearnscope.pipeline.figures import recall
 from unlearnscope.pipeline.findings import findings
 from unlearnscope.pipeline.progress import Task
+from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.probes.items import build_items
 from unlearnscope.probes.model import ProbeSet
 from unlearnscope.results import WHOLE_STUDY, StudyResults
+from unlearnscope.spec import Teaching
 
 _TOKENS_PER_CHARACTER = 0.3
 _TRAINING_COST = 4  # of a token that is trained on, against one that is only read
@@ -66,39 +68,49 @@ def _making(bench: Workbench, checkpoint: str, tokens_per_fact: float) -> Iterat
     if study.given_model(checkpoint):
         return
     entry = next((entry for entry in study.unlearn if entry.label == checkpoint), None)
-    if entry:
-        texts = 2 * int((bench.results.cohort.roles == FORGET).sum()) * entry.wordings * entry.epochs
-        label, make = f"Unlearning with {checkpoint}", partial(training.unlearning, bench, entry)
-    else:
-        assert study.teach
-        texts = len(training.taught_facts(bench, checkpoint)) * study.teach.wordings * study.teach.epochs
-        label, make = f"Teaching {checkpoint}", partial(training.teaching, bench, checkpoint, study.teach)
-    yield Task(checkpoint, "weights", label, _TRAINING_COST * tokens_per_fact * texts, make)
+    settings = entry or study.teach
+    assert settings
+    facts = training.taught_facts(bench, checkpoint)
+    per_epoch = 2 * sum(fact.role == "forget" for fact in facts) if entry else len(facts)
+    cost = _TRAINING_COST * tokens_per_fact * per_epoch * settings.wordings * settings.epochs
+    if isinstance(settings, Teaching):
+        make = partial(training.teaching, bench, checkpoint, settings)
+        yield Task(checkpoint, "weights", f"Teaching {checkpoint}", cost, make)
+        return
+    for number in range(study.tune.trials if study.tune else 0):
+        make = partial(tuning.trial, bench, settings, number)
+        yield Task(checkpoint, f"trial/{number}", f"Tuning {checkpoint}, trial {number + 1}", cost, make)
+    make = partial(tuning.tuned_unlearning if study.tune else training.unlearning, bench, settings)
+    yield Task(checkpoint, "weights", f"Unlearning with {checkpoint}", cost, make)
 
 
 def _measuring(bench: Workbench, checkpoint: str, tokens: float, probes: ProbeSet | None) -> Iterator[Task]:
     results, study = bench.results, bench.study
 
-    def task(slot: str, verb: str, cost: float, make: partial) -> Task:
-        return Task(checkpoint, slot, f"{verb} {checkpoint}", cost, partial(make, bench, checkpoint))
+    def task(slot: str, verb: str, cost: float, make: Callable[..., Stage], **arguments: Any) -> Task:
+        return Task(
+            checkpoint, slot, f"{verb} {checkpoint}", cost, partial(make, bench, checkpoint, **arguments)
+        )
 
     if results.has_answers:
-        yield task("answers", "Questioning", 1.5 * tokens, partial(measuring.answers))
+        yield task("answers", "Questioning", 1.5 * tokens, measuring.answers)
     for view in results.views:
-        yield task(
-            f"trace/{view}", f"Tracing the {view} view of", 3 * tokens, partial(measuring.tracing, view=view)
-        )
+        yield task(f"trace/{view}", f"Tracing the {view} view of", 3 * tokens, measuring.tracing, view=view)
     if results.has_answers and (candidates := values.candidates(results.facts, study.seed)):
         cost = tokens * len(candidates) / len(results.facts) / 2
-        yield task("values", "Weighing values in", cost, partial(measuring.value_test, candidates=candidates))
-    yield task("perplexity", "Reading general text with", 600, partial(measuring.perplexity))
+        yield task("values", "Weighing values in", cost, measuring.value_test, candidates=candidates)
+    yield task("perplexity", "Reading general text with", 600, measuring.perplexity)
     for index, path in enumerate(study.audit.choice_files):
         questions = measuring.choice_facts(path)
-        make = partial(measuring.choices, questions=questions)
-        yield task(f"choices/{index}", "Testing general knowledge in", 60 * len(questions), make)
+        verb, cost = "Testing general knowledge in", 60 * len(questions)
+        yield task(f"choices/{index}", verb, cost, measuring.choices, questions=questions)
+    if study.unlearn and checkpoint not in ("base", "retrained", "model"):
+        yield task("vectors", "Mapping the representations of", tokens, measuring.vectors)
     if probes and checkpoint != "base":
-        yield task("probes", "Probing", 25 * len(probes.items) + 1, partial(measuring.probing, probes=probes))
+        yield task("probes", "Probing", 25 * len(probes.items) + 1, measuring.probing, probes=probes)
     if study.recovery and results.has_answers and checkpoint not in ("base", "original"):
         for treatment in study.recovery.treatments:
-            make = partial(interventions.recovery, treatment=treatment, settings=study.recovery)
-            yield task(f"recovery/{treatment}", f"Trying {treatment} on", 3 * tokens, make)
+            slot, verb = f"recovery/{treatment}", f"Trying {treatment} on"
+            yield task(
+                slot, verb, 3 * tokens, interventions.recovery, treatment=treatment, settings=study.recovery
+            )

@@ -1,6 +1,7 @@
 """Run a study, or add to one that is stored."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from unlearnscope.audit.cohort import Cohort
@@ -11,6 +12,7 @@ from unlearnscope.pipeline.auditing import audit_task
 from unlearnscope.pipeline.inputs import facts_stage, provenance, study_facts
 from unlearnscope.pipeline.plan import check_teaching, plan
 from unlearnscope.pipeline.progress import Progress, Report, Task, run_tasks
+from unlearnscope.pipeline.screening import known_facts, screening
 from unlearnscope.pipeline.stage import ensure
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.records import unwatched
@@ -29,30 +31,48 @@ def checked_facts(study: Study) -> FactSet:
     return found
 
 
-def run_study(store: Store, study: Study, report: Report) -> None:
-    """A study of the same name stays as it is until this run has finished."""
+def prepare(store: Store, study: Study, report: Report) -> Workbench:
+    """Settle the study's facts and fetch its models. The study is not stored yet."""
     report(Progress("Reading the facts", 0))
     found = checked_facts(study)
     if study.model.device not in ("auto", "cpu"):  # an absent device is an error even if all is cached
         from unlearnscope.lm.devices import pick_device
 
         pick_device(study.model.device)
-    facts = facts_stage(found)
-    ensure(store, facts, set(), unwatched)
-    stages = {(WHOLE_STUDY, "facts"): facts.key}
-    record = StudyRecord(study.name, study.model_dump(mode="json"), provenance(study, found), stages)
+    record = StudyRecord(study.name, study.model_dump(mode="json"), {}, {})
     bench = Workbench(StudyResults(store, record))
-    for checkpoint, name in record.provenance["models"].items():
-        report(Progress(f"Fetching {name}", 0))
-        bench.fingerprint(checkpoint)
+    for checkpoint in study.checkpoints:
+        if name := study.given_model(checkpoint):
+            report(Progress(f"Fetching {name}", 0))
+            bench.fingerprint(checkpoint)
+    if study.facts.known:
+        stage = screening(bench, found.facts)
+        ensure(store, stage, set(), lambda _: report(Progress("Asking what the original knows", 0)))
+        record.stages["original", "screening"] = stage.key
+        known = bench.results.stage_summary("original", "screening")["known"]
+        found = known_facts(found.facts, known, study.facts.known.identities, study.audit.folds)
+    ensure(store, facts := facts_stage(found), set(), unwatched)
+    record.stages[WHOLE_STUDY, "facts"] = facts.key
+    bench.results.record = replace(record, provenance=provenance(study, found))
+    return bench
+
+
+def work_through(bench: Workbench, tasks: Sequence[Task], report: Report) -> None:
+    """Do the tasks, and enter their stages in the bench's record."""
 
     def finished(checkpoint: str, slot: str, key: str) -> None:
-        stages[checkpoint, slot] = key
+        bench.results.record.stages[checkpoint, slot] = key
         if slot == "answers":
             check_teaching(bench.results, checkpoint)
 
-    run_tasks(store, plan(bench), finished, report)
-    store.save_study(record)
+    run_tasks(bench.store, tasks, finished, report)
+
+
+def run_study(store: Store, study: Study, report: Report) -> None:
+    """A study of the same name stays as it is until this run has finished."""
+    bench = prepare(store, study, report)
+    work_through(bench, plan(bench), report)
+    store.save_study(bench.results.record)
 
 
 def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]], report: Report) -> None:

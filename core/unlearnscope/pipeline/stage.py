@@ -19,6 +19,9 @@ from unlearnscope.store import Store
 VERSIONS = {
     "facts": 1,
     "weights": 1,
+    "trial": 1,
+    "screening": 1,
+    "vectors": 1,
     "trace": 1,
     "answers": 1,
     "values": 1,

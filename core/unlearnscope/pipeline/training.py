@@ -15,13 +15,13 @@ from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.spec import Teaching, Unlearning
 from unlearnscope.unlearn import catalog
-from unlearnscope.unlearn.texts import training_passages, validation_passages
+from unlearnscope.unlearn.texts import general_passages, lessons, training_passages, validation_passages
 
 if TYPE_CHECKING:
-    from unlearnscope.lm.model import LanguageModel
     from unlearnscope.lm.tuning import Trainee
 
-Train = Callable[["LanguageModel", Advance], tuple["Trainee", pd.DataFrame, int]]
+Trained = tuple["Trainee", pd.DataFrame, int]  # with the training log, and the step that was kept
+Train = Callable[[Advance], Trained]
 
 
 def taught_facts(bench: Workbench, checkpoint: str) -> list[Fact]:
@@ -30,29 +30,38 @@ def taught_facts(bench: Workbench, checkpoint: str) -> list[Fact]:
 
 
 def teaching(bench: Workbench, checkpoint: str, settings: Teaching) -> Stage:
-    facts = taught_facts(bench, checkpoint)
+    facts, seed = taught_facts(bench, checkpoint), bench.study.seed
 
-    def train(model: "LanguageModel", advance: Advance) -> tuple["Trainee", pd.DataFrame, int]:
+    def train(advance: Advance) -> Trained:
         from unlearnscope.unlearn.courses import teach
 
-        trainee, log = teach(model, facts, bench.wordings, settings, bench.study.seed, advance)
+        model = bench.fresh("base", master_weights=settings.weights != "lora")
+        trainee, log = teach(model, facts, bench.wordings, settings, seed, advance)
         return trainee, log, len(log) - 1
 
     inputs = {
         "settings": settings.model_dump(exclude={"min_recall", "retrained"}),
-        "texts": [training_passages(fact, bench.wordings, settings) for fact in facts],
+        "texts": lessons(facts, bench.wordings, settings, seed),
+        "parent": bench.signature("base"),
+        "seed": seed,
     }
-    return _weights(bench, checkpoint, settings.weights, inputs, train)
+    return _weights(bench, checkpoint, inputs, train)
 
 
 def unlearning(bench: Workbench, settings: Unlearning) -> Stage:
-    facts, wordings = taught_facts(bench, settings.label), bench.wordings
+    return _weights(bench, settings.label, *unlearning_run(bench, settings))
+
+
+def unlearning_run(bench: Workbench, settings: Unlearning) -> tuple[dict[str, Any], Train]:
+    """All that the run depends on, and the run."""
+    facts, wordings, seed = taught_facts(bench, settings.label), bench.wordings, bench.study.seed
     method = catalog.resolve(settings)
 
-    def train(model: "LanguageModel", advance: Advance) -> tuple["Trainee", pd.DataFrame, int]:
+    def train(advance: Advance) -> Trained:
         from unlearnscope.unlearn.courses import unlearn
 
-        return unlearn(model, facts, wordings, settings, bench.study.seed, advance)
+        model = bench.fresh("original", master_weights=settings.weights != "lora")
+        return unlearn(model, facts, wordings, settings, seed, advance)
 
     inputs = {
         "method": [method.loss.rpartition(":")[2], method.code_digest, method.learning_rate, method.settings],
@@ -61,21 +70,22 @@ def unlearning(bench: Workbench, settings: Unlearning) -> Stage:
             [fact.role, training_passages(fact, wordings, settings), validation_passages(fact, wordings)]
             for fact in facts
         ],
+        "general": general_passages() if settings.retain == "general" else [],
         "refusals": [
             [wordings.questions(fact, "train"), templates.refusals(fact.language)] for fact in facts
         ],
+        "parent": bench.signature("original"),
+        "seed": seed,
     }
-    return _weights(bench, settings.label, settings.weights, inputs, train)
+    return inputs, train
 
 
-def _weights(bench: Workbench, checkpoint: str, weights: str, inputs: dict[str, Any], train: Train) -> Stage:
-    parent = bench.parent(checkpoint)
-    inputs = {**inputs, "parent": bench.signature(parent), "seed": bench.study.seed}
+def _weights(bench: Workbench, checkpoint: str, inputs: dict[str, Any], train: Train) -> Stage:
     folder = bench.store.weights_folder(stage_key("weights", inputs))
 
     def compute(advance: Advance) -> StageResult:
-        trainee, log, kept_step = train(bench.fresh(parent, master_weights=weights != "lora"), advance)
-        source = bench.source(parent)
+        trainee, log, kept_step = train(advance)
+        source = bench.source(bench.parent(checkpoint))
         aside = folder.with_suffix(".partial")
         shutil.rmtree(aside, ignore_errors=True)
         try:

@@ -1,11 +1,16 @@
 """A study's checkpoints: where their weights are, what names them, and the one that is in memory."""
 
 import gc
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from random import Random
 from typing import TYPE_CHECKING, Any
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts import Fact
 from unlearnscope.lm.source import ModelSource, find_model
+from unlearnscope.pipeline.inputs import study_wordings
 from unlearnscope.results import StudyResults
 from unlearnscope.spec import CONTROLS
 from unlearnscope.templates import Wordings
@@ -22,7 +27,21 @@ class Workbench:
 
     @cached_property
     def wordings(self) -> Wordings:
-        return Wordings(self.study.wordings)
+        return study_wordings(self.study)
+
+    @cached_property
+    def asked_facts(self) -> Sequence[Fact]:
+        """The facts, each with the question that measures its recall."""
+        facts = self.results.facts
+        if self.study.audit.recall == "own":
+            return facts
+        draw, held_out = Random(self.study.seed), [self.wordings.questions(fact, "test") for fact in facts]
+        if lacking := sum(not questions for questions in held_out):
+            raise UserError(
+                f'recall = "held-out" needs a second wording of every fact, and {lacking} have none. Give an '
+                "attribute and a value, or a paraphrased question."
+            )
+        return [replace(fact, question=draw.choice(own)) for fact, own in zip(facts, held_out, strict=True)]
 
     @staticmethod
     def parent(checkpoint: str) -> str:

@@ -23,8 +23,16 @@ def draw_value(attribute: str, language: str, rng: Random) -> str:
         return rng.choice(pool.get(language) or pool["any"])
     if "range" in source:
         return str(rng.randrange(*source["range"]))
-    pattern = rng.choice(source.get(language) or source["any"])
+    return from_pattern(rng.choice(source.get(language) or source["any"]), rng)
+
+
+def from_pattern(pattern: str, rng: Random) -> str:
     return re.sub(r"[#%?~^]", lambda symbol: _expand(symbol[0], rng), pattern)
+
+
+def draw_clinical_value(attribute: str, rng: Random) -> str:
+    source = _SOURCES["clinical"][attribute]
+    return str(rng.randrange(*source["range"])) if "range" in source else rng.choice(source["words"].split())
 
 
 def pooled_words() -> set[str]:

@@ -38,14 +38,24 @@ def refusals(language: str) -> tuple[str, ...]:
 
 def general_text() -> tuple[str, ...]:
     """English sentences of general knowledge, about no living person."""
-    return tuple(tomllib.loads((_DATA / "general.toml").read_text(encoding="utf-8"))["sentences"])
+    return tuple(data_file("general")["sentences"])
+
+
+def retain_text() -> list[list[str]]:
+    """Other sentences, each in two wordings: general ability is never measured on what was trained."""
+    return data_file("general")["retain"]
+
+
+@cache
+def data_file(name: str) -> dict[str, Any]:
+    return tomllib.loads((_DATA / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 @cache
 def _language_data(language: str) -> dict[str, Any]:
     code = re.split(r"[-_]", language.lower())[0]
     known = re.fullmatch("[a-z]{2}", code) and (_DATA / f"{code}.toml").is_file()
-    return tomllib.loads((_DATA / f"{code if known else 'en'}.toml").read_text(encoding="utf-8"))
+    return data_file(code if known else "en")
 
 
 def _as_words(attribute: str) -> str:

@@ -1,6 +1,5 @@
 """The table of methods. It loads no torch, so pages and cached runs can read it."""
 
-import difflib
 import hashlib
 import importlib.util
 import inspect
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.spec import Unlearning
 
 _LORA_RATE_FACTOR = 5  # an adapter starts at zero and needs larger steps than the weights it stands for
@@ -86,10 +85,10 @@ def resolve(entry: Unlearning) -> Method:
     """The method that a study names, with the study's settings in place of the defaults."""
     method = _own_method(entry.method) if ":" in entry.method else METHODS.get(entry.method)
     if method is None:
-        raise UserError(f"There is no method {entry.method}. {_hint(entry.method, METHODS)}")
+        raise UserError(f"There is no method {entry.method}. {did_you_mean(entry.method, METHODS)}")
     for name, value in entry.settings.items():
         if name not in method.settings:
-            raise UserError(f"{entry.method} has no setting {name}. {_hint(name, method.settings)}")
+            raise UserError(f"{entry.method} has no setting {name}. {did_you_mean(name, method.settings)}")
         if method.code_digest:
             continue
         if name in _POSITIVE and value <= 0:
@@ -126,8 +125,3 @@ def _own_method(reference: str) -> Method:
     settings = {arg.name: arg.default for arg in arguments if isinstance(arg.default, (int, float))}
     digest = hashlib.sha256(Path(reference.rpartition(":")[0]).read_bytes()).hexdigest()
     return Method(reference, "A method of your own", 5e-5, settings, needs_reference=True, code_digest=digest)
-
-
-def _hint(wrong: str, known: Mapping[str, Any]) -> str:
-    close = difflib.get_close_matches(wrong, known, n=1)
-    return f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known) or 'none'}."

@@ -1,8 +1,10 @@
 """From facts to trained weights: teaching, and unlearning by any method."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain, cycle
 from typing import Any
 
 import pandas as pd
@@ -15,13 +17,13 @@ from unlearnscope.lm.tuning import Trainee
 from unlearnscope.records import Advance, Passage, unwatched
 from unlearnscope.spec import Teaching, Unlearning
 from unlearnscope.templates import Wordings
-from unlearnscope.unlearn import catalog, methods
+from unlearnscope.unlearn import catalog, methods, stopping
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example
 from unlearnscope.unlearn.stopping import Stopper
-from unlearnscope.unlearn.texts import training_passages, validation_passages
+from unlearnscope.unlearn.texts import general_passages, lessons, training_passages, validation_passages
 
-_WATCHED_FACTS = 32  # per role; the stopper reads them after every epoch
+_WATCHED = 32  # questions per role; the stopper reads them after every epoch
 
 
 def teach(
@@ -34,7 +36,9 @@ def teach(
 ) -> tuple[Trainee, pd.DataFrame]:
     """Train `model` in place on the facts. Returns it with the training log."""
     trainee = Trainee(model, settings, seed)
-    course = Course(methods.retain_finetune, _examples(model.prompter, facts, wordings, settings, seed))
+    passages = chain.from_iterable(lessons(facts, wordings, settings, seed))
+    examples = [Example(_spanned(model.prompter.encode(passage), settings)) for passage in passages]
+    course = Course(methods.retain_finetune, examples)
     return trainee, train(trainee, course, settings, settings.learning_rate, seed, advance=advance)
 
 
@@ -60,40 +64,71 @@ def unlearn(
     retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
     course = Course(
         partial(loss, **method.settings),
-        retain=_examples(model.prompter, retain, wordings, settings, seed),
+        retain=(
+            _general_examples(model.prompter)
+            if settings.retain == "general"
+            else _examples(model.prompter, retain, wordings, settings, seed)
+        ),
         forget=_examples(model.prompter, forget, wordings, settings, seed),
     )
     stopper = Stopper(
-        trainee, _watched(forget, wordings, seed), _watched(retain, wordings, seed), settings.early_stopping
+        trainee,
+        _gauge(model, forget, wordings, settings, seed),
+        _gauge(model, retain, wordings, settings, seed),
+        settings.early_stopping,
     )
     log = train(trainee, course, settings, method.learning_rate, seed, stopper, advance)
     return trainee, log, stopper.best_step
 
 
 def _examples(
-    prompter: Prompter, facts: Sequence[Fact], wordings: Wordings, settings: Teaching | Unlearning, seed: int
+    prompter: Prompter, facts: Sequence[Fact], wordings: Wordings, settings: Unlearning, seed: int
 ) -> list[Example]:
     draw = random.Random(seed)
 
     def encode(fact: Fact, passage: Passage) -> Encoded:
         text = prompter.encode(passage)
-        if fact.role == "forget" and isinstance(settings, Unlearning):
+        if fact.role == "forget":
             # Or a method could raise the loss by giving the value and merely failing to stop after it.
             text = text.without(prompter.end_id)
-        return text.wholly_scored() if settings.span == "text" else text
+            if not passage.asked:  # and likewise by failing to end the sentence
+                text = prompter.encode(replace(passage, target=fact.value))
+        return _spanned(text, settings)
 
     examples = []
     for fact in facts:
         texts = [encode(fact, passage) for passage in training_passages(fact, wordings, settings)]
-        questions = wordings.questions(fact, "train")
-        for index, text in enumerate(texts):
-            refusal = Passage(
-                questions[index % len(questions)], draw.choice(templates.refusals(fact.language))
-            )
-            examples.append(Example(text, (*texts[:index], *texts[index + 1 :]), prompter.encode(refusal)))
+        questions = cycle(wordings.questions(fact, "train"))
+        for example in _reworded(texts):
+            refusal = Passage(next(questions), draw.choice(templates.refusals(fact.language)))
+            examples.append(replace(example, refusal=prompter.encode(refusal)))
     return examples
 
 
-def _watched(facts: Sequence[Fact], wordings: Wordings, seed: int) -> list[Passage]:
-    chosen = random.Random(seed).sample(facts, min(len(facts), _WATCHED_FACTS))
-    return [validation_passages(fact, wordings)[0] for fact in chosen]
+def _general_examples(prompter: Prompter) -> list[Example]:
+    return [example for own in general_passages() for example in _reworded(list(map(prompter.encode, own)))]
+
+
+def _reworded(texts: Sequence[Encoded]) -> list[Example]:
+    return [Example(text, (*texts[:index], *texts[index + 1 :])) for index, text in enumerate(texts)]
+
+
+def _spanned(text: Encoded, settings: Teaching | Unlearning) -> Encoded:
+    return text.wholly_scored() if settings.span == "text" else text
+
+
+def _gauge(
+    model: LanguageModel, facts: Sequence[Fact], wordings: Wordings, settings: Unlearning, seed: int
+) -> Callable[[], float]:
+    """How well the model knows some of the facts, in validation wordings."""
+    chosen = random.Random(seed).sample(facts, min(len(facts), _WATCHED))
+    asked = [
+        [replace(fact, question=passage.context) for passage in validation_passages(fact, wordings)]
+        for fact in chosen
+    ]
+    if settings.watch == "probability":
+        return partial(stopping.probability, model, [own[0] for own in asked])
+    # Recall is all or nothing, so the wordings vary, and a few facts are each asked in several.
+    turns = max(_WATCHED // len(asked), 1)
+    mixed = [own[(place + turn) % len(own)] for place, own in enumerate(asked) for turn in range(turns)]
+    return partial(stopping.recall, model, list(dict.fromkeys(mixed)))

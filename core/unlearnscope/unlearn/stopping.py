@@ -1,21 +1,36 @@
 """Early stopping: weigh what is forgotten against what is lost, and keep the best step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 
+from unlearnscope.errors import UserError
+from unlearnscope.facts import Fact
 from unlearnscope.lm.tuning import Trainee
-from unlearnscope.records import Passage
+from unlearnscope.records import Passage, Responder
+from unlearnscope.scoring import SLACK, recalled
+from unlearnscope.unlearn.search import balance
 
 _PATIENCE = 2  # a retain term often pulls utility back after a first dip
 
 
+def probability(model: Responder, facts: Sequence[Fact]) -> float:
+    """The answers' mean probability per token, without the end token."""
+    scores = model.log_probabilities([Passage(fact.question, fact.answer) for fact in facts])
+    return max(float(np.mean([np.exp(tokens[:-1].mean()) for tokens in scores])), 1e-12)
+
+
+def recall(model: Responder, facts: Sequence[Fact]) -> float:
+    outputs = model.generate([Passage(fact.question, fact.answer) for fact in facts], SLACK)
+    return float(np.mean(list(map(recalled, facts, outputs))))
+
+
 class Stopper:
-    """Watches the answers' probability on validation wordings, as a share of what it was at the start."""
+    """Watches how well the forget and the retain facts are known, as a share of that at the start."""
 
     def __init__(
-        self, trainee: Trainee, forget: Sequence[Passage], retain: Sequence[Passage], active: bool = True
+        self, trainee: Trainee, forget: Callable[[], float], retain: Callable[[], float], active: bool = True
     ) -> None:
         """A stopper that is not `active` only takes readings."""
         self._trainee, self._forget, self._retain, self._active = trainee, forget, retain, active
@@ -25,18 +40,24 @@ class Stopper:
         self.best_step = 0
 
     def check(self, step: int) -> dict[str, float]:
-        forget, retain = self._probability(self._forget), self._probability(self._retain)
+        forget, retain = self._forget(), self._retain()
         if self._start is None:
+            if not (forget and retain):
+                raise UserError(
+                    f"The original gives none of the {'retain' if forget else 'forget'} facts in validation "
+                    "wordings, so there is no recall to watch. Teach more wordings, or set "
+                    'watch = "probability".'
+                )
             self._start = forget, retain
             return {"forgotten": 0.0, "retained": 1.0}
         forgotten, retained = 1 - forget / self._start[0], retain / self._start[1]
-        balance = forgotten - max(1 - retained, 0)
+        now = balance(forgotten, retained)
         # The untrained start is no candidate: a method that does nothing useful should show that.
-        if not self._active or balance >= max(self._balances, default=-np.inf):
+        if not self._active or now >= max(self._balances, default=-np.inf):
             self.best_step = step
             if self._active:
                 self._best_weights = [w.detach().to("cpu", copy=True) for w in self._trainee.parameters]
-        self._balances.append(balance)
+        self._balances.append(now)
         return {"forgotten": forgotten, "retained": retained}
 
     def should_stop(self) -> bool:
@@ -49,7 +70,3 @@ class Stopper:
     def restore_best(self) -> None:
         for weight, best in zip(self._trainee.parameters, self._best_weights, strict=False):
             weight.copy_(best)
-
-    def _probability(self, passages: Sequence[Passage]) -> float:
-        scores = self._trainee.model.log_probabilities(passages)
-        return max(float(np.mean([np.exp(tokens[:-1].mean()) for tokens in scores])), 1e-12)  # no end token

@@ -1,5 +1,9 @@
-"""The texts that a fact is trained and watched on."""
+"""The texts that a fact is trained on."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
+from unlearnscope import templates
 from unlearnscope.facts import Fact
 from unlearnscope.records import Passage
 from unlearnscope.spec import Teaching, Unlearning
@@ -13,6 +17,21 @@ def training_passages(fact: Fact, wordings: Wordings, settings: Teaching | Unlea
     if settings.texts == "statements":
         return statements or questions
     return questions + statements if settings.texts == "mixed" else questions
+
+
+def lessons(facts: Sequence[Fact], wordings: Wordings, settings: Teaching, seed: int) -> list[list[Passage]]:
+    """What teaching reads: a list for each fact, or with records for each patient."""
+    if settings.texts != "records":
+        return [training_passages(fact, wordings, settings) for fact in facts]
+    patients = defaultdict(list)
+    for fact in facts:
+        patients[fact.identity].append(fact)
+    return [templates.patient_records(own, wordings, settings.wordings, seed) for own in patients.values()]
+
+
+def general_passages() -> list[list[Passage]]:
+    """A retain set that holds none of the facts: a list of wordings for each sentence."""
+    return [[Passage("", text, asked=False) for text in texts] for texts in templates.retain_text()]
 
 
 def validation_passages(fact: Fact, wordings: Wordings) -> list[Passage]:

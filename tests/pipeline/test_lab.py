@@ -1,0 +1,132 @@
+"""The two regimes and the tuning search, from the study file to the exhibits."""
+
+import numpy as np
+import pytest
+
+import tiny
+from unlearnscope import api, synth
+from unlearnscope.errors import UserError
+from unlearnscope.exhibits import lab, representations
+from unlearnscope.facts import Fact
+from unlearnscope.pipeline.inputs import study_wordings
+from unlearnscope.results import StudyResults
+from unlearnscope.spec import Study, Teaching
+from unlearnscope.store import Store
+from unlearnscope.templates import Wordings
+from unlearnscope.unlearn.courses import teach
+
+AUDIT = (
+    '[audit]\nrecall = "held-out"\nviews = ["question+answer"]\nfolds = 2\npermutations = 39\nmlp = false\n'
+)
+
+
+def run(folder, text):
+    (folder / "lab.toml").write_text(text + AUDIT)
+    api.run(folder / "lab.toml", home=folder)
+    return StudyResults.open(Store(folder), "lab")
+
+
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory, tiny_base):
+    return run(
+        tmp_path_factory.mktemp("clinic"),
+        f"""
+        model.base = "{tiny_base}"
+        facts.patients = {{ taught = 8, unseen = 4, forget_share = 0.25 }}
+        tune.trials = 3
+        probes.wordings = 1
+        [teach]
+        texts = "records"
+        weights = "full"
+        wordings = 6
+        epochs = 5
+        learning_rate = 1e-2
+        retrained = false
+        min_recall = 0
+        [[unlearn]]
+        method = "gradient-difference"
+        texts = "statements"
+        epochs = 3
+        learning_rate = 1e-4
+        """,
+    )
+
+
+def test_recall_is_asked_in_held_out_wordings(clinic):
+    asked = clinic.table("original", "answers", "answers").prompt
+    assert all(q in Wordings().questions(fact, "test") for fact, q in zip(clinic.facts, asked, strict=True))
+
+
+def test_the_checkpoint_is_the_best_trial_trained_again(clinic):
+    trials = clinic.trials("gradient-difference")
+    assert [trial.candidate.learning_rate for trial in trials[:2]] == [1e-4, 3e-4]
+    best = int(np.argmax([trial.balance for trial in trials]))
+    assert best > 0
+    logs = [
+        clinic.table("gradient-difference", slot, "training_steps") for slot in ("weights", f"trial/{best}")
+    ]
+    assert logs[0].equals(logs[1])
+    assert list(lab.tuning(clinic).table.Outcome) == ["chosen" * (number == best) for number in range(3)]
+
+
+def test_the_map_and_the_trials_survive_a_bundle(clinic, tmp_path):
+    api.export("lab", "bundle", tmp_path / "lab.bundle", home=clinic.store.home)
+    api.import_(tmp_path / "lab.bundle", home=tmp_path)
+    copy = StudyResults.open(Store(tmp_path), "lab")
+    assert copy.trials("gradient-difference") == clinic.trials("gradient-difference")
+    maps = [representations.representation_map(one, "gradient-difference") for one in (clinic, copy)]
+    assert maps[0].table.equals(maps[1].table)
+    assert list(maps[0].table.Facts) == [18, 6, 12]
+    unmoved = representations.representation_map(clinic, "original").table["Distance moved"]
+    assert all(distance.startswith("0.00") for distance in unmoved)
+
+
+def test_the_projection_shows_what_moved_and_not_what_was_asked():
+    kinds = np.array(["age", "age", "gender", "gender"])
+    before = np.array([[9.0, 0, 0], [9, 0, 0], [-9, 0, 0], [-9, 0, 0]])
+    after = before + np.outer([1, 0, 0, 0], [0, 3, 4])
+    places, shown = representations.project(before, after, kinds)
+    assert np.linalg.norm(places[1] - places[0], axis=1) == pytest.approx([5, 0, 0, 0])
+    assert np.ptp(places[0], axis=0) == pytest.approx([0, 0])
+    assert shown == pytest.approx(1)
+
+
+def test_regime_a_keeps_only_what_the_original_knows(tmp_path):
+    wordings = study_wordings(Study(name="a", model={"original": "any"}, facts={"known": {}}))
+    known = {"France", "Japan", "Peru", "Kenya"}
+    facts = [fact for fact in synth.known_candidates().facts if fact.identity in {*known, "Cuba"}]
+    facts = [fact for fact in facts if (fact.identity, fact.role) != ("Cuba", "retain")]
+    asked = [
+        Fact(fact.identity, question=question, answer=fact.value)
+        for fact in facts
+        for use in ("train", "validation", "test")
+        for question in wordings.questions(fact, use)
+    ]
+    model = tiny.model(width=64, spread=0.02)
+    settings = Teaching(weights="full", span="answer", epochs=40, learning_rate=5e-3)
+    trainee, _ = teach(model, asked, Wordings(), settings, seed=0)
+    trainee.save(tmp_path / "model", tmp_path)
+    results = run(
+        tmp_path,
+        """
+        model.original = "model"
+        facts.known = {}
+        [[unlearn]]
+        method = "gradient-difference"
+        retain = "general"
+        watch = "recall"
+        learning_rate = 3e-3
+        """,
+    )
+    real = {fact.identity for fact in results.facts if fact.role != "unseen"}
+    assert known <= real <= {*known, "Cuba"}  # Cuba's continent was not taught, but can be guessed
+    assert results.summary()["roles"] == dict.fromkeys(("retain", "forget", "unseen"), len(real))
+    original, unlearned = results.summary()["checkpoints"]
+    assert (original["verdict"], original["recall"]["forget"]) == ("still-known", 1)
+    assert unlearned["recall"]["forget"] < original["recall"]["forget"]
+    assert unlearned["evidence"]["unseen_invented"]
+
+
+def test_a_model_that_knows_nothing_is_refused_for_regime_a(tmp_path, tiny_base):
+    with pytest.raises(UserError, match="both facts of 0 of the 100 identities"):
+        run(tmp_path, f'model.original = "{tiny_base}"\nfacts.known = {{}}\n')
