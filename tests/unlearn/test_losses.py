@@ -15,7 +15,8 @@ def test_kl_runs_from_the_reference_to_the_model():
     reference = tensor([[0.5, 0.5], [0.5, 0.5], [0.9, 0.1]]).log()
     model = tensor([[0.5, 0.5], [0.25, 0.75], [0.5, 0.5]]).log()
     first, second = 0.5 * log(2) + 0.5 * log(2 / 3), 0.9 * log(1.8) + 0.1 * log(0.2)
-    assert losses.kl_divergence(reference, model, REAL).item() == pytest.approx((first / 2 + second) / 2)
+    per_token = losses.kl_divergence(reference, model)
+    assert losses.mean_per_text(per_token, REAL).item() == pytest.approx((first / 2 + second) / 2)
 
 
 def test_squared_error_ignores_padding():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from unlearnscope.errors import UserError
+from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.records import Advance, unwatched
 
@@ -11,6 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@reusing_memory()
 def in_batches(
     items: Sequence[Item],
     work: Callable[[list[Item]], Sequence[Result]],

@@ -16,7 +16,7 @@ from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.decoding import continue_texts
 from unlearnscope.lm.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.prompts import Encoded, Prompter
-from unlearnscope.lm.reading import Reading
+from unlearnscope.lm.reading import Reading, Scores
 from unlearnscope.records import Advance, Passage, unwatched
 
 
@@ -35,6 +35,7 @@ class LanguageModel:
         self.prompter = Prompter(tokenizer, prompt, getattr(config, "max_position_embeddings", None))
         self.vocabulary_size: int = config.vocab_size
         self.batch_tokens = 1024 if self.device.type == "cpu" else 8192
+        self.logit_rows = max(2 ** (24 if self.device.type == "cpu" else 27) // self.vocabulary_size, 1)
         self._softcap = getattr(config, "final_logit_softcapping", None)
         self._window = getattr(config, "sliding_window", None) or float("inf")
         arguments = inspect.signature(self.anatomy.decoder.forward).parameters
@@ -68,17 +69,24 @@ class LanguageModel:
 
     def read(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
         """With `layer`, the reading holds that block's output, and later blocks do not run."""
-        ids = [text.ids for text in texts]
-        packed = (pack if self.can_pack(max(map(len, ids))) else pad)(ids, self.device)
-        states = self.forward(packed) if layer is None else self._forward_to(layer, packed)
-        return Reading(texts, states.flatten(0, 1), packed.slots, self.head)
+        return self.read_together(texts, layer=layer)[0]
+
+    def read_together(self, *groups: Sequence[Encoded], layer: int | None = None) -> list[Reading]:
+        """A reading of each group, from one pass."""
+        states, slots = self._pass([[text.ids for text in group] for group in groups], layer)
+        return [Reading(group, states, own, self) for group, own in zip(groups, slots, strict=True)]
+
+    def score(self, *groups: Sequence[Encoded]) -> list[Scores]:
+        """As `read_together`, but cheaper: a text's last token predicts nothing, and is not fed."""
+        states, slots = self._pass([[text.ids[:-1] or text.ids for text in group] for group in groups])
+        return [Scores(group, states, own, self) for group, own in zip(groups, slots, strict=True)]
 
     @torch.no_grad()
     def log_probabilities(
         self, passages: Sequence[Passage], advance: Advance = unwatched
     ) -> list[np.ndarray]:
         def score(batch: list[Encoded]) -> list[np.ndarray]:
-            values = self.read(batch).token_log_probabilities.cpu().numpy()
+            values = self.score(batch)[0].token_log_probabilities.cpu().numpy()
             return [row[text.start : len(text)] for row, text in zip(values, batch, strict=True)]
 
         texts = [self.prompter.encode(passage) for passage in passages]
@@ -123,6 +131,13 @@ class LanguageModel:
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed)
+
+    def _pass(self, groups: list[list[Ids]], layer: int | None = None) -> tuple[Tensor, Sequence[Tensor]]:
+        """The flattened states, and each group's slots in them."""
+        ids = [text for group in groups for text in group]
+        packed = (pack if self.can_pack(max(map(len, ids))) else pad)(ids, self.device)
+        states = self.forward(packed) if layer is None else self._forward_to(layer, packed)
+        return states.flatten(0, 1), packed.slots.split([len(group) for group in groups])
 
     def _forward_to(self, layer: int, packed: Packed) -> Tensor:
         caught: list[Tensor] = []

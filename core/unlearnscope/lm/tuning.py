@@ -1,8 +1,8 @@
 """Open a model's weights to training, in full or through LoRA, and save the result."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from torch import nn
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.reading import Reading
+from unlearnscope.lm.reference import ReferenceStates
 from unlearnscope.spec import Training
 
 
@@ -25,6 +26,7 @@ class Trainee:
         """`layers` confines training to those blocks."""
         self.model = model
         self._adapter: Any = None
+        self._reference_states = ReferenceStates()
         blocks = model.anatomy.blocks
         chosen = nn.ModuleList(blocks if layers is None else [blocks[layer] for layer in layers])
         if settings.weights == "lora":
@@ -36,6 +38,8 @@ class Trainee:
         self.parameters = [weight for weight in model.network.parameters() if weight.requires_grad]
         if settings.gradient_checkpointing:
             model.network.activation_checkpointing_enable({"use_reentrant": False})
+            # Only reentrant checkpoints need that; it sends gradients through blocks that are not trained.
+            model.network.disable_input_require_grads()
             model.network.train()  # checkpointing acts only in training mode; loading turned dropout off
 
     def keep_reference(self) -> None:
@@ -45,8 +49,12 @@ class Trainee:
 
     @torch.no_grad()
     def read_reference(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
-        with self._as_reference() as reference:
-            return reference.read(texts, layer)
+        states = self._reference_states
+        if self._adapter is None:
+            return states.read(self._frozen_copy, texts, layer)
+        # peft walks the whole network to switch an adapter off, and again to switch it on.
+        with self._adapter.disable_adapter() if states.lacks(texts, layer) else nullcontext():
+            return states.read(self.model, texts, layer)
 
     def save(self, folder: Path, parent: Path) -> None:
         """`parent` is the folder of the model that training began from."""
@@ -59,17 +67,11 @@ class Trainee:
 
     @cached_property
     def _frozen_copy(self) -> LanguageModel:
-        frozen = copy.deepcopy(self.model)
+        untrained = (weight for weight in self.model.network.parameters() if not weight.requires_grad)
+        shared = {id(part): part for part in (self.model.prompter, *untrained)}
+        frozen = copy.deepcopy(self.model, shared)
         frozen.network.eval().requires_grad_(False)
         return frozen
-
-    @contextmanager
-    def _as_reference(self) -> Iterator[LanguageModel]:
-        if self._adapter is None:
-            yield self._frozen_copy
-        else:
-            with self._adapter.disable_adapter():
-                yield self.model
 
 
 def _add_lora(model: LanguageModel, blocks: nn.Module, rank: int, seed: int) -> Any:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from unlearnscope.errors import UserError
+from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.tuning import Trainee
 from unlearnscope.records import Advance, unwatched
@@ -31,6 +32,7 @@ class Course:
     forget: Sequence[Example] = ()
 
 
+@reusing_memory()
 def train(
     trainee: Trainee,
     course: Course,

@@ -16,9 +16,9 @@ def mean_per_text(values: Tensor, real: Tensor) -> Tensor:
     return (values * weights).sum() / len(real)
 
 
-def kl_divergence(reference: Tensor, model: Tensor, real: Tensor) -> Tensor:
-    """KL(reference, model), from log-distributions [real tokens, vocabulary]."""
-    return mean_per_text((reference.exp() * (reference - model)).sum(-1), real)
+def kl_divergence(reference: Tensor, model: Tensor) -> Tensor:
+    """KL(reference, model) for each token, from log-distributions [tokens, vocabulary]."""
+    return (reference.exp() * (reference - model)).sum(-1)
 
 
 def squared_error(states: Tensor, target: Tensor, real: Tensor) -> Tensor:

@@ -13,41 +13,42 @@ from unlearnscope.unlearn.step import Step
 
 
 def retain_finetune(step: Step) -> Tensor:
-    return step.read(step.retain).nll()
+    return step.score(step.retain)[0].nll()
 
 
 def gradient_ascent(step: Step) -> Tensor:
-    return -step.read(step.forget).nll()
+    return -step.score(step.forget)[0].nll()
 
 
 def gradient_difference(step: Step, alpha: float) -> Tensor:
-    return gradient_ascent(step) + alpha * retain_finetune(step)
+    forget, retain = step.score(step.forget, step.retain)
+    return -forget.nll() + alpha * retain.nll()
 
 
 def kl_minimization(step: Step, alpha: float) -> Tensor:
-    reference = step.read_reference(step.retain).log_distributions()
-    retain = step.read(step.retain)
-    divergence = losses.kl_divergence(reference, retain.log_distributions(), retain.real)
-    return gradient_ascent(step) + alpha * divergence
+    reference = step.read_reference(step.retain)
+    forget, retain = step.read_together(step.forget, step.retain)
+    divergence = losses.mean_per_text(reference.compare(retain, losses.kl_divergence), retain.real)
+    return -forget.nll() + alpha * divergence
 
 
 def preference(step: Step, alpha: float) -> Tensor:
     refusals = [example.refusal for example in step.forget_examples if example.refusal]
-    return step.read(refusals).nll() + alpha * retain_finetune(step)
+    refused, retain = step.score(refusals, step.retain)
+    return refused.nll() + alpha * retain.nll()
 
 
 def npo(step: Step, alpha: float, beta: float) -> Tensor:
     with torch.no_grad():
         reference = step.read_reference(step.forget).log_probability()
-    return losses.npo(step.read(step.forget).log_probability(), reference, beta) + alpha * retain_finetune(
-        step
-    )
+    forget, retain = step.score(step.forget, step.retain)
+    return losses.npo(forget.log_probability(), reference, beta) + alpha * retain.nll()
 
 
 def simnpo(step: Step, alpha: float, beta: float, margin: float) -> Tensor:
-    forget = step.read(step.forget)
+    forget, retain = step.score(step.forget, step.retain)
     forgetting = losses.simnpo(forget.log_probability(), forget.scored.sum(1), beta, margin)
-    return forgetting + alpha * retain_finetune(step)
+    return forgetting + alpha * retain.nll()
 
 
 def rmu_layers(block_count: int, depth: float, layers: float) -> range:
@@ -58,7 +59,7 @@ def rmu_layers(block_count: int, depth: float, layers: float) -> range:
 
 def rmu(step: Step, alpha: float, scale: float, depth: float, layers: float) -> Tensor:
     layer = rmu_layers(len(step.trainee.model.anatomy.blocks), depth, layers)[-1]
-    forget, retain = step.read(step.forget, layer), step.read(step.retain, layer)
+    forget, retain = step.read_together(step.forget, step.retain, layer=layer)
     reference = step.read_reference(step.retain, layer).states
     generator = torch.Generator().manual_seed(step.seed)
     direction = functional.normalize(torch.rand(reference.shape[-1], generator=generator), dim=0)
@@ -93,7 +94,6 @@ def conrep(
     margin: float = 0.0,
     retain_weight: float = 1.0,
 ) -> Tensor:
-    forget, retain = step.read(step.forget), step.read(step.retain)
     donors = step.forget + step.retain
     corrupted = [
         corrupt(text, donors, corruption, step.random) for text in step.forget for _ in range(int(views))
@@ -103,17 +103,20 @@ def conrep(
         for example in step.retain_examples
         for index in range(int(augmentations))
     ]
+    forget, retain, corrupt_views, reworded_views = step.read_together(
+        step.forget, step.retain, corrupted, reworded
+    )
     forgotten, retained = forget.vectors(), retain.vectors()
     forget_term = losses.conrep_term(
         forgotten,
-        step.read(corrupted).vectors().unflatten(0, (len(forgotten), -1)),
+        corrupt_views.vectors().unflatten(0, (len(forgotten), -1)),
         retained,
         tau_forget,
         symmetric=symmetric,
         margin=margin,
         opponent_weight=retain_weight,
     )
-    retain_views = step.read(reworded).vectors().unflatten(0, (len(retained), -1))
+    retain_views = reworded_views.vectors().unflatten(0, (len(retained), -1))
     retain_term = losses.conrep_term(retained, retain_views, forgotten, tau_retain, symmetric=symmetric)
     contrastive = forget_weight * forget_term + (1 - forget_weight) * retain_term
     return (1 - lm_weight) * contrastive - lm_weight * (forget.nll() - gamma * retain.nll())

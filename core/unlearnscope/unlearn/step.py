@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.reading import Reading
+from unlearnscope.lm.reading import Reading, Scores
 from unlearnscope.lm.tuning import Trainee
 
 
@@ -37,6 +37,14 @@ class Step:
     def read(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
         """A pass through the model under training."""
         return self.trainee.model.read(texts, layer)
+
+    def read_together(self, *groups: Sequence[Encoded], layer: int | None = None) -> list[Reading]:
+        """A reading of each group from one pass, which is faster than a pass each."""
+        return self.trainee.model.read_together(*groups, layer=layer)
+
+    def score(self, *groups: Sequence[Encoded]) -> list[Scores]:
+        """Faster still, where only the scored spans' likelihoods are needed."""
+        return self.trainee.model.score(*groups)
 
     def read_reference(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
         """A pass through the original, with no gradient."""
