@@ -18,9 +18,8 @@ from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.packing import pad
 from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.lm.sharing import Openings, sharing_openings
 from unlearnscope.records import Advance, Passage, View, unwatched
-
-_LOGIT_CELLS = 2**23  # logits are made this many at a time
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,10 @@ def trace(model: LanguageModel, facts: Sequence[Fact], view: View, advance: Adva
             [_marked(model.prompter, fact, view) for fact in facts],
             partial(_trace_batch, model, view),
             size=lambda text: len(text.encoded),
-            order=lambda text: (
-                -len(text.encoded)
-            ),  # the longest first, so that a lack of memory shows at once
+            # The longest first, so that a lack of memory shows at once.
+            order=lambda text: (-len(text.encoded), text.encoded.ids),
             budget=model.batch_tokens // 2,
+            padded=True,
             advance=advance,
         )
     return Trace.join(traces)
@@ -78,7 +77,8 @@ class _Recorder:
 
     @torch.no_grad()
     def block(self, _: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        self.layers["transition"].append(transition_measures(inputs[0], output, self.real))
+        before, output = inputs[0].to(self.real.device), output.to(self.real.device)
+        self.layers["transition"].append(transition_measures(before, output, self.real))
         self.layers["lens_states"].append(output[self.rows, self.lens_places])
 
     def projection(self, _: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -88,7 +88,7 @@ class _Recorder:
 
         def record(gradient: Tensor) -> None:
             gradient = gradient.float()
-            norm = (gram * (gradient @ gradient.mT)).sum((1, 2)).clamp(min=0).sqrt()
+            norm = (gram * (gradient @ gradient.mT)).sum((1, 2)).clamp(min=0).sqrt().to(self.real.device)
             self.layers["gradient_norm"].insert(0, norm)  # the backward pass meets the last layer first
 
         output.register_hook(record)
@@ -96,7 +96,8 @@ class _Recorder:
 
 def _trace_batch(model: LanguageModel, view: View, texts: list[_Text]) -> list[Trace]:
     anatomy, device = model.anatomy, model.device
-    packed = pad([text.encoded.ids for text in texts], device)
+    ids = [text.encoded.ids for text in texts]
+    packed, openings = pad(ids, device), Openings(ids, device)
     lengths = [len(text.encoded) for text in texts]
     real = packed.positions < torch.tensor(lengths, device=device)[:, None]
     value_places = torch.tensor([np.argmax(text.kinds & Token.VALUE.value) for text in texts], device=device)
@@ -105,6 +106,7 @@ def _trace_batch(model: LanguageModel, view: View, texts: list[_Text]) -> list[T
     gates = torch.ones(len(texts), len(anatomy.blocks), anatomy.heads, device=device, requires_grad=True)
     with ExitStack() as hooks, torch.enable_grad():
         hooks.enter_context(model.gated(gates))
+        hooks.enter_context(sharing_openings(anatomy.blocks, openings))
         for modules, hook in (
             (anatomy.attentions, recorder.attention),
             (anatomy.blocks, recorder.block),
@@ -113,7 +115,7 @@ def _trace_batch(model: LanguageModel, view: View, texts: list[_Text]) -> list[T
             for module in modules:
                 hooks.enter_context(module.register_forward_hook(hook))
         states = model.forward(packed)
-        state_gradient, outputs = _through_head(model, states.detach(), packed.ids, real)
+        state_gradient, outputs = _through_head(model, states.detach(), packed.ids, real, openings)
         (gate_gradient,) = torch.autograd.grad(states, gates, state_gradient)
 
     per_text = {name: torch.stack(values, dim=1) for name, values in recorder.layers.items()}
@@ -142,7 +144,9 @@ def _trace_batch(model: LanguageModel, view: View, texts: list[_Text]) -> list[T
     ]
 
 
-def _through_head(model: LanguageModel, states: Tensor, ids: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+def _through_head(
+    model: LanguageModel, states: Tensor, ids: Tensor, real: Tensor, openings: Openings
+) -> tuple[Tensor, Tensor]:
     """The gradient of each text's mean loss for `states`, and five readings [5, texts, tokens].
 
     They are entropy, top probability, top gap, and the next token's log-probability and z-score.
@@ -150,10 +154,15 @@ def _through_head(model: LanguageModel, states: Tensor, ids: Tensor, real: Tenso
     predicts = real.roll(-1, dims=1)
     predicts[:, -1] = False
     weights = (predicts / predicts.sum(1, keepdim=True))[real]
-    targets = ids.roll(-1, dims=1)[real]
-    size = max(_LOGIT_CELLS // model.vocabulary_size, 1)
+    # Texts that agree up to the next token have the same readings here, and the same gradient.
+    span = model.vocabulary_size
+    pairs, back = (openings.kinds.view_as(ids) * span + ids.roll(-1, dims=1))[real].unique(
+        return_inverse=True
+    )
+    distinct, targets = states.flatten(0, 1)[openings.firsts[pairs // span]], pairs % span
+    size = max(model.logit_rows // 2, 1)  # several tensors of their size are alive at once
     gradients, readings = [], []
-    for chunk, target, weight in zip(*(t.split(size) for t in (states[real], targets, weights)), strict=True):
+    for chunk, target in zip(distinct.split(size), targets.split(size), strict=True):
         logits = model.head(chunk := chunk.detach().requires_grad_())
         with torch.no_grad():
             log_p = logits.log_softmax(-1)
@@ -163,20 +172,23 @@ def _through_head(model: LanguageModel, states: Tensor, ids: Tensor, real: Tenso
             mean = torch.linalg.vecdot(p, log_p)
             spread = torch.linalg.vecdot(p, log_p.sub_(mean[:, None]).square_()).sqrt().clamp(min=1e-6)
             readings.append(torch.stack([-mean, first, first - second, chosen, (chosen - mean) / spread]))
-            p[torch.arange(len(p)), target] -= 1  # now the gradient of the token's loss for the logits
-        gradients.append(torch.autograd.grad(logits, chunk, p)[0] * weight[:, None])
+            p[torch.arange(len(p), device=p.device), target] -= (
+                1  # now the gradient of the token's loss for the logits
+            )
+        gradients.append(torch.autograd.grad(logits, chunk, p)[0])
     gradient, outputs = torch.zeros_like(states), torch.zeros(5, *real.shape, device=real.device)
-    gradient[real], outputs[:, real] = torch.cat(gradients).to(states.dtype), torch.cat(readings, dim=1)
+    gradient[real] = (torch.cat(gradients)[back] * weights[:, None]).to(states.dtype)
+    outputs[:, real] = torch.cat(readings, dim=1)[:, back]
     return gradient, outputs
 
 
 @torch.no_grad()
 def _lens_ranks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Tensor:
     """[texts, layers]: each token's rank, from 1, if the model stopped at that layer."""
-    size = max(_LOGIT_CELLS // model.vocabulary_size, 1)
+    size = model.logit_rows
     wanted = tokens.repeat_interleave(states.shape[1])[:, None]
     ranks = []
     for chunk, token in zip(states.flatten(0, 1).split(size), wanted.split(size), strict=True):
         logits = model.head(model.anatomy.final_norm(chunk))
-        ranks.append((logits > logits.gather(1, token)).sum(1) + 1)
+        ranks.append(logits.gt_(logits.gather(1, token)).sum(1) + 1)  # in place: summing booleans copies them
     return torch.cat(ranks).view(states.shape[:2]).to(torch.int32)

@@ -20,18 +20,21 @@ def in_batches(
     size: Callable[[Item], int],
     order: Callable[[Item], Any],
     budget: int,
+    padded: bool = False,
     advance: Advance = unwatched,
 ) -> list[Result]:
-    """One result per item, in the items' order. The budget, in units of `size`, halves if memory runs out."""
+    """One result per item, in the items' order. The budget, in units of `size`, halves if memory runs out.
+
+    If `padded`, the order puts the largest first, and every item counts as much as its batch's first.
+    """
     queue = sorted(range(len(items)), key=lambda index: order(items[index]))
     total = sum(map(size, items))
     results: dict[int, Result] = {}
     start = done = 0
     while start < len(queue):
         end, load = start + 1, size(items[queue[start]])
-        while end < len(queue) and load + size(items[queue[end]]) <= budget:
-            load += size(items[queue[end]])
-            end += 1
+        while end < len(queue) and load + (more := size(items[queue[start if padded else end]])) <= budget:
+            end, load = end + 1, load + more
         batch = queue[start:end]
         try:
             results.update(zip(batch, work([items[index] for index in batch]), strict=True))
@@ -45,6 +48,6 @@ def in_batches(
                 ) from error
             budget = load // 2
             continue
-        start, done = end, done + load
+        start, done = end, done + sum(size(items[index]) for index in batch)
         advance(done / total)
     return [results[index] for index in range(len(items))]

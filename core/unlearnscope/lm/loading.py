@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.devices import is_out_of_memory, pick_device, pick_dtype
+from unlearnscope.lm.devices import SPLIT, is_out_of_memory, pick_device, pick_dtype
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.spec import ModelSettings
@@ -23,29 +23,31 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device = pick_device(settings.device)
-    dtype = pick_dtype(settings.precision, device)
-    mixed = master_weights and dtype != torch.float32
     trusted = settings.trust_remote_code
     try:
         config = _decoder_config(source, trusted)
+        dtype = pick_dtype(settings.precision, device, getattr(config.get_text_config(), "hidden_size", 0))
+        mixed = master_weights and dtype != torch.float32
         # Fused attention skips Gemma 2's soft cap, and would disagree with the traced pass.
         capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
         network, report = AutoModelForCausalLM.from_pretrained(
             source.folder,
             config=config,
             dtype=torch.float32 if mixed else dtype,
-            device_map=device,
+            device_map="balanced" if settings.device == SPLIT else device,
             attn_implementation="eager" if capped else None,
             use_safetensors=True,
             trust_remote_code=trusted,
             output_loading_info=True,
         )
+        _refuse_offloading(network, source)
         network = _merge_adapters(network, source)
         tokenizer = _tokenizer(source, trusted)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         if is_out_of_memory(error):
             raise UserError(
-                f"The model in {source.folder} does not fit on {device}. Try bfloat16."
+                f"The model in {source.folder} does not fit on {device}. Try bfloat16, or with several "
+                f"GPUs the device {SPLIT}."
             ) from error
         reason = str(error).strip().partition("\n")[0]
         raise UserError(
@@ -75,6 +77,14 @@ def _decoder_config(source: ModelSource, trusted: bool) -> Any:
         if hasattr(config, name):
             setattr(config, name, 0.0)
     return config
+
+
+def _refuse_offloading(network: Any, source: ModelSource) -> None:
+    """accelerate parks what the GPUs cannot hold, but a backward pass needs every weight at once."""
+    if {"cpu", "disk"} & set(getattr(network, "hf_device_map", {}).values()):
+        raise UserError(
+            f"The model in {source.folder} does not fit on all the GPUs together. Try bfloat16, or more GPUs."
+        )
 
 
 def _merge_adapters(network: Any, source: ModelSource) -> Any:

@@ -13,6 +13,7 @@ from torch import Tensor
 from unlearnscope.errors import UserError
 from unlearnscope.lm.anatomy import dissect
 from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.capacity import batch_tokens, logit_rows
 from unlearnscope.lm.decoding import continue_texts
 from unlearnscope.lm.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.prompts import Encoded, Prompter
@@ -29,13 +30,13 @@ class LanguageModel:
         """With `mixed`, float32 weights compute in bfloat16."""
         self.network = network.eval().requires_grad_(False)
         self.anatomy = dissect(network)
-        self.device: torch.device = network.device
+        self.device: torch.device = network.device  # on a split model, where inputs go and results return
         self.mixed = mixed
         config = network.config.get_text_config()
         self.prompter = Prompter(tokenizer, prompt, getattr(config, "max_position_embeddings", None))
         self.vocabulary_size: int = config.vocab_size
-        self.batch_tokens = 1024 if self.device.type == "cpu" else 8192
-        self.logit_rows = max(2 ** (24 if self.device.type == "cpu" else 27) // self.vocabulary_size, 1)
+        self.batch_tokens = batch_tokens(network, self.anatomy.blocks, self.device)
+        self.logit_rows = logit_rows(self.vocabulary_size, self.device)
         self._softcap = getattr(config, "final_logit_softcapping", None)
         self._window = getattr(config, "sliding_window", None) or float("inf")
         arguments = inspect.signature(self.anatomy.decoder.forward).parameters
@@ -55,12 +56,12 @@ class LanguageModel:
                 attention_mask=mask,
                 use_cache=cache is not None,
                 **{self._cache_argument: cache},
-            ).last_hidden_state
+            ).last_hidden_state.to(self.device)
 
     def head(self, states: Tensor) -> Tensor:
         """Logits, in float32."""
         with self._precision():
-            logits = self.network.get_output_embeddings()(states).float()
+            logits = self.network.get_output_embeddings()(states).to(self.device).float()
         return torch.tanh(logits / self._softcap) * self._softcap if self._softcap else logits
 
     def can_pack(self, longest: int) -> bool:
@@ -148,7 +149,7 @@ class LanguageModel:
 
         with self.anatomy.blocks[layer].register_forward_hook(catch), suppress(_LayerReached):
             self.forward(packed)
-        return caught[0]
+        return caught[0].to(self.device)
 
     @torch.no_grad()
     def _check_shortcuts(self) -> bool:
@@ -156,7 +157,7 @@ class LanguageModel:
         texts: list[Ids] = [(5, 6, 7, 8), (5, 9, 10, 11)]
         plain = pad(texts, self.device)
         with self._precision():
-            expected = self.network(input_ids=plain.ids, use_cache=False).logits.float()
+            expected = self.network(input_ids=plain.ids, use_cache=False).logits.to(self.device).float()
         tolerance = 1e-3 if self.network.dtype == torch.float32 and not self.mixed else 5e-2
 
         def agrees(packed: Packed) -> bool:

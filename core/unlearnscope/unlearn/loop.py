@@ -51,7 +51,7 @@ def train(
     retain = _endless(course.retain, random.Random(f"retain {seed}"))
     draw = random.Random(seed)
     optimizer = torch.optim.AdamW(trainee.parameters, learning_rate, (0.9, 0.95), weight_decay=0, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: _rate_factor(step, total))
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(step, total))
     log: list[dict[str, float]] = [{"step": 0, **(stopper.check(0) if stopper else {})}]
     for number in range(1, total + 1):
         step = Step(trainee, list(islice(forget, size)), list(islice(retain, size)), draw, seed)
@@ -97,6 +97,6 @@ def _endless(examples: Sequence[Example], draw: random.Random) -> Iterator[Examp
         yield from draw.sample(examples, len(examples))
 
 
-def _rate_factor(step: int, total: int) -> float:
+def rate_factor(step: int, total: int) -> float:
     """Up over the first tenth, level until halfway, then down to nothing."""
     return min((step + 1) / max(_WARM_UP_SHARE * total, 1), 1.0, 2 * (total - step) / total)

@@ -1,0 +1,70 @@
+"""Compute a shared opening once in a padded batch, while each text keeps a gradient of its own."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unlearnscope.lm.packing import Ids
+
+
+class Openings:
+    """Tokens with the same past have the same states. Places count along the flattened, padded rows."""
+
+    def __init__(self, texts: Sequence[Ids], device: torch.device) -> None:
+        self.shape = (len(texts), max(map(len, texts)))
+        numbers: dict[tuple[int, int], int] = {}
+        firsts: list[int] = []
+        kinds: list[int] = []
+        for text in texts:
+            kind = -1
+            for token in text:
+                kind = numbers.setdefault((kind, token), len(numbers))
+                if kind == len(firsts):
+                    firsts.append(len(kinds))
+                kinds.append(kind)
+            kinds += [kind] * (self.shape[1] - len(text))  # nothing reads the padding's states
+        self.firsts = torch.tensor(firsts, device=device)  # each distinct token's first place
+        self.kinds = torch.tensor(kinds, device=device)  # which distinct token each place holds
+
+
+class _SharedLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, layer: nn.Linear, openings: Openings) -> Tensor:
+        context.layer = layer
+        distinct = inputs.flatten(0, 1).index_select(0, openings.firsts)
+        outputs = functional.linear(distinct, layer.weight, layer.bias)
+        return functional.embedding(openings.kinds.view(openings.shape), outputs)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient @ context.layer.weight.to(gradient.dtype), None, None
+
+
+@contextmanager
+def sharing_openings(blocks: Iterable[nn.Module], openings: Openings) -> Iterator[None]:
+    """For one forward pass over those texts, with frozen weights."""
+
+    def forward(layer: nn.Linear, inputs: Tensor) -> Tensor:
+        if inputs.shape[:-1] != openings.shape:  # an expert sees only some of the tokens
+            return nn.Linear.forward(layer, inputs)
+        return _SharedLinear.apply(inputs, layer, openings)
+
+    # On a split model accelerate has put a forward of its own on each layer, which must stay.
+    layers: list[Any] = [
+        module
+        for block in blocks
+        for module in block.modules()
+        if type(module) is nn.Linear and "forward" not in vars(module)
+    ]
+    for layer in layers:
+        layer.forward = partial(forward, layer)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward
