@@ -50,7 +50,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--repeats", type=int, help="rounds of each race (default: the work's own)")
     parser.add_argument("--scale", type=float, default=usual.scale, help="multiplies every work's size")
     parser.add_argument("--model", default=usual.model, help="a hub name or a folder")
-    parser.add_argument("--device", default=usual.device, help="cpu, cuda or cuda:N")
+    parser.add_argument("--device", default=usual.device, help="cpu or cuda")
     parser.add_argument("--precision", default=usual.precision, choices=("float32", "bfloat16"))
     given = parser.parse_args()
     if unknown := [work for work in given.works if work not in WORKS]:
