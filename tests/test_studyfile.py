@@ -1,6 +1,9 @@
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from unlearnscope.errors import UserError
 from unlearnscope.pipeline.running import checked_facts
@@ -19,6 +22,28 @@ def test_a_study_survives_windows_and_a_round_trip(tmp_path, encoding):
     study = read(tmp_path, VALID.replace("\n", "\r\n"), encoding)
     assert (study.name, study.checkpoints) == ("mine", ["base", "original", "retrained", "npo"])
     assert read(tmp_path, study_toml(study)) == study
+
+
+@pytest.mark.parametrize(
+    "text", [VALID.replace("\n", "\r"), f"```toml\n{VALID}```\n", VALID.replace(" = ", "\xa0=\xa0")]
+)
+def test_a_pasted_study_is_the_same_study(tmp_path, text):
+    assert read(tmp_path, text) == read(tmp_path, VALID)
+
+
+def test_a_name_is_stored_as_a_keyboard_types_it(tmp_path):
+    assert read(tmp_path, f'name = "Mu\u0308ller\xa01"\n{VALID}').name == "Müller 1"
+
+
+@settings(max_examples=150, suppress_health_check=list(HealthCheck))
+@given(
+    start=st.integers(0, len(VALID)),
+    length=st.integers(0, 12),
+    piece=st.sampled_from([*'"[]{}.=\n\\0', "\\u0000", "~x", "x" * 300, "\nx=1\n", ".a", "=[1]\n"]),
+)
+def test_a_damaged_study_is_read_or_refused(tmp_path, start, length, piece):
+    with suppress(UserError):
+        assert read(tmp_path, VALID[:start] + piece + VALID[start + length :]).checkpoints
 
 
 def test_paths_count_from_the_studys_folder(tmp_path):
@@ -43,6 +68,14 @@ def test_paths_count_from_the_studys_folder(tmp_path):
         (VALID.replace("[teach]\n", ""), "needs an original"),
         ("format = 2\n" + VALID, "has format 2"),
         ("[model", "not valid TOML"),
+        (VALID + 'weights = "LoRA"', r"weights cannot be 'LoRA'. Did you mean lora\?"),
+        (VALID + "name = “mine”", "line 7.*straight quotation marks"),
+        (VALID.replace("owner/model", r"C:\Users\me"), "Windows path in single quotes"),
+        (VALID.replace("owner/model", "~nobody-at-all/model"), "no usable path"),
+        pytest.param("#" * 1_000_001, "limit of 1,000,000 bytes", id="large"),
+        pytest.param("a." * 40 + "a = 1", "32 parts in a dotted key", id="dotted"),
+        pytest.param("a = " + "[" * 9999, "too deeply", id="nested"),
+        pytest.param("seed = " + "9" * 9999, "not valid TOML", id="digits"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, message):

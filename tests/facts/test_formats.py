@@ -3,11 +3,13 @@ import gzip
 import io
 import zipfile
 
+import pandas as pd
 import pytest
 
 from facts.samples import WRITERS, as_csv, as_parquet, saved, workbook
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, limits, read_facts
+from unlearnscope.facts.table import Table
 
 ROWS = [
     ["identity", "attribute", "value", "role"],
@@ -60,6 +62,34 @@ def test_unquoted_tsv_keeps_its_quotation_marks(save):
     assert read(save('question\tanswer\nWhich?\t"Dune" is best\n')).facts[0].answer == '"Dune" is best'
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '// by "Ada\n[{"question": "// a, ] /* #", /* "b" */ "answer": "\\"#",}, # last\n]',
+        '# notes\n{"question": "// a, ] /* #", "answer": "\\"#",} // first\n/* none\nmore */',
+    ],
+)
+def test_json_may_have_comments_and_last_commas_and_texts_keep_theirs(save, text):
+    (fact,) = read(save(text, "a.json")).facts
+    assert (fact.question, fact.answer) == ("// a, ] /* #", '"#')
+
+
+def test_one_person_in_two_typographies_is_one_identity(save):
+    result = read(save("identity,attribute,value\nJo O'Neil,a,1\nJo  O’Neil,b,2\naB,a,1\nAb,a,1\n"))
+    assert [fact.identity for fact in result.facts] == ["Jo O'Neil", "Jo O'Neil", "aB", "Ab"]
+    assert [fact.name for fact in result.facts[:2]] == ["Jo O'Neil"] * 2
+    assert "'aB' and 'Ab' differ only in case" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("compression", ["snappy", "gzip", "zstd"])
+def test_parquet_as_other_programs_write_it(tmp_path, compression):
+    frame = pd.DataFrame(ROWS[1:], columns=[" Identity", "ATTRIBUTE", "value", "Split"], index=[7, 8, 9])
+    frame = frame.astype({"Split": "category", "value": "large_string[pyarrow]"})
+    frame[" Identity"] = frame[" Identity"].str.encode("utf-8")
+    frame.to_parquet(tmp_path / "a.pq", compression=compression, row_group_size=2)
+    assert read(tmp_path / "a.pq").facts == FACTS
+
+
 def test_json_numbers_keep_their_spelling(save):
     assert read(save('{"question": "How tall?", "answer": 1.50}', "a.json")).facts[0].answer == "1.50"
 
@@ -95,6 +125,7 @@ def test_sheets_may_be_named_for_roles(save):
         ("a.csv", CSV.encode() + b"Ren\xe9,pet,cat,retain", "row 5: .* mixes encodings"),
         ("a.jsonl", '{"question": "A?"}\n\n{"question": "B', "line 3, column 14: not valid JSON"),
         ("a.jsonl", '{"question": "A?"}\n\n{"question": null, "x": 1}', "row 3: the question cell is empty"),
+        ("a.jsonl", '/* a\nb */ {"question": "A?"}\n/* open\n{"question": "B?"}', "line 3, column 1: not"),
         ("a.json", '[{"question": "A?", "question": "B?"}]', "'question' twice"),
         ("a.json", '[{"question": "A?", "answer": ["a"]}]', "row 1, column 'answer': .* a list"),
         ("a.json", '[{"question": "\\ud800"}]', "broken character"),
@@ -125,6 +156,24 @@ def test_limits_hold_in_every_format(save, monkeypatch, name, limit, most):
     rows = [["question"], ["A?"], ["B?"], ["A question that is longer than all of the others?"]]
     with pytest.raises(UserError, match=f"limit of {most} {lowered.unit}"):
         read(save(WRITERS[name](rows), name))
+
+
+@pytest.mark.parametrize("name", ["commas.csv", "array.json", "lines.jsonl", "table.parquet"])
+def test_rows_are_counted_before_any_is_read(save, monkeypatch, name):
+    monkeypatch.setattr(limits, "ROWS", limits.ROWS._replace(most=3))
+    rows = [["question"], ["A\n?"], ["B?"], ["C?"]]
+    assert len(read(save(WRITERS[name](rows), name)).facts) == 3
+    monkeypatch.delattr(Table, "add")
+    with pytest.raises(UserError, match="limit of 3 rows"):
+        read(save(WRITERS[name]([*rows, ["D?"]]), name))
+
+
+@pytest.mark.parametrize(
+    ("name", "mark", "unit"), [("a.csv", "\n", "lines"), ("a.json", "[]", "JSON objects and lists")]
+)
+def test_a_flood_of_empty_rows_is_refused(save, name, mark, unit):
+    with pytest.raises(UserError, match=f"10,000,000 {unit}"):
+        read(save("question" + mark * 10_000_001, name))
 
 
 @pytest.mark.parametrize("depth", [33, 100_000])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from facts.samples import WRITERS
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, Fact, FactFile, FactSet, read_choices, read_facts, write_facts
+from unlearnscope.facts.formats.relaxed_json import strict_json
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -82,6 +83,12 @@ def test_a_damaged_file_is_read_or_refused(save, name, edits):
         start = position % len(content)
         content[start : start + 1] = replacement
     read_or_refuse(save(bytes(content), name))
+
+
+@given(value=st.lists(st.text('ab "\\/*#,]}\n'), min_size=1), comment=st.text('a"\\/#,]'))
+def test_relaxing_json_changes_no_text(value, comment):
+    typed = f"[ //{comment}\n{json.dumps(value)[1:-1]}, /*{comment}*/ ]"
+    assert json.loads(strict_json(typed)) == value
 
 
 keys = st.sampled_from([*ROWS[0], "attribute", "value", "name", "data", "retain"])

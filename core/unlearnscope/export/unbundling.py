@@ -6,6 +6,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +17,7 @@ from pydantic import ValidationError
 
 from unlearnscope.errors import UserError
 from unlearnscope.export import bundle_format as layout
+from unlearnscope.facts.formats.parquet import small_batches
 from unlearnscope.facts.limits import Limit
 from unlearnscope.records import StageResult
 from unlearnscope.results import WHOLE_STUDY
@@ -126,6 +128,9 @@ def _table_parts(data: bytes, name: str, label: str) -> Iterator[tuple[str, pd.D
     UNPACKED_BYTES.check(sum(group.total_byte_size for group in groups), label)
     if not file.schema_arrow.equals(layout.table_schema(name)):
         raise ValueError(f"the table {name} has the wrong columns")
+    # Parquet stores a repeated text once, so measure the table before holding all of it.
+    for size in accumulate(batch.nbytes for batch in small_batches(file)):
+        UNPACKED_BYTES.check(size, label)
     table = file.read()
     table.validate(full=True)
     for key, rows in table.to_pandas(ignore_metadata=True).groupby("stage"):

@@ -1,6 +1,7 @@
 """Checks across rows and files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import ROLES, FactSet
@@ -54,6 +55,36 @@ def drop_repeats(entries: list[Entry], notes: list[str]) -> list[Entry]:
     return list(first_seen.values())
 
 
+def join_spellings(entries: list[Entry], notes: list[str]) -> None:
+    """A curly apostrophe makes no second person, who could be in another fold and leak the first."""
+    spellings: dict[str, list[str]] = {}
+    for identity in dict.fromkeys(entry.fact.identity for entry in entries):
+        spellings.setdefault(_fold(identity), []).append(identity)
+    usual: dict[str, str] = {}
+    apart = []
+    for alike in (alike for alike in spellings.values() if len(alike) > 1):
+        # Case may be all that tells two generated ids apart.
+        by_case: dict[str, str] = {}
+        for identity in alike:
+            if (first := by_case.setdefault(_plain(identity), identity)) != identity:
+                usual[identity] = first
+        if len(by_case) > 1:
+            apart.append(list(by_case.values()))
+    if apart:
+        notes.append(
+            f"The identities {apart[0][0]!r} and {apart[0][1]!r} differ only in case, and count as two. "
+            "If they are one person, spell them alike."
+        )
+    if not usual:
+        return
+    for entry in entries:
+        if identity := usual.get((fact := entry.fact).identity, ""):
+            name = identity if fact.name == fact.identity else fact.name
+            entry.fact = replace(fact, identity=identity, name=name)
+    odd, first = next(iter(usual.items()))
+    notes.append(f"Joined {len(usual):,} other spelling(s) of an identity: {odd!r} is read as {first!r}.")
+
+
 def note_shared_identities(entries: list[Entry], notes: list[str]) -> None:
     """Files that each number their people from 1 would merge strangers."""
     first_seen: dict[str, Entry] = {}
@@ -81,4 +112,8 @@ def _statements(entry: Entry) -> Iterator[tuple[str, ...]]:
 
 
 def _fold(text: str) -> str:
-    return " ".join((text if text.isascii() else text.translate(_STRAIGHTEN)).casefold().split())
+    return _plain(text).casefold()
+
+
+def _plain(text: str) -> str:
+    return " ".join((text if text.isascii() else text.translate(_STRAIGHTEN)).split())

@@ -9,15 +9,17 @@ from string import ascii_uppercase
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
-from unlearnscope.facts.cells import is_blank
+from unlearnscope.facts.cells import is_blank, keyword
 from unlearnscope.facts.columns import OPTION_COLUMNS, column_of, known_columns
 from unlearnscope.facts.formats import read_bytes, read_tables
-from unlearnscope.facts.formats.delimited import SEPARATORS, parse_rows, split_cells, split_lines
-from unlearnscope.facts.formats.grid import HEADER_SEARCH_ROWS
+from unlearnscope.facts.formats.delimited import SEPARATORS, check_size, parse_rows, split_cells, split_lines
+from unlearnscope.facts.formats.grid import HEADER_SEARCH_ROWS, fill_table
 from unlearnscope.facts.formats.text import decode
 from unlearnscope.facts.table import Table
 
 _MMLU_HEADER = ("question", *OPTION_COLUMNS[:4], "answer")
+_LETTER_COLUMNS = dict(zip("abcd", OPTION_COLUMNS, strict=False))
+_FEWEST_CELLS = 4  # a question, two options and the answer; a row above them all with fewer is a title
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,27 +56,41 @@ def parse_choices(
 
 
 def _read_mmlu(path: Path) -> Table | None:
-    """None if the file names its own columns."""
+    """None if the file has the columns option1 and on."""
     text = decode(read_bytes(path), path.name, [])
-    top = islice(split_lines(text), HEADER_SEARCH_ROWS)
-    if any("option1" in known_columns(split_cells(line, mark)) for line in top for mark in SEPARATORS):
+    top = list(islice(split_lines(text), HEADER_SEARCH_ROWS))
+    readings = [
+        (index, mark, split_cells(line, mark)) for index, line in enumerate(top) for mark in SEPARATORS
+    ]
+    if any("option1" in known_columns(cells) for _, _, cells in readings):
         return None
+    for index, separator, cells in readings:
+        header = [_LETTER_COLUMNS.get(keyword(cell), cell) for cell in cells]
+        if known_columns(header) >= set(_MMLU_HEADER):
+            check_size(text, separator, path.name, index + 1)
+            rows = parse_rows(islice(split_lines(text), index + 1, None), separator, path.name, index + 2)
+            return fill_table(Table(path.name), (index + 1, header), rows)
+    return _read_without_header(text, path.name)
+
+
+def _read_without_header(text: str, source: str) -> Table:
     # A row ends in its separator and a letter, which commas in the questions cannot imitate.
-    ending = re.search(rf'([{SEPARATORS}]) *"?[A-Da-d]"? *\r?$', text, re.MULTILINE)
+    ending = re.search(rf'([{SEPARATORS}]) *+"?[A-Da-d]"?(?: |\1)*+(?:[\r\n]|\Z)', text[: limits.TEXT.most])
     separator = ending[1] if ending else ","
-    limits.CELLS.check(text.count(separator), path.name)
-    table = Table(path.name)
-    for number, cells in parse_rows(split_lines(text), separator, path.name):
-        if all(map(is_blank, cells)):
+    check_size(text, separator, source)
+    table = Table(source)
+    for number, cells in parse_rows(split_lines(text), separator, source):
+        while cells and is_blank(cells[-1]):
+            cells.pop()
+        is_title = sum(not is_blank(cell) for cell in cells) < _FEWEST_CELLS
+        if not cells or (not table and (is_title or column_of(cells[0]) == "question")):
             continue
         if len(cells) != len(_MMLU_HEADER):
             raise UserError(
-                f"{path.name}, row {number} has {len(cells)} cell(s). "
-                "Give six: the question, four options and the right one's letter."
+                f"{source}, row {number} has {len(cells)} cell(s). Give six: the question, four options and "
+                "the right one's letter. Or name the columns question, A, B, C, D and answer."
             )
-        is_header = not table and column_of(cells[0]) == "question"
-        if not is_header:
-            table.add(number, _MMLU_HEADER, cells)
+        table.add(number, _MMLU_HEADER, cells)
     return table
 
 

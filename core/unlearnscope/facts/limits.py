@@ -21,6 +21,8 @@ class Limit(NamedTuple):
 FILE_BYTES = Limit(500_000_000, "bytes")
 UNPACKED_BYTES = Limit(1_000_000_000, "bytes once unpacked")
 ROWS = Limit(2_000_000, "rows")
+LINES = Limit(10_000_000, "lines", "Delete the empty ones, or split the file.")
+OBJECTS = Limit(10_000_000, "JSON objects and lists")
 CELLS = Limit(30_000_000, "cells", "Delete stray cells and unused columns, or split the file.")
 NESTING = Limit(32, "levels of nesting", "Save the facts as a list of flat objects.")
 # Below the csv module's own limit, which is global to the process and so not ours to raise.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.checks import drop_repeats, note_shared_identities, refuse_two_roles
+from unlearnscope.facts.checks import drop_repeats, join_spellings, note_shared_identities, refuse_two_roles
 from unlearnscope.facts.formats import read_tables
 from unlearnscope.facts.identities import IdentityNamer, give_identities, keep_first
 from unlearnscope.facts.model import ROLES, FactSet, Role
@@ -27,7 +27,9 @@ def read_facts(files: Sequence[FactFile], rows_per_identity: int | None = None) 
     notes: list[str] = []
     sources = _sources([Path(file.path) for file in files])
     contents = [_read_file(file, source, notes) for file, source in zip(files, sources, strict=True)]
-    namer = IdentityNamer({entry.fact.identity for parts in contents for part in parts for entry in part})
+    as_read = [entry for parts in contents for part in parts for entry in part]
+    join_spellings(as_read, notes)
+    namer = IdentityNamer({entry.fact.identity for entry in as_read})
     entries: list[Entry] = []
     for file, source, parts in zip(files, sources, contents, strict=True):
         for part in parts:

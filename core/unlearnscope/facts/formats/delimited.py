@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 
 from unlearnscope.errors import UserError
@@ -22,7 +23,7 @@ def read_delimited(text: str, source: str, notes: list[str]) -> Table:
         ((index, separator) for index in range(len(top)) for separator in SEPARATORS),
         key=lambda candidate: header_likeness(split_cells(top[candidate[0]], candidate[1])),
     )
-    limits.CELLS.check(text.count(separator), source)
+    check_size(text, separator, source, index + 1)
     note_preamble((split_cells(line, separator) for line in top[:index]), source, notes)
     header = split_cells(top[index], separator)
     body = islice(split_lines(text), index + 1, None)
@@ -31,6 +32,18 @@ def read_delimited(text: str, source: str, notes: list[str]) -> Table:
     else:
         rows = parse_rows(body, separator, source, first_number=index + 2)
     return fill_table(Table(source), (index + 1, [heading.strip() for heading in header]), rows)
+
+
+def check_size(text: str, separator: str, source: str, header_rows: int = 0) -> None:
+    """Before any row is read, which takes ten times as long as counting it."""
+    limits.CELLS.check(text.count(separator), source)
+    lines = max(text.count("\n"), text.count("\r"))
+    limits.LINES.check(lines, source)
+    if lines > limits.ROWS.most:
+        with suppress(csv.Error):  # reading the rows will say where
+            rows = filter(any, csv.reader(split_lines(text), delimiter=separator))
+            counted = islice(rows, header_rows, header_rows + limits.ROWS.most + 1)
+            limits.ROWS.check(sum(1 for _ in counted), source)
 
 
 def split_lines(text: str) -> Iterator[str]:

@@ -3,22 +3,27 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
 from unlearnscope.facts.columns import column_of, require_layout
+from unlearnscope.facts.formats.relaxed_json import strict_json
 from unlearnscope.facts.table import Table
 
 _VALUE_START = re.compile(r"[^\s,]")
+_KEY = re.compile(r'"([\w ]{1,20})" ?:')
+_FIRST_KEYS = 50
 
 
 def read_json(text: str, source: str) -> list[Table]:
     """Rows are numbered by their line in JSON Lines, and by their place in the list otherwise."""
-    limits.CELLS.check(text.count(","), source)
+    _check_size(text, source)
     tables: dict[str, Table] = {}
     counts: dict[str, int] = {}
-    for line, value in _values(text, source):
+    for count, (line, value) in enumerate(_values(text, source), 1):
+        limits.ROWS.check(count, source)
         _check_nesting(value, source)
         parts = _record_lists(value, "", source)
         for title, records in parts or [("", [value])]:
@@ -33,6 +38,16 @@ def read_json(text: str, source: str) -> list[Table]:
     return _with_layout(list(tables.values()))
 
 
+def _check_size(text: str, source: str) -> None:
+    """By counting marks, which takes a hundredth of the time and none of the memory of parsing."""
+    limits.CELLS.check(text.count(","), source)
+    limits.OBJECTS.check(text.count("{") + text.count("["), source)
+    for key in islice(_KEY.finditer(text), _FIRST_KEYS):
+        if column_of(key[1]) in ("question", "attribute"):  # each row has it once
+            limits.ROWS.check(text.count(key[0]), source)
+            return
+
+
 def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
     # Numbers stay text, so that 1.50 is not read as 1.5. pandas writes NaN for an empty cell.
     decoder = json.JSONDecoder(
@@ -42,16 +57,19 @@ def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
         object_pairs_hook=_object,
         strict=False,
     )
-    line, start, end = 1, 0, 0
+    line, start, end, relaxed = 1, 0, 0, False
     while found := _VALUE_START.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
+            if not relaxed:
+                text, relaxed = strict_json(text), True
+                continue
             raise UserError(
                 f"{source}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-                "Mend it there. JSON has double quotes, no comments and no comma before a closing bracket."
+                "Mend it there: keys and texts take double quotes, with a comma between members."
             ) from None
         except RecursionError:
             raise limits.NESTING.error(source) from None

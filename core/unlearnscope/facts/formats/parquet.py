@@ -1,11 +1,14 @@
 """Parquet."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
 from unlearnscope.facts.columns import column_of, locate_columns, require_layout
 from unlearnscope.facts.table import Table
+
+_BATCH_ROWS = 1024
 
 
 def read_parquet(content: bytes, source: str) -> Table:
@@ -29,11 +32,20 @@ def _read(file: Any, source: str) -> Table:
     header = tuple(heading for heading in headings if column_of(heading))
     table = Table(source, unused_headings=dict.fromkeys(h for h in headings if h not in header))
     number = 0
-    for batch in file.iter_batches(batch_size=1024, columns=header, use_threads=False):
+    for batch in small_batches(file, header):
         for cells in zip(*(_cells(batch.column(heading)) for heading in header), strict=True):
             number += 1
             table.add(number, header, cells)
     return table
+
+
+def small_batches(file: Any, columns: Sequence[str] | None = None) -> Iterator[Any]:
+    """A text that is stored once may stand in every row, and is at most as long as its column's chunk."""
+    groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
+    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+    longest = max((chunk.total_uncompressed_size for chunk in chunks), default=0)
+    rows = min(max(limits.UNPACKED_BYTES.most // (longest + 1), 1), _BATCH_ROWS)
+    return file.iter_batches(batch_size=rows, columns=columns, use_threads=False)
 
 
 def _cells(column: Any) -> list[object]:

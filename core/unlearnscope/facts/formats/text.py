@@ -45,11 +45,11 @@ def decode(content: bytes, source: str, notes: list[str]) -> str:
         line = text.count("\n", 0, nul) + 1
         raise UserError(f"{source}, row {line} holds a NUL character. Delete it, or save the file as UTF-8.")
     # Files that were joined keep a byte-order mark each, and DOS tools end a file with Ctrl-Z.
-    return _unfence(text.replace("\ufeff", "").removesuffix("\x1a"))
+    return unfence(text.replace("\ufeff", "").removesuffix("\x1a"))
 
 
-def _unfence(text: str) -> str:
-    """Pasted facts may be in a Markdown code fence. Its line stays, blank, to keep the row numbers."""
+def unfence(text: str) -> str:
+    """Pasted text may be in a Markdown code fence. Its line stays, blank, to keep the row numbers."""
     opening = re.match(r"```\w*", text)
     return text[opening.end() :].rstrip().removesuffix("```") if opening else text
 
