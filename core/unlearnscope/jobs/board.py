@@ -5,7 +5,9 @@ import secrets
 import shutil
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +18,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.jobs.requests import Request
 from unlearnscope.spec import Settings
 from unlearnscope.store import Store
+from unlearnscope.store.aside import write_aside
 
 State = Literal["starting", "running", "done", "failed", "cancelled", "interrupted"]
 
@@ -57,7 +60,6 @@ class JobBoard:
 
     def create(self, request: Request) -> Job:
         job = Job(id=secrets.token_hex(4), request=request, created=time.time(), updated=time.time())
-        (self._folder / job.id).mkdir(parents=True)
         return self.update(job)
 
     def submit(self, request: Request) -> Job:
@@ -66,7 +68,7 @@ class JobBoard:
 
     def detach(self, job: Job) -> Job:
         with self.log_path(job.id).open("ab") as log:
-            subprocess.Popen(
+            process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "unlearnscope.jobs.worker", str(self.store.home), job.id],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -75,6 +77,7 @@ class JobBoard:
                 # torch's threads spin while they wait, which slows a job severalfold beside a busy dashboard.
                 env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
             )
+        threading.Thread(target=self._reap, args=(process, job), daemon=True).start()
         return job
 
     def jobs(self) -> list[Job]:
@@ -88,7 +91,8 @@ class JobBoard:
         if job.state == "running" or overdue:
             try:
                 # The system frees a dead process's lock, however it died.
-                with self.lock(job_id).acquire(timeout=0):
+                # Watchers take turns, or one would mistake another's look for the job's own hold.
+                with FileLock(self._folder / "watching.lock"), self.lock(job_id).acquire(timeout=0):
                     if (job := self._read(job_id)).active:
                         return job.model_copy(update={"state": "interrupted", "seconds_left": None})
             except Timeout:
@@ -117,9 +121,7 @@ class JobBoard:
 
     def update(self, job: Job, **changes: Any) -> Job:
         job = job.model_copy(update={**changes, "updated": time.time()})
-        aside = self._folder / job.id / "job.new"
-        aside.write_text(job.model_dump_json(), encoding="utf-8")
-        aside.replace(aside.with_suffix(".json"))
+        write_aside(self._folder / job.id / "job.json", job.model_dump_json().encode())
         return job
 
     def forget(self, study: str) -> None:
@@ -138,8 +140,18 @@ class JobBoard:
     def lock(self, job_id: str) -> FileLock:
         return FileLock(self._folder / job_id / "lock")
 
+    def spare_path(self, job_id: str) -> Path:
+        return self._folder / job_id / "spare"
+
     def log_path(self, job_id: str) -> Path:
         return self._folder / job_id / "log.txt"
+
+    def _reap(self, process: subprocess.Popen[bytes], job: Job) -> None:
+        """A process that dies while it starts has taken no lock, so nothing else shows that it is gone."""
+        process.wait()
+        with suppress(UserError):
+            if self._read(job.id).updated == job.updated:
+                self.update(job, state="interrupted")
 
     def _cancel_path(self, job_id: str) -> Path:
         return self._folder / job_id / "cancel"

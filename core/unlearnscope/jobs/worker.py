@@ -9,8 +9,10 @@ from unlearnscope.errors import UserError
 from unlearnscope.jobs.board import Job, JobBoard
 from unlearnscope.pipeline.progress import Progress, Report
 from unlearnscope.store import Store
+from unlearnscope.store.aside import write_aside
 
 _PATIENCE_SECONDS = 3600  # once there is work to lose, a job waits long for a store that is held open
+_SPARE_BYTES = 65_536  # given up at the end, so that a job can record that the disk is full
 
 
 class Cancelled(UserError):
@@ -20,7 +22,7 @@ class Cancelled(UserError):
 def work(board: JobBoard, job: Job, report: Report = lambda _: None) -> None:
     """Record the job's progress and its end. Errors are recorded, and raised again."""
     store = Store(board.store.home)
-    last = Progress("Starting", 0)
+    last, spare = Progress("Starting", 0), board.spare_path(job.id)
 
     def watch(progress: Progress) -> None:
         nonlocal job, last
@@ -31,9 +33,14 @@ def work(board: JobBoard, job: Job, report: Report = lambda _: None) -> None:
         job, last = board.update(job, **asdict(progress)), progress
         report(progress)
 
+    def end(**changes: object) -> None:
+        spare.unlink(missing_ok=True)
+        board.update(job, seconds_left=None, **changes)
+
     with board.lock(job.id):
         job = board.update(job, state="running", pid=os.getpid())
         try:
+            write_aside(spare, bytes(_SPARE_BYTES))
             with store.database.writing():  # fail now, not after the first hour of work
                 store.database.patience = _PATIENCE_SECONDS
             store.database.on_wait = lambda: watch(
@@ -41,14 +48,14 @@ def work(board: JobBoard, job: Job, report: Report = lambda _: None) -> None:
             )
             job.request.perform(store, watch)
         except (Cancelled, KeyboardInterrupt):
-            board.update(job, state="cancelled", seconds_left=None)
+            end(state="cancelled")
             raise
         except Exception as error:
             reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-            with suppress(OSError):  # a full disk must not hide the error that it caused
-                board.update(job, state="failed", seconds_left=None, error=reason)
+            with suppress(UserError):  # a full disk must not hide the error that it caused
+                end(state="failed", error=reason)
             raise
-        board.update(job, state="done", label="Done", done=1.0, seconds_left=None)
+        end(state="done", label="Done", done=1.0)
 
 
 if __name__ == "__main__":

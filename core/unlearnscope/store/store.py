@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,10 @@ class Store:
     def kinds(self) -> dict[str, str]:
         """Every stage's key, and its kind."""
         return dict(self._rows("SELECT stage, kind FROM stages"))
+
+    def written(self) -> dict[str, datetime]:
+        """When each stage was stored. Weights are stored again if their files were missing."""
+        return dict(self._rows("SELECT stage, created FROM stages"))
 
     def summary(self, key: str) -> dict[str, Any] | None:
         """None if the stage has not been computed."""
@@ -136,10 +141,12 @@ class Store:
 
     def delete_study(self, name: str) -> None:
         """Remove a study, and those of its stages that no other study uses."""
-        own = set(self.study(name).stages.values())
+        shared = {key for (key,) in self._rows("SELECT stage FROM study_stages WHERE study != ?", name)}
+        own = set(self.study(name).stages.values()) - shared - self._named_weights(but=name)
+        self._delete_weights(own)
         with self.database.writing() as connection:
             _unlink(connection, name)
-        self._delete_stages(own & set(self.unused()))
+            _delete(connection, list(own))
 
     def unused(self) -> list[str]:
         """The stages of no study: left by unfinished runs and by changed settings."""
@@ -151,14 +158,16 @@ class Store:
         return sorted(({key for (key,) in unlinked} | stray) - named)
 
     def delete_unused(self) -> None:
-        self._delete_stages(self.unused())
+        self._delete_weights(keys := self.unused())
+        with self.database.writing() as connection:
+            _delete(connection, keys)
 
     def weights_bytes(self, keys: Iterable[str]) -> int:
         return sum(file.stat().st_size for key in set(keys) for file in self.weights_folder(key).glob("*"))
 
-    def _named_weights(self) -> set[str]:
+    def _named_weights(self, but: str = "") -> set[str]:
         """The weights that a study was given by their folder, and those that such an adapter rests on."""
-        texts = [settings for (settings,) in self._rows("SELECT settings FROM studies")]
+        texts = [settings for (settings,) in self._rows("SELECT settings FROM studies WHERE study != ?", but)]
         named: set[str] = set()
         while texts:
             for key in set(_WEIGHTS.findall(texts.pop())) - named:
@@ -167,9 +176,8 @@ class Store:
                 texts += [config.read_text(encoding="utf-8") for config in configs]
         return named
 
-    def _delete_stages(self, keys: Iterable[str]) -> None:
-        with self.database.writing() as connection:
-            _delete(connection, keys := list(keys))
+    def _delete_weights(self, keys: Iterable[str]) -> None:
+        """Before their rows: on a full disk, this makes the room that deleting rows needs."""
         for key in keys:
             shutil.rmtree(self.weights_folder(key), ignore_errors=True)
 

@@ -1,4 +1,4 @@
-"""The store and its studies, read once. A stage's key names its content, so none goes stale."""
+"""The store and its studies, read once for as long as they stay as they are."""
 
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -18,17 +18,18 @@ from unlearnscope.ui.memory import Memory
 T = TypeVar("T")
 
 _reads, _arrays, _studies, _fits, _built = Memory(2000), Memory(32), Memory(4), Memory(4000), Memory(200)
+_written = Memory(2)
 
 
 class CachedStore(Store):
     def summary(self, key: str) -> dict[str, Any] | None:
-        return _reads.recall((self.home, key), super().summary, key)
+        return _reads.recall(self.edition(key), super().summary, key)
 
     def table(self, key: str, name: str) -> pd.DataFrame:
-        return _reads.recall((self.home, key, name), super().table, key, name).copy(deep=False)
+        return _reads.recall((self.edition(key), name), super().table, key, name).copy(deep=False)
 
     def arrays(self, key: str) -> dict[str, np.ndarray]:
-        return _arrays.recall((self.home, key), super().arrays, key)
+        return _arrays.recall(self.edition(key), super().arrays, key)
 
     def studies(self) -> list[str]:
         return list(_reads.recall(self._revision(), super().studies))
@@ -36,11 +37,15 @@ class CachedStore(Store):
     def study(self, name: str) -> StudyRecord:
         return _reads.recall((self._revision(), name), super().study, name)
 
+    def edition(self, *keys: str) -> Hashable:
+        """Keys alone would not do: training again, on another machine, gives a key another curve."""
+        written = _written.recall(self._revision(), self.written)
+        return self.home, *((key, written.get(key)) for key in keys)
+
     def _revision(self) -> Hashable:
-        """Changes with every write. A writer's log is folded into the file when its connection closes."""
+        """Changes with every write, also one that is still in the log because its writer was killed."""
         path = self.database.path
-        status = path.stat() if path.exists() else None
-        return path, status and (status.st_mtime_ns, status.st_size)
+        return path, _status(path), _status(path.with_name(f"{path.name}.wal"))
 
 
 class CachedResults(StudyResults):
@@ -50,7 +55,7 @@ class CachedResults(StudyResults):
         return _fits.recall(key, super().predictions, checkpoint, variant)
 
 
-def store() -> Store:
+def store() -> CachedStore:
     return _store_at(default_home())
 
 
@@ -71,9 +76,17 @@ def read_only() -> bool:
 
 
 @st.cache_resource(show_spinner=False)
-def _store_at(home: Path) -> Store:
+def _store_at(home: Path) -> CachedStore:
     return CachedStore(home)
 
 
 def _identity(record: StudyRecord) -> Hashable:
-    return record.name, repr(record.provenance), tuple(record.stages.values())
+    return record.name, repr(record.provenance), store().edition(*record.stages.values())
+
+
+def _status(path: Path) -> Hashable:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_mtime_ns, status.st_size
