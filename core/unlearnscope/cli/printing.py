@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 PREVIEW_ROWS = 10
 _LOG_SECONDS = 30
+_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")  # a terminal would obey these
 
 
 def print_json(value: Any) -> None:
@@ -127,7 +129,7 @@ def _audit_row(name: str, audit: dict[str, Any]) -> tuple[str, ...]:
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*(_CONTROL.sub("\ufffd", cell) for cell in row))
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120).print(
         table
     )
