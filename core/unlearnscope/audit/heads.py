@@ -1,6 +1,7 @@
 """LAHIS: each class's most important heads, and the features measured on them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from unlearnscope.facts import ROLES
 
 _PAIRS = list(combinations(range(3), 2))
+_BITS = 32
 HEAD_FEATURES = tuple(
     f"{measure} {what}"
     for measure in ("entropy", "focus")
@@ -26,7 +28,9 @@ def class_importance(importance: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def top_heads(importance: np.ndarray, k: int) -> np.ndarray:
     """A mask of the k most important heads along the last axis; all of them if there are fewer."""
-    return np.argsort(np.argsort(-importance, axis=-1, kind="stable"), axis=-1) < k
+    chosen = np.zeros(importance.shape, dtype=bool)
+    np.put_along_axis(chosen, np.argsort(-importance, axis=-1, kind="stable")[..., :k], True, axis=-1)
+    return chosen
 
 
 @dataclass(frozen=True)
@@ -43,17 +47,53 @@ class HeadFeatures:
 
         Every text is measured on all three classes' heads: using its own class's would reveal its label.
         """
+        features, places = self.distinct(labels, train)
+        return features[places]
+
+    def distinct(self, labels: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`build` without repeats: features [distinct, texts], and each labeling's places among them.
+
+        A feature depends on the labels only through a set of heads, and labelings often choose the same sets.
+        """
         chosen = top_heads(class_importance(self.importance[train], labels[:, train]), self.k)
-        weights = (chosen / chosen.sum(-1, keepdims=True)).astype(np.float32).swapaxes(1, 2)  # [B, L, 3, H]
-        texts, layers, _ = self.importance.shape
-        features = np.empty((len(labels), layers, 2, 9, texts), dtype=np.float32)
-        for index, measure in enumerate((self.entropy, self.focus)):
-            values = np.ascontiguousarray(measure.transpose(1, 2, 0))
-            centre = values.mean(1, keepdims=True)  # taken out first, so that float32 can hold the variance
-            means = weights @ (values - centre)
-            variances = weights @ (values - centre) ** 2 - means**2
-            features[:, :, index, :3] = means + centre
-            features[:, :, index, 3:6] = np.sqrt(np.maximum(variances, 0))
-            for pair, (a, b) in enumerate(_PAIRS):
-                features[:, :, index, 6 + pair] = means[:, :, a] - means[:, :, b]
-        return features.reshape(len(labels), -1, texts)
+        sets, layer_starts, set_of = _distinct_sets(chosen.swapaxes(1, 2))
+        weights = sets / sets.sum(-1, keepdims=True, dtype=np.float32)
+        first, second = (set_of[..., list(side)] for side in zip(*_PAIRS, strict=True))
+        pairs, pair_of = np.unique(first * len(sets) + second, return_inverse=True)
+
+        texts = len(self.importance)
+        features = np.empty((2 * len(sets) + len(pairs), 2 * texts), dtype=np.float32)  # entropy, then focus
+        means, spreads, differences = np.split(features, [len(sets), 2 * len(sets)])
+        centres, values, squares = self._moments
+        for layer, span in enumerate(map(slice, layer_starts[:-1], layer_starts[1:])):
+            offsets = weights[span] @ values[layer]
+            np.subtract(weights[span] @ squares[layer], offsets**2, out=spreads[span])
+            np.add(offsets, centres[layer], out=means[span])
+        np.sqrt(np.maximum(spreads, 0, out=spreads), out=spreads)
+        np.subtract(means[pairs // len(sets)], means[pairs % len(sets)], out=differences)
+
+        rows = np.concatenate([set_of, len(sets) + set_of, 2 * len(sets) + pair_of], axis=-1)
+        places = 2 * rows[:, :, None] + np.arange(2)[:, None]
+        return features.reshape(-1, texts), places.reshape(len(labels), -1)
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A layer's mean [L, 2 x texts] is taken out first, so that float32 can hold the variance."""
+        values = np.concatenate([self.entropy, self.focus], dtype=np.float32).transpose(1, 2, 0).copy()
+        centres = values.mean(1)
+        values -= centres[:, None]
+        return centres, values, values**2
+
+
+def _distinct_sets(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of masks [B, L, 3, H]: each layer's distinct ones, where a layer's start, and each mask's number."""
+    _, layers, _, heads = chosen.shape
+    layer_of = np.broadcast_to(np.arange(layers)[:, None], chosen.shape[:-1]).ravel()
+    masks, numbers = chosen.reshape(-1, heads), layer_of
+    for start in range(0, heads, _BITS):  # integers sort far faster than rows
+        part = masks[:, start : start + _BITS]
+        _, numbers = np.unique(numbers << _BITS | part @ (1 << np.arange(part.shape[1])), return_inverse=True)
+    example = np.empty(numbers.max() + 1, dtype=int)
+    example[numbers] = np.arange(len(numbers))
+    starts = np.searchsorted(layer_of[example], np.arange(layers + 1))
+    return masks[example], starts, numbers.reshape(chosen.shape[:-1])

@@ -1,42 +1,56 @@
-"""Logistic regression for many labelings at once, as a permutation test needs.
+"""Logistic regression as scikit-learn poses it (L2 penalty, balanced class weights), several fits at once."""
 
-It solves scikit-learn's problem (L2 penalty, balanced class weights) by repeated ridge regressions on a fixed
-bound of the curvature (Böhning 1992), with momentum. One matrix inverse then serves every step, and every
-labeling that shares the features.
-"""
-
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg
 
-INVERSE_PENALTY = 0.1  # scikit-learn's C
-_TOLERANCE = 1e-3
-_MAX_STEPS = 400
+from unlearnscope.audit.descent import INVERSE_PENALTY, PENALTY, by_class, minimise
+from unlearnscope.audit.kernels import Block, Kernel, Ridge
 
-Smoother = Callable[[np.ndarray], np.ndarray]
+__all__ = ["INVERSE_PENALTY", "USUAL_CURVATURE", "fit_kernels", "logistic", "softmax"]
+
+_TOLERANCE = 2e-3  # in logits
+USUAL_CURVATURE = 0.1  # of the loss at a fitted text. It sets the pace of the descent, not where that ends
+_MAX_STEPS = 120
 
 
 def logistic(
     blocks: Sequence[np.ndarray], labels: np.ndarray, train: np.ndarray, seed: int = 0
 ) -> np.ndarray:
     """Logits [B, 3, other texts], from centred `blocks` [1 or B, features, texts] and `labels` [B, texts]."""
-    targets, weights = _targets(labels[:, train])
-    curvature = float(weights.max()) / 2
-    fitted, predicted = _ridge(blocks, train, 1 / INVERSE_PENALTY / curvature)
-    logits = ahead = np.zeros_like(targets)
-    streak = np.zeros((len(labels), 1, 1), dtype=np.float32)
-    for _ in range(_MAX_STEPS):
-        response = ahead + weights / curvature * (targets - softmax(ahead))
-        intercept = response.mean(-1, keepdims=True)
-        previous, logits = logits, fitted(response - intercept) + intercept
-        if np.abs(logits - ahead).max() < _TOLERANCE:
-            break
-        overshot = ((logits - ahead) * (logits - previous)).sum((1, 2), keepdims=True) < 0
-        streak = np.where(overshot, 0, streak + 1)
-        ahead = logits + streak / (streak + 3) * (logits - previous)
-    return predicted(response - intercept) + intercept
+    parts = [[Block(features[features.any(1)], train) for features in block] for block in blocks]
+    kernels = [Kernel([part[row % len(part)] for part in parts]) for row in range(len(labels))]
+    return fit_kernels(kernels, labels[:, train])
+
+
+def fit_kernels(kernels: Sequence[Kernel], labels: np.ndarray) -> np.ndarray:
+    """Logits [B, 3, other texts], for a kernel and a row of `labels` [B, training texts] each."""
+    curvature = np.full(labels.shape[1], USUAL_CURVATURE, dtype=np.float32)
+    ridges = [Ridge(kernel, curvature) for kernel in kernels]
+
+    def propose(residual: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        response = residual / -USUAL_CURVATURE
+        centred = response - response.mean(-1, keepdims=True)  # the mean moves the intercept
+        steps = np.empty_like(residual)
+        for place, row in enumerate(rows):
+            steps[:, place] = ridges[row].solve(centred[:, place])
+        return steps, response - PENALTY / USUAL_CURVATURE * steps  # a ridge's fit, without its kernel
+
+    found = minimise(labels, propose, _TOLERANCE, _MAX_STEPS)
+    seen, held = zip(*map(Kernel.predict, kernels, found.coefficients.swapaxes(0, 1)), strict=True)
+    logits = by_class(np.stack(held, 1) + found.intercept).swapaxes(0, 1)
+    for row in np.flatnonzero(~found.sound(np.stack(seen, 1))):
+        logits[row] = _in_float64(kernels[row], labels[row])
+    return logits
+
+
+def _in_float64(kernel: Kernel, labels: np.ndarray) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegression  # slow to import, and seldom needed
+
+    seen = np.vstack([block.seen for block in kernel.blocks], dtype=float)
+    held = np.vstack([block.held for block in kernel.blocks])
+    regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-7, max_iter=5000)
+    return regression.fit(seen.T, labels).decision_function(held.T).T
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -45,36 +59,6 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return raised / raised.sum(-2, keepdims=True)
 
 
-def _targets(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    targets = (labels[:, None] == np.arange(3)[:, None]).astype(np.float32)
-    class_weights = labels.shape[1] / (3 * np.maximum(targets.sum(-1, keepdims=True), 1))
-    return targets, (targets * class_weights).sum(1, keepdims=True)
-
-
-def _ridge(blocks: Sequence[np.ndarray], train: np.ndarray, penalty: float) -> tuple[Smoother, Smoother]:
-    """The maps from a response to ridge regression's fit, on the training texts and on the others."""
-    seen = [block.compress(train, axis=-1) for block in blocks]
-    held = [block.compress(~train, axis=-1) for block in blocks]
-    if sum(block.shape[1] for block in blocks) > train.sum():  # solve among texts, which are fewer
-        inverse = _inverse(reduce(np.add, (x.mT @ x for x in seen)), penalty)
-        across = reduce(np.add, (x.mT @ other for x, other in zip(seen, held, strict=True)))
-        return lambda r: r - penalty * _times(r, inverse), lambda r: _times(_times(r, inverse), across)
-    x, other = (side_by_side(part) for part in (seen, held))
-    solve = x.mT @ _inverse(x @ x.mT, penalty)
-    return lambda r: _times(_times(r, solve), x), lambda r: _times(_times(r, solve), other)
-
-
 def side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
     count = max(map(len, blocks))
     return np.concatenate([np.broadcast_to(block, (count, *block.shape[1:])) for block in blocks], axis=1)
-
-
-def _inverse(gram: np.ndarray, penalty: float) -> np.ndarray:
-    ridge = gram + penalty * np.eye(gram.shape[-1], dtype=np.float32)
-    return linalg.inv(ridge, assume_a="pos", check_finite=False)
-
-
-def _times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    if len(matrix) > 1:
-        return rows @ matrix
-    return (rows.reshape(3 * len(rows), -1) @ matrix[0]).reshape(len(rows), 3, -1)  # one product, not B

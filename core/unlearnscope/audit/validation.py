@@ -1,39 +1,71 @@
 """Cross-validate a classifier, score it by identity, and repeat the whole fit on permuted roles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from unlearnscope import stats
 from unlearnscope.audit.cohort import FORGET, NEVER_TESTED, UNSEEN, Cohort
 from unlearnscope.audit.design import Design
+from unlearnscope.audit.kernels import one_thread
 from unlearnscope.audit.logistic import logistic
+from unlearnscope.audit.relabeling import refit
 from unlearnscope.facts import ROLES
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.spec import Split
 
 Fit = Callable[[Sequence[np.ndarray], np.ndarray, np.ndarray, int], np.ndarray]
 
+
+@runtime_checkable
+class BatchedFit(Protocol):
+    """A `Fit` that gains from being given several labelings."""
+
+    at_once: int
+
+
 THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
-_CELLS_AT_ONCE = 4_000_000
-# numpy and scipy each bring a pool of threads, and on matrices this small the pools only fight.
-_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 def cross_validate(
-    design: Design, cohort: Cohort, labels: np.ndarray, split: Split = "identity", fit: Fit = logistic
+    design: Design,
+    cohort: Cohort,
+    labels: np.ndarray,
+    split: Split = "identity",
+    fit: Fit = logistic,
+    advance: Advance = unwatched,
 ) -> np.ndarray:
     """Held-out logits [B, 3, texts] for `labels` [B, texts]; NaN for texts that are never held out."""
-    folds = cohort.folds(split)
-    logits = np.full((len(labels), 3, len(folds)), np.nan, dtype=np.float32)
-    with _BLAS.limit(limits=1):
-        for fold in np.unique(folds[folds != NEVER_TESTED]):
-            train = folds != fold
-            logits[:, :, ~train] = fit(design.blocks(labels, train), labels, train, cohort.seed)
+    trains = training_sets(cohort, split)
+    logits = np.full((len(labels), 3, labels.shape[1]), np.nan, dtype=np.float32)
+    with one_thread():
+        for fold, train in enumerate(trains):
+            done = 0
+            for part in _fit_in_parts(design, labels, train, fit, cohort.seed):
+                logits[done : done + len(part), :, ~train] = part
+                done += len(part)
+                advance((fold + done / len(labels)) / len(trains))
     return cohort.pool(logits) if design.pooled else logits
+
+
+def training_sets(cohort: Cohort, split: Split) -> list[np.ndarray]:
+    """A mask of texts for each fold."""
+    folds = cohort.folds(split)
+    return [folds != fold for fold in np.unique(folds[folds != NEVER_TESTED])]
+
+
+def _fit_in_parts(
+    design: Design, labels: np.ndarray, train: np.ndarray, fit: Fit, seed: int
+) -> Iterator[np.ndarray]:
+    if fit is logistic:
+        yield from refit(design, labels, train)
+        return
+    size = fit.at_once if isinstance(fit, BatchedFit) else 1
+    for start in range(0, len(labels), size):
+        part = labels[start : start + size]
+        yield fit(design.blocks(part, train), part, train, seed)
 
 
 @dataclass(frozen=True)
@@ -119,7 +151,7 @@ def permuted_aucs(
 ) -> np.ndarray:
     """[count]: forget against unseen when those two roles are drawn again and everything is refitted."""
     labels = cohort.permuted(count)[1:]
-    logits = _refit(design, cohort, labels, split, fit, advance)
+    logits = cross_validate(design, cohort, labels, split, fit, advance)
     aucs = [privacy_auc(_forget_score(one), row) for one, row in zip(logits, labels, strict=True)]
     return np.nan_to_num(np.array(aucs), nan=0.5)
 
@@ -129,21 +161,9 @@ def permuted_macro_f1s(
 ) -> np.ndarray:
     """The same for macro F1, with all three roles drawn again."""
     labels = cohort.permuted(THREE_WAY_PERMUTATIONS, among=(0, 1, 2))[1:]
-    logits = _refit(design, cohort, labels, split, fit, unwatched)
+    logits = cross_validate(design, cohort, labels, split, fit)
     cells = (3 * labels + logits.argmax(1))[:, ~np.isnan(logits[0, 0])]
     return stats.f1_scores(np.eye(9)[cells].sum(1).reshape(-1, 3, 3)).mean(-1)
-
-
-def _refit(
-    design: Design, cohort: Cohort, labels: np.ndarray, split: Split, fit: Fit, advance: Advance
-) -> np.ndarray:
-    own_cells = len(design.names) if design.heads else 20
-    size = max(_CELLS_AT_ONCE // (own_cells * labels.shape[1]), 1) if fit is logistic else 1
-    parts = []
-    for start in range(0, len(labels), size):
-        parts.append(cross_validate(design, cohort, labels[start : start + size], split, fit))
-        advance(min((start + size) / len(labels), 1))
-    return np.concatenate(parts)
 
 
 def _forget_score(logits: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Which families, how many heads and which layers an audit's score rests on."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import altair as alt
@@ -8,7 +9,9 @@ import pandas as pd
 from scipy import special
 
 from unlearnscope import stats
+from unlearnscope.audit.grid import logistic_grid
 from unlearnscope.audit.malto import family_ablations, k_sweep
+from unlearnscope.audit.validation import Predictions
 from unlearnscope.audit.variant import Variant
 from unlearnscope.exhibits import drawing
 from unlearnscope.exhibits.exhibit import Exhibit
@@ -46,6 +49,24 @@ def with_clean_control(results: StudyResults, checkpoint: str) -> list[str]:
     return [checkpoint, *[name for name in clean if results.shape(name) == results.shape(checkpoint)][:1]]
 
 
+def fitted_grid(
+    results: StudyResults, checkpoint: str, variants: Iterable[Variant]
+) -> dict[Variant, Predictions]:
+    """For variants of one view and split. The stored are read, so that they match the other pages."""
+
+    def is_stored(variant: Variant) -> bool:
+        counts = variant.permutations, results.study.audit.permutations, 0
+        slots = (results.audit_slot(checkpoint, replace(variant, permutations=count)) for count in counts)
+        return variant.classifier == "mlp" or any(results.has(checkpoint, slot) for slot in slots)
+
+    wanted = list(variants)
+    found = {variant: fitted(results, checkpoint, variant) for variant in wanted if is_stored(variant)}
+    if fresh := [variant for variant in wanted if variant not in found]:
+        trace = results.trace(checkpoint, fresh[0].view)
+        found.update(zip(fresh, logistic_grid(trace, results.cohort, fresh, fresh[0].split), strict=True))
+    return found
+
+
 def _paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[float, list[float]]:
     """With its 95% interval, from two figures under the same resamples."""
     gap, error = stats.difference(first, second, stats.REFIT_VARIANCE)
@@ -54,22 +75,24 @@ def _paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[float, li
 
 
 def families(results: StudyResults, checkpoint: str, variant: Variant, measure: Measure) -> Exhibit:
+    steps = family_variants(variant)
+    grids = {
+        name: fitted_grid(results, name, steps.values()) for name in with_clean_control(results, checkpoint)
+    }
+
     def draws(one: Variant) -> np.ndarray:
-        predictions = fitted(results, checkpoint, one)
+        predictions = grids[checkpoint][one]
         return predictions.auc_draws() if measure == "auc" else predictions.macro_f1_draws()
 
     whole = replace(variant, families=FAMILIES)
     reference, rows, points = draws(whole), [], []
-    for label, one in family_variants(variant).items():
+    for label, one in steps.items():
         change = NOT_MEASURED
         if one != whole:
             gap, interval = _paired_difference(draws(one), reference)
             points.append(drawing.point(label, gap, interval, group="worse" if gap < 0 else "better"))
             change = figure(gap, interval)
-        scores = {
-            name: figure(*_score(results, name, one, measure))
-            for name in with_clean_control(results, checkpoint)
-        }
+        scores = {name: figure(*_score(grid[one], measure)) for name, grid in grids.items()}
         rows.append({"Families": label, checkpoint: scores.pop(checkpoint), "Difference": change, **scores})
     reach = max(0.05, *(abs(one[end]) for one in points for end in ("low", "high")))
     title = f"{MEASURES[measure]}: difference from all families"
@@ -78,7 +101,7 @@ def families(results: StudyResults, checkpoint: str, variant: Variant, measure: 
         variant_slug("families", checkpoint, variant),
         f"Feature families in {checkpoint}",
         f"Each family left out, alone and in pairs, less the {figure(reference[0])} of all four (chance: "
-        f"{figure(_chance(results, checkpoint, whole, measure))}). A paired 95% interval across 0 shows "
+        f"{figure(_chance(grids[checkpoint][whole], measure))}). A paired 95% interval across 0 shows "
         f"no difference. Exploratory: {describe(whole)}.",
         pd.DataFrame(rows),
         drawing.finished(chart + drawing.guide(0)),
@@ -104,9 +127,8 @@ def _curve(
     steps: dict[int, Variant],
 ) -> Exhibit:
     palette = dict(zip(with_clean_control(results, checkpoint), (drawing.ORANGE, drawing.GREY), strict=False))
-    scores = {
-        (name, at): _score(results, name, one, measure) for name in palette for at, one in steps.items()
-    }
+    grids = {name: fitted_grid(results, name, steps.values()) for name in palette}
+    scores = {(name, at): _score(grids[name][one], measure) for name in palette for at, one in steps.items()}
     points = pd.DataFrame(drawing.point(name, *score, step=at) for (name, at), score in scores.items())
     axis_title, title = {
         "k": ("k, the heads chosen in each layer", f"The score of {checkpoint} over k"),
@@ -127,7 +149,7 @@ def _curve(
     line = base.mark_line(point={"size": 60}).encode(
         y="value:Q", tooltip=[alt.Tooltip("step:Q", title=along), alt.Tooltip("value:Q", format=".2f")]
     )
-    chance = _chance(results, checkpoint, next(iter(steps.values())), measure)
+    chance = _chance(next(iter(grids[checkpoint].values())), measure)
     table = pd.DataFrame({along: at, **{name: figure(*scores[name, at]) for name in palette}} for at in steps)
     return Exhibit(
         variant_slug(f"by-{along}", checkpoint, variant),
@@ -139,10 +161,10 @@ def _curve(
     )
 
 
-def _score(results: StudyResults, checkpoint: str, variant: Variant, measure: Measure) -> Score:
-    scores = fitted(results, checkpoint, variant).scores()
+def _score(predictions: Predictions, measure: Measure) -> Score:
+    scores = predictions.scores()
     return scores["forget_vs_unseen_auc" if measure == "auc" else measure], scores[f"{measure}_interval"]
 
 
-def _chance(results: StudyResults, checkpoint: str, variant: Variant, measure: Measure) -> float:
-    return fitted(results, checkpoint, variant).scores()["chance"][measure]
+def _chance(predictions: Predictions, measure: Measure) -> float:
+    return predictions.scores()["chance"][measure]

@@ -1,0 +1,136 @@
+"""Minimise many penalised three-class log losses at once, by preconditioned conjugate gradients.
+
+A fit's weights are a combination of its training texts' features, so the unknowns are a coefficient for each
+text. Only differences between logits count, which leaves two contrasts: arrays are [2, fits, texts].
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+INVERSE_PENALTY = 0.1  # scikit-learn's C
+PENALTY = 1 / INVERSE_PENALTY
+# Orthonormal, so the penalty is that of three classes. A permutation test changes mostly the second.
+_CONTRASTS = (np.array([[2, -1, -1], [0, 1, -1]]) / np.sqrt([[6], [2]])).astype(np.float32)
+_LONGEST_MOVE = 3.0  # of a logit in one step: the curvature holds no further
+_LONGEST_STEP = 10.0  # in proposed steps: a longer one magnifies their rounding errors
+_MOST_DRIFT = 5e-3
+_TINY = 1e-30
+
+# From the residuals of the fits numbered `rows`: a change of the coefficients, and the change of the logits.
+Propose = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Solution:
+    coefficients: np.ndarray  # they sum to 0 over the texts
+    logits: np.ndarray  # their mean is the intercept, as features are centred
+    converged: np.ndarray  # [fits]
+
+    @property
+    def intercept(self) -> np.ndarray:
+        return self.logits.mean(-1, keepdims=True)
+
+    def sound(self, products: np.ndarray) -> np.ndarray:
+        """[fits]: converged, with logits that the kernel's `products` with the coefficients bear out.
+
+        Where a few directions separate the classes widely, float32 lets the two drift apart.
+        """
+        return self.converged & (_largest(products + self.intercept - self.logits) < _MOST_DRIFT)
+
+
+def minimise(
+    labels: np.ndarray,
+    propose: Propose,
+    tolerance: float,
+    steps: int,
+    start: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Solution:
+    """A fit ends once no logit is asked to move by `tolerance`. `start` is coefficients and their logits."""
+    members, weights = _balanced(labels)
+    pull = weights * _contrasts(members)
+    coefficients, logits = np.zeros((2, *pull.shape), np.float32) if start is None else np.array(start)
+    found = Solution(np.empty_like(pull), np.empty_like(pull), np.zeros(len(labels), dtype=bool))
+    rows, done = np.arange(len(labels)), np.zeros(len(labels), dtype=bool)
+    direction, move, previous = np.zeros((3, *pull.shape), np.float32)
+    for _ in range(steps):
+        chances = _chances(logits)
+        residual = PENALTY * coefficients - pull + weights * _contrasts(chances)
+        step, effect = propose(residual, rows)
+
+        change, previous = residual - previous, residual
+        bend = _dot(move, change)
+        kept = np.maximum(-_dot(effect, change), 0) / np.where(bend > 0, bend, np.inf)  # Hestenes and Stiefel
+        direction, move = step + kept * direction, effect + kept * move
+        length = _newton_length(direction, move, residual, chances, weights)
+        length[done] = 0  # they would only chase rounding errors
+        taken = length * move
+        coefficients += length * direction
+        logits += taken
+        done |= (_largest(effect) < tolerance) & (_largest(taken) < 2 * tolerance)
+
+        if 4 * done.sum() >= len(rows):  # taking out a few at a time would cost more than it saves
+            ended = rows[done]
+            found.coefficients[:, ended], found.logits[:, ended] = coefficients[:, done], logits[:, done]
+            found.converged[ended] = True
+            rows, weights = rows[~done], weights[~done]
+            coefficients, logits, direction, move, previous, pull = (
+                part.compress(~done, 1) for part in (coefficients, logits, direction, move, previous, pull)
+            )
+            done = done[~done]
+            if not len(rows):
+                break
+    found.coefficients[:, rows], found.logits[:, rows], found.converged[rows] = coefficients, logits, done
+    return found
+
+
+def mean_curvature(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """[2, texts]: the loss's second derivative along each contrast, averaged over the fits."""
+    chances = _chances(logits)
+    spread = np.tensordot(_CONTRASTS**2, chances, 1) - _contrasts(chances) ** 2
+    return (_balanced(labels)[1] * spread).mean(1)
+
+
+def by_class(contrasts: np.ndarray) -> np.ndarray:
+    """[3, ...] from [2, ...]."""
+    return (_CONTRASTS.T @ contrasts.reshape(2, -1)).reshape(3, *contrasts.shape[1:])
+
+
+def _contrasts(classes: np.ndarray) -> np.ndarray:
+    return (_CONTRASTS @ classes.reshape(3, -1)).reshape(2, *classes.shape[1:])
+
+
+def _chances(logits: np.ndarray) -> np.ndarray:
+    raised = by_class(logits)
+    raised -= raised.max(0)
+    np.exp(raised, out=raised)
+    raised /= raised.sum(0)
+    return raised
+
+
+def _balanced(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's members [3, fits, texts], and the weights [fits, texts] that make classes count alike."""
+    members = (labels == np.arange(3)[:, None, None]).astype(np.float32)
+    class_weights = labels.shape[1] / (3 * np.maximum(members.sum(-1, keepdims=True), 1))
+    return members, (members * class_weights).sum(0)
+
+
+def _newton_length(
+    direction: np.ndarray, move: np.ndarray, residual: np.ndarray, chances: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    moves = by_class(move)
+    moves -= (chances * moves).sum(0)
+    curvature = _dot(weights * chances * moves, moves) + PENALTY * np.maximum(_dot(direction, move), 0)
+    length = -_dot(residual, move) / (curvature + _TINY)
+    reach = _LONGEST_MOVE / (_largest(move)[:, None] + _TINY)
+    return np.copysign(np.minimum(np.abs(length), np.minimum(reach, _LONGEST_STEP)), length)
+
+
+def _largest(values: np.ndarray) -> np.ndarray:
+    return np.abs(values).max(0).max(-1)
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[fits, 1]"""
+    return np.vecdot(first, second).sum(0)[:, None]
