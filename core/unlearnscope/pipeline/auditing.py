@@ -1,8 +1,9 @@
 """The stage that fits a classifier to traces."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,11 @@ from unlearnscope.pipeline.progress import Task
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.results import WHOLE_STUDY, StudyResults
+
+if TYPE_CHECKING:
+    from unlearnscope.audit.mlp import Mlp
+
+Audit = tuple[str, Variant]  # with its checkpoint
 
 
 def study_variants(results: StudyResults) -> list[tuple[str, Variant]]:
@@ -37,16 +43,46 @@ def beside(results: StudyResults, malto: Variant) -> dict[str, Variant]:
     return others
 
 
-def audit_task(results: StudyResults, checkpoint: str, variant: Variant) -> Task:
+class _Mlps:
+    """The MLPs that a job wants. Asked for one, it also trains as many of the next as the device can take."""
+
+    def __init__(self, results: StudyResults, audits: Sequence[Audit]) -> None:
+        self._results = results
+        self._wanted = [audit for audit in audits if audit[1].classifier == "mlp"]
+        self._trained: dict[Audit, validation.Predictions] = {}
+
+    @cached_property
+    def fit(self) -> "Mlp":
+        from unlearnscope.audit.mlp import Mlp
+
+        return Mlp.on(self._results.study.model.device)
+
+    def predictions(self, audit: Audit) -> validation.Predictions:
+        if audit not in self._trained:
+            cohort, split = self._results.cohort, audit[1].split
+            later = [one for one in self._wanted[self._wanted.index(audit) :] if one[1].split == split]
+            batch = later[: max(self.fit.at_once // cohort.fold_count, 1)]
+            designs = [self._results.design(*one) for one in batch]
+            self._trained.update(zip(batch, self.fit.grid(designs, cohort, split), strict=True))
+        return self._trained[audit]
+
+
+def audit_tasks(results: StudyResults, audits: Sequence[Audit]) -> list[Task]:
+    """For one process to run in order: their MLPs are then trained together on a GPU."""
+    mlps = _Mlps(results, audits)
+    return [audit_task(results, checkpoint, variant, mlps) for checkpoint, variant in audits]
+
+
+def audit_task(results: StudyResults, checkpoint: str, variant: Variant, mlps: _Mlps | None = None) -> Task:
     fits = (1 + variant.permutations) * (1 if variant.split == "identity" else 0.2)
     cost = len(results.facts) * fits * (8 if variant.classifier == "mlp" else 0.01)
     label = (
         f"Auditing {checkpoint or 'the text alone'}: {variant.recipe}, {variant.view}, {variant.classifier}"
     )
-    return Task(checkpoint, "audit", label, cost, partial(_audit, results, checkpoint, variant))
+    return Task(checkpoint, "audit", label, cost, partial(_audit, results, checkpoint, variant, mlps))
 
 
-def _audit(results: StudyResults, checkpoint: str, variant: Variant) -> Stage:
+def _audit(results: StudyResults, checkpoint: str, variant: Variant, mlps: _Mlps | None) -> Stage:
     cohort, stages, trace = results.cohort, results.record.stages, f"trace/{variant.view}"
     read = {
         "text": [(WHOLE_STUDY, "facts")],
@@ -56,10 +92,12 @@ def _audit(results: StudyResults, checkpoint: str, variant: Variant) -> Stage:
 
     def compute(advance: Advance) -> StageResult:
         fit: validation.Fit = logistic
-        if variant.classifier == "mlp":
-            from unlearnscope.audit.mlp import mlp as fit
         design = results.design(checkpoint, variant)
-        predictions = validation.Predictions.fit(design, cohort, variant.split, fit)
+        if variant.classifier == "mlp":
+            trainer = mlps or _Mlps(results, [(checkpoint, variant)])
+            fit, predictions = trainer.fit, trainer.predictions((checkpoint, variant))
+        else:
+            predictions = validation.Predictions.fit(design, cohort, variant.split)
         summary: dict[str, Any] = {**predictions.scores(), "p_value": None, "permuted": None}
         arrays = {}
         if variant.permutations:
