@@ -128,7 +128,7 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
 
 def tuning(results: StudyResults) -> Exhibit | None:
     rows = []
-    for name in methods(results):
+    for name in results.study.checkpoints:
         trials = results.trials(name)
         for number, trial in enumerate(trials, 1):
             settings, first = trial.candidate.settings, trials[0].candidate.settings

@@ -1,0 +1,57 @@
+"""Tune every method on Regime B with the same search. The chosen trials are the methods' defaults.
+
+python benchmarks/tune_defaults.py [METHOD ...]
+"""
+
+import argparse
+from typing import Any
+
+from unlearnscope.cli.printing import progress_display
+from unlearnscope.exhibits import lab
+from unlearnscope.pipeline.plan import plan
+from unlearnscope.pipeline.running import prepare, work_through
+from unlearnscope.store import Store
+from unlearnscope.studyfile import check_study, read_preset
+from unlearnscope.unlearn.catalog import METHODS
+
+SEED = 100  # no reported figure uses it
+TRIALS = 4
+_START_RATE, _START_RETAIN_WEIGHT = 1e-4, 3
+_OTHER_STARTS: dict[str, dict[str, Any]] = {
+    "gradient-ascent": {"learning_rate": 2e-5},  # nothing holds it back
+    "rmu": {"learning_rate": 1e-3},  # it trains a tenth of the blocks
+    "preference": {"texts": "questions"},  # it must see retain questions answered, or it refuses them all
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=list(METHODS), metavar="METHOD")
+    table = read_preset("regime-b").model_dump()
+    shared = {key: value for key, value in table["unlearn"][0].items() if key != "method"}
+    entries = [
+        {
+            **shared,
+            "method": name,
+            "learning_rate": _START_RATE,
+            "settings": dict.fromkeys({"alpha", "gamma"} & set(METHODS[name].settings), _START_RETAIN_WEIGHT),
+            **_OTHER_STARTS.get(name, {}),
+        }
+        for name in parser.parse_args().methods
+    ]
+    study = check_study(table | {"seed": SEED, "unlearn": entries, "tune": {"trials": TRIALS}})
+    with progress_display() as progress:
+        bench = prepare(Store(), study, progress)
+        tasks = [
+            task
+            for task in plan(bench)
+            if task.slot.startswith("trial/") or (task.checkpoint, task.slot) == ("original", "weights")
+        ]
+        work_through(bench, tasks, progress)
+    trials = lab.tuning(bench.results)
+    assert trials
+    print(trials.table.to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()
