@@ -9,6 +9,7 @@ from unlearnscope.lm.source import find_model
 from unlearnscope.records import Passage
 from unlearnscope.spec import ModelSettings, Unlearning
 from unlearnscope.templates import Wordings
+from unlearnscope.unlearn import catalog
 from unlearnscope.unlearn.courses import unlearn
 
 FACTS = tiny.worded_facts(6, 2)
@@ -42,3 +43,28 @@ def test_tracing_generating_and_training_agree_with_float32_on_the_cpu(tmp_path,
     assert np.mean(np.array(outputs) == expected_outputs) >= (0.9 if exact else 0.5)
     for ours, theirs in zip(found, expected, strict=True):
         assert np.linalg.norm(ours - theirs) <= (1e-3 if exact else 0.1) * np.linalg.norm(theirs)
+
+
+@NO_CUDA
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_every_family_is_traced_and_scored_on_cuda_as_on_the_cpu(tmp_path, family):
+    def read(device):
+        model = load(source, ModelSettings(device=device, precision="float32"))
+        scores = model.log_probabilities([Passage(fact.question, fact.answer) for fact in FACTS])
+        return [*scores, *trace(model, FACTS, "question+answer").arrays().values()]
+
+    source = find_model(str(tiny.save(tmp_path, family)))
+    for ours, theirs in zip(read("cuda"), read("cpu"), strict=True):
+        assert np.linalg.norm(np.nan_to_num(ours - theirs)) <= 5e-3 * np.linalg.norm(np.nan_to_num(theirs))
+
+
+@NO_CUDA
+@pytest.mark.parametrize("method", catalog.METHODS)
+def test_every_method_trains_with_checkpoints_on_cuda_as_on_the_cpu(tmp_path, method):
+    def losses(device):
+        model = load(source, ModelSettings(device=device, precision="float32"))
+        settings = Unlearning(method=method, weights="lora", gradient_checkpointing=True, epochs=3)
+        return unlearn(model, FACTS, Wordings(), settings, seed=0)[1].loss.dropna().tolist()
+
+    source = find_model(str(tiny.save(tmp_path)))
+    assert losses("cuda") == pytest.approx(losses("cpu"), rel=1e-2, abs=1e-2)

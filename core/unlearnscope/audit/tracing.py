@@ -1,10 +1,11 @@
 """Trace texts: one forward and one backward pass a batch, each layer reduced as it is made."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -160,35 +161,46 @@ def _through_head(
         return_inverse=True
     )
     distinct, targets = states.flatten(0, 1)[openings.firsts[pairs // span]], pairs % span
-    size = max(model.logit_rows // 2, 1)  # several tensors of their size are alive at once
     gradients, readings = [], []
-    for chunk, target in zip(distinct.split(size), targets.split(size), strict=True):
+    for chunk, target in _chunks(model, distinct, targets):
         logits = model.head(chunk := chunk.detach().requires_grad_())
-        with torch.no_grad():
-            log_p = logits.log_softmax(-1)
-            p = log_p.exp()
-            first, second = p.topk(2).values.T
-            chosen = log_p.gather(1, target[:, None])[:, 0]
-            mean = torch.linalg.vecdot(p, log_p)
-            spread = torch.linalg.vecdot(p, log_p.sub_(mean[:, None]).square_()).sqrt().clamp(min=1e-6)
-            readings.append(torch.stack([-mean, first, first - second, chosen, (chosen - mean) / spread]))
-            p[torch.arange(len(p), device=p.device), target] -= (
-                1  # now the gradient of the token's loss for the logits
-            )
-        gradients.append(torch.autograd.grad(logits, chunk, p)[0])
+        # In small blocks and in place, so that the logits stay the only tensor of their size.
+        slopes, rows = logits.detach(), max(model.logit_rows // 16, 1)
+        readings += map(_read_into_gradient, slopes.split(rows), target.split(rows))
+        gradients.append(torch.autograd.grad(logits, chunk, slopes)[0])
+        del logits, slopes
     gradient, outputs = torch.zeros_like(states), torch.zeros(5, *real.shape, device=real.device)
     gradient[real] = (torch.cat(gradients)[back] * weights[:, None]).to(states.dtype)
     outputs[:, real] = torch.cat(readings, dim=1)[:, back]
     return gradient, outputs
 
 
+def _read_into_gradient(logits: Tensor, targets: Tensor) -> Tensor:
+    """The five readings [5, rows]. `logits` is overwritten with the gradient of each row's loss."""
+    log_p = logits.log_softmax(-1)
+    p = torch.exp(log_p, out=logits)
+    first, second = p.topk(2).values.T
+    chosen = log_p.gather(1, targets[:, None])[:, 0]
+    mean = torch.linalg.vecdot(p, log_p)
+    spread = torch.linalg.vecdot(p, log_p.sub_(mean[:, None]).square_()).sqrt().clamp(min=1e-6)
+    p[torch.arange(len(p), device=p.device), targets] -= 1
+    return torch.stack([-mean, first, first - second, chosen, (chosen - mean) / spread])
+
+
+def _chunks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Of equal size: a small last one would read the whole head for a few rows."""
+    count = ceil(len(states) / model.logit_rows)
+    return zip(states.tensor_split(count), tokens.tensor_split(count), strict=True)
+
+
 @torch.no_grad()
 def _lens_ranks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Tensor:
     """[texts, layers]: each token's rank, from 1, if the model stopped at that layer."""
-    size = model.logit_rows
     wanted = tokens.repeat_interleave(states.shape[1])[:, None]
-    ranks = []
-    for chunk, token in zip(states.flatten(0, 1).split(size), wanted.split(size), strict=True):
+
+    def rank(chunk: Tensor, token: Tensor) -> Tensor:
         logits = model.head(model.anatomy.final_norm(chunk))
-        ranks.append(logits.gt_(logits.gather(1, token)).sum(1) + 1)  # in place: summing booleans copies them
+        return logits.gt_(logits.gather(1, token)).sum(1) + 1  # in place: summing booleans copies them
+
+    ranks = [rank(*chunk) for chunk in _chunks(model, states.flatten(0, 1), wanted)]
     return torch.cat(ranks).view(states.shape[:2]).to(torch.int32)

@@ -36,9 +36,9 @@ class _SharedLinear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, layer: nn.Linear, openings: Openings) -> Tensor:
         context.layer = layer
-        distinct = inputs.flatten(0, 1).index_select(0, openings.firsts)
+        distinct = inputs.flatten(0, 1).index_select(0, openings.firsts.to(inputs.device))
         outputs = functional.linear(distinct, layer.weight, layer.bias)
-        return functional.embedding(openings.kinds.view(openings.shape), outputs)
+        return functional.embedding(openings.kinds.view(openings.shape).to(inputs.device), outputs)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

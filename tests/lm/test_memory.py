@@ -1,0 +1,145 @@
+"""What saves time or memory changes no result, and does save it."""
+
+import platform
+import random
+import resource
+
+import numpy as np
+import pytest
+import torch
+
+import tiny
+from unlearnscope.audit.tracing import trace
+from unlearnscope.lm.allocator import reusing_memory
+from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.capacity import activation_bytes, fitting_tokens
+from unlearnscope.lm.devices import pick_dtype
+from unlearnscope.lm.reference import ReferenceStates
+from unlearnscope.lm.sharing import Openings
+from unlearnscope.lm.tuning import Trainee
+from unlearnscope.records import Passage
+from unlearnscope.spec import Teaching
+from unlearnscope.unlearn import methods
+from unlearnscope.unlearn.step import Example, Step
+
+CPU = torch.device("cpu")
+FACTS = tiny.worded_facts(4, 2)
+
+
+def encoded(model):
+    return [model.prompter.encode(Passage(fact.question, fact.answer)).wholly_scored() for fact in FACTS]
+
+
+def watch(module):
+    """The shapes of its inputs, as they come."""
+    shapes = []
+    module.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
+    return shapes
+
+
+def kl_step(logit_rows, **settings):
+    """The loss, the gradient, and the bytes of activations that wait for the backward pass."""
+    model = tiny.model()
+    model.logit_rows = logit_rows
+    trainee, examples = Trainee(model, Teaching(**settings), seed=0), list(map(Example, encoded(model)))
+    trainee.keep_reference()
+    for weight in trainee.parameters:
+        weight.data.add_(0.05 * torch.randn_like(weight))
+    kept = {}
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        loss = methods.kl_minimization(Step(trainee, examples[:4], examples[4:], random.Random(0), 0), 1.0)
+    loss.backward()
+    for weight in model.network.parameters():
+        kept.pop(weight.untyped_storage().data_ptr(), None)
+    return loss, torch.cat([weight.grad.flatten() for weight in trainee.parameters]), sum(kept.values())
+
+
+@pytest.mark.parametrize("weights", ["full", "lora"])
+def test_chunked_logits_and_checkpoints_give_the_same_gradient_and_keep_less(weights):
+    whole, chunked = kl_step(10**6, weights=weights), kl_step(20, weights=weights)
+    checkpointed = kl_step(20, weights=weights, gradient_checkpointing=True)
+    for lean in (chunked, checkpointed):
+        torch.testing.assert_close(lean[:2], whole[:2], atol=1e-4, rtol=1e-4)
+    assert chunked[2] < 0.7 * whole[2]
+    assert checkpointed[2] < 0.25 * chunked[2]
+
+
+def test_a_trace_is_the_same_in_any_batches_and_chunks():
+    model = tiny.model(chat=True)
+    expected = trace(model, FACTS, "question+answer").arrays()
+    model.batch_tokens, model.logit_rows = 2, 3  # each text alone, so that nothing is shared
+    heads = watch(model.network.lm_head)
+    for name, values in trace(model, FACTS, "question+answer").arrays().items():
+        np.testing.assert_allclose(values, expected[name], rtol=1e-3, atol=1e-4, err_msg=name)
+    assert max(shape[0] for shape in heads) == 3
+
+
+def test_tokens_are_shared_only_if_their_whole_past_is():
+    openings = Openings([(1, 2, 3), (1, 4, 3), (1, 2)], CPU)
+    assert openings.firsts[openings.kinds].tolist() == [0, 1, 2, 0, 4, 5, 0, 1, 1]
+
+
+@pytest.mark.parametrize(("room", "passes"), [(10**6, 3), (0, 4)])
+def test_the_reference_reads_a_text_once_if_there_is_room(room, passes):
+    model, states = tiny.model(), ReferenceStates(room)
+    texts = encoded(model)
+    asked = [(texts[:3], None), (texts[1:5] * 2, None), (texts[:5], None), (texts[:2], 0)]
+    expected = [model.read(*one) for one in asked]
+    embeddings = watch(model.network.get_input_embeddings())
+    for one, plain in zip(asked, expected, strict=True):
+        reading = states.read(model, *one)
+        torch.testing.assert_close(reading.real_states(), plain.real_states(), atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(reading.log_probability(), plain.log_probability(), atol=1e-3, rtol=1e-4)
+    assert len(embeddings) == passes
+
+
+def test_padding_counts_against_a_batchs_budget():
+    batches, shares = [], []
+    options = {"size": int, "order": lambda size: -size, "budget": 10, "advance": shares.append}
+    in_batches([1, 5, 1, 1], lambda batch: batches.append(batch) or batch, padded=True, **options)
+    assert (batches, shares) == ([[5, 1], [1, 1]], [0.75, 1.0])
+
+
+def test_a_gpus_batch_follows_its_room_and_the_models_shape():
+    with torch.device("meta"):
+        blocks = tiny.network().model.layers
+    # Queries and outputs 32 x 32, keys and values 16 x 32, three of 64 x 32; two layers of float32.
+    assert sum(activation_bytes(blocks).values()) == (2 * 64 + 2 * 48 + 3 * 96) * 2 * 4
+    gb, llama_8b = 10**9, 32 * 81920 * 2
+    assert [fitting_tokens([(room * gb, llama_8b)]) for room in (0, 8, 64, 999)] == [256, 1024, 8192, 32768]
+    assert fitting_tokens([(64 * gb, llama_8b), (8 * gb, llama_8b)]) == 1024
+
+
+@pytest.mark.parametrize(
+    ("instructions", "width", "chosen"),
+    [
+        ("amx_bf16", 576, torch.bfloat16),
+        ("avx512_bf16", 576, torch.bfloat16),
+        ("avx512_bf16", 512, torch.float32),
+        ("avx512_f", 576, torch.float32),
+    ],
+)
+def test_auto_is_bfloat16_only_on_a_cpu_that_multiplies_it(monkeypatch, instructions, width, chosen):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    assert pick_dtype("auto", CPU, width) == chosen
+    assert pick_dtype("float32", CPU, width) == torch.float32
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="another allocator")
+def test_freed_memory_is_reused_inside_the_block_and_returned_after_it():
+    def faults():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        bytearray(2**26)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    with reusing_memory():
+        with reusing_memory():
+            faults()
+        inside = faults()
+    assert inside < faults() / 4
