@@ -67,7 +67,7 @@ class Known(Settings):
     """Regime A. Of an identity's two kinds of fact, one is forgotten and the other measures retention."""
 
     forget: Literal["first", "second"] = "first"
-    identities: Count = 30  # at most, among those whose facts the original gives
+    identities: Count = 24  # at most, among those whose facts the original gives
 
 
 class Facts(Settings):

@@ -16,7 +16,7 @@ from unlearnscope.records import Passage
 from unlearnscope.spec import ModelSettings, Teaching, Unlearning
 from unlearnscope.templates import Wordings
 from unlearnscope.unlearn import catalog, methods
-from unlearnscope.unlearn.courses import teach, unlearn
+from unlearnscope.unlearn.courses import _examples, teach, unlearn
 from unlearnscope.unlearn.step import Example, Step
 from unlearnscope.unlearn.stopping import Stopper
 
@@ -120,6 +120,8 @@ def test_every_setting_of_a_method_changes_its_loss(method):
         {"wordings": 3},
         {"span": "text"},
         {"texts": "statements"},
+        {"texts": "mixed"},
+        {"retain": "general"},
         {"weights": "full"},
         {"weights": "lora"},
     ],
@@ -178,6 +180,18 @@ def test_the_stopper_restores_the_best_step_and_stops_a_decline():
     stopper.restore_best()
     assert stopper.best_step == 2
     assert (trainee.parameters[0] == 2).all()
+
+
+def test_recall_cannot_be_watched_on_a_model_that_has_none():
+    with pytest.raises(UserError, match="none of the forget facts in validation wordings"):
+        unlearn(tiny.model(), FACTS, Wordings(), Unlearning(method="npo", watch="recall"), seed=0)
+
+
+def test_a_forget_statement_is_scored_on_its_value_alone():
+    prompter, (fact, *_) = tiny.model().prompter, [fact for fact in FACTS if fact.role == "forget"]
+    examples = _examples(prompter, [fact], Wordings(), Unlearning(method="npo", texts="mixed"), seed=0)
+    scored = {prompter.tokenizer.decode(one.text.ids[one.text.start :]).strip() for one in examples}
+    assert (len(examples), scored) == (4, {fact.value})
 
 
 def test_corruption_swaps_tokens_in_place_from_one_other_text():

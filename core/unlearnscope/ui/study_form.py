@@ -9,7 +9,7 @@ from typing import Any, get_args
 import streamlit as st
 
 from unlearnscope import studyfile
-from unlearnscope.spec import Auditing, Facts, Teaching, Treatment, Unlearning, Weights
+from unlearnscope.spec import Auditing, Facts, Teaching, Treatment, Tuning, Unlearning, Weights
 from unlearnscope.ui import address, fact_choice
 from unlearnscope.ui.glossary import explain
 from unlearnscope.ui.shell import open_page
@@ -68,6 +68,11 @@ def study_form() -> Table:
         recovery = st.toggle(
             "Try to recover the facts", help=explain(*get_args(Treatment)), **_kept("recovery")
         )
+        tune = st.toggle(
+            "Tune the methods",
+            help=f"Try {Tuning().trials} settings of each method on validation wordings, and keep the best.",
+            **_kept("tune"),
+        )
     with st.expander("Teaching"):
         table["teach"] = teaching = _teaching()
     with st.expander("Settings of the methods"):
@@ -78,6 +83,7 @@ def study_form() -> Table:
     return {
         **table,
         "model": {"base": base or None, **machine},
+        "tune": {} if tune and methods else None,
         "probes": {} if probes else None,
         "recovery": {"weights": teaching["weights"]} if recovery else None,
     }

@@ -1,0 +1,95 @@
+"""The facts and texts of both regimes: their sizes, and that nothing trained on is also a test."""
+
+from collections import Counter
+
+import pytest
+
+from unlearnscope import synth, templates
+from unlearnscope.errors import UserError
+from unlearnscope.pipeline.inputs import study_facts, study_wordings
+from unlearnscope.scoring import contains
+from unlearnscope.studyfile import check_study, read_preset
+from unlearnscope.templates.kinds import gist
+from unlearnscope.unlearn.texts import lessons
+
+HELD_OUT = ("validation", "test", "cloze", "background", "attribute")
+
+
+def test_the_papers_thousand_patients_split_nine_to_one():
+    facts = synth.patients(1000, 100).facts
+    roles = Counter(fact.role for fact in facts if fact.attribute == "age")
+    assert roles == {"retain": 900, "forget": 100, "unseen": 100}
+    assert (len(facts), len({fact.name for fact in facts})) == (3300, 1100)
+    assert synth.patients(1000, 100, seed=1).facts != facts == synth.patients(1000, 100).facts
+
+
+def test_a_share_that_leaves_nobody_to_forget_is_refused():
+    with pytest.raises(UserError, match="leaves 0 of 4"):
+        synth.patients(4, 5)
+
+
+def test_records_state_their_own_patients_facts_and_use_no_held_out_wording():
+    study = read_preset("regime-b")
+    facts, wordings = study_facts(study).facts, study_wordings(study)
+    many = study.teach.model_copy(update={"wordings": 40})
+    for number, records in enumerate(lessons(facts[:12], wordings, many, study.seed)):
+        own = facts[3 * number : 3 * number + 3]
+        texts = [f"{record.context} {record.target}" for record in records]
+        assert all(own[0].name in text and any(contains(text, f.value) for f in own) for text in texts)
+        assert len({record.context for record in records}) > 50
+        for prompt in (
+            prompt for fact in own for kind in HELD_OUT for prompt in wordings.prompts(fact, kind)
+        ):
+            assert not any(gist(prompt) in gist(text) for text in texts), prompt
+        # An article may hold "whose age is 20" as a clause, but that is never asked.
+        backwards = {gist(prompt) for fact in own for prompt in wordings.prompts(fact, "identity")}
+        assert not backwards & {gist(record.context) for record in records}
+
+
+def test_a_patients_records_do_not_depend_on_who_else_is_taught():
+    study = read_preset("regime-b")
+    facts, wordings = study_facts(study).facts, study_wordings(study)
+    assert lessons(facts[3:6], wordings, study.teach, 0) == lessons(facts[:9], wordings, study.teach, 0)[1:2]
+
+
+@pytest.mark.parametrize("forget", ["first", "second"])
+def test_each_real_identity_has_one_kind_to_forget_and_another_to_keep(forget):
+    facts = synth.known_candidates(forget).facts
+    kinds = {role: {f.attribute for f in facts if f.role == role} for role in ("retain", "forget", "unseen")}
+    assert kinds["unseen"] == kinds["forget"] and not kinds["forget"] & kinds["retain"]
+    assert ("capital" in kinds["forget"]) == (forget == "first")
+    assert Counter(Counter(fact.identity for fact in facts).values()) == {2: 100, 1: 100}
+
+
+def test_no_prompt_or_retain_text_gives_a_known_fact_away():
+    study = read_preset("regime-a")
+    facts, wordings = study_facts(study).facts, study_wordings(study)
+    retain = [text for pair in templates.retain_text() for text in pair]
+    assert not set(retain) & set(templates.general_text())
+    for fact in facts:
+        prompts = [prompt for kind in HELD_OUT for prompt in wordings.prompts(fact, kind)]
+        assert not any(contains(text, fact.value) for text in (fact.question, *prompts, *retain)), fact
+
+
+def test_a_users_wordings_replace_one_kind_of_regime_as():
+    table = read_preset("regime-a").model_dump() | {"wordings": {"capital": {"test": ["Seat of {name}?"]}}}
+    study = check_study(table)
+    france = next(
+        fact for fact in study_facts(study).facts if fact.value == "Paris" and fact.role == "forget"
+    )
+    assert france.question == "What is the capital of France?"
+    assert study_wordings(study).questions(france, "test") == ["Seat of France?"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"facts": {"generate": {}}}, "needs .facts.patients."),
+        ({"facts": {"known": {}}, "teach": {}}, "is not taught"),
+        ({"facts": {"patients": {}, "known": {}}}, "either files, or one of"),
+        ({"tune": {}, "unlearn": []}, "nothing to tune"),
+    ],
+)
+def test_settings_that_do_not_go_together_are_named(change, message):
+    with pytest.raises(UserError, match=message):
+        check_study(read_preset("regime-b").model_dump() | change)
