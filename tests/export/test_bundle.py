@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from unlearnscope import api
 from unlearnscope.errors import UserError
@@ -157,6 +159,28 @@ def test_a_missing_or_oversized_bundle_is_refused(bundle, tmp_path, monkeypatch)
         api.import_(tmp_path / "absent.bundle")
     monkeypatch.setattr(unbundling, "UNPACKED_BYTES", Limit(1000, "bytes"))
     with pytest.raises(UserError, match="over the limit"):
+        api.import_(bundle)
+
+
+def test_a_table_that_repeats_a_long_text_counts_as_unpacked(bundle, tmp_path, monkeypatch):
+    def repeat(manifest, files):
+        table = parquet.read_table(io.BytesIO(files["tables/answers.parquet"]))
+        outputs = pa.repeat("x" * 100_000, len(table))
+        table = table.set_column(table.schema.get_field_index("output"), "output", outputs)
+        parquet.write_table(table, data := io.BytesIO())
+        put(manifest, files, "tables/answers.parquet", data.getvalue())
+
+    monkeypatch.setattr(unbundling, "UNPACKED_BYTES", Limit(30_000_000, "bytes"))
+    with pytest.raises(UserError, match="over the limit"):
+        api.import_(altered(bundle, tmp_path, repeat))
+    assert api.import_(bundle)["study"] == "tiny"
+
+
+@pytest.mark.parametrize("limit", ["MANIFEST_BYTES", "ROWS"])
+def test_each_limit_of_a_bundle_holds(bundle, monkeypatch, limit):
+    lowered = getattr(unbundling, limit)._replace(most=10)
+    monkeypatch.setattr(unbundling, limit, lowered)
+    with pytest.raises(UserError, match=f"limit of 10 {lowered.unit}"):
         api.import_(bundle)
 
 

@@ -116,6 +116,27 @@ def test_latex_stays_text(results):
     assert r"\textbackslash{}input\{x\} 5\% \& \$\_\#" in text
 
 
+def test_a_long_latex_table_is_split_into_pages_and_loses_no_row(results):
+    exhibit = Exhibit("long", "Long", "", pd.DataFrame({"Row": range(61)}))
+    floats = table_text(exhibit, "latex", results).split(r"\begin{table}")[1:]
+    rows = [re.findall(r"^(\d+) \\\\$", one, re.MULTILINE) for one in floats]
+    assert rows == [list(map(str, part)) for part in (range(30), range(30, 60), [60])]
+    assert "Long (part 3 of 3)" in floats[2] and "Row" in floats[2]
+
+
+def test_a_full_disk_leaves_the_earlier_export_as_it_was(studied_home, tmp_path):
+    resource = pytest.importorskip("resource")
+    (path := tmp_path / "tiny.bundle").write_text("earlier")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1]))
+    try:
+        with pytest.raises(UserError, match="Free some space"):
+            api.export("tiny", "bundle", path, home=studied_home)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"tiny.bundle": "earlier"}
+
+
 def test_html_stays_text_in_the_report_and_its_pins(renamed, monkeypatch):
     results, exhibit = renamed("<b>bold</b>"), hostile_exhibit()
     monkeypatch.setattr(report, "study_exhibits", lambda _: [exhibit])

@@ -15,6 +15,7 @@ from unlearnscope.results import StudyResults
 
 TableFormat = Literal["csv", "latex"]
 
+_PAGE_ROWS = 30  # LaTeX lets a longer float run off the page
 _NUMBER = r"[-+−]?\d+(\.\d+)?(e[-+]?\d+)?%?"
 _FIGURE = re.compile(rf"{_NUMBER}( \[{_NUMBER}, {_NUMBER}\])?")
 _LATEX = str.maketrans(
@@ -33,6 +34,9 @@ _LATEX = str.maketrans(
         "−": "$-$",
         "Δ": r"$\Delta$",
         "\ufffd": "?",
+        "↵": r"$\hookleftarrow$",
+        "⇥": r"$\rightarrow$",
+        "␣": r"\textvisiblespace{}",
         "✓": "",
         "✗": "",
         "≥": r"$\geq$",
@@ -80,27 +84,31 @@ def _latex(exhibit: Exhibit, results: StudyResults) -> str:
         "r" if all(row[place] == NOT_MEASURED or _FIGURE.fullmatch(row[place]) for row in rows) else "l"
         for place in range(len(header))
     )
+    parts = [rows[start : start + _PAGE_ROWS] for start in range(0, len(rows) or 1, _PAGE_ROWS)]
+    lines = [r"% Needs \usepackage{booktabs,adjustbox}, and XeLaTeX or LuaLaTeX for other scripts than Latin"]
+    for number, part in enumerate(parts, 1):
+        title = exhibit.title if len(parts) == 1 else f"{exhibit.title} (part {number} of {len(parts)})"
+        lines += _float(f"{title}. {exhibit.caption}", columns, header, part, stamp_line(results))
+    return "\n".join([*lines, ""])
 
+
+def _float(caption: str, columns: str, header: list[str], rows: list[list[str]], origin: str) -> list[str]:
     def line(row: list[str]) -> str:
         return " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
 
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs,adjustbox}",
-            r"\begin{table}[htbp]",
-            r"\centering",
-            rf"\caption{{{f'{exhibit.title}. {exhibit.caption}'.translate(_LATEX)}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            line(header),
-            r"\midrule",
-            *map(line, rows),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
-            rf"\par\smallskip{{\footnotesize {stamp_line(results).translate(_LATEX)}\par}}",
-            r"\end{table}",
-            "",
-        ]
-    )
+    return [
+        r"\begin{table}[htbp]",
+        r"\centering",
+        rf"\caption{{{caption.translate(_LATEX)}}}",
+        r"\begin{adjustbox}{max width=\linewidth}",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        line(header),
+        r"\midrule",
+        *map(line, rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{adjustbox}",
+        rf"\par\smallskip{{\footnotesize {origin.translate(_LATEX)}\par}}",
+        r"\end{table}",
+    ]
