@@ -21,6 +21,7 @@ _APP = Path(__file__).parents[1] / "app.py"
 class Dashboard:
     url: str
     home: Path
+    pid: int
 
     def open(self, page: Page, name: str = "", **parameters: object) -> None:
         """The first page, the verdict, has no name."""
@@ -34,10 +35,11 @@ def serving(home: Path, **environment: str) -> Iterator[Dashboard]:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "streamlit", "run", str(_APP), f"--server.port={port}"]
     variables = {**os.environ, "UNLEARNSCOPE_HOME": str(home), "OMP_NUM_THREADS": "1", **environment}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server and job compiles all its imports anew
     with subprocess.Popen([*command, "--server.headless=true"], env=variables) as server:
         try:
             _wait_for(server, port)
-            yield Dashboard(f"http://127.0.0.1:{port}", home)
+            yield Dashboard(f"http://127.0.0.1:{port}", home, server.pid)
         finally:
             server.terminate()
 
@@ -48,6 +50,12 @@ def settle(page: Page) -> None:
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
     expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
     assert page.get_by_test_id("stException").count() == 0
+
+
+def fill(page: Page, label: str, text: object) -> None:
+    field = page.get_by_label(label, exact=True)
+    field.fill(str(text))
+    field.press("Enter")
 
 
 def parameters(page: Page) -> dict[str, str]:

@@ -32,9 +32,10 @@ def serve(home: Path, host: str, port: int, read_only: bool | None) -> None:
         environment[READ_ONLY_VARIABLE] = str(int(read_only))
     # Streamlit reads .streamlit/config.toml from beside the script.
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(root / "app.py")]
-    with subprocess.Popen(
-        [*command, f"--server.address={host}", f"--server.port={port}"], env=environment
-    ) as server:
+    command += [f"--server.address={host}", f"--server.port={port}"]
+    if host in ("0.0.0.0", "::"):  # else Streamlit asks a web service for this machine's public address
+        command.append(f"--browser.serverAddress={socket.gethostname()}")
+    with subprocess.Popen(command, env=environment) as server:
         try:
             server.wait()
         finally:

@@ -121,7 +121,7 @@ def test_a_read_only_dashboard_starts_nothing_and_keeps_text_as_text(page, studi
     stages = {
         (MARKUP if owner == METHOD else owner, slot): key for (owner, slot), key in record.stages.items()
     }
-    findings = store.get(stages["", "findings"])
+    (findings,) = store.get_many([stages["", "findings"]]).values()
     for one in findings.summary["checkpoints"]:
         one["name"] = one["name"].replace(METHOD, MARKUP)
     store.put(stages["", "findings"], "findings", findings)

@@ -2,11 +2,13 @@
 
 import shutil
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import parameters, serving, settle
+from dashboard import exhibit, fill, parameters, serving, settle
 from unlearnscope import api, studyfile
+from unlearnscope.store.uploads import find_upload, keep_upload
 
 pytestmark = pytest.mark.browser
 
@@ -15,12 +17,6 @@ pytestmark = pytest.mark.browser
 def empty(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("empty")) as served:
         yield served
-
-
-def fill(page, label, text):
-    field = page.get_by_label(label, exact=True)
-    field.fill(str(text))
-    field.press("Enter")
 
 
 def upload(page, name, content):
@@ -68,6 +64,9 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     expect(page.get_by_text("cancelled", exact=True)).to_be_visible()
     page.get_by_role("button", name="Resume").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
+    with page.context.new_page() as tab:  # the job writes meanwhile
+        empty.open(tab, "scores", study="example")
+        expect(exhibit(tab, "")).to_be_visible()
     page.get_by_role("button", name="See the results").click()
     expect(
         page.get_by_text(api.results("my-audit", home=empty.home)["checkpoints"][0]["sentence"])
@@ -102,6 +101,12 @@ def test_a_bundle_is_imported_and_its_study_deleted(page, empty, studied_home, t
     expect(page.get_by_text("Deleted tiny.")).to_be_visible()
     assert "tiny" not in api.results(home=empty.home)
 
+    key = keep_upload(empty.home, "previewed.csv", b"question")
+    empty.open(page, "run", show="cache")
+    page.get_by_role("button", name="Delete what no study uses").click()
+    expect(page.get_by_text("upload(s).")).to_be_visible()
+    assert find_upload(empty.home, key) is None
+
 
 def test_a_read_only_dashboard_takes_nothing_in(page, studied_home, tmp_path):
     shutil.copy(studied_home / "store.duckdb", tmp_path)
@@ -116,3 +121,13 @@ def test_a_read_only_dashboard_takes_nothing_in(page, studied_home, tmp_path):
             for action in ("Start", "Use these facts", "Delete", "Import"):
                 expect(page.get_by_role("button", name=action)).to_have_count(0)
     assert {path.name for path in tmp_path.iterdir()} <= {"store.duckdb", "store.lock"}
+
+
+def test_the_dashboard_listens_on_loopback_and_is_read_only_under_another_name(page, empty):
+    sockets = psutil.Process(empty.pid).net_connections()
+    assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    # Chromium itself resolves every name under localhost to loopback.
+    page.goto(f"{empty.url.replace('127.0.0.1', 'elsewhere.localhost')}/run?show=new")
+    settle(page)
+    expect(page.get_by_text("Read-only: this dashboard starts no jobs")).to_be_visible()
+    expect(page.get_by_role("button", name="Start")).to_have_count(0)

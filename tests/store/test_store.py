@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from unlearnscope.errors import UserError
 from unlearnscope.records import StageResult
 from unlearnscope.store import Store, StudyRecord
+from unlearnscope.ui.access import CachedStore
 
 AWKWARD = "'); DROP TABLE stages; -- <b>Müller</b>"
 PROMPTS = pd.DataFrame(
@@ -30,7 +32,7 @@ def study(name, *keys):
 
 
 def test_a_stage_comes_back_whole(store):
-    found = Store(store.home).get("a")
+    found = Store(store.home).get_many(["a"])["a"]
     assert found.summary == RESULT.summary
     assert found.tables["prompts"].text.tolist() == [AWKWARD, "NA"]
     assert list(map(list, found.tables["prompts"].tokens)) == [["a", "b"], []]
@@ -61,7 +63,7 @@ def test_deleting_a_study_spares_what_another_shares(store):
 def test_readers_see_whole_stages_while_another_process_writes(store):
     writer = (
         "import sys; from unlearnscope.store import Store\n"
-        "store = Store(sys.argv[1]); stage = store.get('a')\n"
+        "store = Store(sys.argv[1]); stage = store.get_many(['a'])['a']\n"
         "for key in range(8): store.put(str(key), 'trace', stage)"
     )
 
@@ -87,6 +89,20 @@ def test_a_file_held_by_a_notebook_gets_a_message(store):
             store.kinds()
         store.database.patience, store.database.on_wait = 60, process.stdin.close
         assert store.kinds() == {"a": "trace"}
+
+
+def test_an_open_dashboard_sees_a_stage_that_was_stored_again(store):
+    shown = CachedStore(store.home)
+    assert (shown.summary("a"), len(shown.table("a", "prompts"))) == (RESULT.summary, 2)
+    store.put("a", "trace", StageResult({"note": "again"}, {"prompts": PROMPTS[:1]}))
+    assert (shown.summary("a"), len(shown.table("a", "prompts"))) == ({"note": "again"}, 1)
+
+
+def test_the_manual_lists_every_table(store):
+    manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    with duckdb.connect(store.database.path, read_only=True) as connection:
+        tables = {name for (name,) in connection.execute("SHOW TABLES").fetchall()}
+    assert {name for name in tables if f"`{name}`" not in manual} <= {"meta"} < tables
 
 
 def test_a_newer_store_is_refused_by_name_and_left_untouched(store):

@@ -69,9 +69,6 @@ class Store:
         rows = self._rows("SELECT name, npy FROM arrays WHERE stage = ?", key)
         return {name: np.load(io.BytesIO(data), allow_pickle=False) for name, data in rows}
 
-    def get(self, key: str) -> StageResult:
-        return self.get_many([key])[key]
-
     def get_many(self, keys: Iterable[str]) -> dict[str, StageResult]:
         """A few queries for all of them: a study has hundreds of stages."""
         keys = list(keys)

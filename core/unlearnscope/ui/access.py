@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,9 @@ def cached(build: Callable[..., T], results: StudyResults, *arguments: Hashable)
 
 def read_only() -> bool:
     """If so, no job starts and nothing is written."""
-    return serving.is_read_only(st.get_option("server.address"))
+    # Another site can point its own name at loopback, and a proxy can pass on anyone. The Host shows both.
+    asked_for = urlsplit(f"//{st.context.headers.get('Host', 'localhost')}").hostname
+    return serving.is_read_only(st.get_option("server.address")) or serving.is_read_only(asked_for)
 
 
 @st.cache_resource(show_spinner=False)
