@@ -15,7 +15,7 @@ from unlearnscope.studyfile import check_study, read_preset
 from unlearnscope.unlearn.catalog import METHODS
 
 SEED = 100  # no reported figure uses it
-TRIALS = 4
+TRIALS, EPOCHS = 4, 3
 _START_RATE, _START_RETAIN_WEIGHT = 1e-4, 3
 _OTHER_STARTS: dict[str, dict[str, Any]] = {
     "gradient-ascent": {"learning_rate": 2e-5},  # nothing holds it back
@@ -28,11 +28,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(METHODS), metavar="METHOD")
     table = read_preset("regime-b").model_dump()
-    shared = {key: value for key, value in table["unlearn"][0].items() if key != "method"}
     entries = [
         {
-            **shared,
+            **table["unlearn"][0],
             "method": name,
+            "epochs": EPOCHS,
             "learning_rate": _START_RATE,
             "settings": dict.fromkeys({"alpha", "gamma"} & set(METHODS[name].settings), _START_RETAIN_WEIGHT),
             **_OTHER_STARTS.get(name, {}),

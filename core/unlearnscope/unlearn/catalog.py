@@ -35,13 +35,14 @@ _CONREP = {
     "augmentations": 1,
     "forget_weight": 0.3,
     "lm_weight": 0.5,
-    "gamma": 0.5,
+    "gamma": 3.0,
 }
+# The rates and the retain weights are those that benchmarks/tune_defaults.py chooses.
 METHODS: Mapping[str, Method] = {
     "retain-finetune": Method("retain_finetune", "Keeps training on the retain facts alone", 1e-4),
     "gradient-ascent": Method("gradient_ascent", "Raises the loss on the forget facts", 2e-5),
     "gradient-difference": Method(
-        "gradient_difference", "Raises the forget loss and lowers the retain loss", 5e-5, {"alpha": 1.0}
+        "gradient_difference", "Raises the forget loss and lowers the retain loss", 2e-4, {"alpha": 3.0}
     ),
     "kl-minimization": Method(
         "kl_minimization",
@@ -54,8 +55,8 @@ METHODS: Mapping[str, Method] = {
     "npo": Method(
         "npo",
         "Lowers forget answers against the original's, with a bounded loss",
-        5e-5,
-        {"alpha": 1.0, "beta": 0.1},
+        2e-4,
+        {"alpha": 3.0, "beta": 0.1},
         needs_reference=True,
     ),
     "simnpo": Method(
@@ -64,8 +65,8 @@ METHODS: Mapping[str, Method] = {
     "rmu": Method(
         "rmu",
         "Steers forget texts' states toward a random direction",
-        2e-4,
-        {"alpha": 10.0, "scale": 1.0, "depth": 0.5, "layers": 3},
+        2e-3,
+        {"alpha": 3.0, "scale": 1.0, "depth": 0.5, "layers": 3},
         needs_reference=True,
     ),
     "conrep": Method(
@@ -74,7 +75,7 @@ METHODS: Mapping[str, Method] = {
     "conrep-symmetric": Method(
         "conrep_symmetric",
         "ConRep for retain and forget facts of the same kind",
-        5e-5,
+        2e-4,
         {**_CONREP, "margin": 0.1, "retain_weight": 2.0},
         contrastive=True,
     ),
