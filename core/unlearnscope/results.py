@@ -1,6 +1,7 @@
 """A stored study, as pages, exports and the command line all read it. It loads no model."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count, takewhile
@@ -35,10 +36,16 @@ class StudyResults:
         self.name = record.name
         self.study = Study.model_validate(record.settings)
         self._traces: dict[str, Trace] = {}
+        self._summaries: dict[str, dict[str, Any]] = {}
 
     @staticmethod
     def open(store: Store, name: str) -> "StudyResults":
         return StudyResults(store, store.study(name))
+
+    def enter(self, checkpoint: str, slot: str, key: str) -> None:
+        """Give a stored stage its place in the record."""
+        self.record.stages[checkpoint, slot] = key
+        self._summaries.pop(key, None)  # weights that a bundle lacked are trained again under their old key
 
     def has(self, checkpoint: str, slot: str) -> bool:
         return (checkpoint, slot) in self.record.stages
@@ -49,7 +56,10 @@ class StudyResults:
         return self.record.stages[checkpoint, slot]
 
     def stage_summary(self, checkpoint: str, slot: str) -> dict[str, Any]:
-        return self.store.summary(self.key(checkpoint, slot)) or {}
+        key = self.key(checkpoint, slot)
+        if key not in self._summaries:  # opening the database costs more than reading them all
+            self._summaries |= self.store.summaries({*self.record.stages.values()} - {*self._summaries})
+        return deepcopy(self._summaries.get(key, {}))
 
     def table(self, checkpoint: str, slot: str, name: str) -> pd.DataFrame:
         return self.store.table(self.key(checkpoint, slot), name)

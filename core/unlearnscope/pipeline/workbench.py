@@ -1,7 +1,7 @@
 """A study's checkpoints: where their weights are, what names them, and the one that is in memory."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from random import Random
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.lm.source import ModelSource, find_model
+from unlearnscope.pipeline.fingerprints import remembered_fingerprint
 from unlearnscope.pipeline.inputs import study_wordings
 from unlearnscope.results import StudyResults
 from unlearnscope.spec import CONTROLS
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
 
 
 class Workbench:
-    def __init__(self, results: StudyResults) -> None:
+    def __init__(
+        self, results: StudyResults, given: Mapping[str, tuple[ModelSource, str]] | None = None
+    ) -> None:
         self.results, self.study, self.store = results, results.study, results.store
-        self._given: dict[str, tuple[ModelSource, str]] = {}
+        self.given = dict(given or {})  # the models found so far, by name, with their fingerprints
         self._loaded: dict[str, LanguageModel] = {}
 
     @cached_property
@@ -91,7 +94,7 @@ class Workbench:
         gc.collect()  # networks hold reference cycles, and two large ones may not fit
 
     def _find(self, name: str) -> tuple[ModelSource, str]:
-        if name not in self._given:
+        if name not in self.given:
             source = find_model(name)
-            self._given[name] = source, source.fingerprint()
-        return self._given[name]
+            self.given[name] = source, remembered_fingerprint(source, self.store.home)
+        return self.given[name]

@@ -1,0 +1,36 @@
+"""Read a model's files for their fingerprint only when they have changed: they may be many gigabytes."""
+
+import hashlib
+import json
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from unlearnscope.errors import UserError
+from unlearnscope.lm.source import ModelSource
+from unlearnscope.store.aside import write_aside
+
+# A file this young could be written again within one tick of its file system's clock.
+_SETTLED_SECONDS = 3
+
+
+def remembered_fingerprint(source: ModelSource, home: Path) -> str:
+    state = _state(source)
+    note = home / "fingerprints" / hashlib.sha256(json.dumps(state).encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        if re.fullmatch(r"[0-9a-f]{64}", noted := note.read_text(encoding="ascii")):
+            return noted
+    settled = all(time.time() - max(times) / 1e9 > _SETTLED_SECONDS for _, _, _, *times in state)
+    fingerprint = source.fingerprint()
+    if settled and _state(source) == state:
+        with suppress(UserError):  # the note only saves time
+            write_aside(note, fingerprint.encode())
+    return fingerprint
+
+
+def _state(source: ModelSource) -> list[tuple[str, int, int, int, int]]:
+    """A copy can keep a file's size and time of modification, but not its time of change."""
+    files = [path for folder in (source.folder, *source.adapters) for path in sorted(folder.glob("*"))]
+    found = [(str(path), path.stat()) for path in files if path.is_file()]
+    return [(path, of.st_ino, of.st_size, of.st_mtime_ns, of.st_ctime_ns) for path, of in found]
