@@ -62,10 +62,14 @@ def run(
     *,
     preset: str | None = None,
     seed: int | None = None,
+    ray: str | None = None,
     home: Home = None,
     progress: Report = _quiet,
 ) -> dict[str, Any]:
-    """Run a study file or a preset. Another `seed` than its own gives a study named NAME-seed-N."""
+    """Run a study file or a preset. Another `seed` than its own gives a study named NAME-seed-N.
+
+    `ray` spreads the stages over the Ray cluster at that address: HOST:PORT, or "auto".
+    """
     from unlearnscope import studyfile
 
     if (study is None) == (preset is None):
@@ -75,7 +79,7 @@ def run(
         settings = studyfile.check_study(
             {**settings.model_dump(), "seed": seed, "name": f"{settings.name}-seed-{seed}"}
         )
-    return _run(settings, home, progress)
+    return _run(settings, home, progress, ray)
 
 
 def audit(
@@ -206,12 +210,12 @@ def dashboard(
     serve(_store(home).home, host, port, read_only)
 
 
-def _run(study: Study, home: Home, progress: Report) -> dict[str, Any]:
+def _run(study: Study, home: Home, progress: Report, ray: str | None = None) -> dict[str, Any]:
     from unlearnscope.jobs import StudyRequest
     from unlearnscope.jobs.worker import work
 
     board = _board(home)
-    work(board, board.create(StudyRequest(settings=study)), progress)
+    work(board, board.create(StudyRequest(settings=study, ray=ray)), progress)
     return results(study.name, home=home)
 
 

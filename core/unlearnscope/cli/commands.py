@@ -79,12 +79,16 @@ def run(
     study: Annotated[Path | None, Argument(help="A study's TOML file.")] = None,
     preset: Annotated[str | None, Option(help="A study that comes with unlearnscope, such as quick.")] = None,
     seed: Annotated[int | None, Option(help="Run with this seed, as the study NAME-seed-N.")] = None,
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Spread the stages over a Ray cluster: HOST:PORT, or auto."),
+    ] = None,
     json: Json = False,
     home: Home = None,
 ) -> None:
     """Teach, unlearn and audit."""
     with printing.progress_display() as progress:
-        summary = api.run(study, preset=preset, seed=seed, home=home, progress=progress)
+        summary = api.run(study, preset=preset, seed=seed, ray=ray, home=home, progress=progress)
     printing.print_results(summary, json)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from unlearnscope.audit.variant import Variant
 from unlearnscope.pipeline import running
 from unlearnscope.pipeline.progress import Report
@@ -12,6 +14,8 @@ from unlearnscope.store import Store
 class StudyRequest(Settings):
     kind: Literal["study"] = "study"
     settings: Study
+    # A cluster's address. Left out of a local job's file, which earlier releases can then still read.
+    ray: str | None = Field(default=None, exclude_if=lambda address: address is None)
 
     @property
     def study(self) -> str:
@@ -21,7 +25,7 @@ class StudyRequest(Settings):
         return f"Run {self.study}"
 
     def perform(self, store: Store, report: Report) -> None:
-        running.run_study(store, self.settings, report)
+        running.run_study(store, self.settings, report, self.ray)
 
 
 class AuditRequest(Settings):

@@ -1,16 +1,18 @@
-"""The tasks of a study, in the order they run."""
+"""The tasks of a study, in the order they run on one machine, and what each waits for on a cluster."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from unlearnscope.audit import values
+from unlearnscope.audit.variant import Variant
 from unlearnscope.errors import UserError
 from unlearnscope.pipeline import interventions, measuring, training, tuning
-from unlearnscope.pipeline.auditing import audit_task, study_variants
+from unlearnscope.pipeline.auditing import audit_task, audit_tasks, study_variants
 from unlearnscope.pipeline.figures import recall
 from unlearnscope.pipeline.findings import findings
-from unlearnscope.pipeline.progress import Task
+from unlearnscope.pipeline.progress import Place, Task
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.probes.items import build_items
@@ -22,7 +24,8 @@ _TOKENS_PER_CHARACTER = 0.3
 _TRAINING_COST = 4  # of a token that is trained on, against one that is only read
 
 
-def plan(bench: Workbench) -> list[Task]:
+def plan(bench: Workbench, batch_mlps: bool = False) -> list[Task]:
+    """`batch_mlps` lets a GPU train several at once. One process must then run the whole list, in order."""
     results, study = bench.results, bench.study
     tokens = sum(6 + _TOKENS_PER_CHARACTER * len(fact.question + fact.answer) for fact in results.facts)
     probes = _probe_set(bench)
@@ -31,7 +34,8 @@ def plan(bench: Workbench) -> list[Task]:
     for checkpoint in sorted(study.checkpoints, key=lambda name: name != "original"):
         tasks += _making(bench, checkpoint, tokens / len(results.facts))
         tasks += _measuring(bench, checkpoint, tokens, probes)
-    tasks += [audit_task(results, checkpoint, variant) for checkpoint, variant in study_variants(results)]
+    audits = study_variants(results)
+    tasks += audit_tasks(results, audits) if batch_mlps else [_auditing(results, *one) for one in audits]
     return [
         *tasks,
         Task(WHOLE_STUDY, "findings", "Weighing the evidence", tokens / 2, partial(findings, results)),
@@ -75,22 +79,35 @@ def _making(bench: Workbench, checkpoint: str, tokens_per_fact: float) -> Iterat
     cost = _TRAINING_COST * tokens_per_fact * per_epoch * settings.wordings * settings.epochs
     if isinstance(settings, Teaching):
         make = partial(training.teaching, bench, checkpoint, settings)
-        yield Task(checkpoint, "weights", f"Teaching {checkpoint}", cost, make)
+        yield Task(checkpoint, "weights", f"Teaching {checkpoint}", cost, make, needs=())
         return
+    # The original's answers show whether teaching took.
+    needs: tuple[Place, ...] = (("original", "weights"), ("original", "answers")) if study.teach else ()
     for number in range(study.tune.trials if study.tune else 0):
         make = partial(tuning.trial, bench, settings, number)
-        yield Task(checkpoint, f"trial/{number}", f"Tuning {checkpoint}, trial {number + 1}", cost, make)
+        slot = f"trial/{number}"
+        yield Task(checkpoint, slot, f"Tuning {checkpoint}, trial {number + 1}", cost, make, needs)
+        needs += ((checkpoint, slot),)
     make = partial(tuning.tuned_unlearning if study.tune else training.unlearning, bench, settings)
-    yield Task(checkpoint, "weights", f"Unlearning with {checkpoint}", cost, make)
+    yield Task(checkpoint, "weights", f"Unlearning with {checkpoint}", cost, make, needs)
+
+
+def _auditing(results: StudyResults, checkpoint: str, variant: Variant) -> Task:
+    trace = f"trace/{variant.view}"
+    needs = {
+        "text": (),
+        "malto": ((checkpoint, trace), (checkpoint, f"trace/{results.views[0]}")),  # that gives the shape
+        "best": ((checkpoint, trace), ("base", trace), (checkpoint, "values")),
+    }[variant.recipe]
+    return replace(audit_task(results, checkpoint, variant), needs=needs)
 
 
 def _measuring(bench: Workbench, checkpoint: str, tokens: float, probes: ProbeSet | None) -> Iterator[Task]:
     results, study = bench.results, bench.study
 
     def task(slot: str, verb: str, cost: float, make: Callable[..., Stage], **arguments: Any) -> Task:
-        return Task(
-            checkpoint, slot, f"{verb} {checkpoint}", cost, partial(make, bench, checkpoint, **arguments)
-        )
+        bound = partial(make, bench, checkpoint, **arguments)
+        return Task(checkpoint, slot, f"{verb} {checkpoint}", cost, bound, needs=((checkpoint, "weights"),))
 
     if results.has_answers:
         yield task("answers", "Questioning", 1.5 * tokens, measuring.answers)

@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from unlearnscope.pipeline.stage import Stage, ensure
 from unlearnscope.store import Store
+
+Place = tuple[str, str]  # checkpoint, slot
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,9 @@ class Task:
     slot: str
     label: str
     cost: float  # a rough count of tokens through the model
-    make: Callable[[], Stage]  # called when the tasks before it are done, as its key depends on them
+    make: Callable[[], Stage]  # called when the tasks it needs are done, as its key depends on them
+    # The stages it waits for, of those that the study has. None: every task before it.
+    needs: tuple[Place, ...] | None = None
 
     @property
     def group(self) -> str:
@@ -30,28 +35,46 @@ class Progress:
 
 
 Report = Callable[[Progress], None]
+Finished = Callable[[str, str, str], None]
+"""Told a stage's checkpoint, slot and key, once it is stored."""
 
 
-class _Meter:
-    """Forecasts from the pace of the tasks that were really computed."""
+class Meter:
+    """Forecasts from the pace of the tasks that were really computed. Several may run at once."""
 
     def __init__(self, tasks: Sequence[Task], report: Report) -> None:
         self._tasks, self._report = tasks, report
+        self._shares = [0.0] * len(tasks)
+        self._started: dict[int, float] = {}  # of the running tasks
         self._work: dict[int, tuple[float, float]] = {}  # per task: cost done, seconds taken
-        self._index, self._started = 0, 0.0
 
     def begin(self, index: int) -> None:
-        self._index, self._started = index, time.monotonic()
-        self.advance(0)
+        self._started[index] = time.monotonic()
 
-    def advance(self, share: float) -> None:
-        task, later = self._tasks[self._index], self._tasks[self._index + 1 :]
+    def note(self, index: int, share: float) -> None:
+        self._shares[index] = share
         if share:
-            self._work[self._index] = share * task.cost, time.monotonic() - self._started
-        left = [(task.group, (1 - share) * task.cost), *((other.group, other.cost) for other in later)]
-        done = 1 - sum(cost for _, cost in left) / sum(other.cost for other in self._tasks)
-        seconds = sum(cost * self._pace(group) for group, cost in left) if self._work else None
-        self._report(Progress(task.label, max(done, 0.0), seconds))
+            self._work[index] = share * self._tasks[index].cost, time.monotonic() - self._started[index]
+
+    def end(self, index: int, done: bool = True) -> None:
+        self._started.pop(index, None)
+        self._shares[index] = float(done)
+
+    def advance(self, index: int, share: float) -> None:
+        self.note(index, share)
+        self.tell()
+
+    def tell(self, idle_label: str = "") -> None:
+        running = [self._tasks[index].label for index in self._started] or [idle_label]
+        label = running[0] + (f", and {len(running) - 1} more" if running[1:] else "")
+        left: dict[str, float] = {}
+        for task, share in zip(self._tasks, self._shares, strict=True):
+            left[task.group] = left.get(task.group, 0) + (1 - share) * task.cost
+        done = 1 - sum(left.values()) / sum(task.cost for task in self._tasks)
+        seconds = None
+        if self._work:
+            seconds = sum(cost * self._pace(group) for group, cost in left.items()) / len(running)
+        self._report(Progress(label, max(done, 0.0), seconds))
 
     def _pace(self, group: str) -> float:
         alike = [work for index, work in self._work.items() if self._tasks[index].group == group]
@@ -59,13 +82,13 @@ class _Meter:
         return sum(seconds) / sum(costs)
 
 
-def run_tasks(
-    store: Store, tasks: Sequence[Task], finished: Callable[[str, str, str], None], report: Report
-) -> None:
-    """`finished` is told each stage's checkpoint, slot and key."""
-    known, meter = set(store.kinds()), _Meter(tasks, report)
+def run_tasks(store: Store, tasks: Sequence[Task], finished: Finished, report: Report) -> None:
+    """One after another, in this process."""
+    known, meter = set(store.kinds()), Meter(tasks, report)
     for index, task in enumerate(tasks):
         meter.begin(index)
+        meter.tell()
         stage = task.make()
-        ensure(store, stage, known, meter.advance)
+        ensure(store, stage, known, partial(meter.advance, index))
+        meter.end(index)
         finished(task.checkpoint, stage.slot or task.slot, stage.key)

@@ -1,6 +1,7 @@
 """Run a study, or add to one that is stored."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,9 @@ from unlearnscope.audit.cohort import Cohort
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import FactSet
 from unlearnscope.pipeline import interventions
-from unlearnscope.pipeline.auditing import audit_task
+from unlearnscope.pipeline.auditing import audit_tasks
+from unlearnscope.pipeline.cluster.connection import Cluster, connected
+from unlearnscope.pipeline.cluster.spreading import spread_tasks
 from unlearnscope.pipeline.inputs import facts_stage, provenance, study_facts
 from unlearnscope.pipeline.plan import check_teaching, plan
 from unlearnscope.pipeline.progress import Progress, Report, Task, run_tasks
@@ -31,11 +34,13 @@ def checked_facts(study: Study) -> FactSet:
     return found
 
 
-def prepare(store: Store, study: Study, report: Report) -> Workbench:
+def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None = None) -> Workbench:
     """Settle the study's facts and fetch its models. The study is not stored yet."""
     report(Progress("Reading the facts", 0))
     found = checked_facts(study)
-    if study.model.device not in ("auto", "cpu"):  # an absent device is an error even if all is cached
+    if cluster:
+        cluster.share_of_a_worker(study.model.device)
+    elif study.model.device not in ("auto", "cpu"):  # an absent device is an error even if all is cached
         from unlearnscope.lm.devices import pick_device
 
         pick_device(study.model.device)
@@ -46,9 +51,9 @@ def prepare(store: Store, study: Study, report: Report) -> Workbench:
             report(Progress(f"Fetching {name}", 0))
             bench.fingerprint(checkpoint)
     if study.facts.known:
-        stage = screening(bench, found.facts)
-        ensure(store, stage, set(), lambda _: report(Progress("Asking what the original knows", 0)))
-        record.stages["original", "screening"] = stage.key
+        make = partial(screening, bench, found.facts)
+        task = Task("original", "screening", "Asking what the original knows", 1, make, needs=())
+        work_through(bench, [task], lambda progress: report(Progress(progress.label, 0)), cluster)
         known = bench.results.stage_summary("original", "screening")["known"]
         found = known_facts(found.facts, known, study.facts.known.identities, study.audit.folds)
     ensure(store, facts := facts_stage(found), set(), unwatched)
@@ -57,28 +62,33 @@ def prepare(store: Store, study: Study, report: Report) -> Workbench:
     return bench
 
 
-def work_through(bench: Workbench, tasks: Sequence[Task], report: Report) -> None:
+def work_through(
+    bench: Workbench, tasks: Sequence[Task], report: Report, cluster: Cluster | None = None
+) -> None:
     """Do the tasks, and enter their stages in the bench's record."""
 
     def finished(checkpoint: str, slot: str, key: str) -> None:
-        bench.results.record.stages[checkpoint, slot] = key
+        bench.results.enter(checkpoint, slot, key)
         if slot == "answers":
             check_teaching(bench.results, checkpoint)
 
-    run_tasks(bench.store, tasks, finished, report)
+    if cluster:
+        spread_tasks(cluster, bench, tasks, finished, report)
+    else:
+        run_tasks(bench.store, tasks, finished, report)
 
 
-def run_study(store: Store, study: Study, report: Report) -> None:
-    """A study of the same name stays as it is until this run has finished."""
-    bench = prepare(store, study, report)
-    work_through(bench, plan(bench), report)
+def run_study(store: Store, study: Study, report: Report, ray: str | None = None) -> None:
+    """`ray` is a cluster's address. A study of the same name stays as it is until this run has finished."""
+    with nullcontext() if ray is None else connected(ray) as cluster:
+        bench = prepare(store, study, report, cluster)
+        work_through(bench, plan(bench, batch_mlps=cluster is None), report, cluster)
     store.save_study(bench.results.record)
 
 
 def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]], report: Report) -> None:
     results = StudyResults.open(store, name)
-    tasks = [audit_task(results, checkpoint, variant) for checkpoint, variant in variants]
-    run_tasks(store, tasks, partial(store.link, name), report)
+    run_tasks(store, audit_tasks(results, variants), partial(store.link, name), report)
 
 
 def add_knockout(

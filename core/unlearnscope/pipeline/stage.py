@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel
 
 from unlearnscope.records import Advance, StageResult
@@ -52,19 +52,27 @@ def stage_key(kind: str, inputs: Mapping[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
+def is_stored(store: Store, stage: Stage, known: set[str] | None = None) -> bool:
+    """By the `known` keys if they are given, and else by asking the store."""
+    if stage.kind == "weights" and not store.weights_folder(stage.key).is_dir():
+        return False  # bundles carry no weights
+    return store.summary(stage.key) is not None if known is None else stage.key in known
+
+
+def stage_lock(store: Store, stage: Stage) -> BaseFileLock:
+    """Held while the stage is computed: another job may want this very stage."""
+    return FileLock(store.home / "locks" / stage.key)
+
+
 def ensure(store: Store, stage: Stage, known: set[str], advance: Advance) -> None:
     """Compute and store the stage unless it is there."""
-
-    def whole() -> bool:
-        return stage.kind != "weights" or store.weights_folder(stage.key).is_dir()  # bundles carry no weights
-
-    if stage.key in known and whole():
+    if is_stored(store, stage, known):
         return
-    lock = FileLock(store.home / "locks" / stage.key)
+    lock = stage_lock(store, stage)
     while True:
         try:
-            with lock.acquire(timeout=1):  # another job may be computing this very stage
-                if store.summary(stage.key) is None or not whole():
+            with lock.acquire(timeout=1):
+                if not is_stored(store, stage):
                     store.put(stage.key, stage.kind, stage.compute(advance))
                 return
         except Timeout:
