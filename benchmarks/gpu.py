@@ -31,7 +31,7 @@ def steps(given: argparse.Namespace) -> dict[str, list[str | Path]]:
     ]
     lower = ["--precision", "bfloat16"]
     return {
-        "tests.txt": ["-m", "pytest", "-k", "cuda", *(ROOT / "tests" / part for part in ("lm", "audit"))],
+        "tests.txt": ["-m", "pytest", "-m", "cuda", *(ROOT / "tests" / part for part in ("lm", "audit"))],
         "float32.json": [*race, *given.works],
         "bfloat16.json": [
             *race,

@@ -30,8 +30,8 @@ def exercise(source, **settings):
     ("device", "precision"),
     [
         ("cpu", "bfloat16"),
-        pytest.param("cuda", "float32", marks=NO_CUDA),
-        pytest.param("cuda", "bfloat16", marks=NO_CUDA),
+        pytest.param("cuda", "float32", marks=[pytest.mark.cuda, NO_CUDA]),
+        pytest.param("cuda", "bfloat16", marks=[pytest.mark.cuda, NO_CUDA]),
         pytest.param("mps", "float32", marks=NO_MPS),
     ],
 )
@@ -45,6 +45,7 @@ def test_tracing_generating_and_training_agree_with_float32_on_the_cpu(tmp_path,
         assert np.linalg.norm(ours - theirs) <= (1e-3 if exact else 0.1) * np.linalg.norm(theirs)
 
 
+@pytest.mark.cuda
 @NO_CUDA
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_every_family_is_traced_and_scored_on_cuda_as_on_the_cpu(tmp_path, family):
@@ -58,6 +59,7 @@ def test_every_family_is_traced_and_scored_on_cuda_as_on_the_cpu(tmp_path, famil
         assert np.linalg.norm(np.nan_to_num(ours - theirs)) <= 5e-3 * np.linalg.norm(np.nan_to_num(theirs))
 
 
+@pytest.mark.cuda
 @NO_CUDA
 @pytest.mark.parametrize("method", catalog.METHODS)
 def test_every_method_trains_with_checkpoints_on_cuda_as_on_the_cpu(tmp_path, method):

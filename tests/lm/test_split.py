@@ -39,6 +39,7 @@ def test_a_model_whose_later_layers_lie_on_another_device_gives_the_same_audit()
         assert_same_audit(LanguageModel(network, tiny.tokenizer()))
 
 
+@pytest.mark.cuda
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="fewer than two CUDA devices")
 def test_a_model_split_over_cuda_devices_agrees_with_the_cpu(tmp_path, monkeypatch):
     source = find_model(str(tiny.save(tmp_path)))
