@@ -9,24 +9,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
-from sklearn.feature_selection import VarianceThreshold
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from speed.ablation import example_traces, with_scikit_learn
 
-from unlearnscope.audit.cohort import Cohort
-from unlearnscope.audit.logistic import INVERSE_PENALTY
 from unlearnscope.audit.malto import malto
-from unlearnscope.audit.trace import Trace
 from unlearnscope.audit.validation import Predictions
 from unlearnscope.export.example import install_example
-from unlearnscope.results import StudyResults
 from unlearnscope.store import Store
 
 TEXTS, ROUNDS = 1000, 5
@@ -43,31 +35,6 @@ CHANGE_PAGE = """title => new Promise(done => {
 })"""
 
 
-def enlarged(results: StudyResults) -> tuple[Trace, Cohort]:
-    """The example's trace drawn up to TEXTS texts, with noise so that no two are alike."""
-    draw = np.random.default_rng(0)
-    rows = draw.integers(len(results.facts), size=TEXTS)
-    trace = results.trace("preference", "question+answer").take(rows)
-    noisy = {
-        name: values + (0.5 * values.std(0) * draw.normal(size=values.shape)).astype(np.float32)
-        for name, values in trace.arrays().items()
-        if name in ("gate_gradient", "head_entropy", "head_focus", "layer", "transition", "logit")
-    }
-    return replace(trace, **noisy), Cohort(results.cohort.roles[rows], np.arange(TEXTS))
-
-
-def with_scikit_learn(trace: Trace, cohort: Cohort) -> np.ndarray:
-    design, predicted = malto(trace), np.zeros(TEXTS, dtype=int)
-    assert design.heads
-    for fold in range(cohort.fold_count):
-        train = cohort.folds() != fold
-        features = np.vstack([design.fixed, design.heads.build(cohort.roles[None], train)[0]]).T
-        regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", max_iter=1000)
-        pipeline = make_pipeline(VarianceThreshold(design.min_variance), StandardScaler(), regression)
-        predicted[~train] = pipeline.fit(features[train], cohort.roles[train]).predict(features[~train])
-    return predicted
-
-
 def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     started = time.perf_counter()
     found = work()
@@ -79,12 +46,12 @@ def row(label: str, ours: list[float], baseline: float) -> None:
     print(f"| {label} | {spread} | {baseline:.2f} | {baseline / median(ours):.1f} |", flush=True)
 
 
-def slider(results: StudyResults) -> None:
-    trace, cohort = enlarged(results)
+def slider() -> None:
+    cohort, (trace,) = example_traces(TEXTS, "preference")
     ours, theirs = [], []
     for _ in range(ROUNDS):
         ours.append(timed(lambda: Predictions.fit(malto(trace), cohort).predicted))
-        theirs.append(timed(lambda: with_scikit_learn(trace, cohort)))
+        theirs.append(timed(lambda: with_scikit_learn(malto(trace), cohort, cohort.roles).argmax(0)))
     if (ours[0][1] == theirs[0][1]).mean() < 0.99:
         raise SystemExit("The two fits disagree.")
     row("A slider's refit", [seconds for seconds, _ in ours], median(seconds for seconds, _ in theirs))
@@ -118,9 +85,9 @@ def pages(home: str) -> None:
 
 def main() -> None:
     print("| Work | Seconds: median (range) | Baseline | Ratio |\n|---|---|---|---|")
+    slider()
     with TemporaryDirectory() as home:
-        install_example(store := Store(home))
-        slider(StudyResults.open(store, "example"))
+        install_example(Store(home))
         pages(home)
 
 
