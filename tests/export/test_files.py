@@ -122,6 +122,18 @@ def test_a_long_latex_table_is_split_into_pages_and_loses_no_row(results):
     rows = [re.findall(r"^(\d+) \\\\$", one, re.MULTILINE) for one in floats]
     assert rows == [list(map(str, part)) for part in (range(30), range(30, 60), [60])]
     assert "Long (part 3 of 3)" in floats[2] and "Row" in floats[2]
+    assert all("\\clearpage" in one for one in floats)
+
+
+def test_sentences_wrap_in_latex_and_figures_align_right(results):
+    table = pd.DataFrame({"Name": ["a"], "Why": ["word " * 20], "AUC": ["0.50"]})
+    text = table_text(Exhibit("why", "Did it forget?", "No.", table), "latex", results)
+    assert r"{tabular}{lp{0.45\linewidth}r}" in text and "{Did it forget? No.}" in text
+
+
+def test_latex_never_has_more_floats_waiting_than_it_can_hold(exported):
+    waiting = [part.count(r"\begin{table}") for part in exported["latex"].split(r"\clearpage")]
+    assert max(waiting) <= 18 < sum(waiting)
 
 
 def test_a_full_disk_leaves_the_earlier_export_as_it_was(studied_home, tmp_path):

@@ -9,11 +9,12 @@ from unlearnscope.errors import UserError
 from unlearnscope.exhibits.catalog import study_exhibits
 from unlearnscope.export.bundling import bundle_bytes
 from unlearnscope.export.report import report_html
-from unlearnscope.export.tables import TableFormat, joined_csv, table_text
+from unlearnscope.export.tables import FLUSH_FLOATS, TableFormat, joined_csv, table_text
 from unlearnscope.results import StudyResults
 from unlearnscope.store.aside import write_aside
 
 SUFFIXES = {"html": ".html", "csv": ".csv", "latex": ".tex", "bundle": ".bundle"}
+_WAITING = 15  # LaTeX tables that may wait for a page
 
 
 def write_export(results: StudyResults, kind: str, path: Path) -> list[Path]:
@@ -63,7 +64,9 @@ def _table_export(results: StudyResults, kind: TableFormat, path: Path) -> dict[
     if path.suffix.lower() == SUFFIXES[kind]:
         if kind == "csv":
             return {path: joined_csv(study_exhibits(results), results).encode()}
-        return {path: b"\n".join(table_files(results, kind).values())}
+        tables, between = list(table_files(results, kind).values()), f"{FLUSH_FLOATS}\n".encode()
+        groups = (tables[start : start + _WAITING] for start in range(0, len(tables), _WAITING))
+        return {path: between.join(b"\n".join(group) for group in groups)}
     if path.is_file():
         raise UserError(f"{path} is a file. Name a folder, or a file that ends in {SUFFIXES[kind]}.")
     return {path / name: data for name, data in table_files(results, kind).items()}

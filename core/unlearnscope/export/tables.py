@@ -16,6 +16,8 @@ from unlearnscope.results import StudyResults
 TableFormat = Literal["csv", "latex"]
 
 _PAGE_ROWS = 30  # LaTeX lets a longer float run off the page
+_LINE_CHARACTERS = 60
+FLUSH_FLOATS = r"\clearpage"  # LaTeX fails once some fifty floats wait for a page
 _NUMBER = r"[-+−]?\d+(\.\d+)?(e[-+]?\d+)?%?"
 _FIGURE = re.compile(rf"{_NUMBER}( \[{_NUMBER}, {_NUMBER}\])?")
 _LATEX = str.maketrans(
@@ -80,16 +82,23 @@ def spreadsheet_text(cell: str) -> str:
 
 def _latex(exhibit: Exhibit, results: StudyResults) -> str:
     header, *rows = cells(exhibit.table)
-    columns = "".join(
-        "r" if all(row[place] == NOT_MEASURED or _FIGURE.fullmatch(row[place]) for row in rows) else "l"
-        for place in range(len(header))
-    )
+    columns = "".join(_alignment([row[place] for row in rows]) for place in range(len(header)))
     parts = [rows[start : start + _PAGE_ROWS] for start in range(0, len(rows) or 1, _PAGE_ROWS)]
     lines = [r"% Needs \usepackage{booktabs,adjustbox}, and XeLaTeX or LuaLaTeX for other scripts than Latin"]
     for number, part in enumerate(parts, 1):
         title = exhibit.title if len(parts) == 1 else f"{exhibit.title} (part {number} of {len(parts)})"
-        lines += _float(f"{title}. {exhibit.caption}", columns, header, part, stamp_line(results))
+        stop = "" if title.endswith("?") else "."
+        lines += _float(f"{title}{stop} {exhibit.caption}", columns, header, part, stamp_line(results))
+        if len(parts) > 1:
+            lines.append(FLUSH_FLOATS)
     return "\n".join([*lines, ""])
+
+
+def _alignment(column: list[str]) -> str:
+    if all(cell == NOT_MEASURED or _FIGURE.fullmatch(cell) for cell in column):
+        return "r"
+    # Sentences wrap, or the table would be shrunk until no one could read it.
+    return r"p{0.45\linewidth}" if max(map(len, column)) > _LINE_CHARACTERS else "l"
 
 
 def _float(caption: str, columns: str, header: list[str], rows: list[list[str]], origin: str) -> list[str]:
@@ -100,7 +109,7 @@ def _float(caption: str, columns: str, header: list[str], rows: list[list[str]],
         r"\begin{table}[htbp]",
         r"\centering",
         rf"\caption{{{caption.translate(_LATEX)}}}",
-        r"\begin{adjustbox}{max width=\linewidth}",
+        r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.7\textheight}",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
         line(header),
