@@ -18,6 +18,9 @@ def main() -> None:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("Error: out of memory. Finished stages are kept.", file=sys.stderr)
+        sys.exit(1)
     except OSError as error:
         print(f"Error: {error}. Finished stages are kept.", file=sys.stderr)
         sys.exit(1)

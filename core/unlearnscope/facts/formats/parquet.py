@@ -48,7 +48,7 @@ def small_batches(file: Any, columns: Sequence[str] | None = None) -> Iterator[A
     return file.iter_batches(batch_size=rows, columns=columns, use_threads=False)
 
 
-def _cells(column: Any) -> list[object]:
+def _cells(column: Any) -> Iterator[object]:
     if column.type == "float32":  # widened directly, 1.7 would become 1.70000004768372
         column = column.cast("string").cast("float64")
-    return column.to_pylist()
+    return (cell.as_py() for cell in column)  # one by one, so that a text over the limit is copied once
