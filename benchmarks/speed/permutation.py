@@ -18,7 +18,7 @@ from unlearnscope.audit.validation import permuted_aucs
 TEXTS, PERMUTATIONS = 300, 1000
 BEST_PERMUTATIONS = 199  # a study's default
 TESTS = 2  # the baseline takes minutes, so the spread comes from halves of the work, not from repeats
-TOLERANCE = 0.005  # of any one permutation's AUC
+TOLERANCE = 0.01  # of any one permutation's AUC; scikit-learn's default fit stops short of the optimum
 
 
 def refitted_aucs(design: Design, cohort: Cohort, count: int) -> np.ndarray:
