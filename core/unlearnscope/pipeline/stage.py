@@ -30,7 +30,7 @@ VERSIONS = {
     "probes": 1,
     "recovery": 1,
     "knockout": 1,
-    "audit": 1,
+    "audit": 2,
     "findings": 1,
 }
 
