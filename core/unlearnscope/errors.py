@@ -1,4 +1,4 @@
-"""The one error that is shown to a user without a traceback, and help in wording it."""
+"""Errors that are shown to a user without a traceback, and help in wording them."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class UserError(Exception):
     """A mistake the user can mend. The message names the cause and the remedy."""
+
+
+class Diverged(UserError):
+    """Training left the finite numbers. A search goes on from there, and a plain run stops."""
 
 
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import Diverged
 from unlearnscope.pipeline import training
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
@@ -23,9 +23,7 @@ def trial(bench: Workbench, entry: Unlearning, number: int) -> Stage:
     def compute(advance: Advance) -> StageResult:
         try:
             _, log, kept_step = train(advance)
-        except UserError as error:
-            if "diverged" not in str(error):
-                raise
+        except Diverged:
             return StageResult({**asdict(candidate), "forgotten": None, "retained": None})
         readings = log.set_index("step").loc[kept_step, ["forgotten", "retained"]].to_dict()
         return StageResult({**asdict(candidate), **readings, "kept_step": kept_step}, {"training_steps": log})

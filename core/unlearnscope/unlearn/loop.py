@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import Diverged, UserError
 from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.tuning import Trainee
@@ -58,7 +58,7 @@ def train(
         loss = _backward(course.loss, step, settings.accumulation)
         norm = torch.nn.utils.clip_grad_norm_(trainee.parameters, _MAX_GRADIENT_NORM)
         if not (math.isfinite(loss) and norm.isfinite()):
-            raise UserError(f"Training diverged at step {number} of {total}. Lower learning_rate.")
+            raise Diverged(f"Training diverged at step {number} of {total}. Lower learning_rate.")
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
