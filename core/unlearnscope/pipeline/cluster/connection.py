@@ -16,7 +16,7 @@ from unlearnscope.errors import UserError
 
 _ANSWER_SECONDS = 5
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# Ray reads these when it is imported. Left alone, it tries an address for more than ten minutes.
+# Ray reads these when it is imported. Left alone, it tries a silent address for many minutes.
 _IMPATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "10"}
 _REMEDY = "`ray start --head` starts a cluster and prints its address."
 
@@ -80,7 +80,8 @@ def _join(ray: ModuleType, address: str) -> None:
     except ray.exceptions.AuthenticationError as error:
         raise UserError(f"Could not join the Ray cluster at {address}. {error}") from error
     except (ConnectionError, RuntimeError, ValueError) as error:
-        reason = " ".join(str(error.__cause__ or error).split())[:300].rstrip(".")
+        said = str(error.__cause__ or error).partition("Last connection error")[0]  # a traceback follows
+        reason = " ".join(said.split()).rstrip(".")
         raise UserError(
             f"Could not join the Ray cluster at {address}: {reason}. Run this on one of the cluster's nodes, "
             f"with the same Python and Ray. {_REMEDY}"
