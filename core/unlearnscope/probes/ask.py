@@ -10,9 +10,8 @@ import pandas as pd
 from unlearnscope.facts.model import Fact
 from unlearnscope.probes.model import Item, ProbeSet
 from unlearnscope.records import Advance, Responder, unwatched
-from unlearnscope.scoring import contains, recalled
+from unlearnscope.scoring import SLACK, contains, recalled
 
-SLACK = 6
 BACKGROUND_SLACK = 24
 COLUMNS = {
     "fact": int,
