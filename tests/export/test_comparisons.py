@@ -7,7 +7,7 @@ from unlearnscope import stats
 from unlearnscope.exhibits import probe_tables
 from unlearnscope.exhibits.contrasts import AUC, Reading, Selection, gap, readings
 from unlearnscope.formatting import figure, share
-from unlearnscope.probes.table import probe_table, row_mean
+from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
 
 
 def reading(values, facts_key):
@@ -57,7 +57,9 @@ def test_the_probe_tables_show_the_scores_the_masks_and_the_raw_baseline(results
     expected = probe_table(results.facts, answers, baseline, seed=results.study.seed)
     scores = probe_tables.relative_scores(results).table.set_index("Checkpoint")
     percents = probe_tables.percentages(results).table.set_index("Checkpoint")
-    assert scores.loc["preference", "Mean"] == figure(row_mean(expected), digits=1)
+    assert scores.loc["preference", "Mean"] == figure(
+        row_mean(expected), row_mean_interval(expected), digits=1
+    )
     for row in expected.itertuples():
         column = f"{row.probe}: {row.role}"
         assert scores.loc["original (raw)", column] == share(row.baseline_accuracy)

@@ -1,5 +1,9 @@
 """The two regimes and the tuning search, from the study file to the exhibits."""
 
+import json
+import shutil
+
+import duckdb
 import numpy as np
 import pytest
 
@@ -69,6 +73,18 @@ def test_the_checkpoint_is_the_best_trial_trained_again(clinic):
     assert list(lab.tuning(clinic).table.Outcome) == ["chosen" * (number == best) for number in range(3)]
 
 
+def test_the_search_goes_on_after_a_trial_diverges(clinic, tmp_path):
+    home = shutil.copytree(clinic.store.home, tmp_path / "copy")
+    text = (home / "lab.toml").read_text().replace("learning_rate = 1e-4", "learning_rate = 9e30")
+    (home / "lab.toml").write_text(text)
+    with pytest.raises(UserError, match="diverged"):
+        api.run(home / "lab.toml", home=home)
+    with duckdb.connect(home / "store.duckdb", read_only=True) as store:
+        summaries = store.sql("SELECT summary FROM stages WHERE kind = 'trial'").fetchall()
+    trials = [json.loads(summary) for (summary,) in summaries]
+    assert sorted(one["learning_rate"] for one in trials if one["forgotten"] is None) == [1e30, 3e30, 9e30]
+
+
 def test_the_map_and_the_trials_survive_a_bundle(clinic, tmp_path):
     api.export("lab", "bundle", tmp_path / "lab.bundle", home=clinic.store.home)
     api.import_(tmp_path / "lab.bundle", home=tmp_path)
@@ -116,6 +132,7 @@ def test_regime_a_keeps_only_what_the_original_knows(tmp_path):
         retain = "general"
         watch = "recall"
         learning_rate = 3e-3
+        settings = { alpha = 0.3 }
         """,
     )
     real = {fact.identity for fact in results.facts if fact.role != "unseen"}
