@@ -105,7 +105,7 @@ def audit(
     rows_per_identity: RowsPerIdentity = None,
     name: Annotated[str | None, Option(metavar="STUDY", help="What to call the study.")] = None,
     prompt: Annotated[str, Option(help="auto, plain or chat.")] = "auto",
-    device: Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+    device: Annotated[str, Option(help="auto, cpu, mps, cuda, cuda:N, or split over all GPUs.")] = "auto",
     trust_remote_code: Annotated[
         bool, Option("--trust-remote-code", help="Let the model run its own code.")
     ] = False,

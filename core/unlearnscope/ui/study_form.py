@@ -218,7 +218,10 @@ def _machine() -> Table:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         return {
             "device": st.text_input(
-                "Device", "auto", help="auto, cpu, mps, cuda or cuda:N.", **_kept("device")
+                "Device",
+                "auto",
+                help="auto, cpu, mps, cuda, cuda:N, or split over all GPUs.",
+                **_kept("device"),
             ),
             "prompt": st.selectbox(
                 "Prompt format",
