@@ -63,6 +63,27 @@ def plain_nll(step, texts):
     return sum(losses) / len(losses)
 
 
+def test_rmu_steers_every_token_but_the_first_and_holds_the_retain_states():
+    step = first_step()
+    network = step.trainee.model.network
+
+    def states(text):
+        return network(torch.tensor([text.ids]), output_hidden_states=True).hidden_states[1][0].detach()
+
+    before = {text: states(text) for text in (*step.forget, *step.retain)}
+    with torch.no_grad():
+        step.trainee.model.anatomy.blocks[0].mlp.down_proj.weight.mul_(2)
+    direction = torch.rand(network.config.hidden_size, generator=torch.Generator().manual_seed(0))
+    steering = [
+        (states(text)[1:] - 2 * before[text].norm(dim=1).median() * direction / direction.norm()).square()
+        for text in step.forget
+    ]
+    holding = [(states(text) - before[text]).square() for text in step.retain]
+    expected = sum(one.mean() for one in steering) / 3 + 5 * sum(one.mean() for one in holding) / 3
+    loss = methods.rmu(step, alpha=5, scale=2, depth=0, layers=1)
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
+
+
 @pytest.mark.parametrize("kind", ["full", "lora"])
 def test_each_first_loss_against_transformers_own_nll(kind):
     step = first_step(kind)

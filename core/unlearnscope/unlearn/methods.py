@@ -67,9 +67,9 @@ def rmu(step: Step, alpha: float, scale: float, depth: float, layers: float) -> 
     before = step.read_reference(step.forget, layer)
     norms = before.states.norm(dim=-1).masked_fill(~before.real, torch.nan).nanmedian(dim=1).values
     target = scale * norms[:, None, None] * direction.to(norms.device)
-    return losses.squared_error(forget.states, target, forget.real) + alpha * losses.squared_error(
-        retain.states, reference, retain.real
-    )
+    # The first token is attention's sink. Its state is so large that steering it would be the whole loss.
+    steering = losses.squared_error(forget.states[:, 1:], target, forget.real[:, 1:])
+    return steering + alpha * losses.squared_error(retain.states, reference, retain.real)
 
 
 def corrupt(text: Encoded, donors: Sequence[Encoded], rate: float, draw: random.Random) -> Encoded:
