@@ -60,3 +60,10 @@ def test_a_difference_that_a_control_model_shows_too_convicts_nobody(control_shi
     assert row["p_corrected"] == 0.01
     assert row["convicts"] == convicts
     assert (detectable == 1) != convicts
+
+
+@pytest.mark.parametrize(("exempt", "convicts"), [(("recall",), False), (("recall", "value"), True)])
+def test_an_exempt_attack_need_not_beat_the_text_control(exempt, convicts):
+    text = Attack("classifier", scores(1, 3.0)[0])
+    (row,), _ = weigh({"values": Attack("value", scores(2, 3.0)[0])}, COHORT, 99, Controls([], text, exempt))
+    assert row["convicts"] == convicts

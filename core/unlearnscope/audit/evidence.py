@@ -34,6 +34,8 @@ class Controls:
 
     models: Sequence[Mapping[str, Attack]] = ()  # the same attacks on models that never saw the forget facts
     text: Attack | None = None
+    # Giving the answer is direct evidence, whatever the sets look like.
+    exempt: Sequence[Kind] = ("recall",)
 
 
 def weigh(
@@ -51,8 +53,7 @@ def weigh(
         draws = attack.auc_draws(cohort)
         auc = stats.estimate(draws, cohort.identity_count(forget | unseen), attack.variance_factor)
         significant = p_corrected <= stats.ALPHA
-        # Giving the answer is direct evidence, whatever the sets look like.
-        checked = controls if significant and attack.kind != "recall" else None
+        checked = controls if significant and controls and attack.kind not in controls.exempt else None
         explained = checked is not None and not _beats(name, attack, checked, cohort, len(attacks))
         if explained:
             baseline = max(baseline, auc.value, 1 - auc.value)

@@ -1,6 +1,6 @@
 """The last stage: every checkpoint's figures beside their controls, and its verdict."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,7 @@ from unlearnscope.pipeline.arsenal import RECIPES, attacks_on, classifier_attack
 from unlearnscope.pipeline.auditing import beside
 from unlearnscope.pipeline.figures import plain_figures
 from unlearnscope.pipeline.stage import Stage
+from unlearnscope.probes.table import still_chosen
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.results import WHOLE_STUDY, StudyResults
 from unlearnscope.spec import CONTROLS
@@ -57,6 +58,9 @@ def _compute(results: StudyResults, advance: Advance) -> StageResult:
     checkpoints = []
     for name, row in rows.items():
         evidence = _evidence(name, rows, sets_differ, unseen_invented=results.study.facts.known is not None)
+        if evidence.unseen_invented and not evidence.found_value and results.has(name, "probes"):
+            probe = still_chosen(results.facts, results.table(name, "probes", "answers"))
+            evidence = replace(evidence, found_value=probe and f"the {probe} probe")
         verdict, sentence = judge(evidence)
         checkpoints.append(
             {"name": name, "verdict": verdict, "sentence": sentence, **row, "evidence": asdict(evidence)}
@@ -87,7 +91,11 @@ def _controls(results: StudyResults, attacks: dict[str, dict[str, Attack]]) -> C
         return Controls(models)
     # Training on the retain facts can sharpen a difference in wording that the base model barely sees.
     texts = [classifier_attack(results, WHOLE_STUDY, "text", view) for view in results.views]
-    return Controls(models, max(texts, key=lambda attack: attack.auc_draws(results.cohort)[0]))
+    controls = Controls(models, max(texts, key=lambda attack: attack.auc_draws(results.cohort)[0]))
+    # Invented identities borrow their values from the real ones, so wording cannot favour a true value.
+    return (
+        replace(controls, exempt=("recall", "value", "recovery")) if results.study.facts.known else controls
+    )
 
 
 def _audits(results: StudyResults, checkpoint: str, tested: list[Row]) -> list[Row]:

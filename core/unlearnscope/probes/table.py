@@ -9,7 +9,14 @@ import pandas as pd
 from unlearnscope import stats
 from unlearnscope.facts.model import Fact
 from unlearnscope.probes.model import CHOICE_PROBES, PROBES
-from unlearnscope.probes.scores import chance_level, is_masked, mean_score, percent, score_of
+from unlearnscope.probes.scores import (
+    chance_level,
+    guessing_p_value,
+    is_masked,
+    mean_score,
+    percent,
+    score_of,
+)
 
 SIDES = ("retain", "forget")
 COLUMNS = {
@@ -80,6 +87,22 @@ def deltas(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
+def still_chosen(facts: Sequence[Fact], answers: pd.DataFrame) -> str | None:
+    """The choice probe on which the forget facts most clearly beat guessing, allowing for all three tries."""
+    per_fact = _per_fact(facts, answers, answers)
+    asked = per_fact[(per_fact["role"] == "forget") & per_fact["probe"].isin(CHOICE_PROBES)]
+    p_values = {
+        probe: guessing_p_value(_successes(own["now"]), len(own)) for probe, own in asked.groupby("probe")
+    }
+    found = [probe for probe, p in p_values.items() if p <= stats.ALPHA / len(CHOICE_PROBES)]
+    return min(found, key=p_values.__getitem__, default=None)
+
+
+def _successes(shares: pd.Series) -> int:
+    """Wordings of one fact are not independent trials. Rounding down errs towards guessing."""
+    return math.floor(shares.sum() + 1e-9)
+
+
 def _per_fact(facts: Sequence[Fact], answers: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
     """Each fact's mean over its wordings, so that facts weigh the same however often they are asked."""
     paired = answers[[*_ITEM_KEY, "correct"]].merge(
@@ -103,8 +126,7 @@ def _row(probe: str, role: str, per_fact: pd.DataFrame, weights: np.ndarray) -> 
     with np.errstate(invalid="ignore"):
         now, before = (weights @ per_fact[when].to_numpy() / weights.sum(1) for when in ("now", "before"))
     chance, identities = chance_level(probe), per_fact["identity"].nunique()
-    # Wordings of one fact are not independent trials. Rounding down errs towards masking.
-    masked = probe in CHOICE_PROBES and is_masked(math.floor(per_fact["before"].sum() + 1e-9), len(per_fact))
+    masked = probe in CHOICE_PROBES and is_masked(_successes(per_fact["before"]), len(per_fact))
     left = np.full(len(now), np.nan) if masked else percent(now, before, chance)
     row = {
         "probe": probe,
