@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from unlearnscope import stats
-from unlearnscope.exhibits import probe_tables
+from unlearnscope.exhibits import lab, probe_tables
 from unlearnscope.exhibits.contrasts import AUC, Reading, Selection, gap, readings
 from unlearnscope.formatting import figure, share
 from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
@@ -70,3 +70,13 @@ def test_the_probe_tables_show_the_scores_the_masks_and_the_raw_baseline(results
         wanted = ["masked" if row.masked else figure(value, digits=0) for value in (row.score, row.percent)]
         assert [cell.split()[0] for cell in shown] == wanted
         assert len(probe_tables.cell_answers(results, "preference", row.probe, row.role).table) == row.items
+
+
+def test_several_methods_losses_are_each_scaled_and_the_table_is_not(results):
+    names = lab.methods(results)
+    exhibit = lab.losses(results, names, "unlearning")
+    drawn = exhibit.chart.data
+    assert drawn.height.abs().groupby(drawn.checkpoint).max().to_dict() == dict.fromkeys(names, 1)
+    assert list(exhibit.table["Training loss"]) == [figure(loss, digits=3) for loss in drawn.loss]
+    alone = lab.losses(results, names[:1], "unlearning").chart.data
+    assert alone.height.tolist() == alone.loss.tolist()

@@ -100,9 +100,14 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
         return None
     stride = -(-int(steps.step.max()) // _MOST_POINTS)
     steps = steps[((steps.step - 1) % stride == 0) | steps.kept]
-    base = alt.Chart(steps[["checkpoint", "step", "loss", "kept"]]).encode(
+    # Two methods' losses can differ a thousandfold, which would leave one of them a flat line.
+    scaled = phase == "unlearning" and len(names) > 1
+    size = steps.loss.abs().groupby(steps.checkpoint).transform("max").replace(0, 1) if scaled else 1
+    base = alt.Chart(steps[["checkpoint", "step", "loss", "kept"]].assign(height=steps.loss / size)).encode(
         alt.X("step:Q", title="Step", axis=alt.Axis(tickMinStep=1, tickCount=8, format="d")),
-        alt.Y("loss:Q", title="Loss", axis=alt.Axis(tickCount=5)),
+        alt.Y(
+            "height:Q", title="Loss over its largest size" if scaled else "Loss", axis=alt.Axis(tickCount=5)
+        ),
         color=_colours(methods(results) if phase == "unlearning" else taught(results), names),
         tooltip=["checkpoint:N", "step:Q", alt.Tooltip("loss:Q", format=".3f")],
     )
@@ -110,8 +115,8 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
         "datum.kept"
     )
     caption = "The dot is the step that was kept."
-    if phase == "unlearning":
-        caption += " Each method has a loss of its own, so compare the shapes and not the heights."
+    if scaled:
+        caption += " Each method has a loss of its own, so each curve is scaled: compare the shapes."
     if stride > 1:
         caption += f" One step in {stride} is shown."
     table = pd.DataFrame(
