@@ -65,12 +65,12 @@ METHODS: Mapping[str, Method] = {
     "rmu": Method(
         "rmu",
         "Steers forget texts' states toward a random direction",
-        2e-3,
+        8e-3,
         {"alpha": 3.0, "scale": 1.0, "depth": 0.5, "layers": 3},
         needs_reference=True,
     ),
     "conrep": Method(
-        "conrep", "Pulls forget texts toward corrupted copies of them", 5e-5, _CONREP, contrastive=True
+        "conrep", "Pulls forget texts toward corrupted copies of them", 1e-4, _CONREP, contrastive=True
     ),
     "conrep-symmetric": Method(
         "conrep_symmetric",
