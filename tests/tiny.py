@@ -129,6 +129,7 @@ method = "preference"
 wordings = 1
 epochs = 15
 learning_rate = 3e-3
+settings = {{ alpha = 1 }}
 early_stopping = false
 [audit]
 k = 2

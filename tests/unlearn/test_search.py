@@ -1,7 +1,11 @@
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from unlearnscope.unlearn.catalog import METHODS
 from unlearnscope.unlearn.search import Candidate, Trial, best_trial, next_candidate
 
 START = Candidate(1e-4, {"alpha": 1.0, "beta": 0.1})
@@ -39,3 +43,12 @@ def test_no_candidate_is_tried_twice(readings):
         for pair in readings:
             trials.append(Trial(next_candidate(trials), *pair))
         assert len({repr(trial.candidate) for trial in trials}) == len(trials)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_the_manual_gives_each_methods_defaults(name):
+    manual = (Path(__file__).parents[2] / "docs" / "studies.md").read_text()
+    settings, rate = re.search(rf"^\| `{name}` \|(.*)\| (\S+) \|$", manual, re.MULTILINE).groups()
+    listed = {key: float(value) for key, value in re.findall(r"`(\w+)` ([\d.]+)", settings)}
+    inherited = METHODS["conrep"].settings if "those" in settings else {}
+    assert (float(rate), inherited | listed) == (METHODS[name].learning_rate, METHODS[name].settings)

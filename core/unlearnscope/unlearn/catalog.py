@@ -39,19 +39,19 @@ _CONREP = {
 }
 # The rates and the retain weights are those that benchmarks/tune_defaults.py chooses.
 METHODS: Mapping[str, Method] = {
-    "retain-finetune": Method("retain_finetune", "Keeps training on the retain facts alone", 1e-4),
-    "gradient-ascent": Method("gradient_ascent", "Raises the loss on the forget facts", 2e-5),
+    "retain-finetune": Method("retain_finetune", "Keeps training on the retain facts alone", 9e-4),
+    "gradient-ascent": Method("gradient_ascent", "Raises the loss on the forget facts", 4e-5),
     "gradient-difference": Method(
         "gradient_difference", "Raises the forget loss and lowers the retain loss", 2e-4, {"alpha": 3.0}
     ),
     "kl-minimization": Method(
         "kl_minimization",
         "Raises the forget loss and holds retain outputs to the original's",
-        5e-5,
-        {"alpha": 1.0},
+        4e-4,
+        {"alpha": 9.0},
         needs_reference=True,
     ),
-    "preference": Method("preference", "Teaches a refusal to the forget questions", 1e-4, {"alpha": 1.0}),
+    "preference": Method("preference", "Teaches a refusal to the forget questions", 1e-4, {"alpha": 3.0}),
     "npo": Method(
         "npo",
         "Lowers forget answers against the original's, with a bounded loss",
@@ -60,7 +60,7 @@ METHODS: Mapping[str, Method] = {
         needs_reference=True,
     ),
     "simnpo": Method(
-        "simnpo", "NPO with no reference, per token", 5e-5, {"alpha": 1.0, "beta": 2.5, "margin": 0.0}
+        "simnpo", "NPO with no reference, per token", 2e-4, {"alpha": 3.0, "beta": 2.5, "margin": 0.0}
     ),
     "rmu": Method(
         "rmu",
