@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -10,6 +12,7 @@ from unlearnscope.errors import UserError
 def main() -> None:
     from unlearnscope.cli.commands import app
 
+    atexit.register(gc.freeze)  # collecting the libraries' objects on the way out slows every command
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as on Ctrl-C, leaving things tidy
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not have every letter of a name
