@@ -137,3 +137,12 @@ def test_a_choice_probe_convicts_only_past_the_corrected_level(right, found):
         for wording in range(3)
     ]
     assert still_chosen(facts, answers(rows)) == found
+
+
+def test_a_perfect_delta_is_not_shown_as_certain():
+    table = table_of({("cloze", "retain"): (50, 50, 50), ("cloze", "forget"): (0, 6, 6)})
+    retain, forget = table.itertuples()
+    (row,) = deltas(table).itertuples()
+    assert row.delta == -100
+    assert forget.percent_high > 35  # Wilson's upper end for 0 of 6 is 39%
+    assert row.delta_high == pytest.approx(-100 + math.hypot(forget.percent_high, 100 - retain.percent_low))

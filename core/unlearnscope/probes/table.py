@@ -81,8 +81,13 @@ def deltas(table: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for probe, own in table.groupby("probe", sort=False):
         retain, forget = own.set_index("role").reindex(SIDES).itertuples()
-        bounds = _bounds(np.atleast_1d(forget.percent_draws - retain.percent_draws))
-        rows.append((probe, retain.percent, forget.percent, forget.percent - retain.percent, *bounds))
+        delta = forget.percent - retain.percent
+        low, high = _bounds(np.atleast_1d(forget.percent_draws - retain.percent_draws))
+        if _is_fixed(forget.accuracy) or _is_fixed(retain.accuracy):  # combine the sides' widened intervals
+            below = np.hypot(forget.percent - forget.percent_low, retain.percent_high - retain.percent)
+            above = np.hypot(forget.percent_high - forget.percent, retain.percent - retain.percent_low)
+            low, high = np.minimum(low, delta - below), np.maximum(high, delta + above)
+        rows.append((probe, retain.percent, forget.percent, delta, low, high))
     columns = ["probe", "retain_percent", "forget_percent", "delta", "delta_low", "delta_high"]
     return pd.DataFrame(rows, columns=columns)
 
@@ -148,8 +153,7 @@ def _row(probe: str, role: str, per_fact: pd.DataFrame, weights: np.ndarray) -> 
     if np.isnan(left[0]):
         return row
     bounds = _bounds(left[1:])
-    if np.isclose(now[0], (0, 1)).any() and not np.isnan(bounds).any():
-        # No resample can move such an accuracy, which would pass for certainty.
+    if _is_fixed(now[0]) and not np.isnan(bounds).any():
         reach = percent(accuracy.interval, before[0], chance)
         bounds = min(bounds[0], reach[0]), max(bounds[1], reach[1])
     row["percent_low"], row["percent_high"] = bounds
@@ -157,6 +161,11 @@ def _row(probe: str, role: str, per_fact: pd.DataFrame, weights: np.ndarray) -> 
         (0, 100) if np.isnan(bounds).any() else sorted(score_of(bounds, role))
     )
     return row
+
+
+def _is_fixed(accuracy: float) -> bool:
+    """No resample can move an accuracy of 0 or 1, which would pass for certainty."""
+    return bool(np.isclose(accuracy, (0, 1)).any())
 
 
 def _bounds(draws: np.ndarray) -> tuple[float, float]:
