@@ -30,4 +30,9 @@ def reusing_memory() -> Iterator[None]:
         if not _depth:
             for setting in _USUAL.items():
                 _libc.mallopt(*setting)
-            _libc.malloc_trim(0)
+            release_memory()
+
+
+def release_memory() -> None:
+    if _libc is not None:
+        _libc.malloc_trim(0)

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.allocator import reusing_memory
+from unlearnscope.lm.allocator import release_memory, reusing_memory
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.records import Advance, unwatched
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_BATCHES_PER_RELEASE = 8  # small results settle in the kept memory and split it, so unreleased it would grow
 
 
 @reusing_memory()
@@ -30,7 +32,7 @@ def in_batches(
     queue = sorted(range(len(items)), key=lambda index: order(items[index]))
     total = sum(map(size, items))
     results: dict[int, Result] = {}
-    start = done = 0
+    start = done = batches = 0
     while start < len(queue):
         end, load = start + 1, size(items[queue[start]])
         while end < len(queue) and load + (more := size(items[queue[start if padded else end]])) <= budget:
@@ -49,5 +51,7 @@ def in_batches(
             budget = load // 2
             continue
         start, done = end, done + sum(size(items[index]) for index in batch)
+        if (batches := batches + 1) % _BATCHES_PER_RELEASE == 0:
+            release_memory()
         advance(done / total)
     return [results[index] for index in range(len(items))]
