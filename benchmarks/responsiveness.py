@@ -79,6 +79,7 @@ def pages(home: str) -> None:
             first, *warm = (tour(page) for _ in range(4))
         finally:
             server.terminate()
+            server.communicate()  # Streamlit does not stop if it cannot print that it is stopping
     for title, cold, *later in zip(PAGES, first, *warm, strict=True):
         row(f"Change to {title}", later, cold)
 
