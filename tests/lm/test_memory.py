@@ -2,7 +2,9 @@
 
 import platform
 import random
-import resource
+import subprocess
+import sys
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -10,7 +12,6 @@ import torch
 
 import tiny
 from unlearnscope.audit.tracing import trace
-from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.capacity import activation_bytes, fitting_tokens
 from unlearnscope.lm.devices import pick_dtype
@@ -133,13 +134,21 @@ def test_auto_is_bfloat16_only_on_a_cpu_that_multiplies_it(monkeypatch, instruct
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="another allocator")
 def test_freed_memory_is_reused_inside_the_block_and_returned_after_it():
-    def faults():
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        bytearray(2**26)
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+    # In a process of its own: after a failed allocation glibc moves a thread to an arena with no such room.
+    program = """
+        import resource
+        from unlearnscope.lm.allocator import reusing_memory
 
-    with reusing_memory():
+        def faults():
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            bytearray(2**26)
+            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
         with reusing_memory():
-            faults()
-        inside = faults()
-    assert inside < faults() / 4
+            with reusing_memory():
+                faults()
+            inside = faults()
+        print(inside, faults())
+    """
+    inside, after = map(int, subprocess.check_output([sys.executable, "-c", dedent(program)]).split())
+    assert inside < after / 4
