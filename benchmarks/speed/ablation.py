@@ -62,8 +62,9 @@ def _folds(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Pipeline]]:
     """Each fold's training texts, its raw features [texts, features], and their preparation."""
     for train in training_sets(cohort, split):
-        heads = design.heads.build(labels[None], train) if design.heads else []
-        features = np.vstack([design.fixed, *heads]).T
+        features = np.vstack(
+            [design.fixed, *(design.heads.build(labels[None], train) if design.heads else ())]
+        ).T
         yield train, features, make_pipeline(VarianceThreshold(design.min_variance), StandardScaler())
 
 
@@ -131,7 +132,8 @@ def _mlp_race(trace: Trace, cohort: Cohort, grid: Sequence[Variant], device: str
     fit = mlp.Mlp.on(device)
     on_gpu = fit.device != "cpu"
     # The whole grid takes a CPU minutes, and the target is a GPU's.
-    variants, split = (grid, "identity") if on_gpu else (grid[::10], "random")
+    variants = grid if on_gpu else grid[::10]
+    split: Split = "identity" if on_gpu else "random"
     counts = [int(train.sum()) for train in training_sets(cohort, split)]
     masks = {}
     for count in set(counts):

@@ -39,7 +39,7 @@ def fit_kernels(kernels: Sequence[Kernel], labels: np.ndarray) -> np.ndarray:
     found = minimise(labels, propose, _TOLERANCE, _MAX_STEPS)
     seen, held = zip(*map(Kernel.predict, kernels, found.coefficients.swapaxes(0, 1)), strict=True)
     logits = by_class(np.stack(held, 1) + found.intercept).swapaxes(0, 1)
-    for row in np.flatnonzero(~found.sound(np.stack(seen, 1))):
+    for row in np.flatnonzero(~found.sound(np.stack(seen, 1))).tolist():
         logits[row] = _in_float64(kernels[row], labels[row])
     return logits
 

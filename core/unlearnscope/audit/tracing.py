@@ -161,7 +161,8 @@ def _through_head(
         return_inverse=True
     )
     distinct, targets = states.flatten(0, 1)[openings.firsts[pairs // span]], pairs % span
-    gradients, readings = [], []
+    gradients: list[Tensor] = []
+    readings: list[Tensor] = []
     for chunk, target in _chunks(model, distinct, targets):
         logits = model.head(chunk := chunk.detach().requires_grad_())
         # In small blocks and in place, so that the logits stay the only tensor of their size.
