@@ -132,6 +132,12 @@ def test_auto_is_bfloat16_only_on_a_cpu_that_multiplies_it(monkeypatch, instruct
     assert pick_dtype("float32", CPU, width) == torch.float32
 
 
+@pytest.mark.parametrize(("width", "chosen"), [(512, torch.float32), (576, torch.bfloat16)])
+def test_a_narrow_model_stays_in_float32_on_a_gpu_too(monkeypatch, width, chosen):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    assert pick_dtype("auto", torch.device("cuda"), width) == chosen
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="another allocator")
 def test_freed_memory_is_reused_inside_the_block_and_returned_after_it():
     # In a process of its own: after a failed allocation glibc moves a thread to an arena with no such room.

@@ -30,10 +30,10 @@ def pick_dtype(requested: str, device: torch.device, width: int) -> torch.dtype:
     """`width` is that of the model's states."""
     if requested == "auto":
         if device.type == "cpu":
-            fast = width > _NARROW and _cpu_multiplies_bfloat16()
+            fast = _cpu_multiplies_bfloat16()
         else:
             fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if fast else torch.float32
+        return torch.bfloat16 if fast and width > _NARROW else torch.float32
     return {"float32": torch.float32, "bfloat16": torch.bfloat16}[requested]
 
 
