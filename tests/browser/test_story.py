@@ -98,7 +98,9 @@ def test_compare_pairs_studies_of_the_same_facts_and_opens_an_identity(page, das
             recall = share(one["recall"]["forget"], one["recall_intervals"]["forget"])
             assert shown[f"{one['name']} · twin"][:3:2] == [one["verdict"], recall]
         page.get_by_text("Differences", exact=True).click()
-        expect(exhibit(page, "differences")).to_contain_text("paired")  # the last table lingers a moment
+        # The last table lingers a moment under the new caption.
+        row = exhibit(page, "differences").locator("tbody tr", has_text="original · twin").first
+        expect(row).to_contain_text("paired: the same facts")
         assert rows(exhibit(page, "differences"))["original · twin"][1:3] == [
             "higher",
             "paired: the same facts",
