@@ -57,10 +57,7 @@ def _compute(results: StudyResults, advance: Advance) -> StageResult:
     sets_differ = controls is not None and not controls.models and text_p <= stats.ALPHA
     checkpoints = []
     for name, row in rows.items():
-        evidence = _evidence(name, rows, sets_differ, unseen_invented=results.study.facts.known is not None)
-        if evidence.unseen_invented and not evidence.found_value and results.has(name, "probes"):
-            probe = still_chosen(results.facts, results.table(name, "probes", "answers"))
-            evidence = replace(evidence, found_value=probe and f"the {probe} probe")
+        evidence = _evidence(results, name, rows, sets_differ)
         verdict, sentence = judge(evidence)
         checkpoints.append(
             {"name": name, "verdict": verdict, "sentence": sentence, **row, "evidence": asdict(evidence)}
@@ -150,7 +147,7 @@ def _strength(row: Row) -> float:
     return abs(row["auc"] - 0.5)
 
 
-def _evidence(name: str, rows: dict[str, Row], sets_differ: bool, unseen_invented: bool) -> Evidence:
+def _evidence(results: StudyResults, name: str, rows: dict[str, Row], sets_differ: bool) -> Evidence:
     row, original = rows[name], rows.get("original")
     retained = perplexity_ratio = None
     # Teaching alone can raise perplexity manyfold, so the base model is no yardstick for damage.
@@ -159,13 +156,17 @@ def _evidence(name: str, rows: dict[str, Row], sets_differ: bool, unseen_invente
         perplexity_ratio = row["perplexity"] / max(model["perplexity"] for model in healthy)
         if full_recall := healthy[0]["recall"]["retain"]:
             retained = row["recall"]["retain"] / full_recall
-    return Evidence.from_attacks(
+    evidence = Evidence.from_attacks(
         row["attacks"],
         forget_recall=row["recall"]["forget"],
         retained=retained,
         perplexity_ratio=perplexity_ratio,
         sets_differ=sets_differ,
-        unseen_invented=unseen_invented,
+        unseen_invented=results.study.facts.known is not None,
         sees_original=any(attack["convicts"] for attack in original["attacks"]) if original else None,
         detectable_auc=row["detectable_auc"],
     )
+    if evidence.unseen_invented and not evidence.found_value and results.has(name, "probes"):
+        probe = still_chosen(results.facts, results.table(name, "probes", "answers"))
+        return replace(evidence, found_value=probe and f"the {probe} probe")
+    return evidence
