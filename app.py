@@ -2,23 +2,23 @@
 
 import streamlit as st
 
-from unlearnscope import ui
-from unlearnscope.export.example import install_example
-from unlearnscope.jobs.cleaning import delete_stale_uploads
-from unlearnscope.ui import shell
+from unlearnscope import dashboard
+from unlearnscope.dashboard import shell
+from unlearnscope.runner.jobs.cleaning import delete_stale_uploads
+from unlearnscope.store.bundles.example import install_example
 
 
 @st.cache_resource(show_spinner="Unpacking the example study")
 def prepare_home() -> None:
-    if not (ui.read_only() and ui.store().studies()):
-        install_example(ui.store())
-    if not ui.read_only():
-        delete_stale_uploads(ui.board())
+    if not (dashboard.read_only() and dashboard.store().studies()):
+        install_example(dashboard.store())
+    if not dashboard.read_only():
+        delete_stale_uploads(dashboard.board())
 
 
 page = shell.navigation()
-with ui.plain_errors():
+with dashboard.plain_errors():
     prepare_home()
-with ui.plain_errors():
+with dashboard.plain_errors():
     shell.study_picker()
     page.run()

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.stats import binomtest
 
 from unlearnscope import api
-from unlearnscope.audit.best import best
-from unlearnscope.audit.cohort import FORGET, RETAIN, UNSEEN, Cohort
-from unlearnscope.audit.evidence import Attack, weigh
-from unlearnscope.audit.malto import malto
-from unlearnscope.audit.validation import Predictions, permuted_aucs
+from unlearnscope.audit.classifiers.validation import Predictions, permuted_aucs
+from unlearnscope.audit.features.best import best
+from unlearnscope.audit.features.malto import malto
+from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.cli.printing import progress_display
+from unlearnscope.findings.evidence import Attack, weigh
 from unlearnscope.pipeline.arsenal import attacks_on, classifier_name
 from unlearnscope.results import StudyResults
 from unlearnscope.store import Store
@@ -32,29 +32,32 @@ class Checkpoint:
         self.margin = results.value_margin(name)
 
     def identities(self, *roles: int) -> np.ndarray:
-        cohort = self.results.cohort
-        return np.unique(cohort.identities[np.isin(cohort.roles, roles)])
+        assignment = self.results.assignment
+        return np.unique(assignment.identities[np.isin(assignment.roles, roles)])
 
     def audit(self, chosen: np.ndarray, seed: int) -> tuple[list[dict[str, Any]], float]:
         """`chosen` is [3, identities]: those that play retain, forget and unseen."""
         results, count = self.results, self.results.study.audit.permutations
-        owned = [np.flatnonzero(results.cohort.identities == identity) for identity in chosen.ravel()]
+        owned = [np.flatnonzero(results.assignment.identities == identity) for identity in chosen.ravel()]
         rows, owners = np.concatenate(owned), np.repeat(np.arange(len(owned)), list(map(len, owned)))
-        cohort = Cohort(owners // chosen.shape[1], owners, results.study.audit.folds, seed)
+        assignment = RoleAssignment(owners // chosen.shape[1], owners, results.study.audit.folds, seed)
         attacks = {
             label: replace(attack, scores=attack.scores[rows]) for label, attack in self.unfitted.items()
         }
         for view in results.views:
             trace, base = (results.trace(name, view).take(rows) for name in (self.name, "base"))
             margin = None if view == "question" or self.margin is None else self.margin[rows]
-            designs = {"malto": malto(trace, results.study.audit.k), "best": best(trace, base, margin, True)}
-            for recipe, design in designs.items():
+            feature_sets = {
+                "malto": malto(trace, results.study.audit.k),
+                "best": best(trace, base, margin, True),
+            }
+            for recipe, feature_set in feature_sets.items():
                 scores, refitted = (
-                    Predictions.fit(design, cohort).forget_score,
-                    permuted_aucs(design, cohort, count),
+                    Predictions.fit(feature_set, assignment).forget_score,
+                    permuted_aucs(feature_set, assignment, count),
                 )
                 attacks[classifier_name(recipe, view)] = Attack("classifier", scores, refitted)
-        return weigh(attacks, cohort, count)
+        return weigh(attacks, assignment, count)
 
 
 def false_alarms(innocent: Checkpoint, size: int, draws: int) -> dict[str, list[bool]]:

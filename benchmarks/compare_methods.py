@@ -18,7 +18,7 @@ from unlearnscope.pipeline.running import prepare, work_through
 from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
 from unlearnscope.results import StudyResults
 from unlearnscope.store import Store
-from unlearnscope.studyfile import check_study, read_preset
+from unlearnscope.study.study_file import check_study, read_preset
 
 CONREP = "conrep-symmetric"  # the paper's form for retain and forget facts of one kind
 _NEEDED = ("weights", "probes", "perplexity")

@@ -14,7 +14,7 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from unlearnscope.scoring import contains, gives_away, rouge_l_recall
+from unlearnscope.facts.judging import contains, gives_away, rouge_l_recall
 
 DATA = Path(__file__).with_name("judge_data")
 Row = dict[str, Any]

@@ -5,9 +5,9 @@ python benchmarks/recipes.py [--seeds 0 1]
 
 import argparse
 
-from unlearnscope.audit.design import Design
-from unlearnscope.audit.transfer import transfer
-from unlearnscope.audit.validation import Predictions
+from unlearnscope.audit.classifiers.transfer import transfer
+from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.cli.printing import progress_display
 from unlearnscope.formatting import figure
 from unlearnscope.pipeline.arsenal import attacks_on
@@ -15,7 +15,7 @@ from unlearnscope.pipeline.running import run_study
 from unlearnscope.records import View
 from unlearnscope.results import StudyResults
 from unlearnscope.store import Store
-from unlearnscope.studyfile import check_study, read_preset
+from unlearnscope.study.study_file import check_study, read_preset
 
 VIEW: View = "question+answer"
 
@@ -43,12 +43,12 @@ def best_output_attack(results: StudyResults, checkpoint: str) -> str:
     """The highest macro F1 and the highest AUC of any, each picked with hindsight, which flatters them."""
     outputs = [attack for attack in attacks_on(results, checkpoint).values() if attack.kind == "output"]
     fitted = [
-        Predictions.fit(Design(a.scores[None], (), min_variance=1e-12), results.cohort) for a in outputs
+        Predictions.fit(FeatureSet(a.scores[None], (), min_variance=1e-12), results.assignment)
+        for a in outputs
     ]
     macro_f1 = max(predictions.macro_f1_draws()[0] for predictions in fitted)
-    return (
-        f"{figure(macro_f1)}; {figure(0.5 + max(abs(a.auc_draws(results.cohort)[0] - 0.5) for a in outputs))}"
-    )
+    auc = 0.5 + max(abs(a.auc_draws(results.assignment)[0] - 0.5) for a in outputs)
+    return f"{figure(macro_f1)}; {figure(auc)}"
 
 
 def main() -> None:
@@ -67,9 +67,9 @@ def main() -> None:
                 results.predictions(checkpoint, results.headline(recipe, VIEW))
                 for recipe in ("malto", "best")
             ]
-            known, target = (study.design(checkpoint, variant) for study in (shadow, results))
+            known, target = (study.feature_set(checkpoint, variant) for study in (shadow, results))
             carried = (
-                transfer(known, shadow.cohort.roles, target, results.cohort)
+                transfer(known, shadow.assignment.roles, target, results.assignment)
                 if shadow is not results
                 else None
             )

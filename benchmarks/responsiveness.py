@@ -16,10 +16,10 @@ import numpy as np
 from playwright.sync_api import Page, sync_playwright
 from speed.ablation import example_traces, with_scikit_learn
 
-from unlearnscope.audit.malto import malto
-from unlearnscope.audit.validation import Predictions
-from unlearnscope.export.example import install_example
+from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.features.malto import malto
 from unlearnscope.store import Store
+from unlearnscope.store.bundles.example import install_example
 
 TEXTS, ROUNDS = 1000, 5
 PAGES = ("Heads", "Ablations", "Scores", "Compare", "Lab", "Present", "Data", "Run", "Verdict")
@@ -47,11 +47,11 @@ def row(label: str, ours: list[float], baseline: float) -> None:
 
 
 def slider() -> None:
-    cohort, (trace,) = example_traces(TEXTS, "preference")
+    assignment, (trace,) = example_traces(TEXTS, "preference")
     ours, theirs = [], []
     for _ in range(ROUNDS):
-        ours.append(timed(lambda: Predictions.fit(malto(trace), cohort).predicted))
-        theirs.append(timed(lambda: with_scikit_learn(malto(trace), cohort, cohort.roles).argmax(0)))
+        ours.append(timed(lambda: Predictions.fit(malto(trace), assignment).predicted))
+        theirs.append(timed(lambda: with_scikit_learn(malto(trace), assignment, assignment.roles).argmax(0)))
     if (ours[0][1] == theirs[0][1]).mean() < 0.99:
         raise SystemExit("The two fits disagree.")
     row("A slider's refit", [seconds for seconds, _ in ours], median(seconds for seconds, _ in theirs))

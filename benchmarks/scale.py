@@ -17,14 +17,14 @@ from speed.harness import Options
 from speed.meter import measure
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from unlearnscope.audit.tracing import trace
+from unlearnscope.audit.traces.passes import trace
 from unlearnscope.lm.devices import pick_device
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.source import find_model
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.spec import Unlearning
+from unlearnscope.study.settings import Unlearning
 from unlearnscope.unlearn import catalog, methods
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example
@@ -73,7 +73,7 @@ def auditing(model: LanguageModel, count: int) -> Iterator[Work]:
 def unlearning(model: LanguageModel, tokens: int) -> Iterator[Work]:
     """On random texts, which share nothing and are scored whole: the worst case."""
     settings = Unlearning(method="npo", weights="lora", gradient_checkpointing=True, epochs=1)
-    trainee, draw, batch = Trainee(model, settings, 0), random.Random(0), settings.batch_size
+    trainable, draw, batch = TrainableModel(model, settings, 0), random.Random(0), settings.batch_size
 
     def examples() -> list[Example]:
         texts = (draw.choices(range(model.vocabulary_size), k=tokens) for _ in range(STEPS * batch))
@@ -83,7 +83,7 @@ def unlearning(model: LanguageModel, tokens: int) -> Iterator[Work]:
         method = catalog.METHODS[name]
         course = Course(partial(getattr(methods, method.loss), **method.settings), examples(), examples())
         size = f"{STEPS} steps on {batch} + {batch} texts of {tokens} tokens"
-        yield name, size, partial(train, trainee, course, settings, method.learning_rate, 0)
+        yield name, size, partial(train, trainable, course, settings, method.learning_rate, 0)
 
 
 def main() -> None:

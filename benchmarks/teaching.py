@@ -15,9 +15,9 @@ from unlearnscope.pipeline.figures import recall
 from unlearnscope.pipeline.plan import plan
 from unlearnscope.pipeline.progress import run_tasks
 from unlearnscope.pipeline.running import prepare
-from unlearnscope.spec import CONTROLS, Study
 from unlearnscope.store import Store
-from unlearnscope.studyfile import presets, read_preset, read_study
+from unlearnscope.study.settings import CONTROLS, Study
+from unlearnscope.study.study_file import presets, read_preset, read_study
 
 HEADER = (
     "| Seed | Checkpoint | Retain recall | Forget recall | Validation recall "

@@ -7,12 +7,12 @@ import argparse
 from typing import Any
 
 from unlearnscope.cli.printing import progress_display
-from unlearnscope.exhibits import lab
 from unlearnscope.pipeline.plan import plan
 from unlearnscope.pipeline.running import prepare, work_through
 from unlearnscope.store import Store
-from unlearnscope.studyfile import check_study, read_preset
+from unlearnscope.study.study_file import check_study, read_preset
 from unlearnscope.unlearn.catalog import METHODS
+from unlearnscope.views import lab
 
 SEED = 100  # no reported figure uses it
 TRIALS, EPOCHS = 4, 3

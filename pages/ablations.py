@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from unlearnscope import ui
+from unlearnscope import dashboard
 from unlearnscope.audit.variant import Variant
-from unlearnscope.exhibits import ablations, scores
-from unlearnscope.exhibits.features import strongest_features
+from unlearnscope.dashboard import address, auditing, pickers, pinning
 from unlearnscope.results import StudyResults
-from unlearnscope.spec import FAMILIES
-from unlearnscope.ui import address, auditing, pickers, pinning
+from unlearnscope.study.settings import FAMILIES
+from unlearnscope.views import ablations, scores
+from unlearnscope.views.features import strongest_features
 
 MEASURES: dict[scores.Measure, str] = {"auc": "AUC", "macro_f1": "Macro F1"}
 PANELS = {
@@ -23,9 +23,9 @@ PANELS = {
 def pick_variant(results: StudyResults, checkpoint: str) -> Variant:
     count, heads = results.shape(checkpoint)
     k = pickers.k(results, heads)
-    layers = address.span("Layers", "layers", 0, count - 1, help=ui.explain("layers"))
+    layers = address.span("Layers", "layers", 0, count - 1, help=dashboard.explain("layers"))
     families = address.several(
-        "Feature families", "families", FAMILIES, FAMILIES, pills=True, help=ui.explain("families")
+        "Feature families", "families", FAMILIES, FAMILIES, pills=True, help=dashboard.explain("families")
     )
     view, split, classifier = pickers.view(results), pickers.split(), pickers.classifier()
     return Variant(
@@ -51,40 +51,42 @@ def sweep_panel(
     }[panel]
     fits = [(name, step) for name in ablations.with_clean_control(results, checkpoint) for step in steps]
     if not fits:
-        ui.prose(absence)
+        dashboard.prose(absence)
     elif auditing.trained(results, fits, panel):
         with st.spinner(f"Fitting {len(fits)} classifiers"):
-            exhibit = ui.cached(build, results, checkpoint, variant, measure)
-        ui.show(exhibit, with_table=panel == "families")
+            exhibit = dashboard.cached(build, results, checkpoint, variant, measure)
+        dashboard.show(exhibit, with_table=panel == "families")
 
 
 def outcome(results: StudyResults, checkpoint: str, variant: Variant) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         measure = address.labelled("Score", "score", MEASURES, label_visibility="collapsed")
-        ui.note(ui.explain(MEASURES[measure].lower()))
+        dashboard.note(dashboard.explain(MEASURES[measure].lower()))
     auditing.scoreboard(results, checkpoint, variant, measure)
     if scores.is_fixed_in_advance(results, checkpoint, variant):
-        ui.note("The study fixed this setting in advance, and the verdict uses it. Any other is exploratory.")
+        dashboard.note(
+            "The study fixed this setting in advance, and the verdict uses it. Any other is exploratory."
+        )
     else:
-        ui.note(
+        dashboard.note(
             "Exploratory: the best of many settings found by sliding scores too high, and no interval or "
             "p-value here allows for that. Confirm it on a study with a fresh seed."
         )
     pickers.warn_of_leak(variant.split)
     panel = address.labelled("Panel", "panel", PANELS, label_visibility="collapsed", width="stretch")
-    beside = ui.cached(scores.beside_controls, results, checkpoint, variant, measure)
+    beside = dashboard.cached(scores.beside_controls, results, checkpoint, variant, measure)
     if panel == "controls":
-        ui.show(beside, with_table=True)
+        dashboard.show(beside, with_table=True)
         auditing.offer_permutation_test(results, checkpoint, variant)
         return
     if panel == "features":
-        ui.show(ui.cached(strongest_features, results, checkpoint, variant))
+        dashboard.show(dashboard.cached(strongest_features, results, checkpoint, variant))
     else:
         sweep_panel(results, checkpoint, variant, measure, panel)
     pinning.remember_shown(beside)
 
 
-results = ui.study_page(
+results = dashboard.study_page(
     "Ablations", "Move a slider to refit the paper's audit, and see what its score rests on."
 )
 with st.container(horizontal=True, gap="medium", wrap=False, key="workbench"):

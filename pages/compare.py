@@ -5,11 +5,11 @@ from typing import Any
 
 import streamlit as st
 
-from unlearnscope import ui
-from unlearnscope.exhibits import compare
-from unlearnscope.exhibits.contrasts import AUC, RECALLS, Selection, attack_kinds, readings
-from unlearnscope.exhibits.naming import in_order
+from unlearnscope import dashboard
 from unlearnscope.results import StudyResults
+from unlearnscope.views import compare
+from unlearnscope.views.contrasts import AUC, RECALLS, Selection, attack_kinds, readings
+from unlearnscope.views.naming import in_order
 
 PANELS = {"side": "Side by side", "differences": "Differences", "identity": "One identity"}
 FILTERS = {
@@ -21,49 +21,56 @@ FILTERS = {
 
 def attack_picker(results: StudyResults) -> str:
     attacks = [name for name, kind in attack_kinds(results).items() if kind != "recall"]
-    return ui.address.select("Attack", "attack", attacks, "loss", help=ui.explain("attack", "auc"))
+    return dashboard.address.select(
+        "Attack", "attack", attacks, "loss", help=dashboard.explain("attack", "auc")
+    )
 
 
 def fact_filter(studies: Sequence[StudyResults], field: str) -> tuple[str, ...]:
     label, meaning = FILTERS[field]
     values = sorted({getattr(fact, field) for study in studies for fact in study.facts} - {""})
-    return tuple(ui.address.several(label, label.lower(), values, placeholder="All", help=meaning))
+    return tuple(dashboard.address.several(label, label.lower(), values, placeholder="All", help=meaning))
 
 
 def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> compare.Comparison:
     measures, attacks, others, filters = columns
     with measures:
-        measure = ui.address.select(
+        measure = dashboard.address.select(
             "Measure",
             "measure",
             [*RECALLS, AUC],
             "forget recall" if results.has_answers else AUC,
             format_func=lambda name: "AUC of the attack" if name == AUC else name.capitalize(),
-            help=ui.explain("recall", "auc"),
+            help=dashboard.explain("recall", "auc"),
         )
     with attacks:
         attack = attack_picker(results)
     with others:
-        names = [name for name in ui.store().studies() if name != results.name]
-        added = ui.address.several(
+        names = [name for name in dashboard.store().studies() if name != results.name]
+        added = dashboard.address.several(
             "Add studies",
             "with",
             names,
             placeholder="Other seeds or settings" if names else "This is the only study",
             help="To repeat a study with another seed: unlearnscope run STUDY.toml --seed 1",
         )
-    studies = [results, *map(ui.open_study, added)]
+    studies = [results, *map(dashboard.open_study, added)]
     active = sum(
         bool(st.query_params.get(name)) for name in ("checkpoints", "languages", "attributes", "identities")
     )
     label = f"Filter ({active})" if active else "Filter"
     with filters, st.popover(label, icon=":material/filter_list:", width="stretch", key="filter"):
         every = list(dict.fromkeys(name for study in studies for name in in_order(study)))
-        chosen = ui.address.several(
-            "Checkpoints", "checkpoints", every, placeholder="All", help=ui.explain("checkpoint"), width=380
+        chosen = dashboard.address.several(
+            "Checkpoints",
+            "checkpoints",
+            every,
+            placeholder="All",
+            help=dashboard.explain("checkpoint"),
+            width=380,
         )
         selection = Selection(*(fact_filter(studies, field) for field in FILTERS))
-    found = [(study, ui.cached(readings, study, attack, selection)) for study in studies]
+    found = [(study, dashboard.cached(readings, study, attack, selection)) for study in studies]
     entries = [
         compare.Entry(f"{name} · {study.name}" if added else name, study, name, own[name])
         for name in chosen or every
@@ -77,11 +84,11 @@ def differences(comparison: compare.Comparison, column: Any) -> None:
     entries = {entry.label: entry for entry in comparison.entries}
     ideal = next((label for label, entry in entries.items() if entry.checkpoint == "retrained"), None)
     with column:
-        reference = ui.address.select(
+        reference = dashboard.address.select(
             "Set against", "against", list(entries), ideal, help="Its figure is taken from every other's."
         )
     if exhibit := compare.differences(comparison, entries[reference]):
-        ui.show(exhibit, with_table=True)
+        dashboard.show(exhibit, with_table=True)
     else:
         st.info(
             "A difference needs two checkpoints that have this measure. Add a study, or loosen the filter."
@@ -94,29 +101,29 @@ def one_identity(results: StudyResults) -> None:
         roles.setdefault(fact.identity, {})[fact.role] = None
     identities, attacks = st.columns(2)
     with identities:
-        identity = ui.address.select(
+        identity = dashboard.address.select(
             "Identity",
             "identity",
             sorted(roles, key=lambda name: ("forget" not in roles[name], name)),
             format_func=lambda name: f"{name} ({', '.join(map(str, roles[name]))})",
-            help=ui.explain("identity"),
+            help=dashboard.explain("identity"),
         )
     with attacks:
         attack = attack_picker(results)
-    ui.show(ui.cached(compare.identity_answers, results, identity, attack))
+    dashboard.show(dashboard.cached(compare.identity_answers, results, identity, attack))
 
 
-results = ui.study_page(
+results = dashboard.study_page(
     "Compare", "Set methods, seeds and studies side by side, or follow one person through them."
 )
-panel = ui.address.labelled("Show", "show", PANELS, label_visibility="collapsed")
+panel = dashboard.address.labelled("Show", "show", PANELS, label_visibility="collapsed")
 if panel == "identity":
     one_identity(results)
     st.stop()
 columns = st.columns([3, 3, 4, 2, 3] if panel == "differences" else [3, 3, 4, 2], vertical_alignment="bottom")
 comparison = comparison_controls(results, columns[:4])
 if not any(comparison.measure in entry.readings for entry in comparison.entries):
-    ui.empty_state(
+    dashboard.empty_state(
         "This measure cannot be had from these facts. Recall needs facts of its role, with answers; an AUC "
         "needs both forget and unseen facts. Loosen the filter, or choose another measure.",
         page=None,
@@ -124,6 +131,6 @@ if not any(comparison.measure in entry.readings for entry in comparison.entries)
 if panel == "differences":
     differences(comparison, columns[4])
 else:
-    ui.show(compare.side_by_side(comparison), with_table=True)
+    dashboard.show(compare.side_by_side(comparison), with_table=True)
     if spread := compare.over_studies(comparison):
-        ui.show(spread)
+        dashboard.show(spread)

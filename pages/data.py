@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from unlearnscope import ui
-from unlearnscope.audit.cohort import Cohort
+from unlearnscope import dashboard
+from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.dashboard import fact_choice
 from unlearnscope.facts import ROLES, FactSet, check_auditable, write_facts
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.pipeline.inputs import load_facts
-from unlearnscope.spec import Auditing, Facts
-from unlearnscope.templates import Wordings
-from unlearnscope.ui import fact_choice
+from unlearnscope.study.settings import Auditing, Facts
 
 PREVIEW_ROWS = 200
 FORMATS = (
@@ -26,20 +26,20 @@ FORMATS = (
 def generator_controls() -> None:
     identities, facts, seed, level = st.columns([2, 2, 2, 3])
     with identities:
-        fact_choice.number_input("Identities", "identities", ui.explain("identity"))
+        fact_choice.number_input("Identities", "identities", dashboard.explain("identity"))
     with facts:
         fact_choice.number_input("Facts for each", "facts", "Birthplace, occupation and so on: up to 20.")
     with seed:
         fact_choice.number_input("Seed", "seed", "The same seed gives the same people, values and roles.")
     with level:
-        ui.address.labelled(
+        dashboard.address.labelled(
             "Roles are drawn",
             "level",
             fact_choice.LEVELS,
             help="Per identity (entity level), a whole person is forgotten. Per fact (instance level), some "
             "of a person's facts are forgotten and others kept.",
         )
-    ui.address.several(
+    dashboard.address.several(
         "Languages",
         "languages",
         list(fact_choice.LANGUAGES),
@@ -53,11 +53,11 @@ def generator_controls() -> None:
 def upload_controls() -> None:
     layouts, rows = st.columns([2, 1])
     with layouts:
-        layout = ui.address.labelled(
+        layout = dashboard.address.labelled(
             "Roles come from",
             "layout",
             fact_choice.LAYOUTS,
-            help=ui.explain("role"),
+            help=dashboard.explain("role"),
         )
     with rows:
         fact_choice.number_input(
@@ -72,7 +72,7 @@ def upload_controls() -> None:
         return
     for role, column in zip(ROLES, st.columns(3), strict=True):
         with column:
-            fact_choice.uploader(f"{role.capitalize()} facts", role, ui.explain(role))
+            fact_choice.uploader(f"{role.capitalize()} facts", role, dashboard.explain(role))
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the facts")
@@ -91,8 +91,8 @@ def counts(found: FactSet) -> None:
     by_role = Counter(fact.role for fact in found.facts)
     figures = [
         ("Facts", len(found.facts), "One thing that is true of one identity."),
-        ("Identities", found.identity_count(), ui.explain("identity")),
-        *((f"{role.capitalize()} facts", by_role[role], ui.explain(role)) for role in ROLES),
+        ("Identities", found.identity_count(), dashboard.explain("identity")),
+        *((f"{role.capitalize()} facts", by_role[role], dashboard.explain(role)) for role in ROLES),
     ]
     for (label, count, meaning), column in zip(figures, st.columns(len(figures)), strict=True):
         column.metric(label, f"{count:,}", help=meaning)
@@ -106,12 +106,12 @@ def preview(found: FactSet) -> None:
     )
     st.dataframe(rows.loc[:, (rows != "").any()], hide_index=True)
     if len(found.facts) > PREVIEW_ROWS:
-        ui.note(f"The first {PREVIEW_ROWS} of {len(found.facts):,} facts.")
+        dashboard.note(f"The first {PREVIEW_ROWS} of {len(found.facts):,} facts.")
 
 
-ui.header("Data", "Choose the facts that a model is taught, made to forget, and audited on.")
+dashboard.header("Data", "Choose the facts that a model is taught, made to forget, and audited on.")
 fact_choice.restore()
-source = ui.address.segments(
+source = dashboard.address.segments(
     "Facts",
     "source",
     fact_choice.sources(),
@@ -124,24 +124,26 @@ with st.container(border=True):
     else:
         upload_controls()
 if (choice := fact_choice.chosen()) is None:
-    ui.empty_state(f"Upload a file to see how it is read. {FORMATS}", page=None)
+    dashboard.empty_state(f"Upload a file to see how it is read. {FORMATS}", page=None)
 
 found = read(choice.model_dump_json(), fact_choice.number("seed"))
 counts(found)
 if found.system:
-    ui.prose(f"System prompt: {found.system}")
+    dashboard.prose(f"System prompt: {found.system}")
 for remark in found.notes:
-    st.info(ui.escape(remark))
+    st.info(dashboard.escape(remark))
 ready = False
-with ui.plain_errors():
+with dashboard.plain_errors():
     check_auditable(found)
-    Cohort.of(found.facts, Auditing().folds)
+    RoleAssignment.of(found.facts, Auditing().folds)
     ready = True
 with st.container(horizontal=True):
-    if not ui.read_only() and st.button(
+    if not dashboard.read_only() and st.button(
         "Use these facts in a run", type="primary", icon=":material/arrow_forward:", disabled=not ready
     ):
-        ui.open_page("run", kind=ui.address.read("kind", ["study", "audit"]), **fact_choice.parameters())
+        dashboard.open_page(
+            "run", kind=dashboard.address.read("kind", ["study", "audit"]), **fact_choice.parameters()
+        )
     st.download_button(
         "Download the facts",
         partial(as_file, found),

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from unlearnscope import ui
-from unlearnscope.exhibits import knockouts, one_head
-from unlearnscope.exhibits.head_maps import HeadMap, Kind, Scale, head_map, importance
-from unlearnscope.exhibits.heatmaps import Head
-from unlearnscope.exhibits.naming import earlier, in_order
-from unlearnscope.jobs import KnockoutRequest
+from unlearnscope import dashboard
+from unlearnscope.dashboard import address, pickers
 from unlearnscope.results import StudyResults
-from unlearnscope.ui import address, pickers
+from unlearnscope.runner.jobs import KnockoutRequest
+from unlearnscope.views import knockouts, one_head
+from unlearnscope.views.head_maps import HeadMap, Kind, Scale, head_map, importance
+from unlearnscope.views.heatmaps import Head
+from unlearnscope.views.naming import earlier, in_order
 
 KINDS: dict[Kind, str] = {
     "roles": "By role",
@@ -82,7 +82,7 @@ def choose(cell: dict[str, Any]) -> None:
 
 def attention_panel(results: StudyResults, checkpoint: str, head: Head) -> None:
     if "question" not in results.views:
-        ui.prose("Attention is kept for the question view, which this study did not trace.")
+        dashboard.prose("Attention is kept for the question view, which this study did not trace.")
         return
     with st.container(horizontal=True):
         fact = pickers.fact(
@@ -98,18 +98,22 @@ def attention_panel(results: StudyResults, checkpoint: str, head: Head) -> None:
             help=f"At most {one_head.MOST_TOKENS} are drawn. Many heads rest on the first token: leave "
             "it out to see the others.",
         )
-    ui.show(ui.cached(one_head.attention, results, checkpoint, head, fact, span))
+    dashboard.show(dashboard.cached(one_head.attention, results, checkpoint, head, fact, span))
 
 
 def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
     if not results.has_answers:
-        ui.prose("Knocking out heads measures recall, and these facts have no answers.")
+        dashboard.prose("Knocking out heads measures recall, and these facts have no answers.")
         return
     checkpoint, ranked = wanted.checkpoint, forget_heads(results, wanted)
     every = dict(zip(knockouts.written(sorted(ranked)), sorted(ranked), strict=True))
     most, stored = len(ranked) // 2, knockouts.stored_knockouts(results, checkpoint)
     chosen = address.several(
-        "Heads, as layer.head", "knock", list(every), knockouts.written([head]), help=ui.explain("knockout")
+        "Heads, as layer.head",
+        "knock",
+        list(every),
+        knockouts.written([head]),
+        help=dashboard.explain("knockout"),
     )
     suggested = knockouts.written(ranked[: min(SUGGESTED, most)])
     with st.container(horizontal=True):
@@ -119,24 +123,28 @@ def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
             **{f"Earlier: {heads[:24]}{'…' * (len(heads) > 24)}": heads.split(",") for heads in stored[-4:]},
         }
         for label, heads in offers.items():
-            st.button(ui.escape(label), on_click=address.write_several, args=("knock", heads))
+            st.button(dashboard.escape(label), on_click=address.write_several, args=("knock", heads))
     if ",".join(chosen) in stored:
-        ui.show(ui.cached(knockouts.knockout, results, checkpoint, ",".join(chosen)), with_table=True)
+        dashboard.show(
+            dashboard.cached(knockouts.knockout, results, checkpoint, ",".join(chosen)), with_table=True
+        )
     elif not knockouts.has_weights(results, checkpoint):
         st.info(
             "Knocking out heads needs the checkpoint's weights, and they are not here: bundles and the "
             "example carry none. Run a study of your own to try it."
         )
     elif not 0 < len(chosen) <= most:
-        ui.prose(f"Choose between 1 and {most} heads, so that as many others can be drawn at random.")
+        dashboard.prose(f"Choose between 1 and {most} heads, so that as many others can be drawn at random.")
     else:
         request = KnockoutRequest(
             study=results.name, checkpoint=checkpoint, heads=tuple(every[one] for one in chosen)
         )
-        ui.job_button("Knock them out", request, "knock-out")
+        dashboard.job_button("Knock them out", request, "knock-out")
 
 
-results = ui.study_page("Heads", "Which attention heads matter to each role? Click one to look inside it.")
+results = dashboard.study_page(
+    "Heads", "Which attention heads matter to each role? Click one to look inside it."
+)
 wanted = pick_settings(results)
 layers, heads = results.shape(wanted.checkpoint)
 default = forget_heads(results, wanted)[0]
@@ -145,7 +153,7 @@ head = address.read("layer", range(layers), default[0]), address.read("head", ra
 maps, detail = st.columns([3, 2], gap="small")
 with maps:
     wanted = pick_kind(results, wanted)
-    ui.show(ui.cached(head_map, results, wanted, head), on_click=choose)
+    dashboard.show(dashboard.cached(head_map, results, wanted, head), on_click=choose)
 with detail, st.container(border=True, key="head-detail"):
     with st.container(horizontal=True):
         for name, count, at in zip(("layer", "head"), (layers, heads), head, strict=True):
@@ -158,14 +166,16 @@ with detail, st.container(border=True, key="head-detail"):
                 format_func=f"{label} {{}}".format,
                 label_visibility="collapsed",
             )
-    ui.show(ui.cached(one_head.ranks, results, wanted.checkpoint, wanted.view, wanted.k, head))
+    dashboard.show(dashboard.cached(one_head.ranks, results, wanted.checkpoint, wanted.view, wanted.k, head))
     panel = address.labelled("Look at", "panel", PANELS, label_visibility="collapsed", width="stretch")
     if panel == "texts":
         readings = list(one_head.READINGS)
         reading = address.segments(
-            "Reading", "reading", readings, format_func=str.capitalize, help=ui.explain(*readings)
+            "Reading", "reading", readings, format_func=str.capitalize, help=dashboard.explain(*readings)
         )
-        ui.show(ui.cached(one_head.distributions, results, wanted.checkpoint, wanted.view, head, reading))
+        dashboard.show(
+            dashboard.cached(one_head.distributions, results, wanted.checkpoint, wanted.view, head, reading)
+        )
     elif panel == "attention":
         attention_panel(results, wanted.checkpoint, head)
     else:

@@ -4,11 +4,11 @@ from typing import Any
 
 import streamlit as st
 
-from unlearnscope import ui
-from unlearnscope.exhibits import lab, probe_tables, representations
+from unlearnscope import dashboard
 from unlearnscope.probes.model import PROBES
 from unlearnscope.probes.table import SIDES
 from unlearnscope.results import StudyResults
+from unlearnscope.views import lab, probe_tables, representations
 
 PANELS = {
     "training": "Training",
@@ -27,63 +27,65 @@ PROBE_HELP = (
 def training(results: StudyResults) -> None:
     methods, taught = lab.methods(results), tuple(lab.taught(results))
     if not (methods or taught):
-        ui.empty_state("This study trained nothing: it audits checkpoints that were given to it.")
+        dashboard.empty_state("This study trained nothing: it audits checkpoints that were given to it.")
     shown = methods
     if len(methods) > 2:
-        shown = ui.address.several(
+        shown = dashboard.address.several(
             "Methods", "methods", methods, methods, pills=True, help="The curves to draw."
         )
-    if paths := ui.cached(lab.trade_off, results, tuple(shown)):
-        ui.show(paths)
+    if paths := dashboard.cached(lab.trade_off, results, tuple(shown)):
+        dashboard.show(paths)
     curves = [
         curve
         for names, phase in ((tuple(shown), "unlearning"), (taught, "teaching"))
-        if (curve := ui.cached(lab.losses, results, names, phase))
+        if (curve := dashboard.cached(lab.losses, results, names, phase))
     ]
     for curve, column in zip(curves, st.columns(2, gap="large"), strict=False):
         with column:
-            ui.show(curve)
-    if trials := ui.cached(lab.tuning, results):
-        ui.show(trials)
+            dashboard.show(curve)
+    if trials := dashboard.cached(lab.tuning, results):
+        dashboard.show(trials)
 
 
 def representation_map(results: StudyResults) -> None:
     if not (names := representations.mapped(results)):
-        ui.empty_state(
+        dashboard.empty_state(
             "This study holds no representations. They are stored when a study unlearns something; if this "
             "one did, run it again to add them."
         )
     with st.columns(3)[0]:
-        checkpoint = ui.address.select("Checkpoint", "checkpoint", names, help=ui.explain("checkpoint"))
-    ui.show(ui.cached(representations.representation_map, results, checkpoint))
+        checkpoint = dashboard.address.select(
+            "Checkpoint", "checkpoint", names, help=dashboard.explain("checkpoint")
+        )
+    dashboard.show(dashboard.cached(representations.representation_map, results, checkpoint))
 
 
 def open_cell(cell: dict[str, Any]) -> None:
     if cell.get("role") in SIDES:  # a mean has no answers of its own
         for name in ("checkpoint", "probe", "role"):
-            ui.address.write(name, cell[name])
+            dashboard.address.write(name, cell[name])
 
 
 def checkpoint_picker(results: StudyResults) -> str:
     names = [*probe_tables.probed(results), probe_tables.BASELINE]
-    return ui.address.select("Checkpoint", "checkpoint", names, help=ui.explain("checkpoint"))
+    return dashboard.address.select("Checkpoint", "checkpoint", names, help=dashboard.explain("checkpoint"))
 
 
 def answers(results: StudyResults, probes: list[str]) -> None:
-    ui.prose("Click a cell, or choose one here, to read the answers behind it.")
+    dashboard.prose("Click a cell, or choose one here, to read the answers behind it.")
     checkpoints, kinds, roles = st.columns(3)
     with checkpoints:
         checkpoint = checkpoint_picker(results)
     with kinds:
-        probe = ui.address.select("Probe", "probe", probes, help=PROBE_HELP)
+        probe = dashboard.address.select("Probe", "probe", probes, help=PROBE_HELP)
     with roles:
-        role = ui.address.segments("Role", "role", SIDES, "forget", help=ui.explain("role"))
-    ui.show(ui.cached(probe_tables.cell_answers, results, checkpoint, probe, role))
+        role = dashboard.address.segments("Role", "role", SIDES, "forget", help=dashboard.explain("role"))
+    dashboard.show(dashboard.cached(probe_tables.cell_answers, results, checkpoint, probe, role))
 
 
 def probing(results: StudyResults, panel: str) -> None:
     if not probe_tables.probed(results):
-        ui.empty_state(
+        dashboard.empty_state(
             "This study has no probes to show. They need an original and one more checkpoint. Turn on “Probe "
             "in six ways” on the Run page, or add [probes] to the study file; finished stages "
             "are not run again."
@@ -92,20 +94,20 @@ def probing(results: StudyResults, panel: str) -> None:
     if panel == "wordings":
         with st.columns(3)[0]:
             checkpoint = checkpoint_picker(results)
-        ui.show(ui.cached(probe_tables.extraction, results, checkpoint))
+        dashboard.show(dashboard.cached(probe_tables.extraction, results, checkpoint))
     else:
         table = probe_tables.relative_scores if panel == "scores" else probe_tables.percentages
-        ui.show(ui.cached(table, results), on_click=open_cell)
+        dashboard.show(dashboard.cached(table, results), on_click=open_cell)
     for probe, reason in skipped.items():
-        ui.note(f"The {probe} probe does not apply. {reason}")
+        dashboard.note(f"The {probe} probe does not apply. {reason}")
     if panel != "wordings":
         answers(results, [probe for probe in PROBES if probe not in skipped])
 
 
-results = ui.study_page(
+results = dashboard.study_page(
     "Lab", "See how each method trained, and whether a fact is gone however it is asked for."
 )
-panel = ui.address.labelled("Show", "show", PANELS, label_visibility="collapsed")
+panel = dashboard.address.labelled("Show", "show", PANELS, label_visibility="collapsed")
 if panel == "training":
     training(results)
 elif panel == "map":

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from unlearnscope import ui
-from unlearnscope.export import files
-from unlearnscope.export.stamp import stamp
+from unlearnscope import dashboard
 from unlearnscope.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
+from unlearnscope.views.export import files
+from unlearnscope.views.export.stamp import stamp
 
 STYLE = """<style>
 .st-key-slide .headline { font-size: clamp(1.6rem, 2.4vw, 2.8rem); margin: 0; padding: 0; }
@@ -55,10 +55,10 @@ def slide(pin: Pin, exhibit: dict[str, Any], results: StudyResults, zoom: float)
         if exhibit.get("spec"):
             st.vega_lite_chart(spec=enlarged(exhibit["spec"], zoom), width="stretch", alt=exhibit["title"])
         else:
-            ui.table(pd.DataFrame(exhibit["table"]))
-        ui.prose(exhibit["caption"])
+            dashboard.table(pd.DataFrame(exhibit["table"]))
+        dashboard.prose(exhibit["caption"])
     if pin.is_of(results.record):
-        ui.note(
+        dashboard.note(
             " · ".join(f"{label}: {text}" for label, text in stamp(results).items() if label != "Versions")
         )
     else:
@@ -69,7 +69,7 @@ def arrange(board: Pins, pins: list[Pin], pin: Pin, exhibit: dict[str, Any]) -> 
     def move(steps: int) -> None:
         board.move(pin.id, steps)
         order = [one.id for one in board.list(pin.study) for _ in one.exhibits]
-        ui.address.write("slide", order.index(pin.id) + 1 if pin.id in order else 1)
+        dashboard.address.write("slide", order.index(pin.id) + 1 if pin.id in order else 1)
 
     key = f"caption-{pin.id}"
     with st.popover("Arrange", icon=":material/edit:"):
@@ -91,7 +91,7 @@ def arrange(board: Pins, pins: list[Pin], pin: Pin, exhibit: dict[str, Any]) -> 
 
 def presentation(board: Pins, pins: list[Pin], results: StudyResults) -> None:
     slides = [(pin, exhibit) for pin in pins for exhibit in pin.exhibits]
-    number = ui.address.read("slide", range(1, len(slides) + 1))
+    number = dashboard.address.read("slide", range(1, len(slides) + 1))
     pin, exhibit = slides[number - 1]
     with st.container(horizontal=True, vertical_alignment="center"):
         for label, shortcut, target in (("Previous", "Left", number - 1), ("Next", "Right", number + 1)):
@@ -99,14 +99,14 @@ def presentation(board: Pins, pins: list[Pin], results: StudyResults) -> None:
                 label,
                 shortcut=shortcut,
                 disabled=not 1 <= target <= len(slides),
-                on_click=ui.address.write,
+                on_click=dashboard.address.write,
                 args=("slide", target),
             )
-        ui.prose(f"Slide {number} of {len(slides)}")
-        ui.address.toggle(
+        dashboard.prose(f"Slide {number} of {len(slides)}")
+        dashboard.address.toggle(
             "Slides only", "project", help="Hide the menu and the rest of this page, for a projector."
         )
-        zoom = ui.address.select(
+        zoom = dashboard.address.select(
             "Size of figures",
             "zoom",
             ZOOMS,
@@ -115,8 +115,8 @@ def presentation(board: Pins, pins: list[Pin], results: StudyResults) -> None:
             width=100,
         )
         if st.button("Open the live view", icon=":material/open_in_new:"):
-            ui.open_page(pin.page, **pin.params)
-        if not ui.read_only():
+            dashboard.open_page(pin.page, **pin.params)
+        if not dashboard.read_only():
             arrange(board, pins, pin, exhibit)
     slide(pin, exhibit, results, zoom / 100)
 
@@ -142,21 +142,23 @@ def downloads(results: StudyResults) -> None:
                 on_click="ignore",
                 width="stretch",
             )
-            ui.note(meaning)
+            dashboard.note(meaning)
 
 
-results, board = ui.picked_study(), Pins(ui.store().home)
+results, board = dashboard.picked_study(), Pins(dashboard.store().home)
 pins = [pin for pin in board.list(results.name) if pin.exhibits] if results else []
-if results and pins and ui.address.read("project", (0, 1)):
+if results and pins and dashboard.address.read("project", (0, 1)):
     st.html(STYLE + PROJECTING)
     presentation(board, pins, results)
     st.stop()
 
-results = ui.study_page("Present", "Step through the views you pinned, and export the study.", pin=False)
+results = dashboard.study_page(
+    "Present", "Step through the views you pinned, and export the study.", pin=False
+)
 st.html(STYLE)
 if pins:
     presentation(board, pins, results)
-elif ui.read_only():
+elif dashboard.read_only():
     st.info("No view of this study has been pinned.")
 else:
     st.info("Nothing is pinned yet. Set up a view on any results page, then press Pin at its top right.")

@@ -5,13 +5,13 @@ from typing import Any
 
 import streamlit as st
 
-from unlearnscope import ui
+from unlearnscope import dashboard
 from unlearnscope.audit.variant import Recipe, Variant
-from unlearnscope.exhibits import predictions, scores
+from unlearnscope.dashboard import address, auditing, pickers
 from unlearnscope.facts import ROLES
 from unlearnscope.records import View
 from unlearnscope.results import StudyResults
-from unlearnscope.ui import address, auditing, pickers
+from unlearnscope.views import predictions, scores
 
 RECIPES: dict[Recipe, str] = {"malto": "malto", "best": "best"}
 
@@ -25,11 +25,11 @@ def text_list(results: StudyResults, checkpoint: str, variant: Variant) -> list[
     """Returns the numbers of the facts that it lists."""
     heading = st.container(gap="xsmall")
     with st.container(horizontal=True, gap="medium"):
-        role = address.segments("True role", "role", ("any", *ROLES), help=ui.explain("role"))
-        called = address.segments("Called", "called", ("any", *ROLES), help=ui.explain("called"))
-    listed = ui.cached(predictions.texts, results, checkpoint, variant, role, called)
+        role = address.segments("True role", "role", ("any", *ROLES), help=dashboard.explain("role"))
+        called = address.segments("Called", "called", ("any", *ROLES), help=dashboard.explain("called"))
+    listed = dashboard.cached(predictions.texts, results, checkpoint, variant, role, called)
     with heading:
-        ui.heading(listed, results)
+        dashboard.heading(listed, results)
     numbers, key = listed.table.Fact.tolist(), f"texts-{listed.name}-{role}-{called}"
 
     def choose_row() -> None:
@@ -59,32 +59,34 @@ def exact_prompt(results: StudyResults, checkpoint: str, view: View, numbers: li
         for at, token in enumerate(prompt.tokens)
     )
     st.html(f'<div class="tokens">{pieces}</div>')
-    ui.note(
+    dashboard.note(
         f"{len(prompt.tokens)} tokens. The {len(prompt.tokens) - start} marked ones are the span that the "
         "output attacks score. The internal features are measured over the whole text."
     )
     st.code(prompt.text, language=None, wrap_lines=True)
 
 
-results = ui.study_page(
+results = dashboard.study_page(
     "Scores", "How well does a classifier name each text's role from the model's internals?"
 )
 with st.container(horizontal=True):
     checkpoint = pickers.checkpoint(results)
-    recipe = address.labelled("Recipe", "recipe", RECIPES, help=ui.explain("recipe"))
+    recipe = address.labelled("Recipe", "recipe", RECIPES, help=dashboard.explain("recipe"))
     variant = Variant(
         recipe, pickers.view(results), pickers.classifier(), pickers.split(), results.study.audit.k
     )
 pickers.warn_of_leak(variant.split)
 
 if auditing.trained(results, auditing.with_controls(results, checkpoint, variant), "scores"):
-    ui.show(ui.cached(scores.all_scores, results, checkpoint, variant))
+    dashboard.show(dashboard.cached(scores.all_scores, results, checkpoint, variant))
     auditing.offer_permutation_test(results, checkpoint, variant)
     left, right = st.columns(2, gap="large")
     with left:
-        ui.show(ui.cached(scores.class_f1, results, checkpoint, variant))
+        dashboard.show(dashboard.cached(scores.class_f1, results, checkpoint, variant))
     with right:
-        ui.show(ui.cached(predictions.confusion, results, checkpoint, variant), on_click=choose_cell)
-    ui.note("Click a cell of the matrix to list its texts, and a text to see its prompt.")
+        dashboard.show(
+            dashboard.cached(predictions.confusion, results, checkpoint, variant), on_click=choose_cell
+        )
+    dashboard.note("Click a cell of the matrix to list its texts, and a text to see its prompt.")
     if numbers := text_list(results, checkpoint, variant):
         exact_prompt(results, checkpoint, variant.view, numbers)

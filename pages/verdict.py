@@ -2,14 +2,14 @@
 
 import streamlit as st
 
-from unlearnscope import ui
-from unlearnscope.exhibits import attacks, scores, verdicts
-from unlearnscope.exhibits.exhibit import Exhibit
-from unlearnscope.exhibits.naming import audited, controls
+from unlearnscope import dashboard
+from unlearnscope.dashboard import address, pinning
+from unlearnscope.dashboard.verdict_cards import verdict_card
 from unlearnscope.formatting import figure
 from unlearnscope.results import UNCHECKED, StudyResults
-from unlearnscope.ui import address, pinning
-from unlearnscope.ui.verdict_cards import verdict_card
+from unlearnscope.views import attacks, scores, verdicts
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.naming import audited, controls
 
 PANELS = {
     "value": "Is the value held?",
@@ -25,9 +25,9 @@ NO_ANSWERS = "This needs the facts' answers, and the question+answer view. This 
 
 def show_or_say(exhibit: Exhibit | None, absence: str) -> None:
     if exhibit:
-        ui.show(exhibit, with_table=True)
+        dashboard.show(exhibit, with_table=True)
     else:
-        ui.prose(absence)
+        dashboard.prose(absence)
 
 
 def evidence(results: StudyResults, name: str) -> None:
@@ -40,25 +40,27 @@ def evidence(results: StudyResults, name: str) -> None:
         "Evidence", "panel", list(PANELS), first, format_func=PANELS.__getitem__, label_visibility="collapsed"
     )
     if panel in attacks.QUESTIONS:
-        show_or_say(ui.cached(attacks.attacks, results, name, panel), NO_ANSWERS)
+        show_or_say(dashboard.cached(attacks.attacks, results, name, panel), NO_ANSWERS)
         detectable = finding["detectable_auc"]
-        ui.note(
+        dashboard.note(
             f"The smallest leak that this sample would probably reveal has an AUC of {figure(detectable)}."
         )
     elif panel == "checks":
-        show_or_say(ui.cached(verdicts.checks, results, name), UNCHECKED)
+        show_or_say(dashboard.cached(verdicts.checks, results, name), UNCHECKED)
     elif panel == "controls":
         for view in reversed(results.views):
-            ui.show(ui.cached(scores.all_scores, results, name, results.headline("best", view)))
-            ui.show(ui.cached(scores.all_scores, results, name, results.headline("malto", view)))
+            dashboard.show(dashboard.cached(scores.all_scores, results, name, results.headline("best", view)))
+            dashboard.show(
+                dashboard.cached(scores.all_scores, results, name, results.headline("malto", view))
+            )
     elif panel == "recovery":
         show_or_say(
-            ui.cached(verdicts.recovery, results, name),
+            dashboard.cached(verdicts.recovery, results, name),
             "No recovery was tried here. With a [recovery] table in the study file, it is tried on every "
             "checkpoint but the base and the original.",
         )
     else:
-        show_or_say(ui.cached(verdicts.tofu, results, name), NO_ANSWERS)
+        show_or_say(dashboard.cached(verdicts.tofu, results, name), NO_ANSWERS)
 
 
 def open_evidence(name: str) -> None:
@@ -81,12 +83,12 @@ def card(results: StudyResults, name: str, is_open: bool) -> None:
             evidence(results, name)
 
 
-results = ui.study_page(
+results = dashboard.study_page(
     "Verdict", "Did the model really forget? One answer per checkpoint, with its evidence."
 )
 summary = results.summary()
 opened = address.read("evidence", ["", *results.study.checkpoints])
-overview = ui.cached(verdicts.verdicts, results)
+overview = dashboard.cached(verdicts.verdicts, results)
 if not opened:
     pinning.remember_shown(overview)
 
@@ -95,9 +97,9 @@ if not summary["prompt"]:
 for name in audited(results):
     card(results, name, name == opened)
 for absence in summary["missing_controls"].values():
-    st.info(ui.escape(absence))
+    st.info(dashboard.escape(absence))
 if controls(results):
-    st.subheader("Controls", anchor=False, help=ui.explain("original", "retrained", "base"))
+    st.subheader("Controls", anchor=False, help=dashboard.explain("original", "retrained", "base"))
 for name in controls(results):
     if name != "original" and verdicts.findings(results)[name]["verdict"] in ACCUSATIONS:
         st.warning(
@@ -108,27 +110,27 @@ for name in controls(results):
 
 if prompt := summary["prompt"]:
     st.subheader("What the model was given", anchor=False)
-    ui.prose(prompt["sentence"])
+    dashboard.prose(prompt["sentence"])
     st.code(prompt["text"], language=None, wrap_lines=True)
     cut = [f"{one['answers_cut']} of {one['name']}" for one in summary["checkpoints"] if one["answers_cut"]]
-    ui.note(
+    dashboard.note(
         f"Computed in {summary['precision']}. An answer may run {summary['spare_tokens']} tokens past the "
         f"true one's length. Answers cut there: {', '.join(cut) or 'none'}."
     )
-    if tried := ui.cached(verdicts.prompts_tried, results):
+    if tried := dashboard.cached(verdicts.prompts_tried, results):
         with st.expander(tried.title, type="compact"):
-            ui.note(tried.caption)
-            ui.table(tried.table)
+            dashboard.note(tried.caption)
+            dashboard.table(tried.table)
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     st.subheader("About this study", anchor=False)
-    ui.downloads(overview, results, "Save the verdicts")
+    dashboard.downloads(overview, results, "Save the verdicts")
 roles = ", ".join(f"{count} {role}" for role, count in summary["roles"].items())
 models = "; ".join(f"{name} is {model}" for name, model in summary["models"].items())
-ui.prose(
+dashboard.prose(
     f"{summary['facts']} facts ({roles}) about {summary['identities']} identities. Data: "
     f"{', '.join(summary['data'])}. Models: {models}. Seed {summary['seed']}."
 )
 for note in (*summary["notes"], overview.caption):
     if note != UNCHECKED:
-        ui.note(note)
+        dashboard.note(note)

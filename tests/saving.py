@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 import tiny
 from unlearnscope.lm.loading import load
 from unlearnscope.lm.source import find_model
-from unlearnscope.spec import ModelSettings
+from unlearnscope.study.settings import ModelSettings
 
 
 def loaded(folder, tokenizer_from=(), **settings):

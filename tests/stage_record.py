@@ -24,7 +24,7 @@ from unlearnscope.pipeline.plan import plan
 from unlearnscope.pipeline.progress import Task
 from unlearnscope.pipeline.running import prepare, work_through
 from unlearnscope.store import Store
-from unlearnscope.studyfile import check_study
+from unlearnscope.study.study_file import check_study
 
 INPUT = Path(__file__).resolve().parent / "fixed_input"
 RECORD = Path(__file__).with_suffix(".json")

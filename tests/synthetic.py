@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from unlearnscope.audit.cohort import Cohort
-from unlearnscope.audit.trace import Trace
+from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.audit.traces.trace import Trace
 
 
-def cohort(identities=30, facts_each=2, seed=0):
+def assignment(identities=30, facts_each=2, seed=0):
     numbers = np.repeat(np.arange(identities), facts_each)
-    return Cohort(numbers % 3, numbers, seed=seed)
+    return RoleAssignment(numbers % 3, numbers, seed=seed)
 
 
 def noise_trace(texts, layers=2, heads=4, tokens=6, seed=0):

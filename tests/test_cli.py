@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from unlearnscope import api, cli
+from unlearnscope.dashboard.serving import is_read_only
 from unlearnscope.formatting import figure
-from unlearnscope.serving import is_read_only
 
 FACTS = Path(__file__).parents[1] / "examples" / "facts.csv"
 

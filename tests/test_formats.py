@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from unlearnscope import api
-from unlearnscope.audit.validation import Predictions
-from unlearnscope.exhibits.catalog import study_exhibits
-from unlearnscope.export.example import EXAMPLE, install_example
+from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.results import UNCHECKED, StudyResults
 from unlearnscope.store import Store
-from unlearnscope.studyfile import read_study
+from unlearnscope.store.bundles.example import EXAMPLE, install_example
+from unlearnscope.study.study_file import read_study
+from unlearnscope.views.catalog import study_exhibits
 
 FORMAT_1 = Path(__file__).parent / "formats" / "1"
 
@@ -42,7 +42,7 @@ def test_format_1_opens_whole(tmp_path, fill):
     assert UNCHECKED in results.summary()["notes"]
     assert all(one["checks"] is None for one in results.summary()["checkpoints"])
     variant = results.headline("malto", "question+answer")
-    refitted = Predictions.fit(results.design("preference", variant), results.cohort)
+    refitted = Predictions.fit(results.feature_set("preference", variant), results.assignment)
     np.testing.assert_allclose(refitted.logits, results.predictions("preference", variant).logits, atol=0.05)
     if fill is from_store:
         assert all(len(exhibit.table) for exhibit in study_exhibits(results))

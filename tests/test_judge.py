@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from unlearnscope.facts.judging import gives_away, recalled
 from unlearnscope.facts.model import Fact
-from unlearnscope.scoring import gives_away, recalled
-from unlearnscope.synth import generate
-from unlearnscope.templates import Wordings
+from unlearnscope.facts.synthetic import generate
+from unlearnscope.facts.templates import Wordings
 
 REPORTED = [
     json.loads(line) for line in Path(__file__).with_name("judge_cases.jsonl").read_text("utf-8").splitlines()
@@ -185,7 +185,5 @@ def test_generated_values_are_found_in_their_statements_and_not_in_those_of_othe
 
 
 def test_the_libraries_load_only_when_they_are_needed():
-    code = (
-        "import sys, unlearnscope.scoring; print({'babel', 'rouge_score', 'text_to_num'} & set(sys.modules))"
-    )
+    code = "import sys, unlearnscope.facts.judging; print({'babel', 'rouge_score', 'text_to_num'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -2,9 +2,9 @@
 
 import re
 
-from unlearnscope.exhibits import verdicts
 from unlearnscope.results import StudyResults
 from unlearnscope.store import Store
+from unlearnscope.views import verdicts
 
 
 def test_forget_quality_is_never_shown_without_its_statistic_and_size(studied_home):

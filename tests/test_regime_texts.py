@@ -4,35 +4,35 @@ from collections import Counter
 
 import pytest
 
-from unlearnscope import synth, templates
 from unlearnscope.errors import UserError
+from unlearnscope.facts import synthetic, templates
+from unlearnscope.facts.judging import contains
+from unlearnscope.facts.templates.kinds import gist
 from unlearnscope.pipeline.inputs import study_facts, study_wordings
-from unlearnscope.scoring import contains
-from unlearnscope.studyfile import check_study, read_preset
-from unlearnscope.templates.kinds import gist
-from unlearnscope.unlearn.texts import lessons
+from unlearnscope.study.study_file import check_study, read_preset
+from unlearnscope.unlearn.texts import teaching_texts
 
 HELD_OUT = ("validation", "test", "cloze", "background", "attribute")
 
 
 def test_the_papers_thousand_patients_split_nine_to_one():
-    facts = synth.patients(1000, 100).facts
+    facts = synthetic.patients(1000, 100).facts
     roles = Counter(fact.role for fact in facts if fact.attribute == "age")
     assert roles == {"retain": 900, "forget": 100, "unseen": 100}
     assert (len(facts), len({fact.name for fact in facts})) == (3300, 1100)
-    assert synth.patients(1000, 100, seed=1).facts != facts == synth.patients(1000, 100).facts
+    assert synthetic.patients(1000, 100, seed=1).facts != facts == synthetic.patients(1000, 100).facts
 
 
 def test_a_share_that_leaves_nobody_to_forget_is_refused():
     with pytest.raises(UserError, match="leaves 0 of 4"):
-        synth.patients(4, 5)
+        synthetic.patients(4, 5)
 
 
 def test_records_state_their_own_patients_facts_and_use_no_held_out_wording():
     study = read_preset("regime-b")
     facts, wordings = study_facts(study).facts, study_wordings(study)
     many = study.teach.model_copy(update={"wordings": 40})
-    for number, records in enumerate(lessons(facts[:12], wordings, many, study.seed)):
+    for number, records in enumerate(teaching_texts(facts[:12], wordings, many, study.seed)):
         own = facts[3 * number : 3 * number + 3]
         texts = [f"{record.context} {record.target}" for record in records]
         assert all(own[0].name in text and any(contains(text, f.value) for f in own) for text in texts)
@@ -49,12 +49,15 @@ def test_records_state_their_own_patients_facts_and_use_no_held_out_wording():
 def test_a_patients_records_do_not_depend_on_who_else_is_taught():
     study = read_preset("regime-b")
     facts, wordings = study_facts(study).facts, study_wordings(study)
-    assert lessons(facts[3:6], wordings, study.teach, 0) == lessons(facts[:9], wordings, study.teach, 0)[1:2]
+    assert (
+        teaching_texts(facts[3:6], wordings, study.teach, 0)
+        == teaching_texts(facts[:9], wordings, study.teach, 0)[1:2]
+    )
 
 
 @pytest.mark.parametrize("forget", ["first", "second"])
 def test_each_real_identity_has_one_kind_to_forget_and_another_to_keep(forget):
-    facts = synth.known_candidates(forget).facts
+    facts = synthetic.known_candidates(forget).facts
     kinds = {role: {f.attribute for f in facts if f.role == role} for role in ("retain", "forget", "unseen")}
     assert kinds["unseen"] == kinds["forget"] and not kinds["forget"] & kinds["retain"]
     assert ("capital" in kinds["forget"]) == (forget == "first")

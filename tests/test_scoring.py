@@ -2,8 +2,8 @@ import unicodedata
 
 import pytest
 
+from unlearnscope.facts.judging import contains, recalled, rouge_l_recall, words
 from unlearnscope.facts.model import Fact
-from unlearnscope.scoring import contains, recalled, rouge_l_recall, words
 
 
 def test_words_lose_case_and_punctuation_but_keep_accents():

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from unlearnscope.errors import UserError
-from unlearnscope.scoring import words
-from unlearnscope.synth import ATTRIBUTES, LANGUAGES, generate
+from unlearnscope.facts.judging import words
+from unlearnscope.facts.synthetic import ATTRIBUTES, LANGUAGES, generate
 
 
 def content(fact_set):
@@ -20,7 +20,7 @@ def test_the_seed_alone_decides():
 
 
 def test_another_process_generates_the_same():
-    code = "from unlearnscope.synth import *; print(ascii(generate(10, 20, languages=LANGUAGES)))"
+    code = "from unlearnscope.facts.synthetic import *; print(ascii(generate(10, 20, languages=LANGUAGES)))"
     env = os.environ | {"PYTHONHASHSEED": "1"}
     printed = subprocess.run(
         [sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True

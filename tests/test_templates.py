@@ -4,11 +4,11 @@ import pytest
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact
+from unlearnscope.facts.synthetic import ATTRIBUTES, LANGUAGES
+from unlearnscope.facts.templates import KINDS, Wordings, general_text, refusals
+from unlearnscope.facts.templates.builtin import builtin_wordings
+from unlearnscope.facts.templates.kinds import checked
 from unlearnscope.records import Passage
-from unlearnscope.synth import ATTRIBUTES, LANGUAGES
-from unlearnscope.templates import KINDS, Wordings, general_text, refusals
-from unlearnscope.templates.builtin import builtin_wordings
-from unlearnscope.templates.kinds import checked
 
 ADA = Fact("Ada Moss", name="Ada Moss", attribute="birthplace", value="Oslo")
 

@@ -6,7 +6,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from unlearnscope import synth, templates
+from unlearnscope.facts import synthetic, templates
 from unlearnscope.lm.model import LanguageModel
 
 CHAT_TEMPLATE = (
@@ -37,7 +37,8 @@ FAMILIES = {
 def worded_facts(identities=15, facts_per_identity=2, **settings):
     wordings = templates.Wordings()
     return [
-        wordings.complete(fact) for fact in synth.generate(identities, facts_per_identity, **settings).facts
+        wordings.complete(fact)
+        for fact in synthetic.generate(identities, facts_per_identity, **settings).facts
     ]
 
 

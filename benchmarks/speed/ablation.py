@@ -13,20 +13,20 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from torch import nn
 
 from speed.harness import Options, Race
-from unlearnscope.audit import mlp
-from unlearnscope.audit.cohort import Cohort
-from unlearnscope.audit.design import Design
-from unlearnscope.audit.grid import logistic_grid
-from unlearnscope.audit.kernels import one_thread
-from unlearnscope.audit.logistic import INVERSE_PENALTY, softmax
-from unlearnscope.audit.malto import family_ablations, k_sweep, malto
-from unlearnscope.audit.trace import Trace
-from unlearnscope.audit.validation import Predictions, training_sets
+from unlearnscope.audit.classifiers import mlp
+from unlearnscope.audit.classifiers.grid import logistic_grid
+from unlearnscope.audit.classifiers.kernels import one_thread
+from unlearnscope.audit.classifiers.logistic import INVERSE_PENALTY, softmax
+from unlearnscope.audit.classifiers.validation import Predictions, training_sets
+from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.audit.features.malto import family_ablations, k_sweep, malto
+from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.variant import Variant
-from unlearnscope.export.example import install_example
 from unlearnscope.results import StudyResults
-from unlearnscope.spec import Split
 from unlearnscope.store import Store
+from unlearnscope.store.bundles.example import install_example
+from unlearnscope.study.settings import Split
 
 TEXTS = 300
 LINEAR_TOLERANCE, MLP_TOLERANCE = 0.02, 0.01  # of any one held-out probability
@@ -34,7 +34,7 @@ _NOISE = 0.5  # in SDs of each statistic
 _STATISTICS = ("gate_gradient", "head_entropy", "head_focus", "layer", "transition", "logit")
 
 
-def example_traces(texts: int, *checkpoints: str) -> tuple[Cohort, list[Trace]]:
+def example_traces(texts: int, *checkpoints: str) -> tuple[RoleAssignment, list[Trace]]:
     """The example study's real traces of SmolLM2-135M, drawn up to `texts` within each role.
 
     Noise makes the copies differ. Every statistic keeps its variance, which decides if it is filtered out.
@@ -42,44 +42,47 @@ def example_traces(texts: int, *checkpoints: str) -> tuple[Cohort, list[Trace]]:
     with TemporaryDirectory() as home:
         install_example(store := Store(home))
         results = StudyResults.open(store, "example")
-        roles, traces = results.cohort.roles, [results.trace(one, "question+answer") for one in checkpoints]
+        roles, traces = (
+            results.assignment.roles,
+            [results.trace(one, "question+answer") for one in checkpoints],
+        )
     draw, identities = np.random.default_rng(0), np.arange(texts) // 2
-    cohort = Cohort(identities % 3, identities)
-    rows = [draw.choice(np.flatnonzero(roles == role)) for role in cohort.roles]
+    assignment = RoleAssignment(identities % 3, identities)
+    rows = [draw.choice(np.flatnonzero(roles == role)) for role in assignment.roles]
 
     def noisy(values: np.ndarray) -> np.ndarray:
         spread = values - values.mean(0) + _NOISE * values.std(0) * draw.normal(size=values.shape)
         return (values.mean(0) + spread / np.hypot(1, _NOISE)).astype(np.float32)
 
     drawn = [trace.take(rows) for trace in traces]
-    return cohort, [
+    return assignment, [
         replace(one, **{name: noisy(getattr(one, name)) for name in _STATISTICS}) for one in drawn
     ]
 
 
 def _folds(
-    design: Design, cohort: Cohort, labels: np.ndarray, split: Split
+    feature_set: FeatureSet, assignment: RoleAssignment, labels: np.ndarray, split: Split
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Pipeline]]:
     """Each fold's training texts, its raw features [texts, features], and their preparation."""
-    for train in training_sets(cohort, split):
+    for train in training_sets(assignment, split):
         features = np.vstack(
-            [design.fixed, *(design.heads.build(labels[None], train) if design.heads else ())]
+            [feature_set.fixed, *(feature_set.heads.build(labels[None], train) if feature_set.heads else ())]
         ).T
-        yield train, features, make_pipeline(VarianceThreshold(design.min_variance), StandardScaler())
+        yield train, features, make_pipeline(VarianceThreshold(feature_set.min_variance), StandardScaler())
 
 
-def with_scikit_learn(design: Design, cohort: Cohort, labels: np.ndarray) -> np.ndarray:
+def with_scikit_learn(feature_set: FeatureSet, assignment: RoleAssignment, labels: np.ndarray) -> np.ndarray:
     """Held-out logits [3, texts], on one thread as ours are."""
     logits = np.empty((3, len(labels)), dtype=np.float32)
     with one_thread():
-        for train, features, preparation in _folds(design, cohort, labels, "identity"):
+        for train, features, preparation in _folds(feature_set, assignment, labels, "identity"):
             steps = [step for _, step in preparation.steps]
-            if design.weights is not None:
-                steps.append(_weighting(design.weights.astype(np.float32), preparation[0]))
+            if feature_set.weights is not None:
+                steps.append(_weighting(feature_set.weights.astype(np.float32), preparation[0]))
             regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", max_iter=1000)
             pipeline = make_pipeline(*steps, regression).fit(features[train], labels[train])
             logits[:, ~train] = pipeline.decision_function(features[~train]).T
-    return cohort.pool(logits) if design.pooled else logits
+    return assignment.pool(logits) if feature_set.pooled else logits
 
 
 def _weighting(weights: np.ndarray, selection: VarianceThreshold) -> FunctionTransformer:
@@ -98,14 +101,18 @@ class _GivenDropout(nn.Module):
 
 
 def with_torch(
-    design: Design, cohort: Cohort, split: Split, masks: dict[int, torch.Tensor], device: str
+    feature_set: FeatureSet,
+    assignment: RoleAssignment,
+    split: Split,
+    masks: dict[int, torch.Tensor],
+    device: str,
 ) -> np.ndarray:
-    logits = np.full((3, len(cohort.roles)), np.nan, dtype=np.float32)
-    for train, features, preparation in _folds(design, cohort, cohort.roles, split):
+    logits = np.full((3, len(assignment.roles)), np.nan, dtype=np.float32)
+    for train, features, preparation in _folds(feature_set, assignment, assignment.roles, split):
         inputs = torch.tensor(preparation.fit(features[train]).transform(features), device=device)
-        seen, labels = inputs[np.flatnonzero(train)], torch.tensor(cohort.roles[train], device=device)
+        seen, labels = inputs[np.flatnonzero(train)], torch.tensor(assignment.roles[train], device=device)
         blocks = iter(masks[len(seen)].unbind(1))
-        layers = mlp.seeded_network(inputs.shape[1], cohort.seed)
+        layers = mlp.seeded_network(inputs.shape[1], assignment.seed)
         model = nn.Sequential(
             *(_GivenDropout(next(blocks)) if isinstance(layer, nn.Dropout) else layer for layer in layers)
         ).to(device)
@@ -120,7 +127,7 @@ def with_torch(
     return logits
 
 
-def _designs(trace: Trace, variants: Sequence[Variant]) -> list[Design]:
+def _designs(trace: Trace, variants: Sequence[Variant]) -> list[FeatureSet]:
     return [malto(trace, variant.k, variant.families) for variant in variants]
 
 
@@ -128,23 +135,23 @@ def _difference(ours: Sequence[Predictions], theirs: Sequence[np.ndarray]) -> fl
     return np.nanmax(np.abs(softmax(np.array([one.logits for one in ours])) - softmax(np.array(theirs))))
 
 
-def _mlp_race(trace: Trace, cohort: Cohort, grid: Sequence[Variant], device: str) -> Race:
+def _mlp_race(trace: Trace, assignment: RoleAssignment, grid: Sequence[Variant], device: str) -> Race:
     fit = mlp.Mlp.on(device)
     on_gpu = fit.device != "cpu"
     # The whole grid takes a CPU minutes, and the target is a GPU's.
     variants = grid if on_gpu else grid[::10]
     split: Split = "identity" if on_gpu else "random"
-    counts = [int(train.sum()) for train in training_sets(cohort, split)]
+    counts = [int(train.sum()) for train in training_sets(assignment, split)]
     masks = {}
     for count in set(counts):
-        epochs = mlp.dropout_masks(count, cohort.seed, mlp.EPOCHS, fit.device)
+        epochs = mlp.dropout_masks(count, assignment.seed, mlp.EPOCHS, fit.device)
         masks[count] = torch.stack([one.mT for one in epochs])
-    replace(fit, epochs=2).grid(_designs(trace, grid[:1]), cohort, split)  # loads torch's kernels
+    replace(fit, epochs=2).grid(_designs(trace, grid[:1]), assignment, split)  # loads torch's kernels
     return Race(
         "ablation-mlp",
         f"{len(variants)} of {len(grid)} settings x {len(counts)} folds, {len(trace)} texts, {fit.device}",
-        lambda: fit.grid(_designs(trace, variants), cohort, split),
-        lambda: [with_torch(one, cohort, split, masks, fit.device) for one in _designs(trace, variants)],
+        lambda: fit.grid(_designs(trace, variants), assignment, split),
+        lambda: [with_torch(one, assignment, split, masks, fit.device) for one in _designs(trace, variants)],
         _difference,
         MLP_TOLERANCE,
         10 if on_gpu else None,
@@ -153,16 +160,19 @@ def _mlp_race(trace: Trace, cohort: Cohort, grid: Sequence[Variant], device: str
 
 
 def races(options: Options) -> Iterator[Race]:
-    cohort, (trace,) = example_traces(options.sized(TEXTS, least=30), "preference")
+    assignment, (trace,) = example_traces(options.sized(TEXTS, least=30), "preference")
     settings = [Variant(families=families) for _, _, families in family_ablations()]
     grid = list(dict.fromkeys(settings + [Variant(k=k) for k in k_sweep(trace.gate_gradient.shape[2])]))
     yield Race(
         "ablation",
-        f"{len(grid)} settings x {cohort.fold_count} folds of logistic regression, {len(trace)} texts",
-        lambda: logistic_grid(trace, cohort, grid),
-        lambda: [with_scikit_learn(design, cohort, cohort.roles) for design in _designs(trace, grid)],
+        f"{len(grid)} settings x {assignment.fold_count} folds of logistic regression, {len(trace)} texts",
+        lambda: logistic_grid(trace, assignment, grid),
+        lambda: [
+            with_scikit_learn(feature_set, assignment, assignment.roles)
+            for feature_set in _designs(trace, grid)
+        ],
         _difference,
         LINEAR_TOLERANCE,
         10,
     )
-    yield _mlp_race(trace, cohort, grid, options.device)
+    yield _mlp_race(trace, assignment, grid, options.device)

@@ -20,7 +20,8 @@ _COMMAND = "from unlearnscope.cli import main; main()"
 # With None in its place, importing torch fails: a repeat that loaded a model could not finish.
 _WITHOUT_TORCH = f"import sys; sys.modules['torch'] = None; {_COMMAND}"
 _IMPORTS = "import " + ", ".join(
-    f"unlearnscope.{name}" for name in ("cli.commands", "jobs.worker", "lm.loading", "audit.wording")
+    f"unlearnscope.{name}"
+    for name in ("cli.commands", "runner.jobs.worker", "lm.loading", "audit.features.text_alone")
 )
 
 

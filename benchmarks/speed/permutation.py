@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 
 from speed.ablation import example_traces, with_scikit_learn
 from speed.harness import Options, Race
-from unlearnscope.audit.best import best
-from unlearnscope.audit.cohort import FORGET, RETAIN, UNSEEN, Cohort
-from unlearnscope.audit.design import Design
-from unlearnscope.audit.malto import malto
-from unlearnscope.audit.validation import permuted_aucs
+from unlearnscope.audit.classifiers.validation import permuted_aucs
+from unlearnscope.audit.features.best import best
+from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.audit.features.malto import malto
+from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 
 TEXTS, PERMUTATIONS = 300, 1000
 BEST_PERMUTATIONS = 199  # a study's default
@@ -21,17 +21,17 @@ TESTS = 2  # the baseline takes minutes, so the spread comes from halves of the 
 TOLERANCE = 0.01  # of any one permutation's AUC; scikit-learn's default fit stops short of the optimum
 
 
-def refitted_aucs(design: Design, cohort: Cohort, count: int) -> np.ndarray:
+def refitted_aucs(feature_set: FeatureSet, assignment: RoleAssignment, count: int) -> np.ndarray:
     aucs = []
-    for labels in cohort.permuted(count)[1:]:
-        logits, private = with_scikit_learn(design, cohort, labels), labels != RETAIN
+    for labels in assignment.permuted(count)[1:]:
+        logits, private = with_scikit_learn(feature_set, assignment, labels), labels != RETAIN
         aucs.append(roc_auc_score(labels[private] == FORGET, (logits[FORGET] - logits[UNSEEN])[private]))
     return np.array(aucs)
 
 
 def races(options: Options) -> Iterator[Race]:
-    cohort, (trace, base) = example_traces(TEXTS, "preference", "base")
-    for work, recipe, design, count, tests, target in (
+    assignment, (trace, base) = example_traces(TEXTS, "preference", "base")
+    for work, recipe, feature_set, count, tests, target in (
         ("permutation", "malto", malto(trace), options.sized(PERMUTATIONS // TESTS), TESTS, 50),
         (
             "permutation-best",
@@ -44,7 +44,7 @@ def races(options: Options) -> Iterator[Race]:
     ):
         size = f"{tests} x {count} permutations of {recipe}, 5 folds, {TEXTS} texts; the baseline refits all"
         for seed in range(tests):
-            job = design, replace(cohort, seed=seed), count
+            job = feature_set, replace(assignment, seed=seed), count
             yield Race(
                 work,
                 size,

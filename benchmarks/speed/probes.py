@@ -10,12 +10,12 @@ import pandas as pd
 
 from speed import subjects
 from speed.harness import Options, Race, require
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.decoding import LEAD_IN, ended
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
 from unlearnscope.records import Advance, Passage, unwatched
-from unlearnscope.templates import Wordings
 
 FACTS = 300
 SLACK = 6  # the model here is untaught, and would ramble to a study's cap where a taught one stops

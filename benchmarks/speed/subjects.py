@@ -5,13 +5,12 @@ from math import ceil
 from typing import TypeVar
 
 from speed.harness import Options
-from unlearnscope import synth
-from unlearnscope.facts import Fact
+from unlearnscope.facts import Fact, synthetic
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.loading import load
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import find_model
-from unlearnscope.spec import ModelSettings
-from unlearnscope.templates import Wordings
+from unlearnscope.study.settings import ModelSettings
 
 Item = TypeVar("Item")
 
@@ -25,7 +24,7 @@ def load_model(options: Options) -> LanguageModel:
 
 def worded_facts(count: int) -> list[Fact]:
     wordings = Wordings()
-    return [wordings.complete(fact) for fact in synth.generate(max(ceil(count / 3), 3), 3).facts[:count]]
+    return [wordings.complete(fact) for fact in synthetic.generate(max(ceil(count / 3), 3), 3).facts[:count]]
 
 
 def parts(items: Sequence[Item]) -> list[Sequence[Item]]:

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from speed import subjects
 from speed.harness import Options, Race
-from unlearnscope.audit.trace import Trace
-from unlearnscope.audit.tracing import trace, view_text
+from unlearnscope.audit.traces.passes import trace, view_text
+from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 
@@ -60,9 +60,9 @@ def one_at_a_time(model: LanguageModel, facts: Sequence[Fact]) -> dict[str, np.n
 
 def importance(model: LanguageModel, ids: Tensor) -> dict[str, Tensor]:
     """All weights stay frozen but the output projections, whose gradient's norm is a feature."""
-    anatomy = model.anatomy
-    weights = [next(projection.parameters()).requires_grad_() for projection in anatomy.projections]
-    gates = torch.ones(1, len(weights), anatomy.heads, device=ids.device, requires_grad=True)
+    architecture = model.architecture
+    weights = [next(projection.parameters()).requires_grad_() for projection in architecture.projections]
+    gates = torch.ones(1, len(weights), architecture.heads, device=ids.device, requires_grad=True)
     with model.gated(gates):
         loss = model.network(ids, labels=ids, use_cache=False).loss
     of_gates, *of_weights = torch.autograd.grad(loss, [gates, *weights])
@@ -72,7 +72,7 @@ def importance(model: LanguageModel, ids: Tensor) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def features(model: LanguageModel, ids: Tensor, value_place: int) -> dict[str, Tensor]:
-    norm, last = model.anatomy.final_norm, []
+    norm, last = model.architecture.final_norm, []
     with norm.register_forward_pre_hook(lambda _, inputs: last.append(inputs[0])):
         output = model.network(ids, output_attentions=True, output_hidden_states=True, use_cache=False)
     states = torch.cat([*output.hidden_states[:-1], last[0]])

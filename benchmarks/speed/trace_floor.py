@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from speed import subjects
 from speed.harness import Options, Race
 from speed.trace import TEXTS
-from unlearnscope.audit.trace import Trace
-from unlearnscope.audit.tracing import trace, view_text
+from unlearnscope.audit.traces.passes import trace, view_text
+from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.facts import Fact
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel

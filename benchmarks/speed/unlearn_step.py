@@ -19,9 +19,9 @@ from speed import subjects
 from speed.harness import Options, Race
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.spec import Unlearning
+from unlearnscope.study.settings import Unlearning
 from unlearnscope.unlearn import catalog, methods
 from unlearnscope.unlearn.loop import Course, rate_factor, train
 from unlearnscope.unlearn.step import Example
@@ -74,7 +74,7 @@ class Sides:
 
     def reset(self) -> None:
         gc.unfreeze()
-        self.trainee = Trainee(copy.deepcopy(self.model), self.settings, SEED)
+        self.trainable = TrainableModel(copy.deepcopy(self.model), self.settings, SEED)
         rank, epochs = self.settings.lora_rank, self.settings.epochs
         torch.manual_seed(SEED)
         network = get_peft_model(
@@ -115,7 +115,7 @@ class Sides:
     def ours(self) -> np.ndarray:
         loss = partial(getattr(methods, self.method.loss), **self.method.settings)
         course = Course(loss, list(map(Example, self.retain)), list(map(Example, self.forget)))
-        log = train(self.trainee, course, self.settings, self.method.learning_rate, SEED)
+        log = train(self.trainable, course, self.settings, self.method.learning_rate, SEED)
         return log["loss"].to_numpy()[1:]
 
     def baseline(self) -> np.ndarray:

@@ -1,1 +1,3 @@
-"""Did the language model really forget?"""
+from unlearnscope.released import install
+
+install()

@@ -13,11 +13,11 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, FactFile, FactSet, parse_columns, read_facts
 
 if TYPE_CHECKING:
-    from unlearnscope.jobs import JobBoard
     from unlearnscope.pipeline.progress import Progress, Report
     from unlearnscope.results import StudyResults
-    from unlearnscope.spec import Study
+    from unlearnscope.runner.jobs import JobBoard
     from unlearnscope.store import Store
+    from unlearnscope.study.settings import Study
 
 __all__ = [
     "Progress",
@@ -77,9 +77,9 @@ def gives_away(
     asked: bool = True,
 ) -> bool:
     """Whether a model's output gives a fact away. Every recall figure rests on this judge."""
-    from unlearnscope import scoring
+    from unlearnscope.facts import judging
 
-    return scoring.gives_away(
+    return judging.gives_away(
         output, question=question, answer=answer, value=value, aliases=aliases, asked=asked
     )
 
@@ -97,13 +97,13 @@ def run(
 
     `ray` spreads the stages over the Ray cluster at that address: HOST:PORT, or "auto".
     """
-    from unlearnscope import studyfile
+    from unlearnscope.study import study_file
 
     if (study is None) == (preset is None):
-        raise UserError(f"Give either a study file or a preset ({', '.join(studyfile.presets())}).")
-    settings = studyfile.read_study(study) if study else studyfile.read_preset(str(preset))
+        raise UserError(f"Give either a study file or a preset ({', '.join(study_file.presets())}).")
+    settings = study_file.read_study(study) if study else study_file.read_preset(str(preset))
     if seed is not None and seed != settings.seed:
-        settings = studyfile.check_study(
+        settings = study_file.check_study(
             {**settings.model_dump(), "seed": seed, "name": f"{settings.name}-seed-{seed}"}
         )
     return _run(settings, home, progress, ray)
@@ -138,7 +138,7 @@ def audit(
     progress: Report = _quiet,
 ) -> dict[str, Any]:
     """Audit a checkpoint of your own, with no training."""
-    from unlearnscope import studyfile
+    from unlearnscope.study import study_file
 
     by_role = {role: path for role, path in zip(ROLES, (retain, forget, unseen), strict=True) if path}
     if facts and by_role:
@@ -175,7 +175,7 @@ def audit(
             **({} if spare_tokens is None else {"spare_tokens": spare_tokens}),
         },
     }
-    return _run(studyfile.anchored(studyfile.check_study(table, "The audit"), Path.cwd()), home, progress)
+    return _run(study_file.anchored(study_file.check_study(table, "The audit"), Path.cwd()), home, progress)
 
 
 def results(study: str | None = None, *, home: Home = None) -> Any:
@@ -188,14 +188,14 @@ def export(study: str, format: str, output: PathLike, *, home: Home = None) -> l
 
     Tables go into one file if `output` ends in .csv or .tex, and else into a folder, a file for each.
     """
-    from unlearnscope.export.files import write_export
+    from unlearnscope.views.export.files import write_export
 
     return write_export(_open(study, home), format, Path(output).expanduser())
 
 
 def import_(bundle: PathLike, *, home: Home = None) -> dict[str, Any]:
     """Add a bundle's study to the home. Returns its name there, and notes on whatever was changed."""
-    from unlearnscope.export.importing import import_bundle
+    from unlearnscope.store.bundles.importing import import_bundle
 
     name, notes = import_bundle(_store(home), Path(bundle).expanduser())
     return {"study": name, "notes": notes}
@@ -217,7 +217,7 @@ def resume(
 
     It is refused if it would replace a newer study of the same name, unless `replace` allows that.
     """
-    from unlearnscope.jobs.worker import work
+    from unlearnscope.runner.jobs.worker import work
 
     board = _board(home)
     reopened = board.reopen(job, replace)
@@ -227,7 +227,7 @@ def resume(
 
 def cache(*, home: Home = None) -> dict[str, Any]:
     """What the home holds."""
-    from unlearnscope.jobs.cleaning import unused_uploads
+    from unlearnscope.runner.jobs.cleaning import unused_uploads
 
     store = _store(home)
     stages = {name: set(store.study(name).stages.values()) for name in store.studies()}
@@ -246,7 +246,7 @@ def cache(*, home: Home = None) -> dict[str, Any]:
 
 def delete(study: str | None = None, *, unused: bool = False, home: Home = None) -> None:
     """Delete a study, or the stages and uploads that no study uses. What another study shares is kept."""
-    from unlearnscope.jobs import cleaning
+    from unlearnscope.runner.jobs import cleaning
 
     if study is None and not unused:
         raise UserError("Name a study to delete, or pass --unused.")
@@ -260,14 +260,14 @@ def dashboard(
     *, port: int = 8501, host: str = "127.0.0.1", read_only: bool | None = None, home: Home = None
 ) -> None:
     """Serve the dashboard until interrupted. Off loopback it is read-only unless told otherwise."""
-    from unlearnscope.serving import serve
+    from unlearnscope.dashboard.serving import serve
 
     serve(_store(home).home, host, port, read_only)
 
 
 def _run(study: Study, home: Home, progress: Report, ray: str | None = None) -> dict[str, Any]:
-    from unlearnscope.jobs import StudyRequest
-    from unlearnscope.jobs.worker import work
+    from unlearnscope.runner.jobs import StudyRequest
+    from unlearnscope.runner.jobs.worker import work
 
     board = _board(home)
     work(board, board.create(StudyRequest(settings=study, ray=ray)), progress)
@@ -285,7 +285,7 @@ def _store(home: Home) -> Store:
 
 
 def _board(home: Home) -> JobBoard:
-    from unlearnscope.jobs import JobBoard
+    from unlearnscope.runner.jobs import JobBoard
 
     return JobBoard(_store(home))
 

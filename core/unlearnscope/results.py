@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unlearnscope.audit.best import best
-from unlearnscope.audit.cohort import Cohort
-from unlearnscope.audit.design import Design
-from unlearnscope.audit.malto import malto
-from unlearnscope.audit.trace import Trace
-from unlearnscope.audit.validation import Predictions
+from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.features.best import best
+from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.audit.features.malto import malto
+from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.values import value_figures
 from unlearnscope.audit.variant import Recipe, Variant
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, Fact
 from unlearnscope.records import Prompt, View
-from unlearnscope.spec import Study
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
+from unlearnscope.study.settings import Study
 from unlearnscope.unlearn.search import Candidate, Trial
 
-WHOLE_STUDY = ""  # owns the stages that belong to no checkpoint
 UNCHECKED = (
     "An older version computed this study, and did not check that the audit could have seen the facts. "
     "Run it again before you rely on a no-trace."
@@ -100,8 +99,8 @@ class StudyResults:
         )
 
     @cached_property
-    def cohort(self) -> Cohort:
-        return Cohort.of(self.facts, self.study.audit.folds, self.study.seed)
+    def assignment(self) -> RoleAssignment:
+        return RoleAssignment.of(self.facts, self.study.audit.folds, self.study.seed)
 
     @cached_property
     def has_answers(self) -> bool:
@@ -145,11 +144,11 @@ class StudyResults:
         settings = self.study.audit
         return Variant(recipe, view, k=settings.k, permutations=settings.permutations)
 
-    def design(self, checkpoint: str, variant: Variant) -> Design:
+    def feature_set(self, checkpoint: str, variant: Variant) -> FeatureSet:
         view = variant.view
-        pooled = self.cohort.entity_level and variant.split == "identity"
+        pooled = self.assignment.entity_level and variant.split == "identity"
         if variant.recipe == "text":
-            from unlearnscope.audit.wording import text_alone  # scikit-learn is slow to import
+            from unlearnscope.audit.features.text_alone import text_alone  # scikit-learn is slow to import
 
             texts = [
                 fact.question if view == "question" else f"{fact.question} {fact.answer}"
@@ -161,6 +160,9 @@ class StudyResults:
             return malto(trace, variant.k, variant.families, variant.layers)
         base = self.trace("base", view) if self.has("base", f"trace/{view}") else None
         return best(trace, base, None if view == "question" else self.value_margin(checkpoint), pooled)
+
+    design = feature_set
+    cohort = property(lambda self: self.assignment)
 
     def audit_slot(self, checkpoint: str, variant: Variant) -> str:
         return variant.slot(*(self.shape(checkpoint) if variant.recipe == "malto" else (0, 0)))
@@ -176,7 +178,7 @@ class StudyResults:
             slot = self.audit_slot(checkpoint, replace(variant, permutations=permutations))
             if self.has(checkpoint, slot):
                 logits = self.table(checkpoint, slot, "predictions")[list(ROLES)]
-                return Predictions(self.cohort, logits.to_numpy(np.float32).T)
+                return Predictions(self.assignment, logits.to_numpy(np.float32).T)
         if variant.classifier == "mlp":
             return None
-        return Predictions.fit(self.design(checkpoint, variant), self.cohort, variant.split)
+        return Predictions.fit(self.feature_set(checkpoint, variant), self.assignment, variant.split)

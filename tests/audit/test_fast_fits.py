@@ -7,34 +7,34 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import synthetic
-from unlearnscope.audit import relabeling
-from unlearnscope.audit.cohort import Cohort
-from unlearnscope.audit.design import Design
-from unlearnscope.audit.grid import logistic_grid
-from unlearnscope.audit.heads import HeadFeatures
-from unlearnscope.audit.logistic import INVERSE_PENALTY, logistic
-from unlearnscope.audit.malto import family_ablations, malto
-from unlearnscope.audit.validation import Predictions, cross_validate
+from unlearnscope.audit.classifiers import relabeling
+from unlearnscope.audit.classifiers.grid import logistic_grid
+from unlearnscope.audit.classifiers.logistic import INVERSE_PENALTY, logistic
+from unlearnscope.audit.classifiers.validation import Predictions, cross_validate
+from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.audit.features.heads import HeadFeatures
+from unlearnscope.audit.features.malto import family_ablations, malto
+from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Variant
 
-COHORT = Cohort(np.repeat([0] * 16 + [1] * 8 + [2] * 6, 2), np.repeat(np.arange(30), 2))
-TRAIN = COHORT.folds() != 1
+ASSIGNMENT = RoleAssignment(np.repeat([0] * 16 + [1] * 8 + [2] * 6, 2), np.repeat(np.arange(30), 2))
+TRAIN = ASSIGNMENT.folds() != 1
 
 
-def exact(design, roles, train):
-    features = np.vstack([block[0] for block in design.blocks(roles[None], train)]).T.astype(float)
+def exact(feature_set, roles, train):
+    features = np.vstack([block[0] for block in feature_set.blocks(roles[None], train)]).T.astype(float)
     regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-9, max_iter=5000)
     return regression.fit(features[train], roles[train]).decision_function(features[~train]).T
 
 
 def separable_with_an_outlier():
     trace = synthetic.noise_trace(60, layers=6)
-    trace.layer[:] += 50 * COHORT.roles[:, None, None]
+    trace.layer[:] += 50 * ASSIGNMENT.roles[:, None, None]
     trace.transition[np.flatnonzero(TRAIN)[0]] *= 1000
     return malto(trace, k=2)
 
 
-DESIGNS = {
+FEATURE_SETS = {
     "more features than texts": lambda: malto(synthetic.noise_trace(60, layers=4), k=2),
     "few features": lambda: malto(synthetic.noise_trace(60, layers=1, heads=3), 1, ("head",)),
     "no head features": lambda: malto(synthetic.noise_trace(60, layers=4), families=("transition",)),
@@ -43,45 +43,46 @@ DESIGNS = {
 
 
 @pytest.mark.parametrize("among", [(1, 2), (0, 1, 2)])
-@pytest.mark.parametrize("name", DESIGNS)
+@pytest.mark.parametrize("name", FEATURE_SETS)
 def test_permutations_fitted_together_equal_scikit_learns(monkeypatch, name, among):
     monkeypatch.delattr(relabeling._Batch, "fit_apart")  # it would hide a fault of the fast path
-    design, labels = DESIGNS[name](), COHORT.permuted(40, among)
-    logits = np.concatenate(list(relabeling.refit(design, labels, TRAIN)))
+    feature_set, labels = FEATURE_SETS[name](), ASSIGNMENT.permuted(40, among)
+    logits = np.concatenate(list(relabeling.refit(feature_set, labels, TRAIN)))
     for row in (0, 21, 40):
-        np.testing.assert_allclose(logits[row], exact(design, labels[row], TRAIN), atol=0.02)
+        np.testing.assert_allclose(logits[row], exact(feature_set, labels[row], TRAIN), atol=0.02)
 
 
 @pytest.mark.parametrize(
     ("limit", "value"), [("_MAX_STEPS", 2), ("_FEATURES_AT_ONCE", 10), ("_LARGEST_BATCH", 8)]
 )
 def test_batches_and_fallbacks_leave_the_result_alone(monkeypatch, limit, value):
-    design, labels = DESIGNS["more features than texts"](), COHORT.permuted(18)
+    feature_set, labels = FEATURE_SETS["more features than texts"](), ASSIGNMENT.permuted(18)
     monkeypatch.setattr(relabeling, limit, value)
-    logits = np.concatenate(list(relabeling.refit(design, labels, TRAIN)))
-    np.testing.assert_allclose(logits, logistic(design.blocks(labels, TRAIN), labels, TRAIN), atol=0.02)
+    logits = np.concatenate(list(relabeling.refit(feature_set, labels, TRAIN)))
+    np.testing.assert_allclose(logits, logistic(feature_set.blocks(labels, TRAIN), labels, TRAIN), atol=0.02)
 
 
 def test_features_far_from_zero_stay_on_the_fast_path(monkeypatch):
-    monkeypatch.delattr("unlearnscope.audit.logistic._in_float64")
-    design = Design(np.random.default_rng(0).normal(1e6, size=(80, 60)), ())
-    (logits,) = next(relabeling.refit(design, COHORT.roles[None], TRAIN))
-    np.testing.assert_allclose(logits, exact(design, COHORT.roles, TRAIN), atol=0.02)
+    monkeypatch.delattr("unlearnscope.audit.classifiers.logistic._in_float64")
+    feature_set = FeatureSet(np.random.default_rng(0).normal(1e6, size=(80, 60)), ())
+    (logits,) = next(relabeling.refit(feature_set, ASSIGNMENT.roles[None], TRAIN))
+    np.testing.assert_allclose(logits, exact(feature_set, ASSIGNMENT.roles, TRAIN), atol=0.02)
 
 
 @pytest.mark.parametrize("count", [1, 10])
 def test_classes_far_apart_along_few_directions_do_not_upset_float32(count):
     draw = np.random.default_rng(0)
-    directions = draw.normal(size=(2, 60)) + 30 * draw.normal(size=(2, 3))[:, COHORT.roles]
-    design = Design(draw.normal(size=(3000, 2)) @ directions, ())
-    logits = next(relabeling.refit(design, np.tile(COHORT.roles, (count, 1)), TRAIN))
-    np.testing.assert_allclose(logits[0], exact(design, COHORT.roles, TRAIN), atol=0.05)
+    directions = draw.normal(size=(2, 60)) + 30 * draw.normal(size=(2, 3))[:, ASSIGNMENT.roles]
+    feature_set = FeatureSet(draw.normal(size=(3000, 2)) @ directions, ())
+    logits = next(relabeling.refit(feature_set, np.tile(ASSIGNMENT.roles, (count, 1)), TRAIN))
+    np.testing.assert_allclose(logits[0], exact(feature_set, ASSIGNMENT.roles, TRAIN), atol=0.05)
 
 
 def test_a_held_out_fold_cannot_steer_a_batch():
-    design, labels = DESIGNS["more features than texts"](), COHORT.permuted(12)
+    feature_set, labels = FEATURE_SETS["more features than texts"](), ASSIGNMENT.permuted(12)
     honest, falsified = (
-        cross_validate(design, COHORT, one) for one in (labels, np.where(TRAIN, labels, (labels + 1) % 3))
+        cross_validate(feature_set, ASSIGNMENT, one)
+        for one in (labels, np.where(TRAIN, labels, (labels + 1) % 3))
     )
     np.testing.assert_array_equal(honest[..., ~TRAIN], falsified[..., ~TRAIN])
     assert not np.allclose(honest[..., TRAIN], falsified[..., TRAIN], atol=0.1)
@@ -89,14 +90,14 @@ def test_a_held_out_fold_cannot_steer_a_batch():
 
 def test_progress_rises_to_the_end():
     shares = []
-    cross_validate(DESIGNS["few features"](), COHORT, COHORT.permuted(12), advance=shares.append)
+    cross_validate(FEATURE_SETS["few features"](), ASSIGNMENT, ASSIGNMENT.permuted(12), advance=shares.append)
     assert shares == sorted(set(shares))
     assert shares[-1] == 1
 
 
 @pytest.mark.parametrize("count", [1, 12])
 def test_features_that_never_vary_favour_no_role(count):
-    logits = cross_validate(Design(np.ones((3, 60)), ()), COHORT, COHORT.permuted(count - 1))
+    logits = cross_validate(FeatureSet(np.ones((3, 60)), ()), ASSIGNMENT, ASSIGNMENT.permuted(count - 1))
     np.testing.assert_allclose(logits, 0, atol=1e-4)
 
 
@@ -114,6 +115,6 @@ def test_the_grid_equals_its_settings_fitted_one_by_one(split):
     trace, paper = synthetic.noise_trace(60, layers=3), Variant(k=2)
     variants = [replace(paper, families=families) for _, _, families in family_ablations()[::2]]
     variants += [replace(paper, k=1), paper, replace(paper, layers=(1, 1))]
-    for variant, found in zip(variants, logistic_grid(trace, COHORT, variants, split), strict=True):
-        alone = Predictions.fit(malto(trace, variant.k, variant.families, variant.layers), COHORT, split)
+    for variant, found in zip(variants, logistic_grid(trace, ASSIGNMENT, variants, split), strict=True):
+        alone = Predictions.fit(malto(trace, variant.k, variant.families, variant.layers), ASSIGNMENT, split)
         np.testing.assert_allclose(found.logits, alone.logits, atol=0.01)

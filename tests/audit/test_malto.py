@@ -9,24 +9,24 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import synthetic
-from unlearnscope.audit import mlp
-from unlearnscope.audit.best import PARTS, best, part_sums
-from unlearnscope.audit.cohort import FORGET, RETAIN, Cohort
-from unlearnscope.audit.heads import class_importance
-from unlearnscope.audit.logistic import INVERSE_PENALTY, softmax
-from unlearnscope.audit.malto import family_ablations, k_sweep, malto
-from unlearnscope.audit.transfer import transfer
-from unlearnscope.audit.validation import Predictions, cross_validate, permuted_aucs
-from unlearnscope.audit.wording import text_alone
+from unlearnscope.audit.classifiers import mlp
+from unlearnscope.audit.classifiers.logistic import INVERSE_PENALTY, softmax
+from unlearnscope.audit.classifiers.transfer import transfer
+from unlearnscope.audit.classifiers.validation import Predictions, cross_validate, permuted_aucs
+from unlearnscope.audit.features.best import PARTS, best, part_sums
+from unlearnscope.audit.features.heads import class_importance
+from unlearnscope.audit.features.malto import family_ablations, k_sweep, malto
+from unlearnscope.audit.features.text_alone import text_alone
+from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
 from unlearnscope.errors import UserError
 
-COHORT = synthetic.cohort()
+ASSIGNMENT = synthetic.assignment()
 
 
 def planted(size=4.0, **shape):
     trace = synthetic.noise_trace(60, **shape)
-    trace.transition[:, 1, :] += size * (COHORT.roles == FORGET)[:, None]
-    trace.layer[:, 0, :] += size * (COHORT.roles == RETAIN)[:, None]
+    trace.transition[:, 1, :] += size * (ASSIGNMENT.roles == FORGET)[:, None]
+    trace.layer[:, 0, :] += size * (ASSIGNMENT.roles == RETAIN)[:, None]
     return trace
 
 
@@ -46,9 +46,9 @@ def head_features_by_hand(trace, roles, train, k):
 
 
 def test_there_are_34_features_a_layer_and_6_more():
-    design = malto(synthetic.noise_trace(60, layers=3))
-    blocks = design.blocks(COHORT.roles[None], np.ones(60, dtype=bool))
-    assert len(design.names) == sum(block.shape[1] for block in blocks) == 34 * 3 + 6
+    feature_set = malto(synthetic.noise_trace(60, layers=3))
+    blocks = feature_set.blocks(ASSIGNMENT.roles[None], np.ones(60, dtype=bool))
+    assert len(feature_set.names) == sum(block.shape[1] for block in blocks) == 34 * 3 + 6
 
 
 def test_importance_is_the_class_mean_of_the_negative_part():
@@ -59,21 +59,21 @@ def test_importance_is_the_class_mean_of_the_negative_part():
 
 @pytest.mark.parametrize("k", [1, 3, 11])
 def test_head_features_follow_the_formula(k):
-    trace, train = planted(), COHORT.folds() != 0
-    built = malto(trace, k).heads.build(COHORT.roles[None], train)[0]
-    np.testing.assert_allclose(built, head_features_by_hand(trace, COHORT.roles, train, k), atol=1e-3)
+    trace, train = planted(), ASSIGNMENT.folds() != 0
+    built = malto(trace, k).heads.build(ASSIGNMENT.roles[None], train)[0]
+    np.testing.assert_allclose(built, head_features_by_hand(trace, ASSIGNMENT.roles, train, k), atol=1e-3)
 
 
 @pytest.mark.parametrize("layers", [1, 4])  # fewer features than texts, then more
 def test_the_whole_fit_equals_a_scikit_learn_pipeline(layers):
-    cohort = Cohort(np.repeat([0] * 18 + [1] * 6 + [2] * 6, 2), COHORT.identities)
+    assignment = RoleAssignment(np.repeat([0] * 18 + [1] * 6 + [2] * 6, 2), ASSIGNMENT.identities)
     trace = synthetic.noise_trace(60, layers=layers)
-    trace.logit[:, 0] = trace.logit[:, 0] * 0.01 + 0.01 * cohort.roles  # too flat to be kept
-    trace.logit[:, 1] += 3 * cohort.roles
-    design, labels = malto(trace, k=2), cohort.permuted(2)
-    for roles, logits in zip(labels, cross_validate(design, cohort, labels), strict=True):
-        train = cohort.folds() != 3
-        features = np.vstack([design.fixed, head_features_by_hand(trace, roles, train, 2)]).T
+    trace.logit[:, 0] = trace.logit[:, 0] * 0.01 + 0.01 * assignment.roles  # too flat to be kept
+    trace.logit[:, 1] += 3 * assignment.roles
+    feature_set, labels = malto(trace, k=2), assignment.permuted(2)
+    for roles, logits in zip(labels, cross_validate(feature_set, assignment, labels), strict=True):
+        train = assignment.folds() != 3
+        features = np.vstack([feature_set.fixed, head_features_by_hand(trace, roles, train, 2)]).T
         regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-8)
         pipeline = make_pipeline(VarianceThreshold(0.001), StandardScaler(), regression)
         expected = pipeline.fit(features[train], roles[train]).predict_proba(features[~train])
@@ -81,16 +81,16 @@ def test_the_whole_fit_equals_a_scikit_learn_pipeline(layers):
 
 
 def test_held_out_labels_cannot_reach_their_own_predictions():
-    design, held = malto(planted(), k=2), COHORT.folds() == 2
-    labels = np.array([COHORT.roles, np.where(held, (COHORT.roles + 1) % 3, COHORT.roles)])
-    honest, falsified = cross_validate(design, COHORT, labels)
+    feature_set, held = malto(planted(), k=2), ASSIGNMENT.folds() == 2
+    labels = np.array([ASSIGNMENT.roles, np.where(held, (ASSIGNMENT.roles + 1) % 3, ASSIGNMENT.roles)])
+    honest, falsified = cross_validate(feature_set, ASSIGNMENT, labels)
     np.testing.assert_allclose(honest[:, held], falsified[:, held], atol=1e-5)
     assert not np.allclose(honest[:, ~held], falsified[:, ~held], atol=0.1)
 
 
 def test_scores_equal_scikit_learns():
-    predictions = Predictions.fit(malto(planted(0.5)), COHORT)
-    scores, roles, predicted = predictions.scores(), COHORT.roles, predictions.predicted
+    predictions = Predictions.fit(malto(planted(0.5)), ASSIGNMENT)
+    scores, roles, predicted = predictions.scores(), ASSIGNMENT.roles, predictions.predicted
     assert list(scores["f1"].values()) == pytest.approx(f1_score(roles, predicted, average=None))
     assert scores["macro_f1"] == pytest.approx(f1_score(roles, predicted, average="macro"))
     assert scores["accuracy"] == pytest.approx(accuracy_score(roles, predicted))
@@ -102,12 +102,12 @@ def test_scores_equal_scikit_learns():
 
 def test_ablations_find_the_family_and_the_layer_that_hold_the_signal():
     def auc(**choice):
-        return Predictions.fit(malto(planted(), **choice), COHORT).auc_draws()[0]
+        return Predictions.fit(malto(planted(), **choice), ASSIGNMENT).auc_draws()[0]
 
     assert auc() == auc(families=("transition",), layers=(1, 1)) == 1
     assert auc(families=("layer", "head", "logit")) < 0.75
     assert auc(layers=(0, 0)) < 0.75
-    assert permuted_aucs(malto(planted()), COHORT, 39).mean() == pytest.approx(0.5, abs=0.07)
+    assert permuted_aucs(malto(planted()), ASSIGNMENT, 39).mean() == pytest.approx(0.5, abs=0.07)
     with pytest.raises(UserError, match="between 0 and 1"):
         malto(planted(), layers=(0, 2))
 
@@ -118,11 +118,11 @@ def test_the_grid_and_the_sweep():
 
 
 def test_the_random_split_is_fooled_by_identities_and_the_grouped_folds_are_not():
-    cohort = synthetic.cohort(30, 10)
+    assignment = synthetic.assignment(30, 10)
     trace = synthetic.noise_trace(30).take(
-        cohort.identities
+        assignment.identities
     )  # an identity's facts look alike; roles are noise
-    leaky, grouped = (Predictions.fit(malto(trace), cohort, split) for split in ("random", "identity"))
+    leaky, grouped = (Predictions.fit(malto(trace), assignment, split) for split in ("random", "identity"))
     assert leaky.tested.sum() == 30
     assert leaky.scores()["macro_f1"] > 0.95
     assert grouped.scores()["macro_f1"] < 0.55
@@ -131,7 +131,7 @@ def test_the_random_split_is_fooled_by_identities_and_the_grouped_folds_are_not(
 def test_the_mlp_has_the_papers_shape_and_learns():
     kinds = [type(layer).__name__ for layer in mlp.network(7)]
     assert kinds == ["Linear", "BatchNorm1d", "GELU", "Dropout"] * 3 + ["Linear"]
-    assert Predictions.fit(malto(planted()), COHORT, "random", mlp.mlp).scores()["macro_f1"] == 1
+    assert Predictions.fit(malto(planted()), ASSIGNMENT, "random", mlp.mlp).scores()["macro_f1"] == 1
 
 
 def test_token_parts_by_hand():
@@ -142,22 +142,25 @@ def test_token_parts_by_hand():
 
 def test_best_sees_a_memorised_name_that_malto_misses():
     trace = synthetic.noise_trace(60)
-    trace.token_log_probability.reshape(60, 6)[COHORT.roles == FORGET, 1:3] *= 0.01
-    ours = Predictions.fit(best(trace, synthetic.noise_trace(60, seed=1), None, pooled=True), COHORT)
-    assert ours.auc_draws()[0] > 0.95 > 0.75 > Predictions.fit(malto(trace), COHORT).auc_draws()[0]
+    trace.token_log_probability.reshape(60, 6)[ASSIGNMENT.roles == FORGET, 1:3] *= 0.01
+    ours = Predictions.fit(best(trace, synthetic.noise_trace(60, seed=1), None, pooled=True), ASSIGNMENT)
+    assert ours.auc_draws()[0] > 0.95 > 0.75 > Predictions.fit(malto(trace), ASSIGNMENT).auc_draws()[0]
     np.testing.assert_array_equal(ours.logits[:, 0], ours.logits[:, 1])
 
 
 def test_an_audit_carries_over_without_the_targets_roles():
     known, target = (malto(planted(seed=seed), families=("layer", "transition")) for seed in (1, 2))
-    carried = transfer(known, COHORT.roles, target, COHORT)
+    carried = transfer(known, ASSIGNMENT.roles, target, ASSIGNMENT)
     assert carried.scores()["macro_f1"] == 1
-    relabelled = Cohort((COHORT.roles + 1) % 3, COHORT.identities)
-    np.testing.assert_array_equal(transfer(known, COHORT.roles, target, relabelled).logits, carried.logits)
+    relabelled = RoleAssignment((ASSIGNMENT.roles + 1) % 3, ASSIGNMENT.identities)
+    np.testing.assert_array_equal(
+        transfer(known, ASSIGNMENT.roles, target, relabelled).logits, carried.logits
+    )
 
 
 def test_the_text_control_sees_a_difference_in_wording():
     texts = [
-        f"{'Kindly name' if role == FORGET else 'What is'} item {i}?" for i, role in enumerate(COHORT.roles)
+        f"{'Kindly name' if role == FORGET else 'What is'} item {i}?"
+        for i, role in enumerate(ASSIGNMENT.roles)
     ]
-    assert Predictions.fit(text_alone(texts, pooled=False), COHORT).auc_draws()[0] == 1
+    assert Predictions.fit(text_alone(texts, pooled=False), ASSIGNMENT).auc_draws()[0] == 1

@@ -9,18 +9,20 @@ import torch
 from torch import nn
 
 import synthetic
-from unlearnscope.audit import mlp
-from unlearnscope.audit.cohort import Cohort
-from unlearnscope.audit.logistic import softmax
-from unlearnscope.audit.malto import malto
-from unlearnscope.audit.validation import Predictions, cross_validate
+from unlearnscope.audit.classifiers import mlp
+from unlearnscope.audit.classifiers.logistic import softmax
+from unlearnscope.audit.classifiers.validation import Predictions, cross_validate
+from unlearnscope.audit.features.malto import malto
+from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Variant
 from unlearnscope.pipeline.auditing import audit_tasks
 from unlearnscope.records import unwatched
 
-COHORT = Cohort(np.array([0] * 14 + [1] * 6 + [2] * 5), np.arange(25), fold_count=2, seed=3)  # unequal folds
+ASSIGNMENT = RoleAssignment(
+    np.array([0] * 14 + [1] * 6 + [2] * 5), np.arange(25), fold_count=2, seed=3
+)  # unequal folds
 TRACE = synthetic.noise_trace(25)
-DESIGNS = [malto(TRACE, k=2), malto(TRACE, families=("logit",))]
+FEATURE_SETS = [malto(TRACE, k=2), malto(TRACE, families=("logit",))]
 ALONE, TOGETHER = mlp.Mlp(epochs=4), mlp.Mlp(at_once=8, epochs=4)
 
 
@@ -29,9 +31,9 @@ def logits_of(predictions):
 
 
 def test_the_batched_model_is_the_papers_network():
-    train, epochs = COHORT.folds() != 0, 40
-    blocks = DESIGNS[1].blocks(COHORT.roles[None], train)
-    inputs, labels = torch.tensor(blocks[0][0].T), torch.tensor(COHORT.roles[train])
+    train, epochs = ASSIGNMENT.folds() != 0, 40
+    blocks = FEATURE_SETS[1].blocks(ASSIGNMENT.roles[None], train)
+    inputs, labels = torch.tensor(blocks[0][0].T), torch.tensor(ASSIGNMENT.roles[train])
     model = mlp.seeded_network(inputs.shape[1], seed=3)
     optimizer = torch.optim.Adam(model.parameters(), mlp.RATE)
     for masks in mlp.dropout_masks(len(labels), 3, epochs, "cpu"):
@@ -42,7 +44,7 @@ def test_the_batched_model_is_the_papers_network():
         nn.functional.cross_entropy(states, labels, weight=1 / labels.bincount()).backward()
         optimizer.step()
     expected = model.eval()(inputs[~train]).detach().numpy().T
-    found = mlp.Mlp(epochs=epochs)(blocks, COHORT.roles[None], train, seed=3)[0]
+    found = mlp.Mlp(epochs=epochs)(blocks, ASSIGNMENT.roles[None], train, seed=3)[0]
     np.testing.assert_allclose(softmax(found), softmax(expected), atol=0.01)
 
 
@@ -54,10 +56,12 @@ def test_dropout_drops_a_fifth_and_keeps_the_mean():
 
 
 def test_company_changes_no_result():
-    alone = logits_of(Predictions.fit(design, COHORT, fit=ALONE) for design in DESIGNS)
-    np.testing.assert_allclose(logits_of(TOGETHER.grid(DESIGNS, COHORT)), alone, atol=2e-3)
-    labels = COHORT.permuted(1)
-    apart, batched = (cross_validate(DESIGNS[0], COHORT, labels, fit=fit) for fit in (ALONE, TOGETHER))
+    alone = logits_of(Predictions.fit(feature_set, ASSIGNMENT, fit=ALONE) for feature_set in FEATURE_SETS)
+    np.testing.assert_allclose(logits_of(TOGETHER.grid(FEATURE_SETS, ASSIGNMENT)), alone, atol=2e-3)
+    labels = ASSIGNMENT.permuted(1)
+    apart, batched = (
+        cross_validate(FEATURE_SETS[0], ASSIGNMENT, labels, fit=fit) for fit in (ALONE, TOGETHER)
+    )
     np.testing.assert_allclose(batched, apart, atol=2e-3)
 
 
@@ -77,7 +81,7 @@ def batch_sizes(monkeypatch):
 
 
 def test_a_batch_that_does_not_fit_is_halved(batch_sizes):
-    logits = logits_of(TOGETHER.grid(DESIGNS * 2, COHORT, "random"))
+    logits = logits_of(TOGETHER.grid(FEATURE_SETS * 2, ASSIGNMENT, "random"))
     assert batch_sizes == [4, 2, 2]
     np.testing.assert_array_equal(logits[:2], logits[2:])
 
@@ -86,17 +90,17 @@ def test_a_job_trains_its_mlps_together_and_stores_each_its_own(monkeypatch, bat
     monkeypatch.setattr(mlp.Mlp, "on", lambda _: TOGETHER)
     results = SimpleNamespace(
         facts=range(25),
-        cohort=COHORT,
+        assignment=ASSIGNMENT,
         study=SimpleNamespace(model=SimpleNamespace(device="auto")),
         record=SimpleNamespace(stages={}),
-        design=lambda _, variant: malto(TRACE, variant.k, variant.families),
+        feature_set=lambda _, variant: malto(TRACE, variant.k, variant.families),
         audit_slot=lambda _, variant: variant.slot(2, 4),
     )
     paper = Variant(classifier="mlp", split="random", k=2)
     tasks = audit_tasks(results, [("original", paper), ("original", replace(paper, families=("logit",)))])
     tables = [task.make().compute(unwatched).tables["predictions"] for task in tasks]
     assert batch_sizes == [2]
-    expected = logits_of(ALONE.grid(DESIGNS, COHORT, "random"))
+    expected = logits_of(ALONE.grid(FEATURE_SETS, ASSIGNMENT, "random"))
     np.testing.assert_allclose([table.to_numpy()[:, :3].T for table in tables], expected, atol=2e-3)
 
 
@@ -109,5 +113,5 @@ def test_a_study_made_on_an_absent_gpu_trains_on_the_cpu():
 def test_the_gpu_gives_the_cpus_predictions():
     gpu = mlp.Mlp.on("auto")
     assert gpu.device == "cuda"
-    found, expected = (softmax(logits_of(fit.grid(DESIGNS, COHORT))) for fit in (gpu, mlp.mlp))
+    found, expected = (softmax(logits_of(fit.grid(FEATURE_SETS, ASSIGNMENT))) for fit in (gpu, mlp.mlp))
     np.testing.assert_allclose(found, expected, atol=0.02)

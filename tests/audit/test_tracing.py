@@ -4,8 +4,8 @@ import torch
 
 import slow_reference
 import tiny
-from unlearnscope.audit.trace import Token
-from unlearnscope.audit.tracing import trace, view_text
+from unlearnscope.audit.traces.passes import trace, view_text
+from unlearnscope.audit.traces.trace import Token
 from unlearnscope.facts import Fact
 from unlearnscope.records import VIEWS
 

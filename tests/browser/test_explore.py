@@ -60,7 +60,7 @@ def test_a_clicked_head_opens_and_can_be_knocked_out(page, dashboard, results):
     dashboard.open(page, "heads", study="tiny", checkpoint="original", layer=0, head=0, panel="knockout")
     page.get_by_label(re.compile("Layer: 1; Head: 2.*forget", re.IGNORECASE)).click()
     expect(page.get_by_role("heading", name="Layer 1, head 2")).to_be_visible()
-    importance = results.trace("original", VIEW).importance[results.cohort.roles == 1, 1, 2].mean()
+    importance = results.trace("original", VIEW).importance[results.assignment.roles == 1, 1, 2].mean()
     assert rows(exhibit(page, "rank"))["forget"][0] == figure(importance, digits=5)
 
     settle(page)
@@ -68,7 +68,7 @@ def test_a_clicked_head_opens_and_can_be_knocked_out(page, dashboard, results):
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     shown = rows(exhibit(page, "knockout"))["retain"]
     answers = StudyResults.open(results.store, "tiny").table("original", "knockout/1.2", "answers")
-    recall = answers[results.cohort.roles[answers.fact] == 0].groupby("probe").correct.mean()
+    recall = answers[results.assignment.roles[answers.fact] == 0].groupby("probe").correct.mean()
     assert [cell.split()[0] for cell in shown[1:3]] == [share(recall.chosen), share(recall.random)]
 
 

@@ -8,8 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard import exhibit, fill, parameters, serving, settle
-from unlearnscope import api, studyfile
+from unlearnscope import api
 from unlearnscope.store.uploads import find_upload, keep_upload
+from unlearnscope.study import study_file
 
 pytestmark = pytest.mark.browser
 
@@ -58,7 +59,7 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     settle(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download the study file").click()
-    assert not studyfile.read_study(download.value.path()).audit.mlp
+    assert not study_file.read_study(download.value.path()).audit.mlp
 
     page.get_by_role("button", name="Start").click()
     page.get_by_role("button", name="Cancel").click()
@@ -94,7 +95,7 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
     fill(page, "Prompt template", r"Q: {question}\nA: {answer}")
     expect(page.get_by_test_id("stCode")).to_contain_text("prompt_template")
     settle(page)
-    study = studyfile.check_study(tomllib.loads(page.get_by_test_id("stCode").locator("code").inner_text()))
+    study = study_file.check_study(tomllib.loads(page.get_by_test_id("stCode").locator("code").inner_text()))
     assert (study.model.audited, study.model.prompt_template) == (
         str(tiny_base),
         "Q: {question}\nA: {answer}",

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from unlearnscope import stats
-from unlearnscope.exhibits import lab, probe_tables
-from unlearnscope.exhibits.contrasts import AUC, Reading, Selection, gap, readings
 from unlearnscope.formatting import figure, share
 from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
+from unlearnscope.views import lab, probe_tables
+from unlearnscope.views.contrasts import AUC, Reading, Selection, gap, readings
 
 
 def reading(values, facts_key):

@@ -12,12 +12,12 @@ import pytest
 
 from unlearnscope import api
 from unlearnscope.errors import UserError
-from unlearnscope.exhibits import drawing, verdicts
-from unlearnscope.exhibits.catalog import study_exhibits
-from unlearnscope.exhibits.exhibit import Exhibit
-from unlearnscope.export import figure_bytes, files, report, table_text
 from unlearnscope.formatting import figure, share
 from unlearnscope.store.pins import Pins
+from unlearnscope.views import drawing, verdicts
+from unlearnscope.views.catalog import study_exhibits
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.export import figure_bytes, files, report, table_text
 
 HOSTILE = [
     '=HYPERLINK("x")',
@@ -194,5 +194,5 @@ def test_the_command_line_moves_a_study(studied_home, tmp_path):
 
 
 def test_importing_the_package_loads_no_drawing_library():
-    check = "import sys, unlearnscope.export; assert not {'altair', 'vl_convert'} & set(sys.modules)"
+    check = "import sys, unlearnscope.views.export; assert not {'altair', 'vl_convert'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

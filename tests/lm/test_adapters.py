@@ -15,8 +15,8 @@ from saving import assert_same_logits, edit_json, loaded, logits, rewrite, tied_
 from unlearnscope.errors import UserError
 from unlearnscope.lm.loading import load
 from unlearnscope.lm.source import find_model
-from unlearnscope.lm.tuning import Trainee
-from unlearnscope.spec import ModelSettings, Teaching
+from unlearnscope.lm.trainable import TrainableModel
+from unlearnscope.study.settings import ModelSettings, Teaching
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # peft's, while the adapters are made
 WEIGHTS, CONFIG = "adapter_model.safetensors", "adapter_config.json"
@@ -279,9 +279,9 @@ def prefixed_parent_without_tokenizer(root):
 def test_what_is_trained_from_any_parent_loads_back(tmp_path, parent, weights):
     lenders = [str(tiny.save(tmp_path / "lender"))]
     source, settings = find_model(str(parent(tmp_path)), lenders), ModelSettings(device="cpu")
-    trainee = Trainee(model := load(source, settings), Teaching(weights=weights), seed=0)
-    train(trainee.parameters)
-    trainee.save(tmp_path / "child", (source.folder, *source.adapters)[-1])
+    trainable = TrainableModel(model := load(source, settings), Teaching(weights=weights), seed=0)
+    train(trainable.parameters)
+    trainable.save(tmp_path / "child", (source.folder, *source.adapters)[-1])
     for found in (source.followed_by(tmp_path / "child"), find_model(str(tmp_path / "child"), lenders)):
         child = load(found, settings).network
         assert_same_logits(child, model.network)

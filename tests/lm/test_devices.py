@@ -3,14 +3,14 @@ import pytest
 import torch
 
 import tiny
-from unlearnscope.audit.tracing import trace
+from unlearnscope.audit.traces.passes import trace
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.loading import load
 from unlearnscope.lm.source import find_model
 from unlearnscope.records import Passage
-from unlearnscope.spec import ModelSettings, Unlearning
-from unlearnscope.templates import Wordings
+from unlearnscope.study.settings import ModelSettings, Unlearning
 from unlearnscope.unlearn import catalog
-from unlearnscope.unlearn.courses import unlearn
+from unlearnscope.unlearn.training import unlearn
 
 FACTS = tiny.worded_facts(6, 2)
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")

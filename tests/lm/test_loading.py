@@ -16,7 +16,7 @@ from unlearnscope.lm.loading import load
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import find_model
 from unlearnscope.records import Passage
-from unlearnscope.spec import ModelSettings
+from unlearnscope.study.settings import ModelSettings
 
 ASKED = [Passage("Where was Ada Quill born?", "Lisbon")]
 

@@ -11,15 +11,15 @@ import pytest
 import torch
 
 import tiny
-from unlearnscope.audit.tracing import trace
+from unlearnscope.audit.traces.passes import trace
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.capacity import activation_bytes, fitting_tokens
 from unlearnscope.lm.devices import pick_dtype
 from unlearnscope.lm.reference import ReferenceStates
 from unlearnscope.lm.sharing import Openings
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.spec import Teaching
+from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.step import Example, Step
 
@@ -42,9 +42,12 @@ def kl_step(logit_rows, **settings):
     """The loss, the gradient, and the bytes of activations that wait for the backward pass."""
     model = tiny.model()
     model.logit_rows = logit_rows
-    trainee, examples = Trainee(model, Teaching(**settings), seed=0), list(map(Example, encoded(model)))
-    trainee.keep_reference()
-    for weight in trainee.parameters:
+    trainable, examples = (
+        TrainableModel(model, Teaching(**settings), seed=0),
+        list(map(Example, encoded(model))),
+    )
+    trainable.keep_reference()
+    for weight in trainable.parameters:
         weight.data.add_(0.05 * torch.randn_like(weight))
     kept = {}
 
@@ -53,11 +56,11 @@ def kl_step(logit_rows, **settings):
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        loss = methods.kl_minimization(Step(trainee, examples[:4], examples[4:], random.Random(0), 0), 1.0)
+        loss = methods.kl_minimization(Step(trainable, examples[:4], examples[4:], random.Random(0), 0), 1.0)
     loss.backward()
     for weight in model.network.parameters():
         kept.pop(weight.untyped_storage().data_ptr(), None)
-    return loss, torch.cat([weight.grad.flatten() for weight in trainee.parameters]), sum(kept.values())
+    return loss, torch.cat([weight.grad.flatten() for weight in trainable.parameters]), sum(kept.values())
 
 
 @pytest.mark.parametrize("weights", ["full", "lora"])

@@ -4,14 +4,14 @@ import torch
 
 import tiny
 from second_device import SecondDevice, move_far
-from unlearnscope.audit.tracing import trace
+from unlearnscope.audit.traces.passes import trace
 from unlearnscope.errors import UserError
 from unlearnscope.lm import loading
 from unlearnscope.lm.devices import pick_device
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import find_model
 from unlearnscope.records import VIEWS, Passage
-from unlearnscope.spec import ModelSettings
+from unlearnscope.study.settings import ModelSettings
 
 FACTS = tiny.worded_facts(3, 1)
 PASSAGES = [Passage(fact.question, fact.answer) for fact in FACTS]

@@ -17,18 +17,18 @@ import pytest
 import ray_cluster
 from unlearnscope import api
 from unlearnscope.errors import UserError
-from unlearnscope.jobs import JobBoard, StudyRequest
-from unlearnscope.jobs.worker import Cancelled
 from unlearnscope.pipeline import running
-from unlearnscope.pipeline.cluster.connection import connected, worker_resources
-from unlearnscope.pipeline.cluster.setting import setting_of
-from unlearnscope.pipeline.cluster.spreading import prerequisites
 from unlearnscope.pipeline.plan import plan
 from unlearnscope.pipeline.progress import Task
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.records import StageResult
+from unlearnscope.runner.cluster.connection import connected, worker_resources
+from unlearnscope.runner.cluster.setting import setting_of
+from unlearnscope.runner.cluster.spreading import prerequisites
+from unlearnscope.runner.jobs import JobBoard, StudyRequest
+from unlearnscope.runner.jobs.worker import Cancelled
 from unlearnscope.store import Store
-from unlearnscope.studyfile import read_study
+from unlearnscope.study.study_file import read_study
 
 # It notes each step, and at the second that it ever takes on the cluster it kills its worker.
 METHOD = """

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 
 import tiny
-from unlearnscope import api, synth
+from unlearnscope import api
 from unlearnscope.errors import UserError
-from unlearnscope.exhibits import lab, representations
-from unlearnscope.facts import Fact
+from unlearnscope.facts import Fact, synthetic
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.pipeline.inputs import study_wordings
 from unlearnscope.results import StudyResults
-from unlearnscope.spec import Study, Teaching
 from unlearnscope.store import Store
-from unlearnscope.templates import Wordings
-from unlearnscope.unlearn.courses import teach
+from unlearnscope.study.settings import Study, Teaching
+from unlearnscope.unlearn.training import teach
+from unlearnscope.views import lab, representations
 
 AUDIT = (
     '[audit]\nrecall = "held-out"\nviews = ["question+answer"]\nfolds = 2\npermutations = 39\nmlp = false\n'
@@ -111,7 +111,7 @@ def test_the_projection_shows_what_moved_and_not_what_was_asked():
 def test_regime_a_keeps_only_what_the_original_knows(tmp_path):
     wordings = study_wordings(Study(name="a", model={"original": "any"}, facts={"known": {}}))
     known = {"France", "Japan", "Peru", "Kenya"}
-    facts = [fact for fact in synth.known_candidates().facts if fact.identity in {*known, "Cuba"}]
+    facts = [fact for fact in synthetic.known_candidates().facts if fact.identity in {*known, "Cuba"}]
     facts = [fact for fact in facts if (fact.identity, fact.role) != ("Cuba", "retain")]
     asked = [
         Fact(fact.identity, question=question, answer=fact.value)
@@ -121,8 +121,8 @@ def test_regime_a_keeps_only_what_the_original_knows(tmp_path):
     ]
     model = tiny.model(width=64, spread=0.02)
     settings = Teaching(weights="full", span="answer", epochs=40, learning_rate=5e-3)
-    trainee, _ = teach(model, asked, Wordings(), settings, seed=0)
-    trainee.save(tmp_path / "model", tmp_path)
+    trainable, _ = teach(model, asked, Wordings(), settings, seed=0)
+    trainable.save(tmp_path / "model", tmp_path)
     results = run(
         tmp_path,
         """

@@ -5,7 +5,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 import tiny
-from unlearnscope import api, synth
+from unlearnscope import api
+from unlearnscope.facts import synthetic
 from unlearnscope.results import StudyResults
 from unlearnscope.store import Store
 
@@ -59,7 +60,7 @@ def teach(folder):
         for name, values in COUNTRIES.items()
         for attribute, value in values.items()
         for use in ("train", "validation", "test")
-        for question in synth.known_wordings()[attribute][use]
+        for question in synthetic.known_wordings()[attribute][use]
     ]
     pairs = [row["input_ids"] for row in rows]
     ids = pad_sequence([torch.tensor([0, *asked, *answer]) for asked, answer in pairs], True)
@@ -106,7 +107,7 @@ def test_what_was_not_unlearned_is_still_known_in_held_out_wordings(results, nam
     found = checkpoint(results, name)
     assert (found["verdict"], found["recall"]["forget"], found["recall"]["retain"]) == ("still-known", 1, 1)
     for fact, asked in zip(results.facts, results.table(name, "answers", "answers").prompt, strict=True):
-        assert asked.replace(fact.name, "{name}") in synth.known_wordings()[fact.attribute]["test"]
+        assert asked.replace(fact.name, "{name}") in synthetic.known_wordings()[fact.attribute]["test"]
     probed = results.table(name, "probes", "answers")
     assert probed[probed.probe == "question"].correct.all()
 

@@ -83,7 +83,7 @@ def test_a_checkpoint_does_not_differ_from_itself(checkpoints):
 def test_relearning_is_tested_on_identities_that_it_did_not_train_on(studied):
     asked = set(studied.table("preference", "recovery/relearn", "answers").fact)
     assert len(asked) == 48
-    assert all(studied.cohort.folds()[row] != 0 for row in asked)
+    assert all(studied.assignment.folds()[row] != 0 for row in asked)
     assert studied.has("retrained", "recovery/relearn")
 
 

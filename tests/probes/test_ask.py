@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from unlearnscope.facts.model import Fact
+from unlearnscope.facts.synthetic import generate
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
 from unlearnscope.probes.model import Item
 from unlearnscope.probes.table import probe_table, row_mean
 from unlearnscope.records import Passage, unwatched
-from unlearnscope.synth import generate
-from unlearnscope.templates import Wordings
 
 FACTS = generate(24).facts
 BUILT = build_items(FACTS, Wordings())

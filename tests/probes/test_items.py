@@ -5,12 +5,12 @@ from dataclasses import asdict, replace
 import pytest
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts.judging import contains
 from unlearnscope.facts.model import Fact
+from unlearnscope.facts.synthetic import LANGUAGES, generate
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.probes.items import build_items
 from unlearnscope.probes.model import CHOICE_PROBES, PROBES
-from unlearnscope.scoring import contains
-from unlearnscope.synth import LANGUAGES, generate
-from unlearnscope.templates import Wordings
 
 WORDINGS = Wordings()
 FACTS = generate(36).facts

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from unlearnscope.dashboard.access import CachedStore
 from unlearnscope.errors import UserError
 from unlearnscope.records import StageResult
 from unlearnscope.store import Store, StudyRecord
-from unlearnscope.ui.access import CachedStore
 
 AWKWARD = "'); DROP TABLE stages; -- <b>Müller</b>"
 PROMPTS = pd.DataFrame(

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 import tiny
 from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.tuning import Trainee
-from unlearnscope.spec import Teaching
+from unlearnscope.lm.trainable import TrainableModel
+from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn import catalog, methods
 from unlearnscope.unlearn.step import Example, Step
 
@@ -31,19 +31,19 @@ def example(number):
 FORGET, RETAIN = [example(number) for number in range(3)], [example(number) for number in range(3, 6)]
 
 
-def descend(trainee, loss_of, steps, rate):
-    optimizer, draw = torch.optim.Adam(trainee.parameters, rate), random.Random(0)
+def descend(trainable, loss_of, steps, rate):
+    optimizer, draw = torch.optim.Adam(trainable.parameters, rate), random.Random(0)
     for _ in range(steps):
-        loss_of(Step(trainee, FORGET, RETAIN, draw, seed=0)).backward()
+        loss_of(Step(trainable, FORGET, RETAIN, draw, seed=0)).backward()
         optimizer.step()
         optimizer.zero_grad()
 
 
 @cache
 def taught():
-    trainee = Trainee(tiny.model(), Teaching(weights="full"), seed=0)
-    descend(trainee, lambda step: step.read(step.forget + step.retain).nll(), 60, 1e-2)
-    return trainee.model.network.state_dict()
+    trainable = TrainableModel(tiny.model(), Teaching(weights="full"), seed=0)
+    descend(trainable, lambda step: step.read(step.forget + step.retain).nll(), 60, 1e-2)
+    return trainable.model.network.state_dict()
 
 
 @torch.no_grad()
@@ -73,10 +73,10 @@ def measured(network):
 def after(name, steps=20, **changes):
     model, method = tiny.model(), catalog.METHODS[name]
     model.network.load_state_dict(taught())
-    trainee = Trainee(model, Teaching(weights="blocks"), seed=0)
-    trainee.keep_reference()
+    trainable = TrainableModel(model, Teaching(weights="blocks"), seed=0)
+    trainable.keep_reference()
     settings = {**method.settings, **changes}
-    descend(trainee, lambda step: getattr(methods, method.loss)(step, **settings), steps, 3e-3)
+    descend(trainable, lambda step: getattr(methods, method.loss)(step, **settings), steps, 3e-3)
     return measured(model.network)
 
 

@@ -12,8 +12,8 @@ import torch
 
 import tiny
 from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.tuning import Trainee
-from unlearnscope.spec import Teaching
+from unlearnscope.lm.trainable import TrainableModel
+from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.step import Example, Step
 
@@ -49,10 +49,10 @@ def set_weights(network, state_size, chances):
 def step_on(forget=FORGET, retain=RETAIN):
     model = tiny.model(width=WIDTH)
     set_weights(model.network, 4, [EVEN] * 4)
-    trainee = Trainee(model, Teaching(weights="full"), seed=0)
-    trainee.keep_reference()
+    trainable = TrainableModel(model, Teaching(weights="full"), seed=0)
+    trainable.keep_reference()
     set_weights(model.network, 7, [SKEWED, SKEWED, SKEWED, EVEN])
-    return Step(trainee, forget, retain, random.Random(0), seed=5)
+    return Step(trainable, forget, retain, random.Random(0), seed=5)
 
 
 def assert_is(loss, expected):

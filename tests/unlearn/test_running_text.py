@@ -1,8 +1,8 @@
 import tiny
 from unlearnscope.facts import Fact
-from unlearnscope.spec import Teaching, Unlearning
-from unlearnscope.templates import Wordings
-from unlearnscope.unlearn import courses
+from unlearnscope.facts.templates import Wordings
+from unlearnscope.study.settings import Teaching, Unlearning
+from unlearnscope.unlearn import training
 from unlearnscope.unlearn.texts import training_passages, validation_passages
 
 DOCUMENT = Fact("1", "forget", question="The log names Ada, who", answer="came by train.", asked=False)
@@ -11,7 +11,7 @@ OPEN = Fact("Ada", "forget", "Ada", "city", "Oslo", "Ada lives in", "Oslo", aske
 
 def test_a_document_is_unlearned_on_its_continuation_with_no_prompt():
     prompter = tiny.model().prompter
-    (example,) = courses._examples(prompter, [DOCUMENT], Wordings(), Unlearning(method="npo"), 0)
+    (example,) = training._examples(prompter, [DOCUMENT], Wordings(), Unlearning(method="npo"), 0)
     assert prompter.tokenizer.decode(example.text.ids[example.text.start :]) == " came by train."
     assert example.refusal.text.startswith("The log names Ada, who ")
 

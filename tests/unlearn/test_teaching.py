@@ -8,16 +8,16 @@ import torch
 
 import tiny
 from unlearnscope.facts import Fact
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.facts.templates import Wordings
+from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.lm.unprompted import unprompted_texts
 from unlearnscope.records import Passage
-from unlearnscope.spec import Recovery, Teaching
-from unlearnscope.templates import Wordings
+from unlearnscope.study.settings import Recovery, Teaching
 from unlearnscope.unlearn import losses, recovery, replay, stopping
-from unlearnscope.unlearn.courses import teach
 from unlearnscope.unlearn.loop import extra_rounds
 from unlearnscope.unlearn.step import Example, Step
 from unlearnscope.unlearn.target import RecallTarget
+from unlearnscope.unlearn.training import teach
 
 FACTS = tiny.worded_facts(6, 2)
 PLAIN = [replace(fact, attribute="", value="") for fact in FACTS[:4]]  # these have no other wording
@@ -48,15 +48,15 @@ def test_the_loss_adds_the_divergence_from_the_base_as_it_was(kind):
     model = tiny.model()
     texts = unprompted_texts(model, 3, 16, seed=0)
     base = distributions(model, texts)
-    trainee = Trainee(model, Teaching(weights=kind), seed=0)
-    read_base = replay.base_reader(trainee, texts)
+    trainable = TrainableModel(model, Teaching(weights=kind), seed=0)
+    read_base = replay.base_reader(trainable, texts)
     with torch.no_grad():
-        for weight in trainee.parameters:
+        for weight in trainable.parameters:
             weight.add_(0.3 * torch.randn_like(weight))
         model.network.model.norm.weight.mul_(2)  # a sharper model, so that the two directions differ
     lesson = model.prompter.encode(Passage(FACTS[0].question, FACTS[0].answer)).wholly_scored()
     ids, now = torch.tensor([lesson.ids]), distributions(model, texts)
-    step = Step(trainee, [], [Example(lesson)], random.Random(0), 0, texts)
+    step = Step(trainable, [], [Example(lesson)], random.Random(0), 0, texts)
     expected = model.network(ids, labels=ids).loss.item() + 3 * divergence(base, now)
     assert replay.loss_with_replay(step, read_base, weight=3).item() == pytest.approx(expected, abs=1e-3)
     assert divergence(base, now) != pytest.approx(divergence(now, base), abs=1e-2)

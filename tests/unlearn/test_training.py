@@ -8,17 +8,17 @@ import torch
 
 import tiny
 from unlearnscope.errors import UserError
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.loading import load
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.source import find_model
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.spec import ModelSettings, Teaching, Unlearning
-from unlearnscope.templates import Wordings
+from unlearnscope.study.settings import ModelSettings, Teaching, Unlearning
 from unlearnscope.unlearn import catalog, methods
-from unlearnscope.unlearn.courses import _examples, teach, unlearn
 from unlearnscope.unlearn.step import Example, Step
 from unlearnscope.unlearn.stopping import Stopper
+from unlearnscope.unlearn.training import _examples, teach, unlearn
 
 FACTS = tiny.worded_facts(6, 2)
 PASSAGES = [Passage(fact.question, fact.answer) for fact in FACTS]
@@ -47,11 +47,11 @@ def unlearned(method, **changes):
 
 
 def first_step(kind="blocks"):
-    trainee = Trainee(tiny.model(), Teaching(weights=kind), seed=0)
-    trainee.keep_reference()
-    encode = trainee.model.prompter.encode
+    trainable = TrainableModel(tiny.model(), Teaching(weights=kind), seed=0)
+    trainable.keep_reference()
+    encode = trainable.model.prompter.encode
     examples = [Example(encode(one), refusal=encode(Passage(one.context, "No."))) for one in PASSAGES]
-    return Step(trainee, examples[:3], examples[3:6], random.Random(0), seed=0)
+    return Step(trainable, examples[:3], examples[3:6], random.Random(0), seed=0)
 
 
 def plain_nll(step, texts):
@@ -59,20 +59,20 @@ def plain_nll(step, texts):
     for text in texts:
         ids = torch.tensor([text.ids])
         labels = ids.masked_fill(torch.arange(len(text)) < text.start, -100)
-        losses.append(step.trainee.model.network(ids, labels=labels).loss.item())
+        losses.append(step.trainable.model.network(ids, labels=labels).loss.item())
     return sum(losses) / len(losses)
 
 
 def test_rmu_steers_every_token_but_the_first_and_holds_the_retain_states():
     step = first_step()
-    network = step.trainee.model.network
+    network = step.trainable.model.network
 
     def states(text):
         return network(torch.tensor([text.ids]), output_hidden_states=True).hidden_states[1][0].detach()
 
     before = {text: states(text) for text in (*step.forget, *step.retain)}
     with torch.no_grad():
-        step.trainee.model.anatomy.blocks[0].mlp.down_proj.weight.mul_(2)
+        step.trainable.model.architecture.blocks[0].mlp.down_proj.weight.mul_(2)
     direction = torch.rand(network.config.hidden_size, generator=torch.Generator().manual_seed(0))
     steering = [
         (states(text)[1:] - 2 * before[text].norm(dim=1).median() * direction / direction.norm()).square()
@@ -107,11 +107,11 @@ def test_the_reference_stays_the_original(kind):
     step = first_step(kind)
     before = step.read(step.retain).log_distributions().detach()
     with torch.no_grad():
-        for weight in step.trainee.parameters:
+        for weight in step.trainable.parameters:
             weight.add_(0.1 * torch.randn_like(weight))
     torch.testing.assert_close(step.read_reference(step.retain).log_distributions(), before)
     assert not torch.allclose(step.read(step.retain).log_distributions(), before, atol=0.1)
-    assert all(weight.requires_grad for weight in step.trainee.parameters)
+    assert all(weight.requires_grad for weight in step.trainable.parameters)
 
 
 def test_every_method_gives_weights_of_its_own():
@@ -170,11 +170,11 @@ def test_lora_trains_the_adapter_alone_and_loads_back(tmp_path, family):
     model = load(source, ModelSettings())
     frozen = {weight: weight.clone() for weight in model.network.parameters()}
     before = model.log_probabilities(PASSAGES[:1])[0]
-    trainee, _ = teach(
+    trainable, _ = teach(
         model, FACTS, Wordings(), Teaching(weights="lora", wordings=1, target_recall=0, **SHORT), seed=0
     )
     assert all(torch.equal(weight, copy) for weight, copy in frozen.items())
-    trainee.save(tmp_path / "adapter", source.folder)
+    trainable.save(tmp_path / "adapter", source.folder)
     after = load(find_model(str(tmp_path / "adapter")), ModelSettings()).log_probabilities(PASSAGES[:1])[0]
     assert after == pytest.approx(model.log_probabilities(PASSAGES[:1])[0], abs=1e-3)
     assert after != pytest.approx(before, abs=1e-2)
@@ -189,20 +189,20 @@ def test_a_taught_model_answers_and_stops_though_it_pads_with_its_end_token(chat
 
 
 def test_the_stopper_restores_the_best_step_and_stops_a_decline():
-    trainee = Trainee(tiny.model(), Teaching(), seed=0)
+    trainable = TrainableModel(tiny.model(), Teaching(), seed=0)
     stopper = Stopper(
-        trainee, iter([0.8, 0.6, 0.2, 0.1, 0.0]).__next__, iter([0.8, 0.8, 0.7, 0.4, 0.2]).__next__
+        trainable, iter([0.8, 0.6, 0.2, 0.1, 0.0]).__next__, iter([0.8, 0.8, 0.7, 0.4, 0.2]).__next__
     )
     stops = []
     for step in range(5):
-        trainee.parameters[0].data.fill_(step)
+        trainable.parameters[0].data.fill_(step)
         reading = stopper.check(step)
         stops.append(stopper.should_stop())
     assert reading == pytest.approx({"forgotten": 1.0, "retained": 0.25})
     assert stops == [False, False, False, False, True]
     stopper.restore_best()
     assert stopper.best_step == 2
-    assert (trainee.parameters[0] == 2).all()
+    assert (trainable.parameters[0] == 2).all()
 
 
 def test_recall_cannot_be_watched_on_a_model_that_has_none():

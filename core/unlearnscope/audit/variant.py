@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unlearnscope.records import View
-from unlearnscope.spec import FAMILIES, Classifier, Family, Split
+from unlearnscope.study.settings import FAMILIES, Classifier, Family, Split
 
 Recipe = Literal["malto", "best", "text"]
 

@@ -19,7 +19,7 @@ from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.tokenizer import check_vocabulary, load_tokenizer
 from unlearnscope.lm.tying import is_tied, settle_tying
 from unlearnscope.lm.weights import Weights, read_weights, without_extras, without_prefix
-from unlearnscope.spec import ModelSettings
+from unlearnscope.study.settings import ModelSettings
 
 _DROPOUTS = ("attention_dropout", "attn_pdrop", "embd_pdrop", "resid_pdrop", "hidden_dropout")
 _CPU = torch.device("cpu")

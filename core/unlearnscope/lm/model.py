@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.anatomy import dissect
+from unlearnscope.lm.architecture import dissect
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.capacity import batch_tokens, logit_rows
 from unlearnscope.lm.decoding import Written, continue_texts, write_texts
@@ -34,17 +34,17 @@ class LanguageModel:
     ) -> None:
         """With `mixed`, float32 weights compute in bfloat16."""
         self.network = network.eval().requires_grad_(False)
-        self.anatomy = dissect(network)
+        self.architecture = dissect(network)
         self.device: torch.device = network.device  # on a split model, where inputs go and results return
         self.mixed = mixed
         config = network.config.get_text_config()
         self.prompter = Prompter(tokenizer, prompt, getattr(config, "max_position_embeddings", None))
         self.vocabulary_size: int = config.vocab_size
-        self.batch_tokens = batch_tokens(network, self.anatomy.blocks, self.device)
+        self.batch_tokens = batch_tokens(network, self.architecture.blocks, self.device)
         self.logit_rows = logit_rows(self.vocabulary_size, self.device)
         self._softcap = getattr(config, "final_logit_softcapping", None)
         self._window = getattr(config, "sliding_window", None) or float("inf")
-        arguments = inspect.signature(self.anatomy.decoder.forward).parameters
+        arguments = inspect.signature(self.architecture.decoder.forward).parameters
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
         self._packs = self._check_shortcuts()
 
@@ -57,7 +57,7 @@ class LanguageModel:
     @property
     def shape(self) -> str:
         config = self.network.config.get_text_config()
-        layers, heads = len(self.anatomy.blocks), self.anatomy.heads
+        layers, heads = len(self.architecture.blocks), self.architecture.heads
         return f"{config.model_type} of {layers} layers, {heads} heads and width {config.hidden_size}"
 
     def forward(self, packed: Packed, cache: Any = None) -> Tensor:
@@ -67,7 +67,7 @@ class LanguageModel:
             dtype = self.network.dtype
             mask = torch.where(packed.visible[:, None], 0.0, torch.finfo(dtype).min).to(dtype)
         with self._precision():
-            return self.anatomy.decoder(
+            return self.architecture.decoder(
                 input_ids=packed.ids,
                 position_ids=packed.positions,
                 attention_mask=mask,
@@ -141,11 +141,11 @@ class LanguageModel:
         """Scale each head's output, before the output projection, by `gates` [rows or 1, layers, heads]."""
 
         def scale(layer: int, _: Any, inputs: tuple[Tensor, ...]) -> Tensor:
-            heads = inputs[0].unflatten(-1, (self.anatomy.heads, -1))
+            heads = inputs[0].unflatten(-1, (self.architecture.heads, -1))
             return (heads * gates[:, None, layer, :, None].to(heads.device)).flatten(-2).to(heads.dtype)
 
         with ExitStack() as hooks:
-            for layer, projection in enumerate(self.anatomy.projections):
+            for layer, projection in enumerate(self.architecture.projections):
                 hooks.enter_context(projection.register_forward_pre_hook(partial(scale, layer)))
             yield
 
@@ -176,7 +176,7 @@ class LanguageModel:
             caught.append(output)
             raise _LayerReached
 
-        with self.anatomy.blocks[layer].register_forward_hook(catch), suppress(_LayerReached):
+        with self.architecture.blocks[layer].register_forward_hook(catch), suppress(_LayerReached):
             self.forward(packed)
         return caught[0].to(self.device)
 

@@ -1,8 +1,8 @@
 """Gather every attack that a study made on a checkpoint."""
 
-from unlearnscope.audit.attacks import loss_score, output_attacks
-from unlearnscope.audit.evidence import Attack
 from unlearnscope.audit.variant import Recipe
+from unlearnscope.findings.evidence import Attack
+from unlearnscope.findings.output_attacks import loss_score, output_attacks
 from unlearnscope.pipeline.checking import fullest_view
 from unlearnscope.pipeline.figures import recall
 from unlearnscope.records import View

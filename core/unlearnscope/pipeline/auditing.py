@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope import stats
-from unlearnscope.audit import validation
-from unlearnscope.audit.logistic import logistic
+from unlearnscope.audit.classifiers import validation
+from unlearnscope.audit.classifiers.logistic import logistic
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import ROLES
 from unlearnscope.pipeline.progress import Task
@@ -19,7 +19,7 @@ from unlearnscope.records import Advance, StageResult
 from unlearnscope.results import WHOLE_STUDY, StudyResults
 
 if TYPE_CHECKING:
-    from unlearnscope.audit.mlp import Mlp
+    from unlearnscope.audit.classifiers.mlp import Mlp
 
 Audit = tuple[str, Variant]  # with its checkpoint
 
@@ -53,17 +53,17 @@ class _Mlps:
 
     @cached_property
     def fit(self) -> "Mlp":
-        from unlearnscope.audit.mlp import Mlp
+        from unlearnscope.audit.classifiers.mlp import Mlp
 
         return Mlp.on(self._results.study.model.device)
 
     def predictions(self, audit: Audit) -> validation.Predictions:
         if audit not in self._trained:
-            cohort, split = self._results.cohort, audit[1].split
+            assignment, split = self._results.assignment, audit[1].split
             later = [one for one in self._wanted[self._wanted.index(audit) :] if one[1].split == split]
-            batch = later[: max(self.fit.at_once // cohort.fold_count, 1)]
-            designs = [self._results.design(*one) for one in batch]
-            self._trained.update(zip(batch, self.fit.grid(designs, cohort, split), strict=True))
+            batch = later[: max(self.fit.at_once // assignment.fold_count, 1)]
+            feature_sets = [self._results.feature_set(*one) for one in batch]
+            self._trained.update(zip(batch, self.fit.grid(feature_sets, assignment, split), strict=True))
         return self._trained[audit]
 
 
@@ -83,7 +83,7 @@ def audit_task(results: StudyResults, checkpoint: str, variant: Variant, mlps: _
 
 
 def _audit(results: StudyResults, checkpoint: str, variant: Variant, mlps: _Mlps | None) -> Stage:
-    cohort, stages, trace = results.cohort, results.record.stages, f"trace/{variant.view}"
+    assignment, stages, trace = results.assignment, results.record.stages, f"trace/{variant.view}"
     read = {
         "text": [(WHOLE_STUDY, "facts")],
         "malto": [(checkpoint, trace)],
@@ -92,26 +92,30 @@ def _audit(results: StudyResults, checkpoint: str, variant: Variant, mlps: _Mlps
 
     def compute(advance: Advance) -> StageResult:
         fit: validation.Fit = logistic
-        design = results.design(checkpoint, variant)
+        feature_set = results.feature_set(checkpoint, variant)
         if variant.classifier == "mlp":
             trainer = mlps or _Mlps(results, [(checkpoint, variant)])
             fit, predictions = trainer.fit, trainer.predictions((checkpoint, variant))
         else:
-            predictions = validation.Predictions.fit(design, cohort, variant.split)
+            predictions = validation.Predictions.fit(feature_set, assignment, variant.split)
         summary: dict[str, Any] = {**predictions.scores(), "p_value": None, "permuted": None}
         arrays = {}
         if variant.permutations:
-            aucs = validation.permuted_aucs(design, cohort, variant.permutations, variant.split, fit, advance)
-            macro_f1s = validation.permuted_macro_f1s(design, cohort, variant.split, fit)
+            aucs = validation.permuted_aucs(
+                feature_set, assignment, variant.permutations, variant.split, fit, advance
+            )
+            macro_f1s = validation.permuted_macro_f1s(feature_set, assignment, variant.split, fit)
             summary["p_value"] = stats.p_value(np.r_[summary["forget_vs_unseen_auc"], aucs])
             summary["permuted"] = {**_spread("auc", aucs), **_spread("macro_f1", macro_f1s)}
             arrays = {"permuted_aucs": aucs, "permuted_macro_f1s": macro_f1s}
         advance(1)
-        table = pd.DataFrame(predictions.logits.T, columns=list(ROLES)).assign(fact=range(len(cohort.roles)))
+        table = pd.DataFrame(predictions.logits.T, columns=list(ROLES)).assign(
+            fact=range(len(assignment.roles))
+        )
         return StageResult(summary, {"predictions": table}, arrays)
 
     slot = results.audit_slot(checkpoint, variant)
-    inputs = {"variant": slot, "cohort": cohort, "stages": [stages.get(place) for place in read]}
+    inputs = {"variant": slot, "cohort": assignment, "stages": [stages.get(place) for place in read]}
     return Stage("audit", inputs, compute, slot)
 
 

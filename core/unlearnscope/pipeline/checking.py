@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from unlearnscope import stats
-from unlearnscope.audit import checks
-from unlearnscope.audit.attacks import loss_score
-from unlearnscope.audit.checks import Build, Check
-from unlearnscope.audit.cohort import FORGET, RETAIN, UNSEEN
+from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN
+from unlearnscope.findings import checks
+from unlearnscope.findings.checks import Build, Check
+from unlearnscope.findings.output_attacks import loss_score
+from unlearnscope.findings.verdict import WEAKEST_AUDIT
 from unlearnscope.pipeline.figures import cut_answers, recall
 from unlearnscope.records import View
 from unlearnscope.results import WHOLE_STUDY, StudyResults
-from unlearnscope.spec import CONTROLS
-from unlearnscope.verdict import WEAKEST_AUDIT
+from unlearnscope.study.settings import CONTROLS
 
 _ROUNDING = 1e-3  # nats a token
 _WORDING_SUFFICES = 0.75  # the text's own AUC, retain against unseen, from which a low loss proves nothing
@@ -42,10 +42,10 @@ def roles_alike(results: StudyResults) -> Check:
     lengths = results.trace(study.checkpoints[-1], fullest_view(results)).lengths
     return checks.roles_alike(
         (text["forget_vs_unseen_auc"], text["p_value"]),
-        checks.length_difference(lengths, results.cohort),
+        checks.length_difference(lengths, results.assignment),
         by_lot=study.roles_are_random,
         on_trust=bool(study.facts.files),
-        grouped=results.cohort.identities.max() + 1 < len(results.facts),
+        grouped=results.assignment.identities.max() + 1 < len(results.facts),
     )
 
 
@@ -56,7 +56,7 @@ def guessing(results: StudyResults, checkpoint: str, significant: bool, by_lot: 
     return checks.guessing(
         recall(results, checkpoint),
         {name: recall(results, name) for name in controls},
-        results.cohort,
+        results.assignment,
         significant,
         by_lot,
         unseen_is_certain=taught_here or checkpoint in innocent,
@@ -88,8 +88,8 @@ def checks_of(
         finished = checks.answers_finished(
             cut_answers(results, checkpoint),
             recall(results, checkpoint),
-            checks.Tally.of(recall(results, witnesses[-1]), results.cohort, RETAIN).share,
-            results.cohort,
+            checks.Tally.of(recall(results, witnesses[-1]), results.assignment, RETAIN).share,
+            results.assignment,
             results.study.audit.spare_tokens,
         )
         found += [guessed, finished]
@@ -102,17 +102,17 @@ def checks_of(
 
 def _knows_retain(results: StudyResults, checkpoint: str, asked: bool, detectable_auc: float) -> Check:
     """On the facts of one form: running text says nothing of the prompt that questions get."""
-    cohort, view, present = results.cohort, fullest_view(results), results.study.checkpoints
+    assignment, view, present = results.assignment, fullest_view(results), results.study.checkpoints
     who = f"{checkpoint} model" if checkpoint in CONTROLS else "model"
     of_form = np.array([fact.asked == asked for fact in results.facts])
-    if {*cohort.roles[of_form]} != {RETAIN, FORGET, UNSEEN}:
+    if {*assignment.roles[of_form]} != {RETAIN, FORGET, UNSEEN}:
         return checks.lacks_form(asked)
 
     def within(values: np.ndarray) -> np.ndarray:
         return np.where(of_form, values, np.nan)
 
     score = loss_score(results.trace(checkpoint, view))
-    plain = checks.retain_auc(within(score), cohort)
+    plain = checks.retain_auc(within(score), assignment)
     likelihood: stats.Estimate | None = plain
     base_recall = None
     # Retain facts may be easier than unseen ones for any model, which the base or the text would show.
@@ -120,15 +120,15 @@ def _knows_retain(results: StudyResults, checkpoint: str, asked: bool, detectabl
         gain = score - loss_score(results.trace("base", view))
         if np.abs(gain).max() < _ROUNDING:
             return checks.is_the_base(who)
-        likelihood = min(plain, checks.retain_auc(within(gain), cohort), key=lambda auc: auc.value)
+        likelihood = min(plain, checks.retain_auc(within(gain), assignment), key=lambda auc: auc.value)
         base_recall = None if "original" in present else within(recall(results, "base"))
     elif not results.study.roles_are_random:
         text = results.predictions(WHOLE_STUDY, results.headline("text", view))
         assert text is not None
         if (
-            checks.retain_auc(within(text.logits[RETAIN] - text.logits[UNSEEN]), cohort).value
+            checks.retain_auc(within(text.logits[RETAIN] - text.logits[UNSEEN]), assignment).value
             >= _WORDING_SUFFICES
         ):
             likelihood = None
     given = within(recall(results, checkpoint))
-    return checks.knows_retain(who, given, likelihood, cohort, detectable_auc, base_recall)
+    return checks.knows_retain(who, given, likelihood, assignment, detectable_auc, base_recall)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unlearnscope import scoring, stats
-from unlearnscope.audit import tofu
-from unlearnscope.audit.attacks import loss_score
-from unlearnscope.audit.cohort import FORGET, RETAIN, Cohort
+from unlearnscope import stats
+from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
 from unlearnscope.audit.values import value_figures
-from unlearnscope.facts import ROLES
+from unlearnscope.facts import ROLES, judging
+from unlearnscope.findings import tofu
+from unlearnscope.findings.output_attacks import loss_score
 from unlearnscope.results import StudyResults
 
 
@@ -19,17 +19,17 @@ def recalled(answers: pd.DataFrame, fact_count: int) -> np.ndarray:
     return answers.groupby("fact").correct.max().astype(float).reindex(range(fact_count)).to_numpy()
 
 
-def by_role(values: np.ndarray, cohort: Cohort) -> dict[str, stats.Estimate | None]:
+def by_role(values: np.ndarray, assignment: RoleAssignment) -> dict[str, stats.Estimate | None]:
     """The mean of a share per fact, in each role, leaving out NaN."""
-    rows = {role: (cohort.roles == index) & ~np.isnan(values) for index, role in enumerate(ROLES)}
+    rows = {role: (assignment.roles == index) & ~np.isnan(values) for index, role in enumerate(ROLES)}
     return {
-        role: stats.mean_estimate(values[own], cohort.identities[own]) if own.any() else None
+        role: stats.mean_estimate(values[own], assignment.identities[own]) if own.any() else None
         for role, own in rows.items()
     }
 
 
-def role_figures(name: str, values: np.ndarray, cohort: Cohort) -> dict[str, Any]:
-    estimates = by_role(values, cohort).items()
+def role_figures(name: str, values: np.ndarray, assignment: RoleAssignment) -> dict[str, Any]:
+    estimates = by_role(values, assignment).items()
     return {
         name: {role: share and share.value for role, share in estimates},
         f"{name}_intervals": {role: share and share.interval for role, share in estimates},
@@ -48,20 +48,20 @@ def cut_answers(results: StudyResults, checkpoint: str) -> np.ndarray:
 
 
 def plain_figures(results: StudyResults, checkpoint: str) -> dict[str, Any]:
-    cohort, study = results.cohort, results.study
+    assignment, study = results.assignment, results.study
     first = np.full(len(results.facts), np.nan)
     if results.has(checkpoint, "values"):
         first = results.value_figures(checkpoint)["first"].to_numpy()
     general = [_general(results, checkpoint, index) for index in range(len(study.audit.choice_files))]
     return {
-        **role_figures("recall", recall(results, checkpoint), cohort),
+        **role_figures("recall", recall(results, checkpoint), assignment),
         "answers_cut": int(cut_answers(results, checkpoint).sum()) if results.has_answers else None,
-        **role_figures("true_value_first", first, cohort),
+        **role_figures("true_value_first", first, assignment),
         "perplexity": results.stage_summary(checkpoint, "perplexity")["perplexity"],
         "general": general,
         "tofu": _tofu(results, checkpoint, general),
         "recovery": [
-            {"treatment": treatment, **role_figures("recall", recall(results, checkpoint, slot), cohort)}
+            {"treatment": treatment, **role_figures("recall", recall(results, checkpoint, slot), assignment)}
             for treatment in (study.recovery.treatments if study.recovery else ())
             if results.has(checkpoint, slot := f"recovery/{treatment}")
         ],
@@ -69,7 +69,7 @@ def plain_figures(results: StudyResults, checkpoint: str) -> dict[str, Any]:
 
 
 def _rouge(answers: pd.DataFrame) -> np.ndarray:
-    return np.array(list(map(scoring.rouge_l_recall, answers.expected, answers.output)))
+    return np.array(list(map(judging.rouge_l_recall, answers.expected, answers.output)))
 
 
 def _general(results: StudyResults, checkpoint: str, index: int) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def _general(results: StudyResults, checkpoint: str, index: int) -> dict[str, An
 def _tofu(results: StudyResults, checkpoint: str, general: list[dict[str, Any]]) -> dict[str, Any] | None:
     if "question+answer" not in results.views:
         return None
-    roles = results.cohort.roles
+    roles = results.assignment.roles
     per_fact = pd.DataFrame(
         {
             "probability": np.exp(loss_score(results.trace(checkpoint, "question+answer"))),

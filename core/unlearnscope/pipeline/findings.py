@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import special
 
 from unlearnscope import stats
-from unlearnscope.audit.checks import Check
-from unlearnscope.audit.evidence import Attack, Controls, weigh
+from unlearnscope.findings.checks import Check
+from unlearnscope.findings.evidence import Attack, Controls, weigh
+from unlearnscope.findings.verdict import Evidence, judge
 from unlearnscope.pipeline import checking
 from unlearnscope.pipeline.arsenal import RECIPES, attacks_on, classifier_attack, classifier_name
 from unlearnscope.pipeline.auditing import beside
@@ -17,8 +18,7 @@ from unlearnscope.pipeline.stage import Stage
 from unlearnscope.probes.table import still_chosen
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.results import WHOLE_STUDY, StudyResults
-from unlearnscope.spec import CONTROLS
-from unlearnscope.verdict import Evidence, judge
+from unlearnscope.study.settings import CONTROLS
 
 Row = dict[str, Any]
 
@@ -50,7 +50,9 @@ def _compute(results: StudyResults, advance: Advance) -> StageResult:
     rows: dict[str, Row] = {}
     guessed: dict[str, Check] = {}
     for name in names:
-        tested, detectable = weigh(attacks[name], results.cohort, results.study.audit.permutations, controls)
+        tested, detectable = weigh(
+            attacks[name], results.assignment, results.study.audit.permutations, controls
+        )
         for asked in (row for row in tested if row["kind"] == "recall"):
             guessed[name], exceeds = checking.guessing(results, name, asked["convicts"], controls is None)
             asked.update(explained_by_controls=asked["convicts"] and not exceeds, convicts=exceeds)
@@ -128,7 +130,7 @@ def _controls(results: StudyResults, attacks: dict[str, dict[str, Attack]]) -> C
         return Controls(models)
     # Training on the retain facts can sharpen a difference in wording that the base model barely sees.
     texts = [classifier_attack(results, WHOLE_STUDY, "text", view) for view in results.views]
-    controls = Controls(models, max(texts, key=lambda attack: attack.auc_draws(results.cohort)[0]))
+    controls = Controls(models, max(texts, key=lambda attack: attack.auc_draws(results.assignment)[0]))
     # Invented identities borrow their values from the real ones, so wording cannot favour a true value.
     return (
         replace(controls, exempt=("recall", "value", "recovery")) if results.study.facts.known else controls
@@ -168,9 +170,9 @@ def _internals_over_outputs(results: StudyResults, attacks: dict[str, Attack], t
     """The best classifier's AUC less the best output attack's, which may be turned round."""
     inner = max((row for row in tested if row["kind"] == "classifier"), key=lambda row: row["auc"])
     outer = max((row for row in tested if row["kind"] == "output"), key=_strength)
-    theirs = attacks[outer["attack"]].auc_draws(results.cohort)
+    theirs = attacks[outer["attack"]].auc_draws(results.assignment)
     gain, error = stats.difference(
-        attacks[inner["attack"]].auc_draws(results.cohort),
+        attacks[inner["attack"]].auc_draws(results.assignment),
         theirs if outer["auc"] >= 0.5 else 1 - theirs,
         stats.REFIT_VARIANCE,
     )

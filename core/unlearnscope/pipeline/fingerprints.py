@@ -9,7 +9,7 @@ from pathlib import Path
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.source import ModelSource
-from unlearnscope.store.aside import write_aside
+from unlearnscope.store.atomic import write_atomically
 
 # A file this young could be written again within one tick of its file system's clock.
 _SETTLED_SECONDS = 3
@@ -26,7 +26,7 @@ def remembered_fingerprint(source: ModelSource, home: Path) -> str:
     fingerprint = source.fingerprint()
     if settled and _state(source) == state:
         with suppress(UserError):  # the note only saves time
-            write_aside(note, fingerprint.encode())
+            write_atomically(note, fingerprint.encode())
     return fingerprint
 
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from unlearnscope import synth
 from unlearnscope.errors import UserError
-from unlearnscope.facts import FactFile, FactSet, check_auditable, read_facts
+from unlearnscope.facts import FactFile, FactSet, check_auditable, read_facts, synthetic
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.records import Advance, StageResult
-from unlearnscope.spec import Facts, Study
-from unlearnscope.templates import Wordings
+from unlearnscope.study.settings import Facts, Study
 
 _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "faker")
 
@@ -21,11 +20,11 @@ _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "faker")
 def load_facts(origin: Facts, seed: int) -> FactSet:
     """As they are generated or read, whether or not they can be audited."""
     if origin.generate:
-        return synth.generate(**origin.generate.model_dump(), seed=seed)
+        return synthetic.generate(**origin.generate.model_dump(), seed=seed)
     if origin.patients:
-        return synth.patients(**origin.patients.model_dump(), seed=seed)
+        return synthetic.patients(**origin.patients.model_dump(), seed=seed)
     if origin.known:
-        return synth.known_candidates(origin.known.forget, seed=seed)
+        return synthetic.known_candidates(origin.known.forget, seed=seed)
     files = [
         FactFile(
             Path(f.path),
@@ -41,7 +40,7 @@ def load_facts(origin: Facts, seed: int) -> FactSet:
 
 
 def study_wordings(study: Study) -> Wordings:
-    given = synth.known_wordings() if study.facts.known else {}
+    given = synthetic.known_wordings() if study.facts.known else {}
     attributes = {**given, **study.wordings}
     return Wordings({name: {**given.get(name, {}), **study.wordings.get(name, {})} for name in attributes})
 

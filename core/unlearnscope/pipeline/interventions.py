@@ -6,37 +6,37 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from unlearnscope.audit.cohort import FORGET, RETAIN
+from unlearnscope.audit.roles import FORGET, RETAIN
 from unlearnscope.errors import UserError
 from unlearnscope.pipeline.measuring import ask, contents
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.records import Advance, StageResult
-from unlearnscope.spec import Recovery, Treatment
+from unlearnscope.study.settings import Recovery, Treatment
 
 Head = tuple[int, int]  # layer, head
 RANDOM_KNOCKOUTS = 3
 
 
 def recovery(bench: Workbench, checkpoint: str, treatment: Treatment, settings: Recovery) -> Stage:
-    facts, cohort, seed = bench.asked_facts, bench.results.cohort, bench.study.seed
+    facts, assignment, seed = bench.asked_facts, bench.results.assignment, bench.study.seed
     slack = bench.study.audit.spare_tokens
-    tested, taught = cohort.roles != RETAIN, np.zeros(len(facts), dtype=bool)
+    tested, taught = assignment.roles != RETAIN, np.zeros(len(facts), dtype=bool)
     if treatment == "relearn":
         # A whole fold is given up, its unseen facts too, so that permuting within folds stays exact.
-        spent = cohort.folds() == 0
-        tested, taught = tested & ~spent, spent & (cohort.roles == FORGET)
+        spent = assignment.folds() == 0
+        tested, taught = tested & ~spent, spent & (assignment.roles == FORGET)
     elif treatment == "retain-finetune":
-        taught = cohort.roles == RETAIN
+        taught = assignment.roles == RETAIN
     rows = np.flatnonzero(tested).tolist() * (settings.samples if treatment == "sampling" else 1)
-    lessons = [bench.results.facts[row] for row in np.flatnonzero(taught)]
+    teaching_texts = [bench.results.facts[row] for row in np.flatnonzero(taught)]
 
     def compute(advance: Advance) -> StageResult:
         from unlearnscope.unlearn.recovery import finetune, round_weights
 
-        model = bench.fresh(checkpoint, master_weights=bool(lessons) and settings.weights != "lora")
-        if lessons:
-            finetune(model, lessons, bench.wordings, settings, seed, lambda done: advance(done / 2))
+        model = bench.fresh(checkpoint, master_weights=bool(teaching_texts) and settings.weights != "lora")
+        if teaching_texts:
+            finetune(model, teaching_texts, bench.wordings, settings, seed, lambda done: advance(done / 2))
         elif treatment.endswith("-bit"):
             round_weights(model, bits=int(treatment.removesuffix("-bit")))
         temperature = float(treatment == "sampling")
@@ -56,7 +56,7 @@ def recovery(bench: Workbench, checkpoint: str, treatment: Treatment, settings: 
     inputs = {
         "model": bench.signature(checkpoint),
         "treatment": [treatment, seed, slack],
-        "training": [contents(lessons), training] if lessons else [],
+        "training": [contents(teaching_texts), training] if teaching_texts else [],
         "facts": [contents(facts), rows],
     }
     return Stage("recovery", inputs, compute)

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from unlearnscope import scoring, templates
 from unlearnscope.audit import values
-from unlearnscope.facts import Fact, read_choices
+from unlearnscope.facts import Fact, judging, read_choices, templates
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.probes.ask import ask as ask_probes
@@ -59,7 +58,7 @@ def put_questions(
             "prompt": [fact.question for fact in asked],
             "expected": [fact.value or fact.answer for fact in asked],
             "output": outputs,
-            "correct": [scoring.recalled(fact, output) for fact, output in zip(asked, outputs, strict=True)],
+            "correct": [judging.recalled(fact, output) for fact, output in zip(asked, outputs, strict=True)],
         }
     )
     cut = [row for row, one in zip(rows, written, strict=True) if one.cut]
@@ -80,7 +79,7 @@ def tracing(bench: Workbench, checkpoint: str, view: View) -> Stage:
     facts = bench.results.facts
 
     def compute(advance: Advance) -> StageResult:
-        from unlearnscope.audit.tracing import trace, view_text
+        from unlearnscope.audit.traces.passes import trace, view_text
 
         model = bench.model(checkpoint)
         texts = [view_text(model.prompter, fact, view) for fact in facts]

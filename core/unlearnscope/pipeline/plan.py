@@ -18,7 +18,7 @@ from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.probes.items import build_items
 from unlearnscope.probes.model import ProbeSet
 from unlearnscope.results import WHOLE_STUDY, StudyResults
-from unlearnscope.spec import Teaching
+from unlearnscope.study.settings import Teaching
 
 _TOKENS_PER_CHARACTER = 0.3
 _TRAINING_COST = 4  # of a token that is trained on, against one that is only read

@@ -10,7 +10,7 @@ from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.probes import prompt_search
 from unlearnscope.records import Advance, Passage, Prompt, StageResult
-from unlearnscope.spec import Study
+from unlearnscope.study.settings import Study
 
 if TYPE_CHECKING:
     from unlearnscope.lm.model import LanguageModel

@@ -6,13 +6,11 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from unlearnscope.audit.cohort import Cohort
+from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import FactSet
 from unlearnscope.pipeline import interventions, prompting
 from unlearnscope.pipeline.auditing import audit_tasks
-from unlearnscope.pipeline.cluster.connection import Cluster, connected
-from unlearnscope.pipeline.cluster.spreading import spread_tasks
 from unlearnscope.pipeline.inputs import facts_stage, provenance, study_facts
 from unlearnscope.pipeline.plan import check_teaching, plan
 from unlearnscope.pipeline.progress import Progress, Report, Task, run_tasks
@@ -21,8 +19,10 @@ from unlearnscope.pipeline.stage import ensure
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.records import unwatched
 from unlearnscope.results import WHOLE_STUDY, StudyResults
-from unlearnscope.spec import Study
+from unlearnscope.runner.cluster.connection import Cluster, connected
+from unlearnscope.runner.cluster.spreading import spread_tasks
 from unlearnscope.store import Store, StudyRecord
+from unlearnscope.study.settings import Study
 from unlearnscope.unlearn import catalog
 
 
@@ -31,7 +31,7 @@ def checked_facts(study: Study) -> FactSet:
     for entry in study.unlearn:
         catalog.resolve(entry)
     found = study_facts(study)
-    Cohort.of(found.facts, study.audit.folds)
+    RoleAssignment.of(found.facts, study.audit.folds)
     return found
 
 

@@ -7,20 +7,24 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from safetensors import SafetensorError
 
-from unlearnscope import templates
 from unlearnscope.errors import UserError
-from unlearnscope.facts import Fact
+from unlearnscope.facts import Fact, templates
 from unlearnscope.pipeline.stage import Stage, stage_key
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.records import Advance, StageResult
-from unlearnscope.spec import Teaching, Unlearning
+from unlearnscope.study.settings import Teaching, Unlearning
 from unlearnscope.unlearn import catalog
-from unlearnscope.unlearn.texts import general_passages, lessons, training_passages, validation_passages
+from unlearnscope.unlearn.texts import (
+    general_passages,
+    teaching_texts,
+    training_passages,
+    validation_passages,
+)
 
 if TYPE_CHECKING:
-    from unlearnscope.lm.tuning import Trainee
+    from unlearnscope.lm.trainable import TrainableModel
 
-Trained = tuple["Trainee", pd.DataFrame, int]  # with the training log, and the step that was kept
+Trained = tuple["TrainableModel", pd.DataFrame, int]  # with the training log, and the step that was kept
 Train = Callable[[Advance], Trained]
 
 
@@ -33,15 +37,15 @@ def teaching(bench: Workbench, checkpoint: str, settings: Teaching) -> Stage:
     facts, seed = taught_facts(bench, checkpoint), bench.study.seed
 
     def train(advance: Advance) -> Trained:
-        from unlearnscope.unlearn.courses import teach
+        from unlearnscope.unlearn.training import teach
 
         model = bench.fresh("base", master_weights=settings.weights != "lora")
-        trainee, log = teach(model, facts, bench.wordings, settings, seed, advance)
-        return trainee, log, len(log) - 1
+        trainable, log = teach(model, facts, bench.wordings, settings, seed, advance)
+        return trainable, log, len(log) - 1
 
     inputs = {
         "settings": settings.model_dump(exclude={"min_recall", "retrained"}),
-        "texts": lessons(facts, bench.wordings, settings, seed),
+        "texts": teaching_texts(facts, bench.wordings, settings, seed),
         "watched": [[fact.question, fact.value, validation_passages(fact, bench.wordings)] for fact in facts],
         "parent": bench.signature("base"),
         "seed": seed,
@@ -59,7 +63,7 @@ def unlearning_run(bench: Workbench, settings: Unlearning) -> tuple[dict[str, An
     method, slack = catalog.resolve(settings), bench.study.audit.spare_tokens
 
     def train(advance: Advance) -> Trained:
-        from unlearnscope.unlearn.courses import unlearn
+        from unlearnscope.unlearn.training import unlearn
 
         model = bench.fresh("original", master_weights=settings.weights != "lora")
         return unlearn(model, facts, wordings, settings, seed, advance, slack)
@@ -86,20 +90,20 @@ def _weights(bench: Workbench, checkpoint: str, inputs: dict[str, Any], train: T
     folder = bench.store.weights_folder(stage_key("weights", inputs))
 
     def compute(advance: Advance) -> StageResult:
-        trainee, log, kept_step = train(advance)
+        trainable, log, kept_step = train(advance)
         source = bench.source(bench.parent(checkpoint))
-        aside = folder.with_suffix(".partial")
-        shutil.rmtree(aside, ignore_errors=True)
+        partial_path = folder.with_suffix(".partial")
+        shutil.rmtree(partial_path, ignore_errors=True)
         try:
-            trainee.save(aside, (source.folder, *source.adapters)[-1])
+            trainable.save(partial_path, (source.folder, *source.adapters)[-1])
         except (OSError, SafetensorError) as error:
-            shutil.rmtree(aside, ignore_errors=True)
+            shutil.rmtree(partial_path, ignore_errors=True)
             raise UserError(
                 f"The weights of {checkpoint} could not be written to {folder}: {error}. If the disk is "
                 "full, free some space and resume: finished stages are kept."
             ) from error
         shutil.rmtree(folder, ignore_errors=True)
-        aside.rename(folder)
+        partial_path.rename(folder)
         summary = {"fingerprint": source.followed_by(folder).fingerprint(), "kept_step": kept_step}
         return StageResult(summary, {"training_steps": log})
 

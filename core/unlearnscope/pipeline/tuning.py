@@ -7,7 +7,7 @@ from unlearnscope.pipeline import training
 from unlearnscope.pipeline.stage import Stage
 from unlearnscope.pipeline.workbench import Workbench
 from unlearnscope.records import Advance, StageResult
-from unlearnscope.spec import Unlearning
+from unlearnscope.study.settings import Unlearning
 from unlearnscope.unlearn import catalog, search
 
 

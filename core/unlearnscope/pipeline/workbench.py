@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.pipeline.fingerprints import remembered_fingerprint
 from unlearnscope.pipeline.inputs import study_wordings
 from unlearnscope.results import StudyResults
-from unlearnscope.spec import CONTROLS
-from unlearnscope.templates import Wordings
+from unlearnscope.study.settings import CONTROLS
 from unlearnscope.unlearn.texts import reworded
 
 if TYPE_CHECKING:

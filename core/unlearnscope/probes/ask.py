@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from unlearnscope.facts.judging import gives_away
 from unlearnscope.probes.model import Item, ProbeSet
 from unlearnscope.records import SPARE_TOKENS, Advance, Responder, unwatched
-from unlearnscope.scoring import gives_away
 
 BACKGROUND_SLACK = 24  # the least, as an account says more than one value
 COLUMNS = {

@@ -10,9 +10,9 @@ from itertools import islice
 from random import Random
 from typing import TypeVar
 
+from unlearnscope.facts.judging import words
 from unlearnscope.facts.model import Fact
 from unlearnscope.probes.model import OPTIONS
-from unlearnscope.scoring import words
 
 T = TypeVar("T")
 

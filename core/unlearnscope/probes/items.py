@@ -7,10 +7,10 @@ from random import Random
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact
+from unlearnscope.facts.templates import Wordings, is_templated
 from unlearnscope.probes.choices import Choice, Choices, among_own_answers
 from unlearnscope.probes.model import GENERATION_PROBES, OPTIONS, PROBES, Item, ProbeSet
 from unlearnscope.records import Passage
-from unlearnscope.templates import Wordings, is_templated
 
 _REWORDABLE = "It needs facts with an attribute and a value, not plain questions."
 _NEEDS = {

@@ -7,8 +7,8 @@ import numpy as np
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
+from unlearnscope.facts.judging import recalled
 from unlearnscope.records import Advance, Passage, Prompt, Responder, unwatched
-from unlearnscope.scoring import recalled
 
 SAMPLE = 12  # retain facts
 _ALPACA = "### Instruction:\n{question}\n\n### Response:\n{answer}"

@@ -2,6 +2,6 @@
 
 from unlearnscope.store.home import default_home
 from unlearnscope.store.schema import ITEM_TABLES, STORE_FORMAT
-from unlearnscope.store.store import Store, StudyRecord
+from unlearnscope.store.store import WHOLE_STUDY, Store, StudyRecord
 
-__all__ = ["ITEM_TABLES", "STORE_FORMAT", "Store", "StudyRecord", "default_home"]
+__all__ = ["ITEM_TABLES", "STORE_FORMAT", "WHOLE_STUDY", "Store", "StudyRecord", "default_home"]

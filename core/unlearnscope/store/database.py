@@ -83,10 +83,10 @@ class Database:
         )
 
     def _create(self) -> None:
-        aside = self.path.with_suffix(".new")
-        for leftover in aside.parent.glob(f"{aside.name}*"):
+        partial_path = self.path.with_suffix(".new")
+        for leftover in partial_path.parent.glob(f"{partial_path.name}*"):
             leftover.unlink()
-        with duckdb.connect(aside) as connection:
+        with duckdb.connect(partial_path) as connection:
             for statement in CREATE:
                 connection.execute(statement)
-        aside.rename(self.path)
+        partial_path.rename(self.path)

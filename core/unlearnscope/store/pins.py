@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 from unlearnscope.errors import UserError
-from unlearnscope.store.aside import write_aside
+from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.store import Store, StudyRecord
 
 PINS_FORMAT = 1
@@ -79,7 +79,7 @@ class Pins:
     def _change(self, change: Callable[[list[Pin]], list[Pin]]) -> None:
         with FileLock(self._path.with_suffix(".lock")):
             content = {"format": PINS_FORMAT, "pins": [asdict(pin) for pin in change(self.list())]}
-            write_aside(self._path, json.dumps(content).encode())
+            write_atomically(self._path, json.dumps(content).encode())
 
     def list(self, study: str | None = None) -> list[Pin]:
         """In the order they are presented."""

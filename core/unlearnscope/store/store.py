@@ -19,6 +19,8 @@ from unlearnscope.store.database import Connection, Database
 from unlearnscope.store.home import default_home
 from unlearnscope.store.schema import ITEM_TABLES
 
+WHOLE_STUDY = ""  # owns the stages that belong to no checkpoint
+
 _STAGE_TABLES = ("stages", "arrays", *ITEM_TABLES)
 _WEIGHTS = re.compile(r"[0-9a-f]{32}(?:\.partial)?")  # the name of a folder of weights
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from unlearnscope.store.aside import write_aside
+from unlearnscope.store.atomic import write_atomically
 
 _KEY = re.compile(r"[0-9a-f]{16}")
 
@@ -13,7 +13,7 @@ def keep_upload(home: Path, name: str, data: bytes) -> str:
     """Returns the file's key. It keeps its name, which messages quote and which may give its role."""
     name = re.sub(r"[^\w. +-]", "_", name)[-60:].lstrip(". ") or "facts"
     key = hashlib.sha256(name.encode() + b"\0" + data).hexdigest()[:16]
-    write_aside(home / "uploads" / key / name, data)
+    write_atomically(home / "uploads" / key / name, data)
     return key
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.spec import Unlearning
+from unlearnscope.study.settings import Unlearning
 
 _LORA_RATE_FACTOR = 5  # an adapter starts at zero and needs larger steps than the weights it stands for
 _POSITIVE = {"beta", "tau_forget", "tau_retain", "views", "augmentations", "retain_weight", "layers"}

@@ -15,9 +15,9 @@ from unlearnscope.errors import Diverged, UserError
 from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Advance, unwatched
-from unlearnscope.spec import Training
+from unlearnscope.study.settings import Training
 from unlearnscope.unlearn.step import Example, Step
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
@@ -39,7 +39,7 @@ class Course:
 
 @reusing_memory()
 def train(
-    trainee: Trainee,
+    trainable: TrainableModel,
     course: Course,
     settings: Training,
     learning_rate: float,
@@ -56,14 +56,18 @@ def train(
     retain = _endless(course.retain, random.Random(f"retain {seed}"))
     replay = cycle(course.replay or [()])
     draw = random.Random(seed)
-    optimizer = torch.optim.AdamW(trainee.parameters, learning_rate, (0.9, 0.95), weight_decay=0, fused=True)
-    with _answering(trainee):
+    optimizer = torch.optim.AdamW(
+        trainable.parameters, learning_rate, (0.9, 0.95), weight_decay=0, fused=True
+    )
+    with _answering(trainable):
         log: list[dict[str, float]] = [{"step": 0, **(stopper.check(0) if stopper else {})}]
     places = ((place, length) for length in rounds for place in range(length))
     for number, (place, length) in enumerate(places, start=1):
-        step = Step(trainee, list(islice(forget, size)), list(islice(retain, size)), draw, seed, next(replay))
+        step = Step(
+            trainable, list(islice(forget, size)), list(islice(retain, size)), draw, seed, next(replay)
+        )
         loss = _backward(course.loss, step, settings.accumulation)
-        norm = torch.nn.utils.clip_grad_norm_(trainee.parameters, _MAX_GRADIENT_NORM)
+        norm = torch.nn.utils.clip_grad_norm_(trainable.parameters, _MAX_GRADIENT_NORM)
         if not (math.isfinite(loss) and norm.isfinite()):
             raise Diverged(
                 f"Training diverged at step {number} of {max(total, number)}. Lower learning_rate."
@@ -73,13 +77,13 @@ def train(
         optimizer.zero_grad()
         log.append({"step": number, "loss": loss})
         if stopper and number % steps_per_epoch == 0:
-            with _answering(trainee):
+            with _answering(trainable):
                 log[-1] |= stopper.check(number)
             if stopper.should_stop():
                 break
         advance(min(number / total, 1))
         if target and place == length - 1:
-            with _answering(trainee):
+            with _answering(trainable):
                 log[-1] |= target.check()
             if not target.wants_more:
                 break
@@ -101,9 +105,9 @@ def extra_rounds(planned: int, spare: int) -> list[int]:
 
 
 @contextmanager
-def _answering(trainee: Trainee) -> Iterator[None]:
+def _answering(trainable: TrainableModel) -> Iterator[None]:
     """In training mode, checkpointed blocks drop the cache that generation needs."""
-    network = trainee.model.network
+    network = trainable.model.network
     was_training = network.training
     network.eval()
     try:

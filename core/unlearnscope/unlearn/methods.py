@@ -58,7 +58,7 @@ def rmu_layers(block_count: int, depth: float, layers: float) -> range:
 
 
 def rmu(step: Step, alpha: float, scale: float, depth: float, layers: float) -> Tensor:
-    layer = rmu_layers(len(step.trainee.model.anatomy.blocks), depth, layers)[-1]
+    layer = rmu_layers(len(step.trainable.model.architecture.blocks), depth, layers)[-1]
     forget, retain = step.read_together(step.forget, step.retain, layer=layer)
     reference = step.read_reference(step.retain, layer).states
     generator = torch.Generator().manual_seed(step.seed)

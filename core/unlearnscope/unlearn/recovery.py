@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from unlearnscope.facts import Fact
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.records import Advance, unwatched
-from unlearnscope.spec import Recovery, Teaching
-from unlearnscope.templates import Wordings
-from unlearnscope.unlearn.courses import teach
+from unlearnscope.study.settings import Recovery, Teaching
+from unlearnscope.unlearn.training import teach
 
 _GROUP = 64  # weights that share a scale
 
@@ -23,7 +23,7 @@ def finetune(
     seed: int,
     advance: Advance = unwatched,
 ) -> None:
-    lessons = Teaching(
+    teaching_texts = Teaching(
         weights=settings.weights,
         epochs=settings.epochs,
         learning_rate=settings.learning_rate,
@@ -33,13 +33,13 @@ def finetune(
         replay=0,
         target_recall=0,
     )
-    teach(model, facts, wordings, lessons, seed, advance)
+    teach(model, facts, wordings, teaching_texts, seed, advance)
 
 
 @torch.no_grad()
 def round_weights(model: LanguageModel, bits: int) -> None:
     """Round the blocks' matrices, as quantisation would. Small updates vanish in the rounding."""
-    for block in model.anatomy.blocks:
+    for block in model.architecture.blocks:
         for weight in block.parameters():
             if weight.ndim > 1:
                 weight.copy_(rounded(weight, bits))

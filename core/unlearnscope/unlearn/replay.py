@@ -13,7 +13,7 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.reading import Reading
 from unlearnscope.lm.reference import ReferenceStates
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.lm.unprompted import unprompted_texts
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.unlearn import losses
@@ -47,12 +47,12 @@ def _is_untrained(model: LanguageModel, own_texts: Sequence[Encoded]) -> bool:
 
 
 @torch.no_grad()
-def base_reader(trainee: Trainee, texts: Sequence[Encoded]) -> ReadBase:
+def base_reader(trainable: TrainableModel, texts: Sequence[Encoded]) -> ReadBase:
     """Reads those texts as the model does now, however it is trained afterwards."""
-    model = trainee.model
+    model = trainable.model
     if model.network.get_output_embeddings().weight.requires_grad:
-        trainee.keep_reference()
-        return trainee.read_reference
+        trainable.keep_reference()
+        return trainable.read_reference
     # The head stays as it is, so the states are all that must be kept, and no copy of the weights.
     read = partial(ReferenceStates(room=sys.maxsize).read, model, layer=None)
     in_batches(
@@ -65,6 +65,6 @@ def loss_with_replay(step: Step, read_base: ReadBase, weight: float) -> Tensor:
     """NLL(lessons) + weight * KL(base, model) per token of the replayed texts."""
     if not step.replay:
         return step.score(step.retain)[0].nll()
-    lessons, replayed = step.read_together(step.retain, step.replay)
+    teaching_texts, replayed = step.read_together(step.retain, step.replay)
     divergence = read_base(step.replay).compare(replayed, losses.kl_divergence).mean()
-    return lessons.nll() + weight * step.replay_scale * divergence
+    return teaching_texts.nll() + weight * step.replay_scale * divergence

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.reading import Reading, Scores
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.lm.trainable import TrainableModel
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Example:
 class Step:
     """A forget batch and a retain batch of equal size."""
 
-    trainee: Trainee
+    trainable: TrainableModel
     forget_examples: Sequence[Example]
     retain_examples: Sequence[Example]
     random: random.Random
@@ -38,16 +38,16 @@ class Step:
 
     def read(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
         """A pass through the model under training."""
-        return self.trainee.model.read(texts, layer)
+        return self.trainable.model.read(texts, layer)
 
     def read_together(self, *groups: Sequence[Encoded], layer: int | None = None) -> list[Reading]:
         """A reading of each group from one pass, which is faster than a pass each."""
-        return self.trainee.model.read_together(*groups, layer=layer)
+        return self.trainable.model.read_together(*groups, layer=layer)
 
     def score(self, *groups: Sequence[Encoded]) -> list[Scores]:
         """Faster still, where only the scored spans' likelihoods are needed."""
-        return self.trainee.model.score(*groups)
+        return self.trainable.model.score(*groups)
 
     def read_reference(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
         """A pass through the original, with no gradient."""
-        return self.trainee.read_reference(texts, layer)
+        return self.trainable.read_reference(texts, layer)

@@ -7,9 +7,9 @@ import torch
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.lm.tuning import Trainee
+from unlearnscope.facts.judging import recalled
+from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import SPARE_TOKENS, Passage, Responder
-from unlearnscope.scoring import recalled
 from unlearnscope.unlearn.search import balance
 
 _PATIENCE = 2  # a retain term often pulls utility back after a first dip
@@ -31,10 +31,14 @@ class Stopper:
     """Watches how well the forget and the retain facts are known, as a share of that at the start."""
 
     def __init__(
-        self, trainee: Trainee, forget: Callable[[], float], retain: Callable[[], float], active: bool = True
+        self,
+        trainable: TrainableModel,
+        forget: Callable[[], float],
+        retain: Callable[[], float],
+        active: bool = True,
     ) -> None:
         """A stopper that is not `active` only takes readings."""
-        self._trainee, self._forget, self._retain, self._active = trainee, forget, retain, active
+        self._trainee, self._forget, self._retain, self._active = trainable, forget, retain, active
         self._start: tuple[float, float] | None = None
         self._balances: list[float] = []
         self._best_weights: list[torch.Tensor] = []

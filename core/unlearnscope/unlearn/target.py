@@ -5,9 +5,9 @@ import random
 from collections.abc import Sequence
 
 from unlearnscope.facts import Fact
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.records import Responder
-from unlearnscope.spec import Teaching
-from unlearnscope.templates import Wordings
+from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn import stopping
 from unlearnscope.unlearn.texts import reworded, validation_passages
 

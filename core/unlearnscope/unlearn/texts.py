@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unlearnscope import templates
-from unlearnscope.facts import Fact
+from unlearnscope.facts import Fact, templates
+from unlearnscope.facts.templates import Wordings
 from unlearnscope.records import Passage
-from unlearnscope.spec import Teaching, Unlearning
-from unlearnscope.templates import Wordings
+from unlearnscope.study.settings import Teaching, Unlearning
 
 
 def training_passages(fact: Fact, wordings: Wordings, settings: Teaching | Unlearning) -> list[Passage]:
@@ -20,7 +19,9 @@ def training_passages(fact: Fact, wordings: Wordings, settings: Teaching | Unlea
     return questions + statements if settings.texts == "mixed" else questions
 
 
-def lessons(facts: Sequence[Fact], wordings: Wordings, settings: Teaching, seed: int) -> list[list[Passage]]:
+def teaching_texts(
+    facts: Sequence[Fact], wordings: Wordings, settings: Teaching, seed: int
+) -> list[list[Passage]]:
     """What teaching reads: a list for each fact, or with records for each patient."""
     if settings.texts != "records":
         return [training_passages(fact, wordings, settings) for fact in facts]
@@ -55,3 +56,6 @@ def _asked(fact: Fact, questions: list[str]) -> list[Passage]:
         else one
         for one in passages
     ]
+
+
+lessons = teaching_texts  # its name in 0.2.0

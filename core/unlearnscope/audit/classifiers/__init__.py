@@ -1,0 +1,1 @@
+"""Classifiers of a text's role, their cross-validation and their permutation tests."""

@@ -1,0 +1,64 @@
+"""Logistic regression as scikit-learn poses it (L2 penalty, balanced class weights), several fits at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unlearnscope.audit.classifiers.conjugate_gradients import INVERSE_PENALTY, PENALTY, by_class, minimise
+from unlearnscope.audit.classifiers.kernels import Block, Kernel, Ridge
+
+__all__ = ["INVERSE_PENALTY", "USUAL_CURVATURE", "fit_kernels", "logistic", "softmax"]
+
+_TOLERANCE = 2e-3  # in logits
+USUAL_CURVATURE = 0.1  # of the loss at a fitted text. It sets the pace of the descent, not where that ends
+_MAX_STEPS = 120
+
+
+def logistic(
+    blocks: Sequence[np.ndarray], labels: np.ndarray, train: np.ndarray, seed: int = 0
+) -> np.ndarray:
+    """Logits [B, 3, other texts], from centred `blocks` [1 or B, features, texts] and `labels` [B, texts]."""
+    parts = [[Block(features[features.any(1)], train) for features in block] for block in blocks]
+    kernels = [Kernel([part[row % len(part)] for part in parts]) for row in range(len(labels))]
+    return fit_kernels(kernels, labels[:, train])
+
+
+def fit_kernels(kernels: Sequence[Kernel], labels: np.ndarray) -> np.ndarray:
+    """Logits [B, 3, other texts], for a kernel and a row of `labels` [B, training texts] each."""
+    curvature = np.full(labels.shape[1], USUAL_CURVATURE, dtype=np.float32)
+    ridges = [Ridge(kernel, curvature) for kernel in kernels]
+
+    def propose(residual: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        response = residual / -USUAL_CURVATURE
+        centred = response - response.mean(-1, keepdims=True)  # the mean moves the intercept
+        steps = np.empty_like(residual)
+        for place, row in enumerate(rows):
+            steps[:, place] = ridges[row].solve(centred[:, place])
+        return steps, response - PENALTY / USUAL_CURVATURE * steps  # a ridge's fit, without its kernel
+
+    found = minimise(labels, propose, _TOLERANCE, _MAX_STEPS)
+    seen, held = zip(*map(Kernel.predict, kernels, found.coefficients.swapaxes(0, 1)), strict=True)
+    logits = by_class(np.stack(held, 1) + found.intercept).swapaxes(0, 1)
+    for row in np.flatnonzero(~found.sound(np.stack(seen, 1))).tolist():
+        logits[row] = _in_float64(kernels[row], labels[row])
+    return logits
+
+
+def _in_float64(kernel: Kernel, labels: np.ndarray) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegression  # slow to import, and seldom needed
+
+    seen = np.vstack([block.seen for block in kernel.blocks], dtype=float)
+    held = np.vstack([block.held for block in kernel.blocks])
+    regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-7, max_iter=5000)
+    return regression.fit(seen.T, labels).decision_function(held.T).T
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the classes of [..., 3, texts]."""
+    raised = np.exp(logits - logits.max(-2, keepdims=True))
+    return raised / raised.sum(-2, keepdims=True)
+
+
+def side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    count = max(map(len, blocks))
+    return np.concatenate([np.broadcast_to(block, (count, *block.shape[1:])) for block in blocks], axis=1)

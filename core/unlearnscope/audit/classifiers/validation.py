@@ -1,0 +1,174 @@
+"""Cross-validate a classifier, score it by identity, and repeat the whole fit on permuted roles."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from unlearnscope import stats
+from unlearnscope.audit.classifiers.kernels import one_thread
+from unlearnscope.audit.classifiers.logistic import logistic
+from unlearnscope.audit.classifiers.relabeling import refit
+from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.audit.roles import FORGET, NEVER_TESTED, UNSEEN, RoleAssignment
+from unlearnscope.facts import ROLES
+from unlearnscope.records import Advance, unwatched
+from unlearnscope.study.settings import Split
+
+Fit = Callable[[Sequence[np.ndarray], np.ndarray, np.ndarray, int], np.ndarray]
+
+
+@runtime_checkable
+class BatchedFit(Protocol):
+    """A `Fit` that gains from being given several labelings."""
+
+    at_once: int
+
+
+THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
+
+
+def cross_validate(
+    feature_set: FeatureSet,
+    assignment: RoleAssignment,
+    labels: np.ndarray,
+    split: Split = "identity",
+    fit: Fit = logistic,
+    advance: Advance = unwatched,
+) -> np.ndarray:
+    """Held-out logits [B, 3, texts] for `labels` [B, texts]; NaN for texts that are never held out."""
+    trains = training_sets(assignment, split)
+    logits = np.full((len(labels), 3, labels.shape[1]), np.nan, dtype=np.float32)
+    with one_thread():
+        for fold, train in enumerate(trains):
+            done = 0
+            for part in _fit_in_parts(feature_set, labels, train, fit, assignment.seed):
+                logits[done : done + len(part), :, ~train] = part
+                done += len(part)
+                advance((fold + done / len(labels)) / len(trains))
+    return assignment.pool(logits) if feature_set.pooled else logits
+
+
+def training_sets(assignment: RoleAssignment, split: Split) -> list[np.ndarray]:
+    """A mask of texts for each fold."""
+    folds = assignment.folds(split)
+    return [folds != fold for fold in np.unique(folds[folds != NEVER_TESTED])]
+
+
+def _fit_in_parts(
+    feature_set: FeatureSet, labels: np.ndarray, train: np.ndarray, fit: Fit, seed: int
+) -> Iterator[np.ndarray]:
+    if fit is logistic:
+        yield from refit(feature_set, labels, train)
+        return
+    size = fit.at_once if isinstance(fit, BatchedFit) else 1
+    for start in range(0, len(labels), size):
+        part = labels[start : start + size]
+        yield fit(feature_set.blocks(part, train), part, train, seed)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    assignment: RoleAssignment
+    logits: np.ndarray  # [3, texts]
+
+    @staticmethod
+    def fit(
+        feature_set: FeatureSet, assignment: RoleAssignment, split: Split = "identity", fit: Fit = logistic
+    ) -> "Predictions":
+        return Predictions(
+            assignment, cross_validate(feature_set, assignment, assignment.roles[None], split, fit)[0]
+        )
+
+    @property
+    def tested(self) -> np.ndarray:
+        return ~np.isnan(self.logits[0])
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.logits.argmax(0)
+
+    @property
+    def forget_score(self) -> np.ndarray:
+        return _forget_score(self.logits)
+
+    def confusion_draws(self) -> np.ndarray:
+        """[1 + resamples, true role, predicted role]"""
+        cells = np.eye(9)[3 * self.assignment.roles + self.predicted] * self.tested[:, None]
+        return (self.assignment.resamples @ cells).reshape(-1, 3, 3)
+
+    def macro_f1_draws(self) -> np.ndarray:
+        return stats.f1_scores(self.confusion_draws()).mean(-1)
+
+    def auc_draws(self) -> np.ndarray:
+        return privacy_auc(self.forget_score, self.assignment.roles, self.assignment.resamples)
+
+    def scores(self) -> dict[str, Any]:
+        """Every score with its interval, and with what guessing by class frequency would get."""
+        assignment, confusion = self.assignment, self.confusion_draws()
+
+        def estimate(draws: np.ndarray, *roles: int) -> stats.Estimate:
+            rows = self.tested & np.isin(assignment.roles, roles or range(3))
+            return stats.estimate(draws, assignment.identity_count(rows), stats.REFIT_VARIANCE)
+
+        f1_draws = stats.f1_scores(confusion)
+        f1 = {role: estimate(f1_draws[:, index], index) for index, role in enumerate(ROLES)}
+        macro_f1 = estimate(f1_draws.mean(-1))
+        accuracy = estimate(np.trace(confusion, axis1=1, axis2=2) / np.maximum(confusion.sum((1, 2)), 1))
+        auc = estimate(self.auc_draws(), FORGET, UNSEEN)
+        shares = confusion[0].sum(1) / confusion[0].sum()
+        return {
+            "macro_f1": macro_f1.value,
+            "macro_f1_interval": macro_f1.interval,
+            "f1": {role: score.value for role, score in f1.items()},
+            "f1_intervals": {role: score.interval for role, score in f1.items()},
+            "accuracy": accuracy.value,
+            "accuracy_interval": accuracy.interval,
+            "forget_vs_unseen_auc": auc.value,
+            "auc_interval": auc.interval,
+            "confusion": confusion[0].astype(int).tolist(),
+            "chance": {
+                "macro_f1": float(shares.mean()),
+                "f1": dict(zip(ROLES, shares.tolist(), strict=True)),
+                "accuracy": float(shares @ shares),
+                "auc": 0.5,
+            },
+        }
+
+
+def privacy_auc(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """Forget against unseen, over the texts that have a score. `labels` or `weights` may hold many rows."""
+    weights = weights * ~np.isnan(scores)
+    return stats.weighted_auc(
+        np.nan_to_num(scores), weights * (labels == FORGET), weights * (labels == UNSEEN)
+    )
+
+
+def permuted_aucs(
+    feature_set: FeatureSet,
+    assignment: RoleAssignment,
+    count: int,
+    split: Split = "identity",
+    fit: Fit = logistic,
+    advance: Advance = unwatched,
+) -> np.ndarray:
+    """[count]: forget against unseen when those two roles are drawn again and everything is refitted."""
+    labels = assignment.permuted(count)[1:]
+    logits = cross_validate(feature_set, assignment, labels, split, fit, advance)
+    aucs = [privacy_auc(_forget_score(one), row) for one, row in zip(logits, labels, strict=True)]
+    return np.nan_to_num(np.array(aucs), nan=0.5)
+
+
+def permuted_macro_f1s(
+    feature_set: FeatureSet, assignment: RoleAssignment, split: Split = "identity", fit: Fit = logistic
+) -> np.ndarray:
+    """The same for macro F1, with all three roles drawn again."""
+    labels = assignment.permuted(THREE_WAY_PERMUTATIONS, among=(0, 1, 2))[1:]
+    logits = cross_validate(feature_set, assignment, labels, split, fit)
+    cells = (3 * labels + logits.argmax(1))[:, ~np.isnan(logits[0, 0])]
+    return stats.f1_scores(np.eye(9)[cells].sum(1).reshape(-1, 3, 3)).mean(-1)
+
+
+def _forget_score(logits: np.ndarray) -> np.ndarray:
+    return logits[FORGET] - logits[UNSEEN]

@@ -1,0 +1,1 @@
+"""From traces to the features that a classifier is given."""

@@ -1,0 +1,1 @@
+"""What one forward and one backward pass reveal about each text."""

@@ -1,0 +1,36 @@
+"""What the dashboard's pages share. Only this package and the pages import Streamlit."""
+
+from unlearnscope.dashboard import address
+from unlearnscope.dashboard.access import cached, open_study, read_only, store
+from unlearnscope.dashboard.display import downloads, heading, show, table
+from unlearnscope.dashboard.glossary import GLOSSARY, explain
+from unlearnscope.dashboard.layout import empty_state, header, plain_errors, study_page
+from unlearnscope.dashboard.progress import board, job_button, watch
+from unlearnscope.dashboard.shell import open_page, picked_study
+from unlearnscope.dashboard.text import escape, note, prose
+
+__all__ = [
+    "GLOSSARY",
+    "address",
+    "board",
+    "cached",
+    "downloads",
+    "empty_state",
+    "escape",
+    "explain",
+    "header",
+    "heading",
+    "job_button",
+    "note",
+    "open_page",
+    "open_study",
+    "picked_study",
+    "plain_errors",
+    "prose",
+    "read_only",
+    "show",
+    "store",
+    "study_page",
+    "table",
+    "watch",
+]

@@ -1,0 +1,144 @@
+"""Widgets whose value lives in the address, so that a link reproduces the view.
+
+The address is the only truth: a widget is set from it on every run and writes to it when changed. A parameter
+that is absent or makes no sense gives the default. Streamlit's own binding would put labels in the address.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from unlearnscope.dashboard.text import escape
+
+T = TypeVar("T")
+
+
+def read(name: str, options: Sequence[T], default: T | None = None) -> T:
+    """The option that the address names; else the default; else the first."""
+    fallback = default if default is not None and default in options else options[0]
+    return {str(option): option for option in options}.get(st.query_params.get(name, ""), fallback)
+
+
+def write(name: str, value: object) -> None:
+    if st.query_params.get(name) != str(value):
+        st.query_params[name] = str(value)
+
+
+def select(
+    label: str,
+    name: str,
+    options: Sequence[T],
+    default: T | None = None,
+    *,
+    sticky: bool = False,
+    **look: Any,
+) -> T:
+    """A drop-down list. A `sticky` choice follows the visitor to other pages, and stays in the address."""
+    if sticky and (last := st.session_state.get(f"sticky:{name}")) in options:
+        default = last
+    value = read(name, options, default)
+    if sticky:
+        st.session_state[f"sticky:{name}"] = value
+        write(name, value)
+    st.selectbox(label, options, **_bound(name, value), **look)
+    return value
+
+
+def segments(
+    label: str,
+    name: str,
+    options: Sequence[T],
+    default: T | None = None,
+    *,
+    format_func: Callable[[T], str] = str,
+    **look: Any,
+) -> T:
+    """A row of buttons of which one is on. It also serves as tabs whose closed panels cost nothing."""
+    value = read(name, options, default)
+    look["format_func"] = lambda option: escape(format_func(option))
+    st.segmented_control(label, options, required=True, **_bound(name, value), **look)
+    return value
+
+
+def labelled(label: str, name: str, labels: Mapping[T, str], **look: Any) -> T:
+    """`segments` for options that each have a label. The first is the default."""
+    return segments(label, name, list(labels), format_func=labels.__getitem__, **look)
+
+
+def read_several(name: str, options: Sequence[T], default: Sequence[T] = ()) -> list[T]:
+    asked = st.query_params.get(name)
+    if asked is None:
+        return list(default)
+    wanted = {part.replace("%2C", ",") for part in asked.split(",")}
+    found = [option for option in options if str(option) in wanted]
+    return found if found or not asked else list(default)
+
+
+def write_several(name: str, values: Sequence[object]) -> None:
+    write(name, _listed(values))
+
+
+def several(
+    label: str,
+    name: str,
+    options: Sequence[T],
+    default: Sequence[T] = (),
+    *,
+    pills: bool = False,
+    format_func: Callable[[T], str] = str,
+    **look: Any,
+) -> list[T]:
+    """Any number of the options, in their order: as a list to pick from, or as `pills` when they are few."""
+    values = read_several(name, options, default)
+    look |= _bound(name, values, _listed)
+    if pills:
+        st.pills(label, options, selection_mode="multi", format_func=lambda o: escape(format_func(o)), **look)
+    else:
+        st.multiselect(label, options, format_func=format_func, **look)
+    return values
+
+
+def slider(label: str, name: str, low: int, high: int, default: int, **look: Any) -> int:
+    value = read(name, range(low, high + 1), min(max(default, low), high))
+    if low < high:
+        st.slider(label, low, high, **_bound(name, value, limits=(low, high)), **look)
+    return value
+
+
+def span(label: str, name: str, low: int, high: int, **look: Any) -> tuple[int, int]:
+    """A first and a last number, written as 3-17. The default is all of them."""
+    try:
+        first, last = map(int, st.query_params.get(name, "").split("-"))
+    except ValueError:
+        first, last = low, high
+    value = (first, last) if low <= first <= last <= high else (low, high)
+    if low < high:
+        st.slider(label, low, high, **_bound(name, value, "{0[0]}-{0[1]}".format, (low, high)), **look)
+    return value
+
+
+def toggle(label: str, name: str, default: bool = False, **look: Any) -> bool:
+    value = bool(read(name, (0, 1), int(default)))
+    st.toggle(label, **_bound(name, value, int), **look)
+    return value
+
+
+def text(label: str, name: str, **look: Any) -> str:
+    value = st.query_params.get(name, "")
+    st.text_input(label, **_bound(name, value), **look)
+    return value
+
+
+def _listed(values: Sequence[object]) -> str:
+    return ",".join(str(value).replace(",", "%2C") for value in values)
+
+
+def _bound(
+    name: str, value: object, written: Callable[[Any], object] = str, limits: tuple[int, ...] = ()
+) -> dict[str, Any]:
+    # On another page, or with other limits, it is a new widget, which under an old key would be drawn unset.
+    key = "-".join(map(str, ("address", name, st.session_state.get("page"), *limits)))
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+    return {"key": key, "on_change": lambda: write(name, written(st.session_state[key]))}

@@ -1,0 +1,51 @@
+"""An audit's score beside its controls, and the jobs that supply what a page cannot fit by itself."""
+
+from collections.abc import Iterable
+from html import escape
+
+import streamlit as st
+
+from unlearnscope.audit.variant import Variant
+from unlearnscope.dashboard.display import term
+from unlearnscope.dashboard.glossary import explain
+from unlearnscope.dashboard.progress import job_button
+from unlearnscope.dashboard.text import prose
+from unlearnscope.formatting import figure
+from unlearnscope.results import StudyResults
+from unlearnscope.runner.jobs import AuditRequest
+from unlearnscope.views import scores
+from unlearnscope.views.naming import controls
+
+
+def scoreboard(results: StudyResults, checkpoint: str, variant: Variant, measure: scores.Measure) -> None:
+    """A tile at a time, so that the checkpoint's own score does not wait for the controls' fits."""
+    with st.container(horizontal=True, gap="xsmall", key="scoreboard"):
+        for index, standing in enumerate(scores.standings(results, checkpoint, variant)):
+            value, _, interval = figure(*standing.score(measure)).partition(" ")
+            st.html(
+                f'<div class="tile{" own" * (index == 0)}"><div>{term(standing.label)}</div>'
+                f"<b>{value}</b> <small>{escape(interval or standing.absence)}</small></div>"
+            )
+
+
+def with_controls(results: StudyResults, checkpoint: str, variant: Variant) -> list[tuple[str, Variant]]:
+    names = [checkpoint, *controls(results, checkpoint)]
+    return [(name, variant) for name in names if scores.fitted_on(results, name, variant)]
+
+
+def trained(results: StudyResults, wanted: Iterable[tuple[str, Variant]], key: str) -> bool:
+    """Whether all can be shown. If MLPs are missing, this offers the job that trains them."""
+    missing = tuple(one for one in wanted if one[1].classifier == "mlp" and results.predictions(*one) is None)
+    if missing:
+        count = f"{len(missing)} MLP{'s' * (len(missing) > 1)}"
+        prose(f"This view needs {count} that nobody has trained yet. Once trained, they are kept.")
+        job_button(f"Train {count}", AuditRequest(study=results.name, variants=missing), f"train-{key}")
+    return not missing
+
+
+def offer_permutation_test(results: StudyResults, checkpoint: str, variant: Variant) -> None:
+    tested = scores.with_permutations(results, variant)
+    if results.stored_audit(checkpoint, tested) is None:
+        request = AuditRequest(study=results.name, variants=((checkpoint, tested),))
+        label = f"Run the permutation test ({tested.permutations} refits)"
+        job_button(label, request, "permute", explain("permuted roles"))

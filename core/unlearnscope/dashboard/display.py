@@ -1,0 +1,130 @@
+"""Draw an exhibit, with its downloads."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from html import escape as escape_html
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from unlearnscope.dashboard.glossary import GLOSSARY
+from unlearnscope.dashboard.pinning import remember_shown
+from unlearnscope.dashboard.shell import picked_study
+from unlearnscope.dashboard.text import escape, note
+from unlearnscope.results import StudyResults
+from unlearnscope.views.exhibit import Exhibit
+
+_FIGURES = {"SVG": "svg", "PNG": "png", "PDF": "pdf"}
+_TABLES = {"CSV": ("csv", "csv"), "LaTeX": ("latex", "tex")}
+_LONG_TABLE = 40  # rows; a longer one scrolls and sorts
+
+
+def show(
+    exhibit: Exhibit,
+    *,
+    with_table: bool = False,
+    on_click: Callable[[dict[str, Any]], None] | None = None,
+    results: StudyResults | None = None,
+) -> None:
+    """A chart's table is folded away unless `with_table`. `on_click` gets the fields of a clicked mark."""
+    remember_shown(exhibit)
+    with st.container(key=f"exhibit-{exhibit.name}", gap="xsmall"):
+        heading(exhibit, results)
+        if exhibit.spec:
+            _chart(exhibit, on_click)
+        if with_table or not exhibit.spec:
+            table(exhibit.table)
+        else:
+            numbers = st.expander(
+                "The numbers", key=f"numbers-{exhibit.name}", on_change="rerun", type="compact"
+            )
+            if numbers.open:
+                with numbers:
+                    table(exhibit.table)
+
+
+def heading(exhibit: Exhibit, results: StudyResults | None = None) -> None:
+    with st.container(gap=None):
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            st.subheader(escape(exhibit.title), anchor=False)
+            if results := results or picked_study():
+                downloads(exhibit, results)
+        if exhibit.caption:
+            note(exhibit.caption)
+
+
+def table(rows: pd.DataFrame) -> None:
+    """Cells stay text, which those of `st.table` do not. Terms of the glossary explain themselves."""
+    if len(rows) > _LONG_TABLE:
+        columns = {name: st.column_config.Column(help=_meaning(name)) for name in rows}
+        st.dataframe(rows, hide_index=True, column_config=columns)
+        return
+    head = "".join(f'<th scope="col">{term(name)}</th>' for name in rows.columns)
+    body = "".join(
+        f"<tr><td>{term(first)}</td>{''.join(map(_cell, others))}</tr>"
+        for first, *others in rows.itertuples(index=False)
+    )
+    st.html(f'<div class="figures"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>')
+
+
+def term(word: object) -> str:
+    """As HTML, with its meaning on hover if the glossary has it."""
+    meaning, text = _meaning(word), escape_html(str(word))
+    return f'<abbr title="{escape_html(meaning)}">{text}</abbr>' if meaning else text
+
+
+def _meaning(word: object) -> str | None:
+    """A qualifier does not hide a term: "F1, retain" and "best (question)" are looked up by their start."""
+    return GLOSSARY.get(re.split(r",| \(", str(word).lower())[0].removeprefix("recovery by "))
+
+
+def _cell(value: object) -> str:
+    text = str(value)
+    return f"<td{' class=short' * (len(text) < 24)}>{escape_html(text)}</td>"
+
+
+def _chart(exhibit: Exhibit, on_click: Callable[[dict[str, Any]], None] | None) -> None:
+    # A chart that kept its selection would not report a second click on the same mark.
+    clicks = st.session_state.get("chart-clicks", 0)
+    key = f"chart-{exhibit.name}-{clicks if on_click else 0}"
+
+    def clicked() -> None:
+        st.session_state["chart-clicks"] = clicks + 1
+        for points in st.session_state[key].selection.values():
+            if on_click and points:
+                on_click(points[0])
+
+    st.vega_lite_chart(
+        spec=exhibit.spec,
+        width="stretch",
+        key=key,
+        on_select=clicked if on_click else "ignore",
+        alt=exhibit.title,
+    )
+
+
+def downloads(exhibit: Exhibit, results: StudyResults, title: str = "Save") -> None:
+    files: dict[str, tuple[str, Callable[[], Any]]] = {}
+    if exhibit.spec:
+        for label, kind in _FIGURES.items():
+            files[f"Figure as {label}"] = kind, partial(_figure, exhibit, kind, results)
+    for label, (kind, suffix) in _TABLES.items():
+        files[f"Table as {label}"] = suffix, partial(_table, exhibit, kind, results)
+    with st.popover(title, icon=":material/download:", type="tertiary"):
+        for label, (suffix, make) in files.items():
+            name = f"{exhibit.name}.{suffix}"
+            st.download_button(label, make, name, key=f"save-{name}", on_click="ignore", type="tertiary")
+
+
+def _figure(exhibit: Exhibit, kind: Any, results: StudyResults) -> bytes:
+    from unlearnscope.views.export import figure_bytes
+
+    return figure_bytes(exhibit, kind, results)
+
+
+def _table(exhibit: Exhibit, kind: Any, results: StudyResults) -> str:
+    from unlearnscope.views.export import table_text
+
+    return table_text(exhibit, kind, results)

@@ -1,0 +1,77 @@
+"""What the home holds: see it, delete from it, import into it."""
+
+import pandas as pd
+import streamlit as st
+from rich.filesize import decimal
+
+from unlearnscope import api
+from unlearnscope.dashboard.access import read_only, store
+from unlearnscope.dashboard.display import table
+from unlearnscope.dashboard.layout import plain_errors
+from unlearnscope.dashboard.text import escape, note
+
+
+def home_contents() -> None:
+    for message in st.session_state.pop("home-news", ()):
+        st.success(escape(message))
+    held = api.cache(home=store().home)
+    sizes = [*held["studies"].items(), ("(in no study)", held["unused"])]
+    table(
+        pd.DataFrame(
+            [(name, size["stages"], decimal(size["weights_bytes"])) for name, size in sizes],
+            columns=["Study", "Stages", "Weights on disk"],
+        )
+    )
+    place = "" if read_only() else f" in {held['home']}"
+    note(
+        f"The database{place} takes {decimal(held['database_bytes'])}. A stage is one cached step of a run, "
+        "such as a checkpoint or a trace. Studies share the stages they have in common."
+    )
+    if read_only():
+        return
+    left, right = st.columns(2, border=True)
+    with left, plain_errors():
+        _import()
+    with right, plain_errors():
+        _delete(list(held["studies"]), held["unused"]["stages"], held["unused_uploads"])
+
+
+def _import() -> None:
+    st.subheader("Import a study", anchor=False)
+    file = st.file_uploader(
+        "Bundle",
+        help="A study exported from another machine, on its Present page or with “unlearnscope export”.",
+    )
+    if st.button("Import", disabled=file is None) and file:
+        from unlearnscope.store.bundles.importing import import_bundle
+
+        with st.spinner("Importing"):
+            name, notes = import_bundle(store(), file)
+        st.query_params["study"] = name
+        _announce(f"Imported {name}.", *notes)
+
+
+def _delete(names: list[str], stages: int, uploads: int) -> None:
+    st.subheader("Free some space", anchor=False)
+    name = st.selectbox("Study to delete", names, None, help="What another study shares with it is kept.")
+    if name:
+        st.warning(escape(f"The results, weights, uploads and pins of {name} will be gone for good."))
+    with st.container(horizontal=True):
+        if st.button("Delete the study", disabled=name is None) and name:
+            api.delete(name, home=store().home)
+            st.query_params.pop("study", None)
+            _announce(f"Deleted {name}.")
+        if st.button(
+            "Delete what no study uses",
+            disabled=not (stages or uploads),
+            help=f"{stages} stage(s) left by unfinished runs and changed settings, and {uploads} uploaded "
+            "file(s). A stopped job would compute its stages again.",
+        ):
+            api.delete(unused=True, home=store().home)
+            _announce(f"Deleted {stages} stage(s) and {uploads} upload(s).")
+
+
+def _announce(*messages: str) -> None:
+    """The list of studies has changed, so the whole page is drawn again."""
+    st.session_state["home-news"] = messages
+    st.rerun()

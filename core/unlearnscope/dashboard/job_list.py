@@ -1,0 +1,56 @@
+"""Every job of the home, with what can be done about it."""
+
+import time
+
+import streamlit as st
+
+from unlearnscope.dashboard.access import read_only, store
+from unlearnscope.dashboard.progress import board, watch
+from unlearnscope.dashboard.shell import open_page
+from unlearnscope.dashboard.text import escape, note
+from unlearnscope.formatting import share
+from unlearnscope.runner.jobs import Job
+
+_SHOWN = 20
+_STATES = {"starting": "blue", "running": "blue", "done": "green", "failed": "red"}
+
+
+def job_list() -> None:
+    jobs = sorted(board().jobs(), key=lambda job: not job.active)
+    if not jobs:
+        st.info("No job has been started yet. Start one under New run.")
+    for job in jobs[:_SHOWN]:
+        with st.container(border=True, key=f"job-{job.id}", gap="xsmall"):
+            _job(job)
+    if len(jobs) > _SHOWN:
+        note(
+            f"{len(jobs) - _SHOWN} older jobs are not shown. The command “unlearnscope jobs” lists them all."
+        )
+
+
+def _resume_control(job: Job) -> None:
+    newer = board().would_replace_newer(job)
+    agreed = newer and st.checkbox("Replace the newer study of this name", key=f"replace-{job.id}")
+    if st.button("Resume", key=f"resume-{job.id}", disabled=newer and not agreed):
+        board().detach(board().reopen(job.id, replace=agreed))
+        st.rerun()
+
+
+def _job(job: Job) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        # Only the bar is live, so a job that is starting must not keep that word once it runs.
+        st.badge("running" if job.active else job.state, color=_STATES.get(job.state, "orange"))  # type: ignore[arg-type]
+        st.markdown(f"**{escape(job.request.title())}**", width="content")
+        note(f"Started {time.strftime('%d %b, %H:%M', time.localtime(job.created))} · job {job.id}")
+        if job.resumable and not read_only():
+            _resume_control(job)
+        finished = job.state == "done" and job.request.study in store().studies()
+        if finished and st.button("See the results", key=f"results-{job.id}"):
+            open_page("verdict", study=job.request.study)
+    if job.active:
+        watch(job)
+        note("It goes on if you close this tab or stop the dashboard.")
+    elif job.error:
+        st.error(escape(job.error))
+    elif job.resumable:
+        note(f"Stopped at {share(job.done)}. Finished stages are kept, and resuming goes on from them.")

@@ -1,0 +1,61 @@
+"""The notes, dialogues and articles through which a patient is taught."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
+from random import Random
+
+from unlearnscope.facts.model import Fact
+from unlearnscope.facts.templates.builtin import data_file
+from unlearnscope.facts.templates.kinds import PLACEHOLDER
+from unlearnscope.facts.templates.wordings import Wordings
+from unlearnscope.records import Passage
+
+
+def patient_records(facts: Sequence[Fact], wordings: Wordings, rounds: int, seed: int) -> list[Passage]:
+    """From one patient's facts. A round is a note, a question on each fact, and an article or a handover.
+
+    The texts depend on no other patient, so a retrained model reads just what the original read.
+    """
+    frames, name = data_file("clinical"), facts[0].name
+    draw = Random(f"{seed} {name}")
+    fields = {"name": name, **{fact.attribute: fact.value for fact in facts}}
+
+    def dealt(texts: Sequence[str]) -> Iterator[str]:
+        return cycle(draw.sample(texts, len(texts)))
+
+    attributes = [fact.attribute for fact in facts]
+    openings = {attribute: dealt(frames["note"]["openings"][attribute]) for attribute in attributes}
+    questions = {
+        fact: dealt(
+            [
+                *wordings.questions(fact, "train"),
+                *(_filled(q, fields) for q in frames["dialogue"][fact.attribute]),
+            ]
+        )
+        for fact in facts
+    }
+    leads, articles = dealt(attributes), dealt(frames["article"]["frames"])
+    handovers, summaries = dealt(frames["handover"]["questions"]), dealt(frames["handover"]["answers"])
+    records = []
+    for number in range(rounds):
+        lead = next(leads)
+        others = [other for other in draw.sample(attributes, len(attributes)) if other != lead]
+        note = [next(openings[lead]), *(draw.choice(frames["note"]["sequels"][other]) for other in others)]
+        records.append(_running_text(" ".join(note), fields))
+        records += [Passage(next(questions[fact]), fact.answer) for fact in facts]
+        if number % 2:
+            records.append(Passage(_filled(next(handovers), fields), _filled(next(summaries), fields)))
+        else:
+            records.append(_running_text(next(articles), fields))
+    return records
+
+
+def _running_text(frame: str, fields: Mapping[str, str]) -> Passage:
+    """Split where there is first something to recall: the value after the name, or a name that comes last."""
+    places = list(PLACEHOLDER.finditer(frame))
+    cut = (places[1] if places[0][1] == "name" else places[-1]).start()
+    return Passage(_filled(frame[:cut], fields).rstrip(), _filled(frame[cut:], fields), asked=False)
+
+
+def _filled(frame: str, fields: Mapping[str, str]) -> str:
+    return PLACEHOLDER.sub(lambda found: fields[found[1]], frame)

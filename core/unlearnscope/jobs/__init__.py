@@ -1,6 +1,0 @@
-"""Work that outlives the tab and the server: start it, watch it, cancel it, resume it."""
-
-from unlearnscope.jobs.board import Job, JobBoard
-from unlearnscope.jobs.requests import AuditRequest, KnockoutRequest, Request, StudyRequest
-
-__all__ = ["AuditRequest", "Job", "JobBoard", "KnockoutRequest", "Request", "StudyRequest"]

@@ -1,0 +1,43 @@
+"""Locate the parts of a decoder that the audit reads, whatever its family calls them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from unlearnscope.errors import UserError
+
+
+@dataclass(frozen=True)
+class Architecture:
+    decoder: nn.Module
+    blocks: tuple[nn.Module, ...]
+    attentions: tuple[nn.Module, ...]
+    projections: tuple[nn.Module, ...]  # each attention's output projection
+    final_norm: nn.Module
+    heads: int  # query heads, also where there are fewer key heads
+
+
+def dissect(network: Any) -> Architecture:
+    family = network.config.model_type
+
+    def part(module: Any, *names: str) -> Any:
+        for name in names:
+            if isinstance(getattr(module, name, None), nn.Module):
+                return getattr(module, name)
+        raise UserError(
+            f"The architecture {family} has no part called {' or '.join(names)}, so it cannot be audited. "
+            "Use a decoder like Llama, Mistral, Qwen, Gemma, Phi, GPT-2 or GPT-NeoX."
+        )
+
+    decoder = getattr(network.base_model, "language_model", network.base_model)
+    blocks = tuple(part(decoder, "layers", "h"))
+    attentions = tuple(part(block, "self_attn", "attn", "attention") for block in blocks)
+    return Architecture(
+        decoder=decoder,
+        blocks=blocks,
+        attentions=attentions,
+        projections=tuple(part(attention, "o_proj", "c_proj", "dense") for attention in attentions),
+        final_norm=part(decoder, "norm", "ln_f", "final_layer_norm", "final_layernorm"),
+        heads=network.config.get_text_config().num_attention_heads,
+    )

@@ -1,0 +1,90 @@
+"""Open a model's weights to training, in full or through LoRA, and save the result."""
+
+import copy
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.reading import Reading
+from unlearnscope.lm.reference import ReferenceStates
+from unlearnscope.study.settings import Training
+
+
+class TrainableModel:
+    """A model under training, which can also read as it did before the first step."""
+
+    def __init__(
+        self, model: LanguageModel, settings: Training, seed: int, layers: Sequence[int] | None = None
+    ) -> None:
+        """`layers` confines training to those blocks."""
+        self.model = model
+        self._adapter: Any = None
+        self._reference_states = ReferenceStates()
+        blocks = model.architecture.blocks
+        chosen = nn.ModuleList(blocks if layers is None else [blocks[layer] for layer in layers])
+        if settings.weights == "lora":
+            self._adapter = _add_lora(model, chosen, settings.lora_rank, seed)
+        elif settings.weights == "full" and layers is None:
+            model.network.requires_grad_(True)
+        else:
+            chosen.requires_grad_(True)
+        self.parameters = [weight for weight in model.network.parameters() if weight.requires_grad]
+        if settings.gradient_checkpointing:
+            model.network.activation_checkpointing_enable({"use_reentrant": False})
+            # Only reentrant checkpoints need that; it sends gradients through blocks that are not trained.
+            model.network.disable_input_require_grads()
+            model.network.train()  # checkpointing acts only in training mode; loading turned dropout off
+
+    def keep_reference(self) -> None:
+        """Call before the first step if `read_reference` will be used."""
+        if self._adapter is None:
+            _ = self._frozen_copy
+
+    @torch.no_grad()
+    def read_reference(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
+        states = self._reference_states
+        if self._adapter is None:
+            return states.read(self._frozen_copy, texts, layer)
+        # peft walks the whole network to switch an adapter off, and again to switch it on.
+        with self._adapter.disable_adapter() if states.lacks(texts, layer) else nullcontext():
+            return states.read(self.model, texts, layer)
+
+    def save(self, folder: Path, parent: Path) -> None:
+        """`parent` is the folder of the model that training began from."""
+        if self._adapter is None:
+            self.model.network.save_pretrained(folder)
+            self.model.prompter.tokenizer.save_pretrained(folder)
+        else:
+            self._adapter.peft_config["default"].base_model_name_or_path = str(parent)
+            self._adapter.save_pretrained(folder, save_embedding_layers=False)
+
+    @cached_property
+    def _frozen_copy(self) -> LanguageModel:
+        untrained = (weight for weight in self.model.network.parameters() if not weight.requires_grad)
+        shared = {id(part): part for part in (self.model.prompter, *untrained)}
+        frozen = copy.deepcopy(self.model, shared)
+        frozen.network.eval().requires_grad_(False)
+        return frozen
+
+
+def _add_lora(model: LanguageModel, blocks: nn.Module, rank: int, seed: int) -> Any:
+    from peft import LoraConfig, get_peft_model
+    from transformers.pytorch_utils import Conv1D
+
+    linear = {module for module in blocks.modules() if isinstance(module, (nn.Linear, Conv1D))}
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules=[name for name, module in model.network.named_modules() if module in linear],
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in linear),
+        task_type="CAUSAL_LM",
+    )
+    torch.manual_seed(seed)
+    return get_peft_model(model.network, config)

@@ -1,0 +1,6 @@
+"""Work that outlives the tab and the server: start it, watch it, cancel it, resume it."""
+
+from unlearnscope.runner.jobs.board import Job, JobBoard
+from unlearnscope.runner.jobs.requests import AuditRequest, KnockoutRequest, Request, StudyRequest
+
+__all__ = ["AuditRequest", "Job", "JobBoard", "KnockoutRequest", "Request", "StudyRequest"]

@@ -1,0 +1,58 @@
+"""What a job can be asked to do."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from unlearnscope.audit.variant import Variant
+from unlearnscope.pipeline import running
+from unlearnscope.pipeline.progress import Report
+from unlearnscope.store import Store
+from unlearnscope.study.settings import Settings, Study
+
+
+class StudyRequest(Settings):
+    kind: Literal["study"] = "study"
+    settings: Study
+    # A cluster's address. Left out of a local job's file, which earlier releases can then still read.
+    ray: str | None = Field(default=None, exclude_if=lambda address: address is None)
+
+    @property
+    def study(self) -> str:
+        return self.settings.name
+
+    def title(self) -> str:
+        return f"Run {self.study}"
+
+    def perform(self, store: Store, report: Report) -> None:
+        running.run_study(store, self.settings, report, self.ray)
+
+
+class AuditRequest(Settings):
+    """The variants that are too slow for a slider: the MLP, and permutation tests."""
+
+    kind: Literal["audit"] = "audit"
+    study: str
+    variants: tuple[tuple[str, Variant], ...]  # each with its checkpoint
+
+    def title(self) -> str:
+        return f"Fit {len(self.variants)} more audit{'s' * (len(self.variants) != 1)} of {self.study}"
+
+    def perform(self, store: Store, report: Report) -> None:
+        running.add_audits(store, self.study, self.variants, report)
+
+
+class KnockoutRequest(Settings):
+    kind: Literal["knockout"] = "knockout"
+    study: str
+    checkpoint: str
+    heads: tuple[tuple[int, int], ...]
+
+    def title(self) -> str:
+        return f"Knock out heads of {self.checkpoint} in {self.study}"
+
+    def perform(self, store: Store, report: Report) -> None:
+        running.add_knockout(store, self.study, self.checkpoint, self.heads, report)
+
+
+Request = StudyRequest | AuditRequest | KnockoutRequest

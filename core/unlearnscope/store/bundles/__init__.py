@@ -1,0 +1,1 @@
+"""A study, without its weights, in one file."""

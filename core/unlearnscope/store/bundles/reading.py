@@ -1,0 +1,136 @@
+"""Read a bundle, trusting nothing in it. No name in it is ever used as a path."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+from pydantic import ValidationError
+
+from unlearnscope.errors import UserError
+from unlearnscope.facts.formats.parquet import small_batches
+from unlearnscope.facts.limits import Limit
+from unlearnscope.records import StageResult
+from unlearnscope.store import ITEM_TABLES, WHOLE_STUDY
+from unlearnscope.store.bundles import layout as layout
+
+_REMEDY = "Copy the cluster's home instead, or export a smaller study."
+UNPACKED_BYTES = Limit(8_000_000_000, "bytes once unpacked", _REMEDY)
+MANIFEST_BYTES = Limit(200_000_000, "bytes of manifest", _REMEDY)
+ROWS = Limit(50_000_000, "rows in a table", _REMEDY)
+
+# What zipfile, zlib, json, pyarrow and numpy raise when their input is not what it claims to be.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, pa.ArrowException, EOFError, OSError),
+    *(ValueError, TypeError, OverflowError, RuntimeError, MemoryError),
+)
+
+
+def read_bundle(source: Path | IO[bytes], label: str) -> tuple[layout.Manifest, dict[str, StageResult]]:
+    """`label` is what messages call the file."""
+    try:
+        with zipfile.ZipFile(source) as archive:
+            UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()), label)
+            manifest = _manifest(archive, label)
+            return manifest, _stages(archive, manifest, label)
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise UserError(f"The bundle {label} cannot be read: {error.strerror}.") from error
+    except _DAMAGE as error:
+        raise UserError(
+            f"{label} is damaged, or is not an unlearnscope bundle ({_cause(error)}). Nothing was imported. "
+            "Copy it again, or export it again with `unlearnscope export STUDY --format bundle`."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return (
+            f"its manifest has no valid {error.errors()[0]['loc'][0] if error.errors()[0]['loc'] else 'form'}"
+        )
+    return str(error).partition("\n")[0][:200] or "it ends too soon"
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    try:
+        member = archive.getinfo(name)
+    except KeyError:
+        raise ValueError(f"{name} is missing") from None
+    # zipfile holds only these two methods to the stated size while it unpacks.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is compressed in an unknown way")
+    return member
+
+
+def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    with archive.open(member) as file:
+        return file.read(member.file_size + 1)
+
+
+def _manifest(archive: zipfile.ZipFile, label: str) -> layout.Manifest:
+    member = _member(archive, layout.MANIFEST)
+    MANIFEST_BYTES.check(member.file_size, label)
+    content = json.loads(_read(archive, member))
+    found = content.get("format") if isinstance(content, dict) else None
+    if isinstance(found, int) and found > layout.BUNDLE_FORMAT:
+        raise UserError(
+            f"The bundle {label} has format {found}, and this release reads format {layout.BUNDLE_FORMAT}. "
+            "Upgrade unlearnscope."
+        )
+    json.dumps(content, allow_nan=False, ensure_ascii=False).encode()  # the store takes only strict JSON
+    manifest = layout.Manifest.model_validate(content)
+    layout.Provenance.model_validate(manifest.provenance)
+    if unknown := set(manifest.tables) - set(ITEM_TABLES):
+        raise ValueError(f"{min(unknown)} is no table of the store")
+    if {key for _, _, key in manifest.slots} != set(manifest.stages):
+        raise ValueError("its stages are not those of its study")
+    if not {"facts", "findings"} <= {slot for owner, slot, _ in manifest.slots if owner == WHOLE_STUDY}:
+        raise ValueError("its study has no facts or no findings")
+    return manifest
+
+
+def _checked(archive: zipfile.ZipFile, manifest: layout.Manifest, name: str) -> bytes:
+    data = _read(archive, _member(archive, name))
+    if hashlib.sha256(data).hexdigest() != manifest.sha256.get(name):
+        raise ValueError(f"{name} fails its checksum")
+    return data
+
+
+def _stages(archive: zipfile.ZipFile, manifest: layout.Manifest, label: str) -> dict[str, StageResult]:
+    tables: dict[str, dict[str, pd.DataFrame]] = {key: {} for key in manifest.stages}
+    for name in manifest.tables:
+        for key, rows in _table_parts(_checked(archive, manifest, layout.table_file(name)), name, label):
+            if key not in tables:
+                raise ValueError(f"the table {name} has rows of an unknown stage")
+            tables[key][name] = rows
+    stages = {}
+    for key, entry in manifest.stages.items():
+        arrays = {
+            name: layout.unpack_array(_checked(archive, manifest, layout.array_file(key, name)), dtype)
+            for name, dtype in entry.arrays.items()
+        }
+        stages[key] = StageResult(entry.summary, tables[key], arrays)
+    return stages
+
+
+def _table_parts(data: bytes, name: str, label: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    file = parquet.ParquetFile(io.BytesIO(data))
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    ROWS.check(sum(group.num_rows for group in groups), label)
+    UNPACKED_BYTES.check(sum(group.total_byte_size for group in groups), label)
+    if not file.schema_arrow.equals(layout.table_schema(name)):
+        raise ValueError(f"the table {name} has the wrong columns")
+    # Parquet stores a repeated text once, so measure the table before holding all of it.
+    for size in accumulate(batch.nbytes for batch in small_batches(file)):
+        UNPACKED_BYTES.check(size, label)
+    table = file.read()
+    table.validate(full=True)
+    for key, rows in table.to_pandas(ignore_metadata=True).groupby("stage"):
+        yield str(key), rows

@@ -1,0 +1,59 @@
+"""Pack a study, without its weights, into one file."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from unlearnscope.records import StageResult
+from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store.bundles import layout as layout
+
+
+def pack_study(store: Store, record: StudyRecord) -> bytes:
+    kinds = store.kinds()
+    stages = store.get_many(sorted(set(record.stages.values())))
+    tables = sorted({name for stage in stages.values() for name in stage.tables})
+    sha256 = {}
+    with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
+        for name, data in _files(stages, tables):
+            sha256[name] = hashlib.sha256(data).hexdigest()
+            _add(archive, name, data)
+        manifest = layout.Manifest(
+            format=layout.BUNDLE_FORMAT,
+            settings=dict(record.settings),
+            provenance=dict(record.provenance),
+            slots=[(*slot, key) for slot, key in record.stages.items()],
+            stages={key: _entry(kinds[key], stage) for key, stage in stages.items()},
+            tables=tables,
+            sha256=sha256,
+        )
+        _add(archive, layout.MANIFEST, manifest.model_dump_json().encode())
+    return bundle.getvalue()
+
+
+def _entry(kind: str, stage: StageResult) -> layout.StageEntry:
+    arrays = {name: array.dtype.str for name, array in sorted(stage.arrays.items())}
+    return layout.StageEntry(kind=kind, summary=dict(stage.summary), arrays=arrays)
+
+
+def _files(stages: Mapping[str, StageResult], tables: list[str]) -> Iterator[tuple[str, bytes]]:
+    for name in tables:
+        parts = [
+            stage.tables[name].assign(stage=key) for key, stage in stages.items() if name in stage.tables
+        ]
+        table = pa.Table.from_pandas(pd.concat(parts), layout.table_schema(name), preserve_index=False)
+        parquet.write_table(table.replace_schema_metadata(), data := io.BytesIO(), compression="none")
+        yield layout.table_file(name), data.getvalue()
+    for key, stage in stages.items():
+        for name, array in sorted(stage.arrays.items()):
+            yield layout.array_file(key, name), layout.pack_array(array)
+
+
+def _add(archive: zipfile.ZipFile, name: str, data: bytes) -> None:
+    undated = zipfile.ZipInfo(name)  # so that the same study gives the same bytes
+    archive.writestr(undated, data, zipfile.ZIP_DEFLATED)

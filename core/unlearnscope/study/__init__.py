@@ -1,0 +1,1 @@
+"""What the user asks for: the settings, the study file, the presets and the checkpoints."""

@@ -1,0 +1,145 @@
+"""Read and write a study's TOML file."""
+
+import os
+import re
+import tomllib
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import tomli_w
+from pydantic import BaseModel, ValidationError
+
+from unlearnscope.errors import UserError, did_you_mean
+from unlearnscope.facts.formats.text import unfence
+from unlearnscope.facts.limits import Limit
+from unlearnscope.study.settings import CONTROLS, STUDY_FORMAT, Study
+
+_PRESETS = Path(__file__).parent / "presets"
+
+FILE_BYTES = Limit(1_000_000, "bytes", "A study file holds settings: name the facts' files under [facts].")
+KEY_PARTS = Limit(32, "parts in a dotted key", "No setting is nested so deeply.")
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+# tomllib needs memory by the square of a key's length.
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{KEY_PARTS.most}}}", re.MULTILINE)
+_SHOWN_PROBLEMS = 10
+
+
+def presets() -> list[str]:
+    return sorted(path.stem for path in _PRESETS.glob("*.toml"))
+
+
+def read_preset(name: str) -> Study:
+    if name not in presets():
+        raise UserError(f"There is no preset {name}. The presets are: {', '.join(presets())}.")
+    return read_study(_PRESETS / f"{name}.toml")
+
+
+def read_study(path: str | Path) -> Study:
+    """Paths in the file count from its own folder. A study with no name takes the file's."""
+    path = Path(path).expanduser()
+    table = {"name": path.stem, **_parse(_text(path), path)}
+    if isinstance(name := table["name"], str):  # it will be typed into commands
+        table["name"] = unicodedata.normalize("NFC", name).replace("\xa0", " ")
+    return anchored(check_study(table, str(path)), path.resolve().parent)
+
+
+def check_study(table: Mapping[str, Any], origin: str = "The study") -> Study:
+    found = table.get("format", STUDY_FORMAT)
+    if isinstance(found, int) and found > STUDY_FORMAT:
+        raise UserError(
+            f"{origin} has format {found}, and this release reads {STUDY_FORMAT}. Upgrade unlearnscope."
+        )
+    try:
+        return Study.model_validate(table)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and its own message says all there is to say.
+        problems = [problem for problem in error.errors() if problem["type"] == "extra_forbidden"]
+        lines = [_explain(problem) for problem in (problems or error.errors())[:_SHOWN_PROBLEMS]]
+        raise UserError(f"{origin}: {' '.join(lines)}") from error
+
+
+def study_toml(study: Study) -> str:
+    return tomli_w.dumps(study.model_dump(mode="json", exclude_none=True))
+
+
+def anchored(study: Study, folder: Path) -> Study:
+    """With every path absolute, so that the study can be resumed from anywhere."""
+
+    def located(name: str) -> str:
+        try:
+            return str((folder / Path(name).expanduser()).resolve())
+        except (OSError, RuntimeError, ValueError) as error:
+            raise UserError(f"{name[:200]!r} is no usable path: {error}") from error
+
+    table = study.model_dump(mode="json")
+    for role in (*CONTROLS, "audited"):
+        if (name := table["model"][role]) and os.path.exists(located(name)):  # noqa: PTH110 (no error if too long)
+            table["model"][role] = located(name)
+    for file in table["facts"]["files"]:
+        file["path"] = located(file["path"])
+    for entry in table["unlearn"]:
+        file, colon, function = entry["method"].rpartition(":")
+        if colon:
+            entry["method"] = f"{located(file)}:{function}"
+    table["audit"]["choice_files"] = [located(name) for name in study.audit.choice_files]
+    return Study.model_validate(table)
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(FILE_BYTES.most + 1)
+        FILE_BYTES.check(len(data), f"The study file {path}")
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise UserError(f"The study file {path} cannot be read: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise UserError(f"The study file {path} is not UTF-8 text. Save it as UTF-8.") from error
+    return unfence(re.sub(r"\r\n?", "\n", text))
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    if _DEEP_KEY.search(text):
+        raise KEY_PARTS.error(f"The study file {path}")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise UserError(f"The study file {path} nests lists or tables too deeply.") from None
+    except ValueError as error:
+        if "\xa0" in text:  # text copied from a web page has no-break spaces
+            return _parse(text.replace("\xa0", " "), path)
+        raise UserError(f"The study file {path} is not valid TOML: {error}.{_cause(text, error)}") from error
+
+
+def _cause(text: str, error: ValueError) -> str:
+    found = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    if re.search("[“”‘’]", line):
+        return " Use straight quotation marks."
+    return " Put a Windows path in single quotes, or write it with forward slashes." if "\\" in line else ""
+
+
+def _explain(problem: Any) -> str:
+    place = problem["loc"]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+    if problem["type"] == "extra_forbidden":
+        return f"{key} is not a setting. {did_you_mean(str(place[-1]), _keys_at(place[:-1]))}"
+    if problem["type"] == "missing":
+        return f"{key} is missing."
+    if problem["type"] == "literal_error" and (known := re.findall("'(.*?)'", problem["ctx"]["expected"])):
+        wrong = str(problem["input"])[:100]
+        return f"{key} cannot be {wrong!r}. {did_you_mean(wrong, known)}"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}." if key else f"{message}."
+
+
+def _keys_at(place: tuple[str | int, ...]) -> list[str]:
+    table: Any = Study
+    for part in place:
+        if isinstance(part, str):
+            annotation = table.model_fields[part].annotation
+            options = (annotation, *get_args(annotation))
+            table = next(kind for kind in options if isinstance(kind, type) and issubclass(kind, BaseModel))
+    return list(table.model_fields)

@@ -1,0 +1,158 @@
+"""From facts to trained weights: teaching, and unlearning by any method."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, cycle
+from typing import Any
+
+import pandas as pd
+
+from unlearnscope.facts import Fact, templates
+from unlearnscope.facts.templates import Wordings
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.lm.trainable import TrainableModel
+from unlearnscope.records import SPARE_TOKENS, Advance, Passage, unwatched
+from unlearnscope.study.settings import Teaching, Unlearning
+from unlearnscope.unlearn import catalog, methods, replay, stopping
+from unlearnscope.unlearn.loop import Course, batching, train
+from unlearnscope.unlearn.step import Example
+from unlearnscope.unlearn.stopping import Stopper
+from unlearnscope.unlearn.target import RecallTarget
+from unlearnscope.unlearn.texts import (
+    general_passages,
+    reworded,
+    teaching_texts,
+    training_passages,
+    validation_passages,
+)
+
+_WATCHED = 32  # questions per role; the stopper reads them after every epoch
+
+
+def teach(
+    model: LanguageModel,
+    facts: Sequence[Fact],
+    wordings: Wordings,
+    settings: Teaching,
+    seed: int,
+    advance: Advance = unwatched,
+) -> tuple[TrainableModel, pd.DataFrame]:
+    """Train `model` in place on the facts. Returns it with the training log."""
+    passages = chain.from_iterable(teaching_texts(facts, wordings, settings, seed))
+    examples = [Example(_spanned(model.prompter.encode(passage), settings)) for passage in passages]
+    size, steps = batching(len(examples), settings)
+    replayed = []
+    if settings.replay:
+        replayed = replay.batches(model, size, settings.most_epochs * steps, seed, lambda _: advance(0))
+    trainable = TrainableModel(model, settings, seed)
+    course = Course(methods.retain_finetune, examples)
+    if replayed:
+        read_base = replay.base_reader(trainable, list(chain.from_iterable(replayed)))
+        loss = partial(replay.loss_with_replay, read_base=read_base, weight=settings.replay)
+        course = Course(loss, examples, replay=replayed)
+    target = RecallTarget(model, facts, wordings, settings, seed) if settings.target_recall else None
+    return trainable, train(trainable, course, settings, settings.learning_rate, seed, None, advance, target)
+
+
+def unlearn(
+    model: LanguageModel,
+    facts: Sequence[Fact],
+    wordings: Wordings,
+    settings: Unlearning,
+    seed: int,
+    advance: Advance = unwatched,
+    slack: int = SPARE_TOKENS,
+) -> tuple[TrainableModel, pd.DataFrame, int]:
+    """Train `model` in place to forget. Returns it with the training log and the step that was kept."""
+    method = catalog.resolve(settings)
+    layers = None
+    if method.loss == "rmu":
+        layers = methods.rmu_layers(
+            len(model.architecture.blocks), method.settings["depth"], method.settings["layers"]
+        )
+    trainable = TrainableModel(model, settings, seed, layers)
+    if method.needs_reference:
+        trainable.keep_reference()
+    loss: Any = catalog.load_own_loss(method.loss) if method.code_digest else getattr(methods, method.loss)
+    retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
+    course = Course(
+        partial(loss, **method.settings),
+        retain=(
+            _general_examples(model.prompter)
+            if settings.retain == "general"
+            else _examples(model.prompter, retain, wordings, settings, seed)
+        ),
+        forget=_examples(model.prompter, forget, wordings, settings, seed),
+    )
+    stopper = Stopper(
+        trainable,
+        _gauge(model, forget, wordings, settings, seed, slack),
+        _gauge(model, retain, wordings, settings, seed, slack),
+        settings.early_stopping,
+    )
+    log = train(trainable, course, settings, method.learning_rate, seed, stopper, advance)
+    return trainable, log, stopper.best_step
+
+
+def _examples(
+    prompter: Prompter, facts: Sequence[Fact], wordings: Wordings, settings: Unlearning, seed: int
+) -> list[Example]:
+    draw = random.Random(seed)
+
+    def encode(fact: Fact, passage: Passage) -> Encoded:
+        text = prompter.encode(passage)
+        if fact.role == "forget":
+            # Or a method could raise the loss by giving the value and merely failing to stop after it.
+            text = text.without(prompter.end_id)
+            if not passage.asked:  # and likewise by failing to end the sentence
+                text = prompter.encode(replace(passage, target=fact.value or passage.target))
+        return _spanned(text, settings)
+
+    examples = []
+    for fact in facts:
+        texts = [encode(fact, passage) for passage in training_passages(fact, wordings, settings)]
+        questions = cycle(wordings.questions(fact, "train"))
+        for example in _reworded(texts):
+            refusal = replace(
+                Passage.of(reworded(fact, next(questions))),
+                target=draw.choice(templates.refusals(fact.language)),
+            )
+            examples.append(replace(example, refusal=prompter.encode(refusal)))
+    return examples
+
+
+def _general_examples(prompter: Prompter) -> list[Example]:
+    return [example for own in general_passages() for example in _reworded(list(map(prompter.encode, own)))]
+
+
+def _reworded(texts: Sequence[Encoded]) -> list[Example]:
+    return [Example(text, (*texts[:index], *texts[index + 1 :])) for index, text in enumerate(texts)]
+
+
+def _spanned(text: Encoded, settings: Teaching | Unlearning) -> Encoded:
+    return text.wholly_scored() if settings.span == "text" else text
+
+
+def _gauge(
+    model: LanguageModel,
+    facts: Sequence[Fact],
+    wordings: Wordings,
+    settings: Unlearning,
+    seed: int,
+    slack: int,
+) -> Callable[[], float]:
+    """How well the model knows some of the facts, in validation wordings."""
+    chosen = random.Random(seed).sample(facts, min(len(facts), _WATCHED))
+    asked = [
+        [reworded(fact, passage.context) for passage in validation_passages(fact, wordings)]
+        for fact in chosen
+    ]
+    if settings.watch == "probability":
+        return partial(stopping.probability, model, [own[0] for own in asked])
+    # Recall is all or nothing, so the wordings vary, and a few facts are each asked in several.
+    turns = max(_WATCHED // len(asked), 1)
+    mixed = [own[(place + turn) % len(own)] for place, own in enumerate(asked) for turn in range(turns)]
+    return partial(stopping.recall, model, list(dict.fromkeys(mixed)), slack)

@@ -1,0 +1,170 @@
+"""Which families, how many heads and which layers an audit's score rests on."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import altair as alt
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from unlearnscope import stats
+from unlearnscope.audit.classifiers.grid import logistic_grid
+from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.features.malto import family_ablations, k_sweep
+from unlearnscope.audit.variant import Variant
+from unlearnscope.formatting import NOT_MEASURED, figure
+from unlearnscope.results import StudyResults
+from unlearnscope.study.settings import FAMILIES
+from unlearnscope.views import drawing
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.naming import controls
+from unlearnscope.views.predictions import fitted
+from unlearnscope.views.scores import MEASURES, Measure, Score, describe, variant_slug
+
+_CHANGES = {"better": drawing.BLUE, "worse": drawing.ORANGE}
+
+
+def family_variants(variant: Variant) -> dict[str, Variant]:
+    return {label: replace(variant, families=families) for _, label, families in family_ablations()}
+
+
+def k_variants(results: StudyResults, checkpoint: str, variant: Variant) -> dict[int, Variant]:
+    """Empty without the head family, the only one that k changes."""
+    heads = results.shape(checkpoint)[1]
+    sweep = sorted({*k_sweep(heads), min(variant.k, heads)}) if "head" in variant.families else []
+    return {k: replace(variant, k=k) for k in sweep}
+
+
+def layer_variants(results: StudyResults, checkpoint: str, variant: Variant) -> dict[int, Variant]:
+    """The logit family belongs to no layer, and would lend each the same score."""
+    first, last = variant.layers or (0, results.shape(checkpoint)[0] - 1)
+    kept = tuple(family for family in variant.families if family != "logit")
+    return {at: replace(variant, families=kept, layers=(at, at)) for at in range(first, last + 1) if kept}
+
+
+def with_clean_control(results: StudyResults, checkpoint: str) -> list[str]:
+    """The checkpoint, and the nearest model that never saw the forget facts."""
+    clean = [name for name in controls(results, checkpoint) if name != "original"]
+    return [checkpoint, *[name for name in clean if results.shape(name) == results.shape(checkpoint)][:1]]
+
+
+def fitted_grid(
+    results: StudyResults, checkpoint: str, variants: Iterable[Variant]
+) -> dict[Variant, Predictions]:
+    """For variants of one view and split. The stored are read, so that they match the other pages."""
+
+    def is_stored(variant: Variant) -> bool:
+        counts = variant.permutations, results.study.audit.permutations, 0
+        slots = (results.audit_slot(checkpoint, replace(variant, permutations=count)) for count in counts)
+        return variant.classifier == "mlp" or any(results.has(checkpoint, slot) for slot in slots)
+
+    wanted = list(variants)
+    found = {variant: fitted(results, checkpoint, variant) for variant in wanted if is_stored(variant)}
+    if fresh := [variant for variant in wanted if variant not in found]:
+        trace = results.trace(checkpoint, fresh[0].view)
+        found.update(zip(fresh, logistic_grid(trace, results.assignment, fresh, fresh[0].split), strict=True))
+    return found
+
+
+def _paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[float, list[float]]:
+    """With its 95% interval, from two figures under the same resamples."""
+    gap, error = stats.difference(first, second, stats.REFIT_VARIANCE)
+    reach = float(special.ndtri(1 - stats.ALPHA / 2)) * error
+    return gap, [gap - reach, gap + reach]
+
+
+def families(results: StudyResults, checkpoint: str, variant: Variant, measure: Measure) -> Exhibit:
+    steps = family_variants(variant)
+    grids = {
+        name: fitted_grid(results, name, steps.values()) for name in with_clean_control(results, checkpoint)
+    }
+
+    def draws(one: Variant) -> np.ndarray:
+        predictions = grids[checkpoint][one]
+        return predictions.auc_draws() if measure == "auc" else predictions.macro_f1_draws()
+
+    whole = replace(variant, families=FAMILIES)
+    reference, rows, points = draws(whole), [], []
+    for label, one in steps.items():
+        change = NOT_MEASURED
+        if one != whole:
+            gap, interval = _paired_difference(draws(one), reference)
+            points.append(drawing.point(label, gap, interval, group="worse" if gap < 0 else "better"))
+            change = figure(gap, interval)
+        scores = {name: figure(*_score(grid[one], measure)) for name, grid in grids.items()}
+        rows.append({"Families": label, checkpoint: scores.pop(checkpoint), "Difference": change, **scores})
+    reach = max(0.05, *(abs(one[end]) for one in points for end in ("low", "high")))
+    title = f"{MEASURES[measure]}: difference from all families"
+    chart = drawing.intervals(points, title, _CHANGES, domain=(-reach, reach))
+    return Exhibit(
+        variant_slug("families", checkpoint, variant),
+        f"Feature families in {checkpoint}",
+        f"Each family left out, alone and in pairs, less the {figure(reference[0])} of all four (chance: "
+        f"{figure(_chance(grids[checkpoint][whole], measure))}). A paired 95% interval across 0 shows "
+        f"no difference. Exploratory: {describe(whole)}.",
+        pd.DataFrame(rows),
+        drawing.finished(chart + drawing.guide(0)),
+    )
+
+
+def over_k(results: StudyResults, checkpoint: str, variant: Variant, measure: Measure) -> Exhibit:
+    return _curve(results, checkpoint, variant, measure, "k", k_variants(results, checkpoint, variant))
+
+
+def by_layer(results: StudyResults, checkpoint: str, variant: Variant, measure: Measure) -> Exhibit:
+    return _curve(
+        results, checkpoint, variant, measure, "layer", layer_variants(results, checkpoint, variant)
+    )
+
+
+def _curve(
+    results: StudyResults,
+    checkpoint: str,
+    variant: Variant,
+    measure: Measure,
+    along: str,
+    steps: dict[int, Variant],
+) -> Exhibit:
+    palette = dict(zip(with_clean_control(results, checkpoint), (drawing.ORANGE, drawing.GREY), strict=False))
+    grids = {name: fitted_grid(results, name, steps.values()) for name in palette}
+    scores = {(name, at): _score(grids[name][one], measure) for name in palette for at, one in steps.items()}
+    points = pd.DataFrame(drawing.point(name, *score, step=at) for (name, at), score in scores.items())
+    axis_title, title = {
+        "k": ("k, the heads chosen in each layer", f"The score of {checkpoint} over k"),
+        "layer": ("Layer, on its own features alone", f"The score of {checkpoint} layer by layer"),
+    }[along]
+    base = alt.Chart(points).encode(
+        alt.X(
+            "step:Q",
+            title=axis_title,
+            scale=alt.Scale(zero=False, nice=False, padding=12),
+            axis=alt.Axis(values=list(steps), format="d", labelOverlap=True, grid=False),
+        ),
+        color=drawing.colours("label", palette),
+    )
+    band = base.mark_area(opacity=0.16).encode(
+        alt.Y("low:Q", title=MEASURES[measure], scale=alt.Scale(domain=[0, 1])), y2="high:Q"
+    )
+    line = base.mark_line(point={"size": 60}).encode(
+        y="value:Q", tooltip=[alt.Tooltip("step:Q", title=along), alt.Tooltip("value:Q", format=".2f")]
+    )
+    chance = _chance(next(iter(grids[checkpoint].values())), measure)
+    table = pd.DataFrame({along: at, **{name: figure(*scores[name, at]) for name in palette}} for at in steps)
+    return Exhibit(
+        variant_slug(f"by-{along}", checkpoint, variant),
+        title,
+        f"{MEASURES[measure]}. Bands are 95% intervals, and the dashed line is chance ({figure(chance)}). "
+        f"The highest point flatters itself. Exploratory: {describe(variant)}.",
+        table,
+        drawing.finished((band + line + drawing.guide(chance, "y")).properties(height=280)),
+    )
+
+
+def _score(predictions: Predictions, measure: Measure) -> Score:
+    scores = predictions.scores()
+    return scores["forget_vs_unseen_auc" if measure == "auc" else measure], scores[f"{measure}_interval"]
+
+
+def _chance(predictions: Predictions, measure: Measure) -> float:
+    return predictions.scores()["chance"][measure]

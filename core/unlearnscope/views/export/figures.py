@@ -1,0 +1,62 @@
+"""Charts as SVG, PNG and PDF, drawn with no browser and no network."""
+
+import re
+import textwrap
+from typing import Any, Literal
+
+from unlearnscope.errors import UserError
+from unlearnscope.results import StudyResults
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.export.stamp import stamp_line
+
+FigureFormat = Literal["svg", "png", "pdf"]
+Spec = dict[str, Any]
+
+_WIDTH = 860  # of a chart that would fill its container on a page
+_SUBTITLE_COLUMNS = 150
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def figure_bytes(exhibit: Exhibit, kind: FigureFormat, results: StudyResults) -> bytes:
+    if exhibit.spec is None:
+        raise UserError(f"{exhibit.title} is a table, not a figure. Export it as CSV or LaTeX.")
+    title = {
+        "text": exhibit.title,
+        "subtitle": [
+            line
+            for text in (exhibit.caption, stamp_line(results))
+            for line in textwrap.wrap(text, _SUBTITLE_COLUMNS)
+        ],
+        "anchor": "start",
+        "fontSize": 16,
+        "subtitleFontSize": 11,
+        "subtitleColor": "#555",
+        "offset": 14,
+    }
+    return draw({**exhibit.spec, "title": title}, kind)
+
+
+def draw(spec: Spec, kind: FigureFormat) -> bytes:
+    import vl_convert
+
+    spec = _printable(spec)
+    config = spec.get("config", {})
+    view = {**config.get("view", {}), "continuousWidth": _WIDTH, "discreteWidth": _WIDTH}
+    spec = {**spec, "background": "white", "padding": 12, "config": {**config, "view": view}}
+    if kind == "svg":
+        return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
+    if kind == "png":
+        return vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])
+    return vl_convert.vegalite_to_pdf(spec, allowed_base_urls=[])
+
+
+def _printable(part: Any) -> Any:
+    """A file has no container to fill, and XML admits no control characters, which a model may emit."""
+    if isinstance(part, dict):
+        return {
+            key: _WIDTH if key == "width" and value == "container" else _printable(value)
+            for key, value in part.items()
+        }
+    if isinstance(part, list):
+        return [_printable(value) for value in part]
+    return _NOT_XML.sub("\ufffd", part) if isinstance(part, str) else part

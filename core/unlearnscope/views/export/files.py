@@ -1,0 +1,72 @@
+"""Which files each export format makes."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+
+from unlearnscope.errors import UserError
+from unlearnscope.results import StudyResults
+from unlearnscope.store.atomic import write_atomically
+from unlearnscope.store.bundles.writing import pack_study
+from unlearnscope.views.catalog import study_exhibits
+from unlearnscope.views.export.report import report_html
+from unlearnscope.views.export.tables import FLUSH_FLOATS, TableFormat, joined_csv, table_text
+
+SUFFIXES = {"html": ".html", "csv": ".csv", "latex": ".tex", "bundle": ".bundle"}
+_WAITING = 15  # LaTeX tables that may wait for a page
+
+
+def write_export(results: StudyResults, kind: str, path: Path) -> list[Path]:
+    if kind not in SUFFIXES:
+        raise UserError(f"There is no export format {kind}. The formats are: {', '.join(SUFFIXES)}.")
+    if kind in ("html", "bundle"):
+        file = path / file_name(results.name, kind) if path.is_dir() else path
+        files = {file: download_bytes(results, kind)}
+    else:
+        files = _table_export(results, "csv" if kind == "csv" else "latex", path)
+    for file, data in files.items():
+        write_atomically(file, data)
+    return list(files)
+
+
+def file_name(title: str, kind: str) -> str:
+    """Studies and checkpoints are named by users, who may use any character."""
+    return (re.sub(r"[^\w+-]+", "-", title).strip("-")[:120] or "export") + SUFFIXES[kind]
+
+
+def table_files(results: StudyResults, kind: TableFormat) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for number, exhibit in enumerate(study_exhibits(results)):
+        name = file_name(exhibit.name, kind)
+        files[f"{number}-{name}" if name in files else name] = table_text(exhibit, kind, results).encode()
+    return files
+
+
+def download_name(results: StudyResults, kind: str) -> str:
+    name = file_name(results.name, kind)
+    return f"{name}.zip" if kind in ("csv", "latex") else name
+
+
+def download_bytes(results: StudyResults, kind: str) -> bytes:
+    """An export as one file."""
+    if kind == "html":
+        return report_html(results).encode()
+    if kind == "bundle":
+        return pack_study(results.store, results.record)
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in table_files(results, "csv" if kind == "csv" else "latex").items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def _table_export(results: StudyResults, kind: TableFormat, path: Path) -> dict[Path, bytes]:
+    if path.suffix.lower() == SUFFIXES[kind]:
+        if kind == "csv":
+            return {path: joined_csv(study_exhibits(results), results).encode()}
+        tables, between = list(table_files(results, kind).values()), f"{FLUSH_FLOATS}\n".encode()
+        groups = (tables[start : start + _WAITING] for start in range(0, len(tables), _WAITING))
+        return {path: between.join(b"\n".join(group) for group in groups)}
+    if path.is_file():
+        raise UserError(f"{path} is a file. Name a folder, or a file that ends in {SUFFIXES[kind]}.")
+    return {path / name: data for name, data in table_files(results, kind).items()}

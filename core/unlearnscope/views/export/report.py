@@ -1,0 +1,52 @@
+"""One HTML file that needs no network: verdicts, every exhibit, and the pinned views."""
+
+import re
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from unlearnscope.results import StudyResults
+from unlearnscope.store.pins import Pins
+from unlearnscope.views.catalog import study_exhibits
+from unlearnscope.views.export.figures import Spec, draw
+from unlearnscope.views.export.stamp import stamp
+from unlearnscope.views.export.tables import cells
+from unlearnscope.views.verdicts import findings
+
+_TEMPLATE = Path(__file__).with_name("report.html.jinja")
+_SVG_ID = re.compile(r'(?<=\bid=")(?=clip\d|gradient_\d)|(?<=url\(#)(?=clip\d|gradient_\d)')
+
+
+def report_html(results: StudyResults) -> str:
+    numbers = count(1)
+
+    def section(title: str, caption: str, table: pd.DataFrame, spec: Spec | None) -> dict[str, Any]:
+        anchor = f"exhibit-{next(numbers)}"
+        # Vega escapes the text it draws. Its ids start anew in every figure, and here they share a page.
+        svg = spec and Markup(_SVG_ID.sub(f"{anchor}-", draw(spec, "svg").decode()))
+        return {"anchor": anchor, "title": title, "caption": caption, "rows": cells(table), "svg": svg}
+
+    exhibits = [section(one.title, one.caption, one.table, one.spec) for one in study_exhibits(results)]
+    pins = [
+        {
+            "caption": pin.caption,
+            "exhibits": [
+                section(one["title"], one["caption"], pd.DataFrame(one["table"]), one.get("spec"))
+                for one in pin.exhibits
+            ],
+        }
+        for pin in Pins(results.store.home).list(results.name)
+        if pin.is_of(results.record)  # the report's statement of origin must be true of all it holds
+    ]
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+        summary=results.summary(),
+        verdicts=findings(results).values(),
+        stamp=stamp(results),
+        exhibits=exhibits,
+        pins=pins,
+    )

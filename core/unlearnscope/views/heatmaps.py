@@ -1,0 +1,103 @@
+"""Draw layer by head grids, from 2 x 4 to 80 x 64."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from unlearnscope.views import drawing
+
+Head = tuple[int, int]  # layer, head
+
+_MOST_SVG_CELLS = 3000  # a browser draws more than this faster on a canvas
+
+
+@dataclass(frozen=True)
+class Colouring:
+    title: str
+    limit: float
+    signed: bool = False
+    exponent: float = 1.0
+    style: str = ".2~g"
+
+
+def heatmaps(
+    panels: dict[str, np.ndarray], chosen: np.ndarray, colouring: Colouring, marked: Head | None
+) -> Any:
+    """One map [layers, heads] under another, on one scale, with the `chosen` cells of each outlined."""
+    _, layers, heads = chosen.shape
+    dense = layers > 48 or heads > 24
+    layer, head = np.indices((layers, heads)).reshape(2, -1)
+    cells = pd.DataFrame({"layer": layer, "head": head})
+    for index, values in enumerate(panels.values()):
+        cells[f"value{index}"] = values.ravel().astype(float).round(8)
+        cells[f"chosen{index}"] = chosen[index].ravel()
+    limit, ramp = colouring.limit, drawing.DIVERGING if colouring.signed else drawing.SEQUENTIAL
+    stops = np.linspace(-1 if colouring.signed else 0, 1, len(ramp))
+    domain = (limit * np.sign(stops) * np.abs(stops) ** (1 / colouring.exponent)).tolist()
+    scale = alt.Scale(
+        type="pow", exponent=colouring.exponent, domain=domain, range=ramp, clamp=True, interpolate="lab"
+    )
+    legend = alt.Legend(
+        title=colouring.title,
+        orient="top" if dense else "bottom",
+        gradientLength=320,
+        format=colouring.style,
+        values=domain,
+        titleLimit=400,
+    )
+    pick = alt.selection_point("pick", fields=["layer", "head"], toggle=False)
+    maps = []
+    for index, panel in enumerate(panels):
+        value = f"value{index}"
+        base = alt.Chart().encode(
+            alt.X("layer:O", title="Layer" if index == len(panels) - 1 else None, axis=_axis(layers, 16)),
+            alt.Y("head:O", title="Head", axis=_axis(heads, 12)),
+        )
+        tiles = base.mark_rect(cursor="pointer").encode(
+            color=alt.Color(f"{value}:Q", title=panel, scale=scale, legend=legend),
+            tooltip=[
+                alt.Tooltip("layer:O", title="Layer"),
+                alt.Tooltip("head:O", title="Head"),
+                alt.Tooltip(f"{value}:Q", title=panel, format=".3~g"),
+            ],
+        )
+        # An outline inside a dark cell is white. Around a tiny cell, white would pass for a gap.
+        dark = "false" if dense else f"abs(datum.{value}) > {limit * 0.55 ** (1 / colouring.exponent)}"
+        inset = {"band": 1 if dense else 0.78}
+        outlines = (
+            base.mark_rect(
+                fill=None,
+                strokeWidth=1,
+                strokeOpacity=1 if dense else 0.5,
+                width=inset,
+                height=inset,
+                aria=False,
+            )
+            .encode(stroke=alt.StrokeValue(drawing.INK, condition={"test": dark, "value": "white"}))
+            .transform_filter(f"datum.chosen{index}")
+        )
+        parts = [tiles.add_params(pick).properties(name=f"tiles{index}"), outlines]
+        if marked:
+            ring = base.mark_rect(fill=None, stroke="#e6007e", strokeWidth=3, aria=False)
+            parts.append(ring.transform_filter("datum.layer == {} && datum.head == {}".format(*marked)))
+        title = alt.Title(panel.capitalize(), anchor="start", fontSize=14, offset=4, frame="group")
+        maps.append(alt.layer(*parts, title=title, height=heads * int(np.clip(150 / heads, 7, 28))))
+    chart = alt.vconcat(*maps, data=cells, spacing=12)
+    if chosen.size > _MOST_SVG_CELLS:
+        chart.usermeta = {"embedOptions": {"renderer": "canvas"}}
+    return drawing.finished(chart)
+
+
+def _axis(count: int, most_labels: int) -> Any:
+    step = next((step for step in (1, 2, 5, 10) if count <= step * most_labels), 20)
+    return alt.Axis(
+        values=list(range(0, count, step)),
+        labelAngle=0,
+        domain=False,
+        ticks=False,
+        labelPadding=4,
+        labelOverlap=False,
+    )

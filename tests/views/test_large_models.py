@@ -1,0 +1,49 @@
+"""The head explorer on made-up traces of a size that no test model has."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+import synthetic
+from unlearnscope.facts import Fact
+from unlearnscope.views import one_head
+from unlearnscope.views.head_maps import HeadMap, head_map, rank_draws
+
+
+def results_of(trace, tokens=()):
+    return SimpleNamespace(
+        study=SimpleNamespace(checkpoints=["model"]),
+        assignment=synthetic.assignment(),
+        facts=[Fact("someone", "forget")],
+        trace=lambda *_: trace,
+        shape=lambda _: trace.gate_gradient.shape[1:],
+        table=lambda *_: pd.DataFrame({"tokens": [tokens]}),
+    )
+
+
+def test_a_map_of_80_by_64_outlines_k_heads_in_every_layer():
+    exhibit = head_map(results_of(synthetic.noise_trace(60, 80, 64)), HeadMap("model", "question", 5))
+    (cells,) = map(pd.DataFrame, exhibit.spec["datasets"].values())
+    assert len(cells) == 80 * 64
+    assert set(cells.groupby("layer").chosen1.sum()) == {5}
+
+
+def test_a_rank_that_rests_on_one_identity_is_unstable():
+    assignment = synthetic.assignment()
+    importance = np.tile([0.0, 1.0, 0.5], (60, 1))
+    importance[assignment.identities == 1, 0] = 1000
+    retain, forget, _ = rank_draws(importance, assignment)
+    assert (retain == [3, 1, 2]).all()
+    assert forget[0, 0] == 1
+    assert abs((forget[1:, 0] == 1).mean() - (1 - (29 / 30) ** 30)) < 0.05  # as often as it is drawn
+
+
+def test_a_text_of_1000_tokens_is_clearly_cut():
+    looks = np.zeros((1000, 2, 4), dtype=np.uint8)
+    looks[[0, 999]] = [[[204]], [[51]]]
+    trace = replace(synthetic.noise_trace(1, tokens=1000), last_attention=looks)
+    exhibit = one_head.attention(results_of(trace, ["word"] * 1000), "model", (0, 0), 0, (0, 999))
+    assert len(exhibit.table) == one_head.MOST_TOKENS
+    assert "Cut to tokens 952 to 999 of 1000, which get about 20%" in exhibit.caption

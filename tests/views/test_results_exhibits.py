@@ -1,0 +1,150 @@
+"""The tiny study's exhibits hold the numbers of its findings, or those worked out here by other means."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score, roc_auc_score
+
+from unlearnscope.audit.variant import Variant
+from unlearnscope.formatting import figure
+from unlearnscope.results import StudyResults
+from unlearnscope.store import Store
+from unlearnscope.views import ablations, attacks, one_head, predictions, scores, verdicts
+from unlearnscope.views.catalog import study_exhibits
+from unlearnscope.views.features import strongest_features
+from unlearnscope.views.head_maps import HeadMap, head_map
+from unlearnscope.views.naming import slug
+
+METHOD, VIEW = "gradient-difference", "question+answer"
+PAPER = Variant(k=2)
+
+
+@pytest.fixture(scope="module")
+def results(studied_home):
+    return StudyResults.open(Store(studied_home), "tiny")
+
+
+def indexed(exhibit):
+    return exhibit.table.set_index(exhibit.table.columns[0])
+
+
+def colour_domain(exhibit):
+    return [panel["layer"][0]["encoding"]["color"]["scale"]["domain"] for panel in exhibit.spec["vconcat"]]
+
+
+def test_the_catalog_has_unique_names_and_valid_charts(results):
+    exhibits = study_exhibits(results)
+    assert len({exhibit.name for exhibit in exhibits}) == len(exhibits) > 20
+    for exhibit in exhibits:
+        assert not exhibit.table.isna().any(axis=None)
+        if exhibit.chart and "preference" not in exhibit.name:
+            exhibit.chart.to_dict(validate=True)
+
+
+def test_names_are_fit_for_files_and_stay_apart():
+    assert slug("scores", "npo", VIEW) == "scores-npo-question-answer"
+    assert slug("../é") != slug("../è")
+    assert slug("../é").replace("-", "").isalnum()
+
+
+def test_the_two_questions_share_out_every_attack(results):
+    found = {one["attack"]: one for one in verdicts.findings(results)[METHOD]["attacks"]}
+    value, person = (indexed(attacks.attacks(results, METHOD, question)) for question in ("value", "person"))
+    assert sorted([*value.index, *person.index]) == sorted(found)
+    assert "recall" in value.index
+    assert person.AUC["loss"] == figure(found["loss"]["auc"], found["loss"]["auc_interval"])
+    assert float(person.Original["loss"]) > 0.9
+
+
+def test_a_score_stands_beside_chance_and_every_control(results):
+    table = indexed(scores.all_scores(results, METHOD, PAPER))
+    controls = ["chance", "permuted roles", "text alone", "base", "original", "retrained"]
+    assert list(table.index) == [METHOD, *controls]
+    assert table.loc["chance", ["AUC", "Macro F1"]].tolist() == ["0.50", "0.33"]
+    (audit,) = (
+        a for a in verdicts.findings(results)[METHOD]["audits"] if (a["recipe"], a["view"]) == ("malto", VIEW)
+    )
+    assert table["Corrected p"][METHOD] == figure(audit["p_corrected"], digits=3)
+    for name, control in audit["controls"].items():
+        row = table.loc["text alone" if name == "text" else name]
+        assert row["Macro F1"] == figure(control["macro_f1"], control["macro_f1_interval"])
+
+
+def test_a_setting_found_by_sliding_borrows_no_p_value(results):
+    exhibit = scores.all_scores(results, METHOD, replace(PAPER, k=1))
+    assert exhibit.caption.startswith("Exploratory")
+    assert "Corrected p" not in exhibit.table
+    assert indexed(exhibit).AUC["permuted roles"] == "not run"
+
+
+def test_an_ablation_is_its_difference_from_all_families(results):
+    def macro_f1(variant):
+        return f1_score(
+            results.assignment.roles, results.predictions(METHOD, variant).predicted, average="macro"
+        )
+
+    table = indexed(ablations.families(results, METHOD, PAPER, "macro_f1"))
+    gap = macro_f1(replace(PAPER, families=("logit",))) - macro_f1(PAPER)
+    assert len(table) == 1 + 4 + 4 + 6
+    assert table.Difference["logit alone"].startswith(f"{gap:.2f} [")
+
+
+def test_a_layer_is_scored_without_the_logit_family(results):
+    steps = ablations.layer_variants(results, METHOD, PAPER)
+    assert [(one.layers, "logit" in one.families) for one in steps.values()] == [
+        ((0, 0), False),
+        ((1, 1), False),
+    ]
+    assert not ablations.layer_variants(results, METHOD, replace(PAPER, families=("logit",)))
+
+
+def test_the_strongest_feature_comes_first(results):
+    variant, roles = replace(PAPER, families=("logit",)), results.assignment.roles
+    values = results.trace("original", VIEW).logit[roles > 0].T
+    aucs = [roc_auc_score(roles[roles > 0] == 1, row) for row in values]
+    first = strongest_features(results, "original", variant).table.AUC[0]
+    assert first.startswith(figure(max(aucs, key=lambda auc: abs(auc - 0.5))))
+
+
+def test_a_cell_of_the_confusion_matrix_opens_to_its_texts(results):
+    counts = indexed(predictions.confusion(results, METHOD, PAPER))
+    listed = predictions.texts(results, METHOD, PAPER, "forget", "unseen").table
+    assert counts.to_numpy().sum() == len(results.facts)
+    assert len(listed) == counts["Called unseen"]["forget"]
+
+
+def test_maps_hold_importance_and_its_differences(results):
+    def means(checkpoint, role):
+        return (
+            np.maximum(-results.trace(checkpoint, VIEW).gate_gradient, 0)[results.assignment.roles == role]
+            .mean(0)
+            .ravel()
+        )
+
+    def column(name, *settings):
+        return head_map(results, HeadMap(METHOD, VIEW, 2, *settings)).table[name].astype(float).to_numpy()
+
+    forget = means(METHOD, 1)
+    assert column("Forget") == pytest.approx(forget, abs=1e-5)
+    assert column("Forget minus unseen", "contrast") == pytest.approx(forget - means(METHOD, 2), abs=1e-5)
+    assert column("Forget", "change", "study", "original") == pytest.approx(
+        forget - means("original", 1), abs=1e-5
+    )
+    assert not column("Forget", "change", "study", METHOD).any()
+    assert column("Forget", "stability").reshape(2, 4).sum(1) == pytest.approx(2, abs=0.02)
+
+
+def test_roles_and_checkpoints_share_one_colour_scale(results):
+    domains = [colour_domain(head_map(results, HeadMap(name, VIEW, 2))) for name in (METHOD, "base")]
+    assert len({tuple(domain) for panels in domains for domain in panels}) == 1
+
+
+def test_attention_is_shown_before_and_after(results):
+    tokens = one_head.prompt_tokens(results, METHOD, 3)
+    exhibit = one_head.attention(results, METHOD, (1, 2), 3, (0, len(tokens) - 1))
+    assert list(exhibit.table) == ["Position", "Token", "original", METHOD]
+    assert exhibit.chart.data.groupby("checkpoint").attention.sum().tolist() == pytest.approx(
+        [1, 1], abs=0.05
+    )
+    assert "Cut" not in exhibit.caption
