@@ -1,12 +1,10 @@
 """Pin the view on screen to the study's presentation."""
 
-import json
-from typing import Any
-
 import streamlit as st
 
 from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.store.pins import Pins
+from unlearnscope.views.exhibit import Exhibit, as_record
 
 
 def forget_shown() -> None:
@@ -30,20 +28,7 @@ def pin_control() -> None:
         st.form_submit_button("Pin this view", type="primary", on_click=_pin)
 
 
-def as_record(exhibit: Exhibit) -> dict[str, Any]:
-    """All that is needed to draw it again, as JSON values."""
-    return {
-        "name": exhibit.name,
-        "title": exhibit.title,
-        "caption": exhibit.caption,
-        "table": json.loads(exhibit.table.to_json(orient="records")),
-        "spec": exhibit.spec,
-    }
-
-
 def _pin() -> None:
-    from unlearnscope.store.pins import Pins
-
     state = st.session_state
     if read_only():
         return

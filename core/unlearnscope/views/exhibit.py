@@ -1,5 +1,6 @@
 """A figure with the table behind it: what pages show and exports write."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,8 +15,21 @@ class Exhibit:
     caption: str  # how to read it, in plain text
     table: pd.DataFrame  # as it is shown: figures are already written by `formatting`
     chart: Any = None  # an Altair chart with its data inside
+    headline: str = ""  # what it shows in this study, as one sentence with its figures; it heads a slide
 
     @cached_property
     def spec(self) -> dict[str, Any] | None:
         """The chart in Vega-Lite. Checking it against the schema would take longer than drawing a page."""
         return None if self.chart is None else self.chart.to_dict(validate=False)
+
+
+def as_record(exhibit: Exhibit) -> dict[str, Any]:
+    """All that a pin needs to draw it again, as JSON values."""
+    return {
+        "name": exhibit.name,
+        "title": exhibit.title,
+        "headline": exhibit.headline,
+        "caption": exhibit.caption,
+        "table": json.loads(exhibit.table.to_json(orient="records")),
+        "spec": exhibit.spec,
+    }
