@@ -70,14 +70,14 @@ def tokenizer(chat=False):
     )
 
 
-def network(family="llama", width=32, spread=0.2, seed=0):
+def network(family="llama", width=32, spread=0.2, seed=0, layers=2):
     """Its weights have a wide `spread`, so that attention is far from uniform and mistakes show."""
     config = AutoConfig.for_model(
         family,
         vocab_size=len(tokenizer()),
         hidden_size=width,
         intermediate_size=2 * width,
-        num_hidden_layers=2,
+        num_hidden_layers=layers,
         num_attention_heads=4,
         max_position_embeddings=256,
         initializer_range=spread,

@@ -12,8 +12,7 @@ import torch
 
 import tiny
 from unlearnscope.audit.traces.passes import trace
-from unlearnscope.lm.batching import in_batches
-from unlearnscope.lm.capacity import activation_bytes, fitting_tokens
+from unlearnscope.lm.batching import activation_bytes, fitting_tokens, in_batches
 from unlearnscope.lm.devices import pick_dtype
 from unlearnscope.lm.reference import ReferenceStates
 from unlearnscope.lm.sharing import Openings

@@ -19,8 +19,17 @@ from torch import Tensor, nn
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.folders import ADAPTER_CONFIG, has_vocabulary, read_json
-from unlearnscope.lm.tying import is_tied, settle_tying, untie
-from unlearnscope.lm.weights import Weights, read_weights, renamed, some, without_extras, without_prefix
+from unlearnscope.lm.weights import (
+    Weights,
+    is_tied,
+    read_weights,
+    renamed,
+    settle_tying,
+    some,
+    untie,
+    without_extras,
+    without_prefix,
+)
 
 _PEFT_PREFIX = "base_model.model."
 _ONLY_WEIGHTS = "Only adapters that change weights (LoRA, DoRA, IA3 and the like) are read."

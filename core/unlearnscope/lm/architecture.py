@@ -16,9 +16,10 @@ class Architecture:
     projections: tuple[nn.Module, ...]  # each attention's output projection
     final_norm: nn.Module
     heads: int  # query heads, also where there are fewer key heads
+    mlps: tuple[nn.Module, ...] = ()  # none if a block holds its MLP's matrices directly
 
 
-def dissect(network: Any) -> Architecture:
+def locate_parts(network: Any) -> Architecture:
     family = network.config.model_type
 
     def part(module: Any, *names: str) -> Any:
@@ -33,6 +34,7 @@ def dissect(network: Any) -> Architecture:
     decoder = getattr(network.base_model, "language_model", network.base_model)
     blocks = tuple(part(decoder, "layers", "h"))
     attentions = tuple(part(block, "self_attn", "attn", "attention") for block in blocks)
+    mlps: list[Any] = [getattr(block, "mlp", getattr(block, "feed_forward", None)) for block in blocks]
     return Architecture(
         decoder=decoder,
         blocks=blocks,
@@ -40,4 +42,5 @@ def dissect(network: Any) -> Architecture:
         projections=tuple(part(attention, "o_proj", "c_proj", "dense") for attention in attentions),
         final_norm=part(decoder, "norm", "ln_f", "final_layer_norm", "final_layernorm"),
         heads=network.config.get_text_config().num_attention_heads,
+        mlps=() if None in mlps else tuple(mlps),
     )

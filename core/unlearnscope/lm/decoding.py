@@ -1,8 +1,10 @@
 """Generate over packed rows: prompts share their openings, and a finished text stops costing anything."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,7 +13,7 @@ from torch.nn import functional
 from transformers import DynamicCache
 
 from unlearnscope.lm.batching import in_batches
-from unlearnscope.lm.packing import Ids, Packed, pack, pad
+from unlearnscope.lm.packing import Packed, pack, pad
 from unlearnscope.lm.prompts import Prompter
 from unlearnscope.records import Advance, Passage
 
@@ -30,30 +32,52 @@ class Written:
     cut: bool  # it reached its cap before its end
 
 
-@dataclass
 class _Draft:
-    passage: Passage
-    prompt: Ids
-    limit: int
-    end_ids: frozenset[int]
-    written: list[int] = field(default_factory=list)
-    ended: bool = False
+    """A text that is being written."""
 
-    def text(self, prompter: Prompter) -> tuple[str, bool]:
-        return ended(
-            prompter.tokenizer.decode(self.written, skip_special_tokens=True), prompter, self.passage
-        )
+    def __init__(self, prompter: Prompter, passage: Passage, slack: int, end_ids: Container[int]) -> None:
+        self.prompt = prompter.prompt(passage).ids
+        room = (prompter.context_length or sys.maxsize) - len(self.prompt)
+        self.limit = max(min(len(prompter.encode(passage)) - len(self.prompt) + slack, room), 1)
+        self.written: list[int] = []
+        self.ended = False
+        self._decode = partial(prompter.tokenizer.decode, skip_special_tokens=True)
+        self._end_ids, self._ending = end_ids, _ending(prompter, passage)
+        # A token is a byte at least, so this many hold any ending that the last one completes.
+        self._recent = 8 + max((len(one.encode()) for one in prompter.endings), default=0)
+
+    def text(self) -> tuple[str, bool]:
+        return _cut(self._decode(self.written), *self._ending)
+
+    def extend(self, token: int) -> bool:
+        """Add a token, and say whether the text goes on."""
+        self.ended = token in self._end_ids
+        if not self.ended:
+            self.written.append(token)
+            pattern = self._ending[0]
+            if pattern and pattern.search(self._decode(self.written[-self._recent :])):
+                self.ended = self.text()[1]
+        return not self.ended and len(self.written) < self.limit
 
 
 def ended(text: str, prompter: Prompter, passage: Passage) -> tuple[str, bool]:
     """A continuation up to where it ends without an end token, and whether it does."""
+    return _cut(text, *_ending(prompter, passage))
+
+
+def _ending(prompter: Prompter, passage: Passage) -> tuple[re.Pattern[str] | None, int]:
+    """What ends a continuation, and from which of its characters on."""
+    if not passage.asked:  # running text has no end but that of the sentence which holds its target
+        return _SENTENCE_END, len(passage.target) + LEAD_IN
+    marks = [
+        r"\b" * one[0].isalnum() + re.escape(one) for one in prompter.endings if one not in passage.target
+    ]
+    return re.compile("|".join(marks)) if marks else None, 1
+
+
+def _cut(text: str, pattern: re.Pattern[str] | None, start: int) -> tuple[str, bool]:
     text = text.lstrip()
-    if passage.asked:
-        marks = [one for one in prompter.endings if one not in passage.target]
-        pattern = "|".join(r"\b" * one[0].isalnum() + re.escape(one) for one in marks)
-        found = re.compile(pattern).search(text, 1) if marks else None
-    else:  # running text has no end but that of the sentence which holds its target
-        found = _SENTENCE_END.search(text, len(passage.target) + LEAD_IN)
+    found = pattern.search(text, start) if pattern else None
     return (text[: found.start()] if found else text).rstrip(), bool(found)
 
 
@@ -66,6 +90,13 @@ def write_texts(
     seed: int,
     advance: Advance,
 ) -> list[Written]:
+    prompter = model.prompter
+    stated = getattr(model.network.generation_config, "eos_token_id", None)  # chat models may have several
+    end_ids = {
+        prompter.end_id,
+        prompter.tokenizer.eos_token_id,
+        *(stated if isinstance(stated, list) else [stated]),
+    }
     generator = torch.Generator(model.device).manual_seed(seed)
 
     def choose(states: Tensor) -> Tensor:
@@ -79,10 +110,10 @@ def write_texts(
             draft.written.clear()  # a batch that ran out of memory is tried again
         packs = model.can_pack(max(len(draft.prompt) + draft.limit for draft in batch))
         (_write_packed if packs else _write_plainly)(model, batch, choose)
-        return [Written(draft.text(model.prompter)[0], not draft.ended) for draft in batch]
+        return [Written(draft.text()[0], not draft.ended) for draft in batch]
 
     return in_batches(
-        [_draft(model, passage, slack) for passage in passages],
+        [_Draft(prompter, passage, slack, end_ids) for passage in passages],
         write,
         size=lambda draft: len(draft.prompt) + draft.limit,
         order=lambda draft: draft.prompt,
@@ -102,32 +133,6 @@ def continue_texts(
     return [one.text for one in write_texts(model, passages, slack, temperature, seed, advance)]
 
 
-def _draft(model: "LanguageModel", passage: Passage, slack: int) -> _Draft:
-    prompter = model.prompter
-    prompt = prompter.prompt(passage).ids
-    limit = len(prompter.encode(passage)) - len(prompt) + slack
-    if prompter.context_length:
-        limit = min(limit, prompter.context_length - len(prompt))
-    stated = getattr(model.network.generation_config, "eos_token_id", None)  # chat models may have several
-    end_ids = frozenset(
-        [
-            prompter.end_id,
-            prompter.tokenizer.eos_token_id,
-            *(stated if isinstance(stated, list) else [stated]),
-        ]
-    )
-    return _Draft(passage, prompt, max(limit, 1), end_ids)
-
-
-def _extend(model: "LanguageModel", draft: _Draft, token: int) -> bool:
-    """Add a token, and say whether the text goes on."""
-    draft.ended = token in draft.end_ids
-    if not draft.ended:
-        draft.written.append(token)
-        draft.ended = draft.text(model.prompter)[1]
-    return not draft.ended and len(draft.written) < draft.limit
-
-
 def _write_packed(model: "LanguageModel", drafts: list[_Draft], choose: Choose) -> None:
     device, cache = model.device, DynamicCache()
     packed = pack([draft.prompt for draft in drafts], device)
@@ -139,7 +144,7 @@ def _write_packed(model: "LanguageModel", drafts: list[_Draft], choose: Choose) 
     seen = packed.visible[row, column]  # [texts, cached tokens of the text's row]
     while True:
         tokens = choose(model.forward(packed, cache)[row, column])
-        going = [_extend(model, draft, token) for draft, token in zip(drafts, tokens.tolist(), strict=True)]
+        going = [draft.extend(token) for draft, token in zip(drafts, tokens.tolist(), strict=True)]
         if not any(going):
             return
         drafts = [draft for draft, goes in zip(drafts, going, strict=True) if goes]
@@ -158,5 +163,5 @@ def _write_plainly(model: "LanguageModel", drafts: list[_Draft], choose: Choose)
     for draft in drafts:
         cache = DynamicCache(config=model.network.config)
         packed = pad([draft.prompt], model.device)
-        while _extend(model, draft, int(token := choose(model.forward(packed, cache)[:, -1]))):
+        while draft.extend(int(token := choose(model.forward(packed, cache)[:, -1]))):
             packed = Packed(token[None], packed.positions[:, -1:] + 1, None, packed.slots)

@@ -17,8 +17,14 @@ from unlearnscope.lm.mismatches import refuse_mismatches, refuse_unmerged
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.tokenizer import check_vocabulary, load_tokenizer
-from unlearnscope.lm.tying import is_tied, settle_tying
-from unlearnscope.lm.weights import Weights, read_weights, without_extras, without_prefix
+from unlearnscope.lm.weights import (
+    Weights,
+    is_tied,
+    read_weights,
+    settle_tying,
+    without_extras,
+    without_prefix,
+)
 from unlearnscope.study.settings import ModelSettings
 
 _DROPOUTS = ("attention_dropout", "attn_pdrop", "embd_pdrop", "resid_pdrop", "hidden_dropout")

@@ -2,9 +2,8 @@
 
 import copy
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ import torch
 from torch import Tensor
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.architecture import dissect
-from unlearnscope.lm.batching import in_batches
-from unlearnscope.lm.capacity import batch_tokens, logit_rows
+from unlearnscope.lm.activations import Hook, Site, hooked
+from unlearnscope.lm.architecture import locate_parts
+from unlearnscope.lm.batching import batch_tokens, in_batches, logit_rows
 from unlearnscope.lm.decoding import Written, continue_texts, write_texts
 from unlearnscope.lm.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.prompts import Encoded, Prompter
@@ -34,7 +33,7 @@ class LanguageModel:
     ) -> None:
         """With `mixed`, float32 weights compute in bfloat16."""
         self.network = network.eval().requires_grad_(False)
-        self.architecture = dissect(network)
+        self.architecture = locate_parts(network)
         self.device: torch.device = network.device  # on a split model, where inputs go and results return
         self.mixed = mixed
         config = network.config.get_text_config()
@@ -136,17 +135,18 @@ class LanguageModel:
         """As `generate`, but it also says which texts were cut."""
         return write_texts(self, passages, slack, temperature, seed, advance)
 
+    def hooked(
+        self, site: Site, hook: Hook, layers: Iterable[int] | None = None
+    ) -> AbstractContextManager[None]:
+        """Read or replace an activation in every pass inside the block. See `activations`."""
+        return hooked(self.architecture, site, hook, layers)
+
     @contextmanager
     def gated(self, gates: Tensor) -> Iterator[None]:
         """Scale each head's output, before the output projection, by `gates` [rows or 1, layers, heads]."""
-
-        def scale(layer: int, _: Any, inputs: tuple[Tensor, ...]) -> Tensor:
-            heads = inputs[0].unflatten(-1, (self.architecture.heads, -1))
-            return (heads * gates[:, None, layer, :, None].to(heads.device)).flatten(-2).to(heads.dtype)
-
-        with ExitStack() as hooks:
-            for layer, projection in enumerate(self.architecture.projections):
-                hooks.enter_context(projection.register_forward_pre_hook(partial(scale, layer)))
+        with self.hooked(
+            "heads", lambda layer, heads: heads * gates[:, None, layer, :, None].to(heads.device)
+        ):
             yield
 
     @contextmanager
@@ -172,11 +172,11 @@ class LanguageModel:
     def _forward_to(self, layer: int, packed: Packed) -> Tensor:
         caught: list[Tensor] = []
 
-        def catch(_: Any, __: Any, output: Tensor) -> None:
+        def catch(_: int, output: Tensor) -> None:
             caught.append(output)
             raise _LayerReached
 
-        with self.architecture.blocks[layer].register_forward_hook(catch), suppress(_LayerReached):
+        with self.hooked("layer", catch, [layer]), suppress(_LayerReached):
             self.forward(packed)
         return caught[0].to(self.device)
 

@@ -1,12 +1,28 @@
 """Turn a passage into the exact tokens that a model sees, and say which of them are scored."""
 
+import re
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
+from jinja2 import TemplateError
+
 from unlearnscope.errors import UserError
-from unlearnscope.lm.frames import chat_frame, text_frame
+from unlearnscope.facts import Fact
 from unlearnscope.records import Passage, Prompt
 
+PLAIN = "Question: {question}\nAnswer: {answer}"
+
+# Some chat templates print today's date; a study must give the same tokens on any day.
+# Only plain data can be passed to a template, so a macro stands in front of its clock.
+_FIXED_DATE = date(2024, 7, 26)
+_STOPPED_CLOCK = (
+    "{%- macro strftime_now(format) -%}{{ stated_date or format | replace('%-d', '%d')"
+    + "".join(f" | replace('%{code}', '{_FIXED_DATE:%{code}}')" for code in "aAbBdeFHjmMSyY")
+    + " }}{%- endmacro %}"
+)
+_ANSWER_MARK = "@@answer@@"
+_FIELD = re.compile(r"\{(question|system|date)\}")
 _QUESTION_MARK = "@@question@@"
 
 
@@ -36,6 +52,10 @@ class Encoded:
             found.update(i for i, (low, high) in enumerate(self.spans) if low < at + len(part) and high > at)
             at = self.text.find(part, at + len(part))
         return sorted(found)
+
+    def value_tokens(self, fact: Fact) -> list[int]:
+        """The tokens of the value in the answer. Without one there, all of the answer but the end token."""
+        return self.covering(fact.value, self.start) or list(range(self.start, len(self) - fact.asked))
 
 
 class Prompter:
@@ -104,8 +124,8 @@ class Prompter:
 
     def _frame(self, question: str) -> tuple[str, str]:
         if self.chat:
-            return chat_frame(self.tokenizer, self.format, question)
-        return text_frame(self.format, question)
+            return _chat_frame(self.tokenizer, self.format, question)
+        return _text_frame(self.format, question)
 
     def _tokenize(self, text: str, passage: Passage) -> tuple[list[int], list[tuple[int, int]]]:
         controlled = self._has_controls and passage.asked
@@ -134,3 +154,48 @@ class Prompter:
                 f"{self.context_length}. Shorten it or leave it out."
             )
         return encoded
+
+
+def _text_frame(prompt: Prompt, question: str) -> tuple[str, str]:
+    """The text before and after the answer. A template with no place for the system prompt follows it."""
+    template = prompt.template or PLAIN
+    if prompt.system and "{system}" not in template:
+        template = "{system}\n\n" + template
+    fields = {"question": question, "system": prompt.system, "date": prompt.date}
+    before, _, after = template.partition("{answer}")
+    # One pass, so that braces in a question stay text.
+    return _FIELD.sub(lambda found: fields[found[1]], before), after
+
+
+def _chat_frame(tokenizer: Any, prompt: Prompt, question: str) -> tuple[str, str]:
+    """The same from a chat template. Where that has no system turn, the system prompt opens the user's."""
+    system = prompt.system
+    if not system:
+        return _render(tokenizer, prompt, user=question)
+    try:
+        frame = _render(tokenizer, prompt, system=system, user=question)
+        if system.strip() in frame[0]:
+            return frame
+    except UserError:
+        pass
+    return _render(tokenizer, prompt, user=f"{system}\n\n{question}")
+
+
+def _render(tokenizer: Any, prompt: Prompt, **turns: str) -> tuple[str, str]:
+    def render(turns: dict[str, str], opened: bool = False) -> str:
+        try:
+            return tokenizer.apply_chat_template(
+                [{"role": role, "content": text} for role, text in turns.items()],
+                tokenize=False,
+                add_generation_prompt=opened,
+                chat_template=_STOPPED_CLOCK + (prompt.chat_template or tokenizer.get_chat_template()),
+                stated_date=prompt.date,
+                **({"date_string": prompt.date} if prompt.date else {}),  # Llama's name for it
+            )
+        except TemplateError as error:
+            raise UserError(f"The model's chat template fails: {error}. Give --prompt-template.") from error
+
+    before, mark, after = render({**turns, "assistant": _ANSWER_MARK}).rpartition(_ANSWER_MARK)
+    if not mark:
+        raise UserError("The model's chat template leaves out the assistant's turn. Give --prompt-template.")
+    return render(turns, opened=True) if prompt.generation_prompt else before, after

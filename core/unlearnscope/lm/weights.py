@@ -7,6 +7,7 @@ import pickle
 import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -198,3 +199,21 @@ def _refuse_unusable(weights: Weights, folder: Path) -> None:
             f"{folder} is quantised{f' with {methods[0]}' if methods else ''}, and the audit needs gradients "
             "of plain weights. Give the model from before quantisation, or dequantise it and save it again."
         )
+
+
+def is_tied(network: Any) -> bool:
+    return network.get_output_embeddings().weight is network.get_input_embeddings().weight
+
+
+def untie(head: torch.nn.Module) -> None:
+    head.weight = torch.nn.Parameter(torch.as_tensor(head.weight).detach().clone())
+
+
+def settle_tying(network: Any, tied: bool) -> None:
+    """With `tied`, the two become one tensor if they are equal. The config then says which they are."""
+    head, embeddings = network.get_output_embeddings(), network.get_input_embeddings()
+    if tied := tied and torch.equal(head.weight, embeddings.weight):
+        head.weight = embeddings.weight
+    # A config that wrongly said tied would lose the head at the next resize or save.
+    network.config.tie_word_embeddings = network.config.get_text_config().tie_word_embeddings = tied
+    network.all_tied_weights_keys = network.get_expanded_tied_weights_keys(all_submodels=True)

@@ -32,6 +32,7 @@ MODULES = {
     "export.unbundling": "store.bundles.reading",
     "jobs": "runner.jobs",
     "lm.anatomy": "lm.architecture",
+    "lm.capacity": "lm.batching",
     "lm.tuning": "lm.trainable",
     "pipeline.cluster": "runner.cluster",
     "scoring": "facts.judging",
@@ -52,6 +53,7 @@ NAMES = {
     "Cohort": "RoleAssignment",
     "Design": "FeatureSet",
     "Trainee": "TrainableModel",
+    "dissect": "locate_parts",
     "holdings": "home_contents",
     "write_aside": "write_atomically",
 }

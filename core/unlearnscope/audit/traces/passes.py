@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +13,7 @@ from torch import Tensor
 from unlearnscope.audit.traces.measures import attention_measures, mean_and_sd, transition_measures
 from unlearnscope.audit.traces.trace import Token, Trace
 from unlearnscope.facts import Fact
+from unlearnscope.lm.activations import Site
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.packing import pad
@@ -54,8 +53,7 @@ def _marked(prompter: Prompter, fact: Fact, view: View) -> _Text:
     kinds = np.zeros(len(text), dtype=np.uint8)
     kinds[text.covering(fact.name)] |= Token.NAME.value
     kinds[text.start :] |= Token.ANSWER.value
-    value = text.covering(fact.value, text.start) or list(range(text.start, len(text) - fact.asked))
-    kinds[value] |= Token.VALUE.value
+    kinds[text.value_tokens(fact)] |= Token.VALUE.value
     return _Text(text, kinds)
 
 
@@ -66,10 +64,14 @@ class _Recorder:
         self.real, self.lens_places = real, lens_places
         self.rows = torch.arange(len(real), device=real.device)
         self.layers: dict[str, list[Tensor]] = defaultdict(list)
+        self.inputs: dict[Site, Tensor] = {}  # each is kept until the output that it leads to
+
+    def keep(self, site: Site, _: int, activation: Tensor) -> None:
+        self.inputs[site] = activation.detach()
 
     @torch.no_grad()
-    def attention(self, _: Any, __: Any, output: tuple[Tensor, Tensor]) -> None:
-        maps = output[1].to(self.real.device)
+    def attention_maps(self, _: int, maps: Tensor) -> None:
+        maps = maps.to(self.real.device)
         for name, values in zip(
             ("head_entropy", "head_focus", "layer"), attention_measures(maps, self.real), strict=True
         ):
@@ -77,14 +79,14 @@ class _Recorder:
         self.layers["last_attention"].append(maps[self.rows, :, self.real.sum(1) - 1].float())
 
     @torch.no_grad()
-    def block(self, _: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        before, output = inputs[0].to(self.real.device), output.to(self.real.device)
+    def layer(self, _: int, output: Tensor) -> None:
+        before, output = self.inputs.pop("layer_input").to(self.real.device), output.to(self.real.device)
         self.layers["transition"].append(transition_measures(before, output, self.real))
         self.layers["lens_states"].append(output[self.rows, self.lens_places])
 
-    def projection(self, _: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    def attention(self, _: int, output: Tensor) -> None:
         # A text's weight gradient is G^T X, whose squared norm is sum(GG^T * XX^T): no need to form it.
-        heads = inputs[0].detach().float()
+        heads = self.inputs.pop("heads").flatten(-2).float()
         gram = heads @ heads.mT
 
         def record(gradient: Tensor) -> None:
@@ -107,16 +109,16 @@ def _trace_batch(model: LanguageModel, view: View, texts: list[_Text]) -> list[T
     gates = torch.ones(
         len(texts), len(architecture.blocks), architecture.heads, device=device, requires_grad=True
     )
-    with ExitStack() as hooks, torch.enable_grad():
-        hooks.enter_context(model.gated(gates))
-        hooks.enter_context(sharing_openings(architecture.blocks, openings))
-        for modules, hook in (
-            (architecture.attentions, recorder.attention),
-            (architecture.blocks, recorder.block),
-            (architecture.projections, recorder.projection),
-        ):
-            for module in modules:
-                hooks.enter_context(module.register_forward_hook(hook))
+    with (
+        torch.enable_grad(),
+        sharing_openings(architecture.blocks, openings),
+        model.gated(gates),
+        model.hooked("layer_input", partial(recorder.keep, "layer_input")),
+        model.hooked("attention_maps", recorder.attention_maps),
+        model.hooked("heads", partial(recorder.keep, "heads")),
+        model.hooked("attention", recorder.attention),
+        model.hooked("layer", recorder.layer),
+    ):
         states = model.forward(packed)
         state_gradient, outputs = _through_head(model, states.detach(), packed.ids, real, openings)
         (gate_gradient,) = torch.autograd.grad(states, gates, state_gradient)
