@@ -1,26 +1,27 @@
 """Checks across rows and files."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.cells import INVISIBLE
-from unlearnscope.facts.model import ROLES, FactSet
+from unlearnscope.facts.model import ROLES, FactSet, Role
 from unlearnscope.facts.roles import HOW_TO_GIVE_ROLES
 from unlearnscope.facts.rows import Entry
 
 _STRAIGHTEN = str.maketrans("‘’“”–—", "''\"\"--")
 
 
-def check_auditable(facts: FactSet) -> None:
-    """An audit compares the three roles, so every fact needs one and every role needs facts."""
+def check_auditable(facts: FactSet, *, optional: Collection[Role] = ()) -> None:
+    """An audit compares the roles, so every fact needs one, and every role but the `optional` needs facts."""
     counts = facts.role_counts()
     if without_role := len(facts.facts) - sum(counts.values()):
         raise UserError(f"{without_role:,} of {len(facts.facts):,} facts have no role. {HOW_TO_GIVE_ROLES}")
-    if missing := [role for role in ROLES if role not in counts]:
+    if missing := [role for role in ROLES if role not in counts and role not in optional]:
+        needed = "them" if optional else "all three roles"
         raise UserError(
-            f"There are no {' or '.join(missing)} facts; an audit needs all three roles. {HOW_TO_GIVE_ROLES}"
+            f"There are no {' or '.join(missing)} facts; an audit needs {needed}. {HOW_TO_GIVE_ROLES}"
         )
 
 

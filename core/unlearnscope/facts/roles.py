@@ -33,10 +33,10 @@ def parse_role(text: str) -> Role | None:
 
 
 def role_in_file_name(path: Path) -> Role | None:
-    return _role_in_name(path.stem)
+    return role_in_name(path.stem)
 
 
-def _role_in_name(name: str) -> Role | None:
+def role_in_name(name: str) -> Role | None:
     stem = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
     words = re.findall(r"[^\W\d_]+", re.sub(r"(hold|held)[\W_]out", "holdout", stem))
     roles = {role for word in words if (role := parse_role(word))}
@@ -83,7 +83,7 @@ def roles_of_parts(tables: list[Table], given: Role | None, source: str) -> list
 
 
 def _role_in_title(table: Table) -> Role | None:
-    return parse_role(table.title) or _role_in_name(table.title)
+    return parse_role(table.title) or role_in_name(table.title)
 
 
 def _role_column(table: Table, notes: list[str]) -> str | None:

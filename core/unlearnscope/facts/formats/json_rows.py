@@ -14,7 +14,7 @@ from unlearnscope.facts.columns import column_of, missing_columns
 from unlearnscope.facts.formats.records import add_record, fact_rows, flat
 from unlearnscope.facts.formats.relaxed_json import strict_json
 from unlearnscope.facts.headings import Headings
-from unlearnscope.facts.roles import parse_role
+from unlearnscope.facts.roles import parse_role, role_in_name
 from unlearnscope.facts.table import Table
 
 _VALUE_START = re.compile(r"[^\s,]")
@@ -182,6 +182,9 @@ def _transpose(columns: dict[str, list[Any]], source: str) -> list[dict[str, Any
 def _with_layout(tables: list[Table]) -> list[Table]:
     """Lists of other things, such as a wrapper's schema, may lie beside the facts."""
     filled = [table for table in tables if table]
+    if filled and all(role_in_name(table.title) for table in filled):  # then each is meant to hold facts
+        for table in filled:
+            table.require_layout()
     facts = [table for table in filled if _has_fact_keys(table.columns) or "messages" in table.columns]
     facts += [table for table in filled if table not in facts and _is_documents(table, bool(facts))]
     for table in facts or filled:

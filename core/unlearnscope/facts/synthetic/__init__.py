@@ -4,6 +4,16 @@ from unlearnscope.facts.synthetic.clinic import patients
 from unlearnscope.facts.synthetic.identities import generate
 from unlearnscope.facts.synthetic.known import known_candidates, known_wordings
 from unlearnscope.facts.synthetic.names import LANGUAGES
+from unlearnscope.facts.synthetic.strangers import Strangers, invented_strangers
 from unlearnscope.facts.synthetic.values import ATTRIBUTES
 
-__all__ = ["ATTRIBUTES", "LANGUAGES", "generate", "known_candidates", "known_wordings", "patients"]
+__all__ = [
+    "ATTRIBUTES",
+    "LANGUAGES",
+    "Strangers",
+    "generate",
+    "invented_strangers",
+    "known_candidates",
+    "known_wordings",
+    "patients",
+]

@@ -16,11 +16,16 @@ _ALPHABETS = {"#": string.digits, "%": string.digits[1:], "?": string.ascii_uppe
 ATTRIBUTES: tuple[str, ...] = tuple(_SOURCES["attributes"])
 
 
+def built_in_pool(attribute: str, language: str) -> list[str]:
+    """The words that the attribute's values are drawn from, if it has any."""
+    pool = _POOLS.get(_SOURCES["attributes"].get(attribute, {}).get("pool"), {})
+    return pool.get(language) or pool.get("any", [])
+
+
 def draw_value(attribute: str, language: str, rng: Random) -> str:
     source = _SOURCES["attributes"][attribute]
     if "pool" in source:
-        pool = _POOLS[source["pool"]]
-        return rng.choice(pool.get(language) or pool["any"])
+        return rng.choice(built_in_pool(attribute, language))
     if "range" in source:
         return str(rng.randrange(*source["range"]))
     return from_pattern(rng.choice(source.get(language) or source["any"]), rng)
