@@ -1,0 +1,59 @@
+"""The Unlearning Depth Score (Lee, Kim and Jo 2026, arXiv 2605.24614, section 3), from falls."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from unlearnscope.stats import ALPHA, Estimate, mean_estimate, resampling_weights
+
+LEAST_FALL = 0.05  # nats a token. A layer counts for a fact if the reference's fall there is larger
+
+
+@dataclass(frozen=True)
+class Depth:
+    """NaN marks a fact with no layer that counts, and a layer that counts for no fact."""
+
+    score: Estimate  # 0 is intact and 1 is erased: the mean of `by_fact`
+    ratio: Estimate  # unclipped, so not bound to 0..1. Far above 1, the checkpoint shuns the values
+    by_fact: np.ndarray  # [facts]
+    ratio_by_fact: np.ndarray  # [facts]
+    erased_by_layer: np.ndarray  # [layers]
+    ratio_by_layer: np.ndarray  # [layers]
+
+    @property
+    def scored_facts(self) -> int:
+        return int(np.isfinite(self.by_fact).sum())
+
+
+def depth(
+    falls: np.ndarray, reference_falls: np.ndarray, identities: Sequence[str] | np.ndarray
+) -> Depth | None:
+    """A fact's score is sum(D_ref clip(D / D_ref, 0, 1)) / sum(D_ref), over the layers that count.
+
+    Both falls are [facts, layers]. None if no layer counts for any fact: the original then knows no more than
+    the reference, and there was nothing to erase.
+    """
+    counts = reference_falls > LEAST_FALL
+    scored = counts.any(1)
+    if not scored.any():
+        return None
+    wanted, found = (np.where(counts, one, 0).astype(float) for one in (reference_falls, falls))
+    erased = np.clip(found, 0, wanted)
+
+    def share(part: np.ndarray, axis: int) -> np.ndarray:
+        return part.sum(axis) / np.where(counts.any(axis), wanted.sum(axis), np.nan)
+
+    people = np.asarray(identities)[scored]
+    # A ratio of sums: in a mean of ratios, one fact with a small D_ref would outweigh all the others.
+    weights = resampling_weights(people)
+    ratios = (weights @ found.sum(1)[scored]) / (weights @ wanted.sum(1)[scored])
+    low, high = np.quantile(ratios[1:], [ALPHA / 2, 1 - ALPHA / 2])
+    return Depth(
+        score=mean_estimate(share(erased, 1)[scored], people),
+        ratio=Estimate(float(ratios[0]), float(low), float(high)),
+        by_fact=share(erased, 1),
+        ratio_by_fact=share(found, 1),
+        erased_by_layer=share(erased, 0),
+        ratio_by_layer=share(found, 0),
+    )

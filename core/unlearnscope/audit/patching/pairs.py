@@ -1,0 +1,142 @@
+"""Record a donor's activations, then run a receiver with them, with one model in memory at a time."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, count, takewhile
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from unlearnscope.errors import UserError
+from unlearnscope.facts import Fact
+from unlearnscope.lm.activations import Site
+from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.lm.spans import Spans, record_spans, span_length
+from unlearnscope.records import Advance, Passage
+
+Result = TypeVar("Result")
+
+Load = Callable[[], LanguageModel]
+"""Gives a model, and may drop the one before: nothing here still holds that."""
+
+ROOM_BYTES = 2**33  # of main memory, for recorded activations
+
+
+class Incomparable(UserError):
+    """Two models whose activations do not correspond."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: list[int]  # among the facts
+    receiver: LanguageModel
+    spans: Spans  # of the receiver
+    donated: dict[Site, Tensor]  # [span tokens, layers, ...]
+    # The donor's output projections, if its heads are recorded: a matrix [heads x head width, width], a bias.
+    projections: list[tuple[Tensor, Tensor]]
+
+
+def value_text(prompter: Prompter, fact: Fact) -> Encoded:
+    """The fact up to the end of its value's first mention in the answer, with that alone scored."""
+    text = prompter.encode(Passage.of(fact))
+    tokens = text.value_tokens(fact)
+    if not (fact.answer and tokens):
+        raise UserError(f"Patching needs answers, and the fact {fact.question[:60]!r} has none.")
+    return Encoded(text.ids[: max(takewhile(tokens.__contains__, count(tokens[0]))) + 1], tokens[0])
+
+
+def projection_weights(projection: Any) -> tuple[Tensor, Tensor]:
+    matrix = projection.weight.T if isinstance(projection, nn.Linear) else projection.weight  # GPT-2's Conv1D
+    return matrix, matrix.new_zeros(matrix.shape[1]) if projection.bias is None else projection.bias
+
+
+class ModelPair:
+    """If the facts' activations outgrow `room`, both models are loaded again for each chunk of facts."""
+
+    def __init__(
+        self, load_donor: Load, load_receiver: Load, facts: Sequence[Fact], sites: Sequence[Site], room: int
+    ) -> None:
+        self._load_donor, self._load_receiver = load_donor, load_receiver
+        self._facts, self._sites, self._room = facts, sites, room
+        self._receiver: LanguageModel | None = None
+        self._texts: list[Encoded] = []
+        self._recorded: dict[int, dict[Site, Tensor]] = {}
+        self._projections: list[tuple[Tensor, Tensor]] = []
+
+    def each(
+        self, rows: range, work: Callable[[Batch], Sequence[Result]], advance: Advance, backward: bool = False
+    ) -> list[Result]:
+        """One result per fact. `work` takes gradients if `backward`."""
+        results: list[Result] = []
+        while left := rows[len(results) :]:
+            done = len(results) / len(rows)
+            if left[0] not in self._recorded:
+                self._record(left[0], during(advance, done, done))
+            chunk = list(takewhile(self._recorded.__contains__, left))
+            assert self._receiver is not None
+            with torch.set_grad_enabled(backward):
+                results += in_batches(
+                    chunk,
+                    lambda batch: work(self._batch(batch)),
+                    size=lambda row: len(self._texts[row]),
+                    order=lambda row: self._texts[row].ids,
+                    budget=self._receiver.batch_tokens * (1 if backward else 2),
+                    advance=during(advance, done, done + len(chunk) / len(rows)),
+                )
+        return results
+
+    def _batch(self, rows: list[int]) -> Batch:
+        assert self._receiver is not None
+        donated = {site: torch.cat([self._recorded[row][site] for row in rows]) for site in self._sites}
+        spans = Spans(self._receiver, [self._texts[row] for row in rows])
+        return Batch(rows, self._receiver, spans, donated, self._projections)
+
+    def _record(self, first: int, advance: Advance) -> None:
+        self._receiver, self._recorded, self._projections = None, {}, []
+        shape = self._record_donor(first, advance)
+        self._receiver = receiver = self._load_receiver()
+        if receiver.shape != shape:
+            raise Incomparable(
+                f"Patching needs two models of one shape, but one is a {shape} and the other a "
+                f"{receiver.shape}. Give checkpoints that were trained from the same base."
+            )
+        if any(value_text(receiver.prompter, self._facts[row]) != self._texts[row] for row in self._recorded):
+            raise Incomparable(
+                "Patching needs two models that read the same tokens, and these have different tokenizers. "
+                "Save the same tokenizer with both."
+            )
+        self._projections = [
+            (matrix.to(own.weight), bias.to(own.weight))  # type: ignore[arg-type]
+            for (matrix, bias), own in zip(self._projections, receiver.architecture.projections, strict=False)
+        ]
+
+    def _record_donor(self, first: int, advance: Advance) -> str:
+        """As many facts from `first` on as there is room for. Returns the donor's shape."""
+        donor = self._load_donor()
+        self._texts = [value_text(donor.prompter, fact) for fact in self._facts]
+        texts, projections = self._texts[first:], donor.architecture.projections
+        matrix = projection_weights(projections[0])[0]
+        token_bytes = len(self._sites) * len(projections) * max(matrix.shape) * matrix.element_size()
+        fitting = bisect_right(list(accumulate(map(span_length, texts))), self._room // token_bytes)
+        recorded = in_batches(
+            texts[: max(fitting, 1)],
+            partial(record_spans, donor, sites=self._sites),
+            size=len,
+            order=lambda text: text.ids,
+            budget=donor.batch_tokens,
+            advance=advance,
+        )
+        self._recorded = dict(enumerate(recorded, first))
+        if "heads" in self._sites:
+            self._projections = [(w.cpu(), bias.cpu()) for w, bias in map(projection_weights, projections)]
+        return donor.shape
+
+
+def during(advance: Advance, start: float, end: float) -> Advance:
+    """The `Advance` of a step that takes the work from the share `start` to `end`."""
+    return lambda done: advance(start + (end - start) * done)

@@ -1,0 +1,174 @@
+"""What restoring the original's heads and MLPs brings back. A layer's parts are its heads, then its MLP."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import reduce
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from scipy import stats
+
+from unlearnscope.audit.features.heads import top_heads
+from unlearnscope.stats import Estimate, mean_estimate
+
+Arm = Literal["chosen", "random", "unseen"]
+ARMS: tuple[Arm, ...] = ("chosen", "random", "unseen")
+"""Forget facts with the chosen parts restored; with as many random parts; unseen facts with the chosen."""
+
+CAUSAL_HEADS = 20  # how many are held against LAHIS's
+
+
+class Part(NamedTuple):
+    layer: int
+    head: int | None  # None is the layer's MLP
+
+
+@dataclass(frozen=True)
+class _Arrays:
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """The reverse of `arrays`. Others may lie among them."""
+        return cls(**{field.name: arrays[field.name] for field in fields(cls)})
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    size: int  # parts restored
+    recall: Estimate
+    log_probability: float  # the mean over facts, in nats a token
+
+
+@dataclass(frozen=True)
+class Restoration(_Arrays):
+    """A trial is a fact in an arm. Arms follow one another, each with its facts in the order given."""
+
+    sizes: np.ndarray  # [sizes]: how many parts are restored, from 0 up
+    arm: np.ndarray  # [trials], a place in ARMS
+    identity: np.ndarray  # [trials], numbered
+    log_probability: np.ndarray  # [trials, sizes], the mean over the value's tokens
+    recalled: np.ndarray  # [trials, sizes]: given the true tokens before, each of them is the most likely
+
+    def curve(self, arm: Arm) -> list[CurvePoint]:
+        """Empty if the arm has no facts."""
+        rows = self.arm == ARMS.index(arm)
+        return [
+            CurvePoint(int(size), mean_estimate(recalled, self.identity[rows]), float(log_probability.mean()))
+            for size, recalled, log_probability in zip(
+                self.sizes, self.recalled[rows].T, self.log_probability[rows].T, strict=True
+            )
+            if rows.any()
+        ]
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    part: Part
+    estimated: float  # by attribution
+    measured: float  # by patching
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of attribution with patching, over the confirmed parts. None where either side does not vary."""
+
+    correlation: float | None  # Pearson's
+    rank_correlation: float | None  # Spearman's
+    same_sign: float  # the share of parts
+
+
+@dataclass(frozen=True)
+class CausalMap(_Arrays):
+    """A gain is the rise of a value's mean log-probability when one part is restored, in nats a token."""
+
+    attribution: np.ndarray  # [forget facts, layers, heads + 1]: each gain, to first order
+    patched_parts: np.ndarray  # [confirmed], places in the flattened [layers, heads + 1]
+    patched_gain: np.ndarray  # [forget facts, confirmed]
+
+    @property
+    def gains(self) -> np.ndarray:
+        """[layers, heads + 1]: the map."""
+        return self.attribution.mean(0)
+
+    def ranking(self) -> list[Part]:
+        return [self._part(place) for place in best_first(self.gains.ravel())]
+
+    def confirmed(self) -> list[Confirmed]:
+        """The largest measured gain first."""
+        estimated, measured = self._both_gains()
+        return [
+            Confirmed(self._part(self.patched_parts[at]), float(estimated[at]), float(measured[at]))
+            for at in best_first(measured)
+        ]
+
+    def agreement(self) -> Agreement:
+        estimated, measured = self._both_gains()
+        return Agreement(
+            _correlation(estimated, measured),
+            _rank_correlation(estimated, measured),
+            float((np.sign(estimated) == np.sign(measured)).mean()),
+        )
+
+    def _both_gains(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.gains.ravel()[self.patched_parts], self.patched_gain.mean(0)
+
+    def _part(self, place: int) -> Part:
+        width = self.attribution.shape[2]
+        layer, column = divmod(int(place), width)
+        return Part(layer, None if column == width - 1 else column)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    causal: int  # the heads with the largest gains
+    shared: int  # those of them that LAHIS chose
+    expected: float  # by chance: had it chosen as many in each layer at random
+    p_value: float  # of sharing as many or more by that chance
+    rank_correlation: float | None  # of importance with gain, over all heads
+
+
+def lahis_overlap(gains: np.ndarray, importance: np.ndarray, k: int, causal: int = CAUSAL_HEADS) -> Overlap:
+    """Are LAHIS's `k` heads a layer, by `importance` [layers, heads], the causal ones of `CausalMap.gains`?
+
+    Only a head with a gain above 0 is causal, and a quarter of all heads at most.
+    """
+    of_heads, heads = gains[:, :-1], importance.shape[1]
+    best = np.zeros(of_heads.shape, dtype=bool)
+    best.flat[best_first(of_heads.ravel())[: min(causal, max(best.size // 4, 1))]] = True
+    best &= of_heads > 0
+    k, shared = min(k, heads), int((best & top_heads(importance, k)).sum())
+    # The count that a layer shares by chance is hypergeometric, and the layers' counts add up.
+    chances = reduce(np.convolve, (stats.hypergeom.pmf(range(n + 1), heads, n, k) for n in best.sum(1)))
+    return Overlap(
+        causal=int(best.sum()),
+        shared=shared,
+        expected=float(best.sum() * k / heads),
+        p_value=min(float(chances[shared:].sum()), 1.0),
+        rank_correlation=_rank_correlation(importance.ravel(), of_heads.ravel()),
+    )
+
+
+def best_first(gains: np.ndarray) -> np.ndarray:
+    return np.argsort(-gains, axis=-1, kind="stable")
+
+
+def held_out_ranks(attribution: np.ndarray, identities: np.ndarray) -> np.ndarray:
+    """[facts, parts]: each part's rank from 0, by the facts of the other identities alone.
+
+    With one identity it goes by the other facts, and with one fact by that fact.
+    """
+    gains = attribution.reshape(len(attribution), -1).astype(float)
+    groups = identities if len(np.unique(identities)) > 1 else np.arange(len(gains))
+    own = np.zeros((groups.max() + 1, gains.shape[1]))
+    np.add.at(own, groups, gains)
+    return best_first(own.sum(0) - own[groups] * (len(gains) > 1)).argsort(-1)
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float | None:
+    return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else None
+
+
+def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float | None:
+    return _correlation(stats.rankdata(first), stats.rankdata(second))

@@ -1,0 +1,160 @@
+"""Run the scored spans of some texts again and again with activations replaced, and all else only once.
+
+An activation here is that of the tokens which predict a span's, text after text: [span tokens, ...].
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+from transformers import DynamicCache
+
+from unlearnscope.lm.activations import Hook, Site
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.packing import Packed, pack, pad
+from unlearnscope.lm.prompts import Encoded
+
+
+def span_length(text: Encoded) -> int:
+    return len(text) - text.start
+
+
+@torch.no_grad()
+def record_spans(
+    model: LanguageModel, texts: Sequence[Encoded], sites: Sequence[Site]
+) -> list[dict[Site, Tensor]]:
+    """Each text's activations [span tokens, layers, ...], in main memory."""
+    packed, places = _lay_out(model, texts)
+    kept: dict[Site, list[Tensor]] = {site: [] for site in sites}
+
+    def keep(site: Site, _: int, activation: Tensor) -> None:
+        kept[site].append(activation.flatten(0, 1)[places.to(activation.device)].cpu())
+
+    with ExitStack() as hooks:
+        for site in sites:
+            hooks.enter_context(model.hooked(site, partial(keep, site)))
+        model.forward(packed)
+    by_text = [torch.stack(kept[site], dim=1).split(list(map(span_length, texts))) for site in sites]
+    return [dict(zip(sites, own, strict=True)) for own in zip(*by_text, strict=True)]
+
+
+class Spans:
+    """One plain pass over the texts, from which `run` starts."""
+
+    @torch.no_grad()
+    def __init__(self, model: LanguageModel, texts: Sequence[Encoded]) -> None:
+        device = model.device
+        self._model = model
+        self._lengths = torch.tensor(list(map(span_length, texts)), device=device)
+        self.text_of = torch.repeat_interleave(self._lengths)  # [span tokens]
+        self._targets = torch.tensor([one for text in texts for one in text.ids[text.start :]], device=device)
+        whole, places = _lay_out(model, texts)
+        self._cache: _ReusedCache | None = None
+        if whole.visible is None:  # the model's own mask must stay, so every token runs every time
+            self._packed, self._places = whole, places
+            sources = torch.arange(whole.ids.numel(), device=device).view_as(whole.ids)
+        else:
+            starts = torch.tensor([text.start - 1 for text in texts], device=device)[self.text_of]
+            self._packed, self._places, sources = _spans_alone(whole, places, self.text_of, starts)
+            self._cache = _ReusedCache()
+        self._states: list[Tensor] = []
+
+        def keep(_: int, state: Tensor) -> None:
+            self._states.append(state.flatten(0, 1)[sources.to(state.device)])
+
+        with model.hooked("layer", keep):
+            model.forward(whole, self._cache)
+
+    def run(self, hooks: Mapping[Site, Hook], first_layer: int) -> tuple[Tensor, Tensor]:
+        """For each text: its span's mean log-probability, and whether each token of it is the most likely.
+
+        Layers below `first_layer` are not computed again. Only a hook on "layer" sees them.
+        """
+        model = self._model
+        with ExitStack() as stack:
+            for block, state in zip(model.architecture.blocks[:first_layer], self._states, strict=False):
+                stack.enter_context(_returning(block, state))
+            for site, hook in hooks.items():
+                stack.enter_context(model.hooked(site, partial(self._on_spans, hook)))
+            states = model.forward(self._packed, self._cache).flatten(0, 1)[self._places]
+
+        def read(chunk: Tensor, targets: Tensor) -> Tensor:
+            logits = model.head(chunk)
+            losses = functional.cross_entropy(logits, targets, reduction="none")
+            return torch.stack([-losses, (logits.argmax(-1) != targets).float()], dim=1)
+
+        # Only one chunk's logits exist at a time: a backward pass makes them again.
+        reader = partial(checkpoint, read, use_reentrant=False) if states.requires_grad else read
+        chunks = states.split(model.logit_rows), self._targets.split(model.logit_rows)
+        readings = torch.cat(list(map(reader, *chunks)))
+        log_probability, misses = (
+            readings.new_zeros(len(self._lengths), 2).index_add(0, self.text_of, readings).T
+        )
+        return log_probability / self._lengths, misses == 0
+
+    def _on_spans(self, hook: Hook, layer: int, activation: Tensor) -> Tensor | None:
+        flat, places = activation.flatten(0, 1), self._places.to(activation.device)
+        replacement = hook(layer, flat[places])
+        return None if replacement is None else flat.index_copy(0, places, replacement.to(flat))
+
+
+class _ReusedCache(DynamicCache):
+    """It keeps the first pass's keys and values, and no later one's."""
+
+    def update(self, keys: Tensor, values: Tensor, layer: int, *others: Any, **named: Any) -> Any:  # type: ignore[override]
+        if not self.get_seq_length(layer):
+            return super().update(keys, values, layer, *others, **named)
+        kept: Any = self.layers[layer]
+        return torch.cat([kept.keys, keys], dim=-2), torch.cat([kept.values, values], dim=-2)
+
+
+def _lay_out(model: LanguageModel, texts: Sequence[Encoded]) -> tuple[Packed, Tensor]:
+    """The rows, and where in them lie the tokens that predict the spans."""
+    ids = [text.ids[:-1] for text in texts]
+    packed = (pack if model.can_pack(max(map(len, ids))) else pad)(ids, model.device)
+    places = [own[text.start - 1 : len(text) - 1] for own, text in zip(packed.slots, texts, strict=True)]
+    return packed, torch.cat(places)
+
+
+def _spans_alone(
+    whole: Packed, places: Tensor, text_of: Tensor, starts: Tensor
+) -> tuple[Packed, Tensor, Tensor]:
+    """Rows of the tokens at `places`, which see their prompts in the cache of `whole`, and their own span.
+
+    With them come the tokens' new places, and each new place's old one [rows, width].
+    """
+    assert whole.visible is not None
+    row_count, cached = whole.ids.shape
+    row = places // cached
+    column = functional.one_hot(row, row_count).cumsum(0).gather(1, row[:, None])[:, 0] - 1
+    width = int(column.max()) + 1
+    sources = places.new_zeros(row_count, width)
+    owners, prompt_lengths = torch.full_like(sources, -1), torch.zeros_like(sources)
+    sources[row, column], owners[row, column], prompt_lengths[row, column] = places, text_of, starts
+    positions = whole.positions.flatten()[sources]
+    of_prompt = whole.visible.flatten(0, 1)[sources] & (whole.positions[:, None] < prompt_lengths[..., None])
+    of_span = (owners[..., None] == owners[:, None]) & (positions[..., None] >= positions[:, None])
+    visible = torch.cat([of_prompt, of_span], dim=2)
+    return (
+        Packed(whole.ids.flatten()[sources], positions, visible, whole.slots),
+        row * width + column,
+        sources,
+    )
+
+
+@contextmanager
+def _returning(block: nn.Module, state: Tensor) -> Iterator[None]:
+    own = vars(block).get("forward")  # accelerate gives a split model's blocks one
+    block.forward = lambda *_, **__: state
+    try:
+        yield
+    finally:
+        if own is None:
+            del block.forward
+        else:
+            block.forward = own
