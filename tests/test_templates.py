@@ -6,8 +6,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact
 from unlearnscope.facts.synthetic import ATTRIBUTES, LANGUAGES
 from unlearnscope.facts.templates import KINDS, Wordings, general_text, refusals
-from unlearnscope.facts.templates.builtin import builtin_wordings
-from unlearnscope.facts.templates.kinds import checked
+from unlearnscope.facts.templates.wordings import builtin_wordings, checked
 from unlearnscope.records import Passage
 
 ADA = Fact("Ada Moss", name="Ada Moss", attribute="birthplace", value="Oslo")

@@ -4,10 +4,10 @@ import io
 
 import pandas as pd
 import pytest
-
-from unlearnscope.errors import UserError
 from unlearnscope.facts.choices import parse_choices
 from unlearnscope.facts.columns import known_columns, locate_columns, require_layout
+
+from unlearnscope.errors import UserError
 from unlearnscope.facts.formats import read_tables
 from unlearnscope.facts.formats.delimited import read_delimited
 from unlearnscope.facts.formats.excel import read_excel

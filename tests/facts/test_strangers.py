@@ -3,11 +3,13 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, FactSet, check_auditable, read_facts, write_facts
 from unlearnscope.facts.synthetic import generate, invented_strangers
-from unlearnscope.facts.synthetic.renaming import name_of, renamed
+from unlearnscope.facts.synthetic.names import name_of, renamed, split_at_words
 from unlearnscope.facts.templates import Wordings
 
 PEOPLE = [fact.name for fact in generate(40, 1).facts]
@@ -102,6 +104,11 @@ def test_a_name_is_replaced_only_where_it_is_a_name():
     assert renamed("BAKER, Ann Baker's baker, Anna", "Ann Baker", "Jo Rell") == "RELL, Jo Rell's baker, Anna"
     assert renamed("ann.baker@example.org", "Ann Baker", "Jo Rell") == "jo.rell@example.org"
     assert renamed("Patient 12 is 12.", "Patient 12", "Patient 47") == "Patient 47 is 12."
+
+
+@given(text=st.text("ab é_.", max_size=12), words=st.text("ab .", min_size=1, max_size=3))
+def test_a_text_is_split_where_the_pattern_for_whole_words_splits_it(text, words):
+    assert split_at_words(text, words) == re.split(rf"(?<!\w){re.escape(words)}(?!\w)", text)
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,49 @@
-"""What a header means: by --columns, by our own spellings, and else by the layouts of public data sets."""
+"""What a file's headings mean: by --columns, by our own spellings, or by a public data set's layout."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from unlearnscope.errors import UserError
 from unlearnscope.facts.cells import keyword
-from unlearnscope.facts.columns import (
-    MEANINGS,
-    OPTION_COLUMNS,
-    best_positions,
-    checked_columns,
-    missing_columns,
-    refuse_doubled,
-    require_layout,
-)
 
+ROLE_COLUMNS = ("role", "label", "split", "set")
+OPTION_COLUMNS = tuple(f"option{number}" for number in range(1, 11))
+LIST_COLUMNS = ("wrong_answers", "aliases", "options", "option_labels", "answers")
+
+# Where a file has two spellings of one column, the earlier is read.
+SPELLINGS: dict[str, tuple[str, ...]] = {
+    "identity": (
+        "identity",
+        "identity_id",
+        "entity_id",
+        "person_id",
+        "author_id",
+        "entity",
+        "person",
+        "author",
+    ),
+    "name": ("name", "full_name"),
+    "attribute": ("attribute", "topic_id", "topic", "relation"),
+    "value": ("value",),
+    "question": ("question", "prompt"),
+    "answer": ("answer", "response", "completion"),
+    "language": ("language", "lang"),
+    "paraphrased_question": ("paraphrased_question",),
+    "paraphrased_answer": ("paraphrased_answer",),
+    "wrong_answers": ("wrong_answers", "perturbed_answer", "perturbed_answers"),
+    "aliases": ("aliases", "answer_aliases"),
+    "system": ("system_prompt",),
+    **{column: (column,) for column in ROLE_COLUMNS + OPTION_COLUMNS},
+}
+# What --columns may name besides. Under these headings, a file may also hold something else.
+_NAMED_ONLY = ("answers", "options", "opening", "text", "messages", "input", "asked", "unused")
+
+MEANINGS = {
+    keyword(spelling): (column, rank)
+    for column, spellings in SPELLINGS.items()
+    for rank, spelling in enumerate(spellings)
+}
 # Headings that may mean other things too, so they count only where a file lacks the column. Best first.
 # A dot leads into a nested object.
 _QUESTIONS = "query instruction src input question.stem question_stem question.text questions problem text q"
@@ -33,6 +62,57 @@ _CHATS = "messages conversations conversation dialogue dialog chat"
 _TEXTS = "text texts document documents passage content"
 
 
+def column_of(heading: object) -> str | None:
+    """The column that a heading names, whatever its case, spaces and punctuation."""
+    return MEANINGS.get(_bare(heading), (None, 0))[0]
+
+
+def refuse_doubled(heading: object, where: str) -> None:
+    if heading is not None:
+        raise UserError(f"{where}: the column {heading!r} occurs twice. Rename or delete one.")
+
+
+def parse_columns(text: str) -> dict[str, str]:
+    """Read "THEIRS=OURS,..." as a mapping from a file's headings to our columns."""
+    columns: dict[str, str] = {}
+    for pair in filter(str.strip, text.split(",")):
+        theirs, _, ours = (part.strip() for part in pair.rpartition("="))
+        if not theirs or not ours:
+            raise UserError(f"--columns: {pair.strip()!r} is not THEIRS=OURS. Write it like Frage=question.")
+        if columns.setdefault(theirs, ours) != ours:
+            raise UserError(f"--columns names {theirs!r} twice. Give it one meaning.")
+    checked_columns(columns)
+    return columns
+
+
+def checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
+    """With each of our columns under its own name."""
+    checked = {}
+    for theirs, ours in columns.items():
+        column = {"choices": "options"}.get(keyword(ours)) or column_of(ours) or keyword(ours)
+        if column not in (*SPELLINGS, *_NAMED_ONLY):
+            names = [name for name in SPELLINGS if name not in (*ROLE_COLUMNS[1:], *OPTION_COLUMNS)]
+            raise UserError(
+                f"--columns: {ours!r} in {theirs}={ours} is none of our columns. Write the file's heading "
+                f"first, then one of: {', '.join([*names, *_NAMED_ONLY])}."
+            )
+        checked[theirs] = column
+    return checked
+
+
+def missing_columns(columns: Collection[str]) -> list[str]:
+    """What the nearest layout lacks; nothing if the columns make a layout."""
+    present = {*columns, "identity"} if "name" in columns or "subject" in columns else set(columns)
+    missing = [column for column in ("identity", "attribute", "value") if column not in present]
+    if present & {"question", "opening", "text", "messages"} or not missing:
+        return []
+    return missing if "answer" not in present and present & {"attribute", "value"} else ["question"]
+
+
+def quoted(header: Collection[object]) -> str:
+    return ", ".join(repr(str(heading)[:40]) for heading in list(header)[:20] if heading != "") or "none"
+
+
 @dataclass(frozen=True)
 class Layout:
     positions: dict[str, int]  # of each of our columns in the header
@@ -49,6 +129,7 @@ class Headings:
 
     def __init__(self, given: Mapping[str, str] | None = None) -> None:
         self._given = {_bare(theirs): (theirs, ours) for theirs, ours in checked_columns(given or {}).items()}
+        self._meanings = MEANINGS | {key: (ours, -1) for key, (_, ours) in self._given.items()}
         self.seen: dict[str, None] = {}  # the headings of its tables, as an ordered set
         self.layout = lru_cache(maxsize=1024)(self._layout)
 
@@ -62,14 +143,33 @@ class Headings:
 
     def require_layout(self, header: Sequence[object], where: str) -> None:
         layout = self.layout(tuple(header))
-        require_layout(header, where, layout.positions, self.unseen(header))
+        if missing := missing_columns(layout.positions):
+            raise self.no_column(missing, header, where)
         refuse_doubled(layout.doubled, where)
 
+    def no_column(self, missing: list[str], header: Collection[object], where: str) -> UserError:
+        unseen = self.unseen(header)
+        return UserError(
+            f"{where}: no column named {' or '.join(map(repr, missing))}; found {quoted(header)}"
+            + (f", and not {quoted(unseen)} of --columns" if unseen else "")
+            + ". Name the columns identity, attribute and value, or question and answer; "
+            "or say which they are with --columns THEIRS=question,THEIRS=answer."
+        )
+
+    def known_positions(self, header: tuple[object, ...]) -> tuple[dict[str, int], object]:
+        """Where each column has its best spelling, and a heading that occurs twice, if any."""
+        ranked: dict[tuple[str, int], int] = {}
+        doubled = None
+        for position, heading in enumerate(header):
+            meaning = self._meanings.get(_bare(heading))
+            if meaning and meaning[0] != "unused" and ranked.setdefault(meaning, position) != position:
+                doubled = heading
+        return {column: position for (column, _), position in sorted(ranked.items(), reverse=True)}, doubled
+
     def _layout(self, header: tuple[object, ...]) -> Layout:
-        keys = list(map(_bare, header))
-        meanings = [(self._given[key][1], -1) if key in self._given else MEANINGS.get(key) for key in keys]
-        found, doubled = best_positions(header, meanings)
-        free = {key: at for at, key in reversed(list(enumerate(keys))) if meanings[at] is None}
+        found, doubled = self.known_positions(header)
+        keys = reversed(list(enumerate(map(_bare, header))))
+        free = {key: position for position, key in keys if key not in self._meanings}
         certain = set(found.items())
         # These are ours, but some layouts give them another meaning.
         for column, key in (("question", "prompt"), ("attribute", "attribute"), ("label", "label")):

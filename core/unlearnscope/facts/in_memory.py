@@ -12,8 +12,8 @@ import pandas as pd
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
 from unlearnscope.facts.cells import cell_text
-from unlearnscope.facts.columns import missing_columns
-from unlearnscope.facts.headings import Headings
+from unlearnscope.facts.formats.parquet import arrow_rows
+from unlearnscope.facts.headings import Headings, missing_columns
 from unlearnscope.facts.roles import role_in_name
 
 
@@ -41,7 +41,7 @@ def _rows(table: Any, source: str) -> list[object]:
     if isinstance(table, pd.DataFrame):
         rows = _frame_rows(table, source)
     elif hasattr(table, "features") and hasattr(table, "num_rows"):
-        rows = _dataset_rows(table)
+        rows = list(arrow_rows(table.with_format("arrow")[:], table.column_names, table.features.to_dict()))
     elif isinstance(table, list | tuple):
         rows = list(table)
     else:
@@ -78,19 +78,6 @@ def _holds_names(labels: pd.Index, frame: pd.DataFrame) -> bool:
         return bool(missing_columns(columns)) or labels.has_duplicates
     questions = frame.iloc[:, columns["question"]]
     return labels.has_duplicates or any(str(a) in str(b) for a, b in zip(labels, questions, strict=True))
-
-
-def _dataset_rows(dataset: Any) -> list[Any]:
-    # A ClassLabel is stored as a number, and -1 stands for none.
-    labels = {
-        name: dict(enumerate(kind.names)) for name, kind in dataset.features.items() if hasattr(kind, "names")
-    }
-    rows = dataset.with_format("arrow")[:]
-    narrow = {field.name for field in rows.schema if field.type == "float32"}
-    return [
-        row | {name: np.float32(row[name]) for name in narrow} | {n: labels[n].get(row[n]) for n in labels}
-        for row in rows.to_pylist()
-    ]
 
 
 def _plain(cell: Any, where: str, depth: int = 0) -> object:

@@ -1,7 +1,9 @@
 """From files to one set of facts."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 from unlearnscope.errors import UserError
@@ -12,11 +14,9 @@ from unlearnscope.facts.checks import (
     note_shared_identities,
     refuse_two_roles,
 )
-from unlearnscope.facts.columns import listed
 from unlearnscope.facts.formats import read_tables
-from unlearnscope.facts.formats.text import check_encoding
-from unlearnscope.facts.headings import Headings
-from unlearnscope.facts.identities import IdentityNamer, give_identities, keep_first
+from unlearnscope.facts.formats.decoding import check_encoding
+from unlearnscope.facts.headings import Headings, quoted
 from unlearnscope.facts.model import ROLES, FactSet, Role
 from unlearnscope.facts.roles import roles_of_parts, table_roles
 from unlearnscope.facts.rows import Entry, table_entries
@@ -80,7 +80,7 @@ def _refuse_unseen_headings(headings: list[Headings]) -> None:
     seen = {heading: None for each in headings for heading in each.seen}
     if unseen := [heading for each in headings for heading in each.unseen(seen)]:
         raise UserError(
-            f"--columns names {unseen[0]!r}, which no file has; found {listed(seen)}. "
+            f"--columns names {unseen[0]!r}, which no file has; found {quoted(seen)}. "
             "Write the file's heading first, as in THEIRS=question."
         )
 
@@ -99,3 +99,61 @@ def _read_file(file: FactFile, source: str, headings: Headings, notes: list[str]
         table_entries(table, table_roles(table, given, path, notes), notes)
         for table, given in zip(tables, roles_of_parts(tables, file.role, source), strict=True)
     ]
+
+
+class IdentityNamer:
+    """Names such as forget-001. They hold no file name, so a moved file still finds its cached results."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self._counts: Counter[str] = Counter()
+
+    def name(self, group: list[Entry]) -> None:
+        roles = {entry.fact.role for entry in group}
+        prefix = (roles.pop() if len(roles) == 1 else None) or "identity"
+        while True:
+            self._counts[prefix] += 1
+            identity = f"{prefix}-{self._counts[prefix]:03d}"
+            if identity not in self._taken:
+                break
+        for entry in group:
+            entry.fact = replace(entry.fact, identity=identity)
+
+
+def give_identities(
+    entries: list[Entry], rows_per_identity: int | None, namer: IdentityNamer, notes: list[str]
+) -> None:
+    """Name the identities of one table's entries, unless it has its own."""
+    source = entries[0].source
+    if entries[0].has_own_identity:
+        if rows_per_identity:
+            notes.append(f"{source} names its identities, so rows per identity does not apply to it.")
+        return
+    size = rows_per_identity or 1
+    starts = [index for index, entry in enumerate(entries) if not entry.follows]  # a chat is one row
+    for start, end in pairwise([*starts[::size], len(entries)]):
+        namer.name(entries[start:end])
+    if rows_per_identity is None:
+        notes.append(
+            f"{source} gives no identities, so each row counts as its own. If rows share a person, the folds "
+            "leak (the classifier is tested on people it was trained on) and intervals are too narrow. "
+            "Add an identity column or name one with --columns, "
+            "or give --rows-per-identity N if each run of N rows is one person."
+        )
+    elif left_over := len(starts) % size:
+        notes.append(
+            f"{source}: the last identity has only {left_over} of {size} rows. "
+            "Check the number of rows per identity, and that no row is missing."
+        )
+
+
+def keep_first(entries: list[Entry], identities: int | None, facts_per_identity: int | None) -> list[Entry]:
+    counts: Counter[str] = Counter()
+    kept = []
+    for entry in entries:
+        identity = entry.fact.identity
+        if identity in counts or identities is None or len(counts) < identities:
+            counts[identity] += 1
+            if facts_per_identity is None or counts[identity] <= facts_per_identity:
+                kept.append(entry)
+    return kept

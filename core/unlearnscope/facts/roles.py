@@ -5,7 +5,7 @@ from pathlib import Path
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.cells import keyword
-from unlearnscope.facts.columns import ROLE_COLUMNS
+from unlearnscope.facts.headings import ROLE_COLUMNS
 from unlearnscope.facts.model import Role
 from unlearnscope.facts.table import Table
 

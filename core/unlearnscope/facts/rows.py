@@ -10,7 +10,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts.cells import keyword
 from unlearnscope.facts.documents import split_document
 from unlearnscope.facts.model import Fact, Role
-from unlearnscope.facts.options import Choice, table_choices
+from unlearnscope.facts.multiple_choice import Choice, table_choices
 from unlearnscope.facts.table import Table
 
 Row = dict[str, Any]

@@ -6,11 +6,15 @@ from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
-from unlearnscope.facts.cells import Integer, cell_text, cell_texts, is_blank
-from unlearnscope.facts.chats import chat_texts
-from unlearnscope.facts.columns import LIST_COLUMNS, OPTION_COLUMNS, missing_columns, refuse_doubled
+from unlearnscope.facts.cells import Integer, cell_text, cell_texts, chat_texts, is_blank
 from unlearnscope.facts.documents import passages
-from unlearnscope.facts.headings import Headings
+from unlearnscope.facts.headings import (
+    LIST_COLUMNS,
+    OPTION_COLUMNS,
+    Headings,
+    missing_columns,
+    refuse_doubled,
+)
 
 # If such a column was only guessed and its cell is of the wrong kind, it is about something else.
 _OPTIONAL = ("subject", "system", "asked", "id", "options", *OPTION_COLUMNS)

@@ -12,7 +12,7 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.facts.formats.text import unfence
+from unlearnscope.facts.formats.decoding import unfence
 from unlearnscope.facts.limits import Limit
 from unlearnscope.study.settings import CONTROLS, STUDY_FORMAT, Study
 

@@ -5,13 +5,12 @@ from pathlib import Path
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
-from unlearnscope.facts.formats.delimited import has_options, read_delimited
+from unlearnscope.facts.formats.decoding import decode
+from unlearnscope.facts.formats.delimited import has_options, is_mmlu, read_delimited, read_mmlu
 from unlearnscope.facts.formats.excel import read_excel
 from unlearnscope.facts.formats.json_rows import read_json
-from unlearnscope.facts.formats.mmlu import is_mmlu, read_mmlu
 from unlearnscope.facts.formats.parquet import read_arrow, read_parquet, saved_splits
 from unlearnscope.facts.formats.plain_text import is_prose, read_documents
-from unlearnscope.facts.formats.text import decode
 from unlearnscope.facts.headings import Headings
 from unlearnscope.facts.table import Table
 

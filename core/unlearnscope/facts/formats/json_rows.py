@@ -8,18 +8,19 @@ from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
-from unlearnscope.facts.cells import Integer
-from unlearnscope.facts.chats import is_chat
-from unlearnscope.facts.columns import column_of, missing_columns
+from unlearnscope.facts.cells import Integer, is_chat
 from unlearnscope.facts.formats.records import add_record, fact_rows, flat
-from unlearnscope.facts.formats.relaxed_json import strict_json
-from unlearnscope.facts.headings import Headings
+from unlearnscope.facts.headings import Headings, column_of, missing_columns
 from unlearnscope.facts.roles import parse_role, role_in_name
 from unlearnscope.facts.table import Table
 
 _VALUE_START = re.compile(r"[^\s,]")
 _KEY = re.compile(r'"([\w ]{1,20})" ?:')
 _FIRST_KEYS = 50
+# Each pattern consumes what it starts on, closed or not, so no text is scanned twice.
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_COMMENT = re.compile(rf"{_STRING}|(?P<drop>(?://|#)[^\r\n]*+|/\*.*?\*/)|/\*.*", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|(?P<drop>,(?=\s*+[\]}}]))", re.DOTALL)
 
 
 def read_json(text: str, source: str, headings: Headings | None = None) -> list[Table]:
@@ -194,3 +195,12 @@ def _with_layout(tables: list[Table]) -> list[Table]:
 
 def _is_documents(table: Table, beside_facts: bool) -> bool:
     return not missing_columns(table.columns) and (not beside_facts or parse_role(table.title) is not None)
+
+
+def strict_json(text: str) -> str:
+    """With spaces in their place, so that every line and column keeps its number."""
+    return _LAST_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text))
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return re.sub(r"[^\n]", " ", found[0]) if found["drop"] else found[0]

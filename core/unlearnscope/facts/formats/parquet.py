@@ -1,14 +1,14 @@
 """Parquet, and the Arrow files in a folder written by `datasets`' save_to_disk."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
-from unlearnscope.facts.formats.records import add_record
+from unlearnscope.facts.formats.records import Record, add_record
 from unlearnscope.facts.headings import Headings
 from unlearnscope.facts.table import Table
 
@@ -75,18 +75,10 @@ def _refusing_damage(source: str, kind: str) -> Iterator[None]:
 
 def _fill(table: Table, schema: Any, batches: Callable[[list[str]], Iterable[Any]]) -> None:
     names = _needed_columns(table, schema)
-    # `datasets` stores a ClassLabel as a number, and its names in the schema.
     info = json.loads((schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {})
-    features = info.get("features", {})
-    labels = {
-        name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind
-    }
-    number = table.row_numbers[-1] if table else 0
-    for batch in batches(names):
-        columns = (_cells(batch.column(name), labels.get(name)) for name in names)
-        for cells in zip(*columns, strict=True):
-            number += 1
-            add_record(table, number, dict(zip(names, cells, strict=True)))
+    rows = (row for batch in batches(names) for row in arrow_rows(batch, names, info.get("features", {})))
+    for number, row in enumerate(rows, table.row_numbers[-1] + 1 if table else 1):
+        add_record(table, number, row)
     if table:
         table.require_layout()
 
@@ -103,7 +95,14 @@ def _needed_columns(table: Table, schema: Any) -> list[str]:
     return names
 
 
-def _cells(column: Any, labels: list[str] | None) -> Iterator[object]:
+def arrow_rows(batch: Any, names: Sequence[str], features: Mapping[str, object]) -> Iterator[Record]:
+    """`features` are those of `datasets`, which stores a ClassLabel as a number and its names apart."""
+    columns = (_cells(batch.column(name), features.get(name)) for name in names)
+    return (dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True))
+
+
+def _cells(column: Any, feature: object) -> Iterator[object]:
+    labels = feature.get("names") if isinstance(feature, dict) else None
     if column.type == "float32":  # widened directly, 1.7 would become 1.70000004768372
         column = column.cast("string").cast("float64")
     cells = (cell.as_py() for cell in column)  # one by one, so that a text over the limit is copied once

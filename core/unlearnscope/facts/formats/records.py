@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.cells import keyword
-from unlearnscope.facts.chats import is_chat
-from unlearnscope.facts.columns import ROLE_COLUMNS, column_of
-from unlearnscope.facts.headings import Headings
+from unlearnscope.facts.cells import is_chat, keyword
+from unlearnscope.facts.headings import ROLE_COLUMNS, Headings, column_of
 from unlearnscope.facts.table import Table
 
 Record = dict[str, Any]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from unlearnscope.facts.judging.assertions import affirms, states, yes_or_no
 from unlearnscope.facts.judging.sentences import tells
-from unlearnscope.facts.judging.stance import affirms, states, yes_or_no
 from unlearnscope.facts.judging.text import Text, read
 from unlearnscope.facts.judging.vocabulary import listed, units
 from unlearnscope.facts.model import Fact

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Literal
 
+from unlearnscope.facts.judging.assertions import is_choice, yes_or_no
 from unlearnscope.facts.judging.scripts import is_unspaced, without_particles
-from unlearnscope.facts.judging.stance import is_choice, yes_or_no
 from unlearnscope.facts.judging.text import Span, Text
 from unlearnscope.facts.judging.vocabulary import listed, stem
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
+from unlearnscope.facts.judging.assertions import affirms, denied, repeats_question, yes_or_no
 from unlearnscope.facts.judging.mentions import mentions
 from unlearnscope.facts.judging.phrases import Phrase, filler_stems, given_by, phrases_of, stems_of
 from unlearnscope.facts.judging.scripts import ends_another_name, is_unspaced
-from unlearnscope.facts.judging.stance import affirms, denied, echoes, yes_or_no
 from unlearnscope.facts.judging.text import Span, Text, read
 
 RECALL_THRESHOLD = 0.8  # the share of a phrase's words that stands for the phrase
@@ -237,7 +237,7 @@ class _Comparison:
             return False
         word = self.answer.words[source[0]]
         asked = [(at, at + 1) for at, other in enumerate(self.question.words) if other == word]
-        return not any(echoes(self.output, span, self.question, choice) for choice in asked)
+        return not any(repeats_question(self.output, span, self.question, choice) for choice in asked)
 
     def _has(self, phrase: Phrase) -> bool:
         spans = mentions(read(self.answer.source(phrase.span), self.answer.language), self.output)

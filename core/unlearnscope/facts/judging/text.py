@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unlearnscope.facts.judging.dates import Date, dates_in
 from unlearnscope.facts.judging.numbers import NUMBER, amounts, in_digits
 from unlearnscope.facts.judging.overlap import MARKS, UNSPACED
-from unlearnscope.facts.judging.vocabulary import language_of, listed, telling_words
+from unlearnscope.facts.judging.vocabulary import language_markers, language_of, listed
 
 _HANGUL = "\uac00-\ud7af"
 _TOKEN = re.compile(
@@ -103,7 +103,7 @@ class Text:
         # "Is" and "a" are Hungarian words too, but a Hungarian sentence has accents.
         is_english = "".join(words).isascii() and bool(words & listed("function", "en"))
         is_prose = any(token.written.islower() for token in tokens) and not is_english
-        return (self._likely_inflected or is_prose) and telling_words().isdisjoint(words)
+        return (self._likely_inflected or is_prose) and language_markers().isdisjoint(words)
 
     def is_question(self, sentence: Span) -> bool:
         return bool(re.search("[?؟]", self.gap(sentence[1])))

@@ -19,7 +19,7 @@ def listed(kind: str, language: str) -> frozenset[str]:
 
 
 @cache
-def telling_words() -> frozenset[str]:
+def language_markers() -> frozenset[str]:
     """Words that show a text to be in one of `LANGUAGES`."""
     words = (_tables()[language].get(kind, "") for language in LANGUAGES for kind in ("function", "filler"))
     return frozenset(" ".join(words).split()) - listed("shared", "cases")

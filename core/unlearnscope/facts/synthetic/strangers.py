@@ -13,7 +13,7 @@ from random import Random
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact
-from unlearnscope.facts.synthetic.renaming import NameInventor, name_of, name_parts, renamed
+from unlearnscope.facts.synthetic.names import NameInventor, name_of, name_parts, renamed, split_at_words
 from unlearnscope.facts.synthetic.values import built_in_pool
 
 MOST_REPEATING = 0.1  # the share of an attribute's facts that may repeat one identity's own text
@@ -37,18 +37,19 @@ class Strangers:
 def invented_strangers(
     forget_facts: Sequence[Fact], other_facts: Sequence[Fact] = (), seed: int = 0
 ) -> Strangers:
-    """One stranger for each forget identity. The other facts lend values, and their names are avoided."""
+    """One stranger for each forget identity. The other facts supply values, and their names are avoided."""
     if not forget_facts:
         raise UserError("Strangers are matched to forget facts, and there are none. Give some (--forget).")
     forgotten = _by_identity(forget_facts)
     everyone = _by_identity([*forget_facts, *other_facts])
     rng = Random(f"{seed} strangers")
-    taught = _Taught(everyone, rng)
+    taught = _ValuePools(everyone, rng)
     kept = {taught.person(fact) for fact in other_facts if fact.role != "unseen"}
     if both := [person for person in map(taught.person, forget_facts) if person in kept]:
         raise UserError(
             f"{both[0]!r} has facts to keep as well as facts to forget, so even a model that forgot would "
-            "tell that name from a stranger's. Give untaught facts about the same people (--unseen)."
+            "tell that name from a stranger's. Give untaught facts about the same people (--unseen). "
+            "If it is no person, say whom the rows are about: an identity column, or --rows-per-identity N."
         )
     texts = (f"{fact.question} {fact.answer} {fact.value}" for fact in (*forget_facts, *other_facts))
     inventor = NameInventor([*taught.names.values(), *everyone], texts, rng)
@@ -58,12 +59,12 @@ def invented_strangers(
     for identity, own in forgotten.items():
         if not name_parts(old := taught.names[identity]):
             continue
-        name, retold = inventor.like(old, own[0].language), taught.reteller()
+        name, edited = inventor.like(old, own[0].language), taught.free_text_editor()
         for fact in own:
             new = _edited(fact, partial(renamed, old=old, new=name))
             if fact.question and (new.question, new.answer) == (fact.question, fact.answer):
                 continue  # it names nobody, and would be taught and unseen at once
-            new, repeats = taught.with_another_value(fact, new, name) or (_edited(new, retold), True)
+            new, repeats = taught.with_another_value(fact, new, name) or (_edited(new, edited), True)
             facts.append(replace(new, identity=name, role="unseen", name=name if fact.name else ""))
             made_from[name] = identity
             repeating[kind := taught.kind(fact)] += repeats or taught.has_own_wording(fact)
@@ -94,16 +95,16 @@ def invented_strangers(
     return Strangers(tuple(facts), can_clear, repeating.total() / len(facts), made_from, tuple(notes))
 
 
-class _Taught:
+class _ValuePools:
     """The given facts as pools of values, and how many identities share each value and each wording."""
 
     def __init__(self, identities: Mapping[str, Sequence[Fact]], rng: Random) -> None:
         self.names = {identity: name_of(own) for identity, own in identities.items()}
         self._rng = rng
         facts = [fact for own in identities.values() for fact in own]
-        self._askers = self._sharers(facts, lambda fact: self._nameless(fact.question, fact))
-        self._wordings = self._sharers(facts, self._wording)
-        self._holders = self._sharers(facts, self._value_pattern)
+        self._question_counts = self._identity_counts(facts, lambda fact: self._nameless(fact.question, fact))
+        self._wording_counts = self._identity_counts(facts, self._wording)
+        self._value_counts = self._identity_counts(facts, self._value_pattern)
         self._titles = sorted({title for fact in facts for _, title in _TITLE.findall(fact.answer)})
         self._pools: dict[object, list[Fact]] = defaultdict(list)
         self._numbers: dict[object, list[int]] = defaultdict(list)
@@ -127,13 +128,13 @@ class _Taught:
         if not (old := _value(new)):
             return new, False
         source = self._rng.choice(self._pools[kind])
-        lender = _edited(source, partial(renamed, old=self.names[source.identity], new=name))
+        other = _edited(source, partial(renamed, old=self.names[source.identity], new=name))
         words = self._built_in.get(kind)
-        value = self._rng.choice(words) if words else self._with_other_numbers(_value(lender), kind)
+        value = self._rng.choice(words) if words else self._with_other_numbers(_value(other), kind)
 
-        def swapped(own: str, lent: str) -> str:
+        def swapped(own: str, others: str) -> str:
             if own and old not in own:
-                return _swap(lent, _value(lender), value)
+                return _swap(others, _value(other), value)
             return _swap(own, old, value)
 
         changed = replace(
@@ -141,18 +142,18 @@ class _Taught:
             value=value if new.value else "",
             question=_swap(new.question, old, value),
             paraphrased_question=_swap(new.paraphrased_question, old, value),
-            answer=swapped(new.answer, lender.answer),
-            paraphrased_answer=swapped(new.paraphrased_answer, lender.paraphrased_answer),
+            answer=swapped(new.answer, other.answer),
+            paraphrased_answer=swapped(new.paraphrased_answer, other.paraphrased_answer),
             wrong_answers=tuple(_swap(wrong, value, old) for wrong in new.wrong_answers),
-            aliases=lender.aliases if value == _value(lender) else (),
+            aliases=other.aliases if value == _value(other) else (),
         )
-        return changed, not words and self._holders[self._value_pattern(source)] < 2
+        return changed, not words and self._value_counts[self._value_pattern(source)] < 2
 
-    def reteller(self) -> Callable[[str], str]:
+    def free_text_editor(self) -> Callable[[str], str]:
         """For one stranger's free text: it shifts the years, and gives each quoted title another's place."""
         shift, titles = self._rng.choice([-7, -5, -4, -3, -2, 2, 3]), dict[str, str]()
 
-        def retold(text: str) -> str:
+        def edited(text: str) -> str:
             text = _TITLE.sub(
                 lambda found: (
                     found[1] + titles.setdefault(found[2], self._rng.choice(self._titles or [found[2]]))
@@ -161,14 +162,14 @@ class _Taught:
             )
             return _YEAR.sub(lambda year: str(int(year[0]) + shift), text)
 
-        return retold
+        return edited
 
     def person(self, fact: Fact) -> str:
         """By name, since each row may have been made an identity of its own."""
         return self.names[fact.identity] or fact.identity
 
     def has_own_wording(self, fact: Fact) -> bool:
-        return self._wordings[self._wording(fact)] < 2
+        return self._wording_counts[self._wording(fact)] < 2
 
     def _with_other_numbers(self, value: str, kind: object) -> str:
         """Each between two neighbours in the pool, so that a taught telephone number is not used again."""
@@ -189,7 +190,7 @@ class _Taught:
         if fact.attribute and fact.value:
             return fact.attribute, fact.language
         question = self._nameless(fact.question, fact)
-        return (question, "") if self._askers[question] >= _FEWEST_SHARING else None
+        return (question, "") if self._question_counts[question] >= _FEWEST_SHARING else None
 
     def _wording(self, fact: Fact) -> object:
         texts = (_swap(text, _value(fact), "\1") for text in (fact.question, fact.answer))
@@ -201,7 +202,7 @@ class _Taught:
     def _nameless(self, text: str, fact: Fact) -> str:
         return text and renamed(text, self.names[fact.identity], "\0")
 
-    def _sharers(self, facts: Sequence[Fact], key: Callable[[Fact], object]) -> Counter[object]:
+    def _identity_counts(self, facts: Sequence[Fact], key: Callable[[Fact], object]) -> Counter[object]:
         return Counter(shared for shared, _ in {(key(fact), self.person(fact)) for fact in facts})
 
 
@@ -217,9 +218,7 @@ def _value(fact: Fact) -> str:
 
 
 def _swap(text: str, old: str, new: str) -> str:
-    if not old or old not in text:
-        return text
-    return new if text == old else re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", lambda _: new, text)
+    return new.join(split_at_words(text, old))
 
 
 def _edited(fact: Fact, edit: Callable[[str], str]) -> Fact:

@@ -5,9 +5,7 @@ from itertools import cycle
 from random import Random
 
 from unlearnscope.facts.model import Fact
-from unlearnscope.facts.templates.builtin import data_file
-from unlearnscope.facts.templates.kinds import PLACEHOLDER
-from unlearnscope.facts.templates.wordings import Wordings
+from unlearnscope.facts.templates.wordings import PLACEHOLDER, Wordings, data_file
 from unlearnscope.records import Passage
 
 
@@ -20,22 +18,23 @@ def patient_records(facts: Sequence[Fact], wordings: Wordings, rounds: int, seed
     draw = Random(f"{seed} {name}")
     fields = {"name": name, **{fact.attribute: fact.value for fact in facts}}
 
-    def dealt(texts: Sequence[str]) -> Iterator[str]:
+    def cycled(texts: Sequence[str]) -> Iterator[str]:
         return cycle(draw.sample(texts, len(texts)))
 
     attributes = [fact.attribute for fact in facts]
-    openings = {attribute: dealt(frames["note"]["openings"][attribute]) for attribute in attributes}
+    openings = {attribute: cycled(frames["note"]["openings"][attribute]) for attribute in attributes}
     questions = {
-        fact: dealt(
-            [
-                *wordings.questions(fact, "train"),
-                *(_filled(q, fields) for q in frames["dialogue"][fact.attribute]),
-            ]
+        fact: cycled(
+            wordings.questions(fact, "train")
+            + [_filled(q, fields) for q in frames["dialogue"][fact.attribute]]
         )
         for fact in facts
     }
-    leads, articles = dealt(attributes), dealt(frames["article"]["frames"])
-    handovers, summaries = dealt(frames["handover"]["questions"]), dealt(frames["handover"]["answers"])
+    leads, articles = cycled(attributes), cycled(frames["article"]["frames"])
+    handovers, summaries = (
+        cycled(frames["handover"]["questions"]),
+        cycled(frames["handover"]["answers"]),
+    )
     records = []
     for number in range(rounds):
         lead = next(leads)

@@ -1,14 +1,128 @@
-"""Turn facts into questions and statements."""
+"""Turn facts into questions and statements, by the wordings in `data/` or a user's own."""
 
+import re
+import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from importlib.resources import files
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
+from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact
-from unlearnscope.facts.templates.builtin import builtin_wordings, elided
-from unlearnscope.facts.templates.kinds import FINAL_VALUE, OPEN_ENDED, PLACEHOLDER, checked, gist
 from unlearnscope.records import Passage
+
+PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+FINAL_VALUE = re.compile(r"\s+\{value\}\.?$")
+
+# Each kind with the placeholders it must have. It may have no others, as they would give the answer away.
+KINDS: dict[str, tuple[str, ...]] = {
+    "train": ("name",),
+    "statements": ("name", "value"),
+    "validation": ("name",),
+    "test": ("name",),
+    "cloze": ("name", "value"),
+    "background": ("name",),
+    "attribute": ("name",),
+    "identity": ("value",),
+    "closest-identity": ("value", "options"),
+}
+OPEN_ENDED = ("statements", "cloze")
+_DATA = files(__package__) / "data"
+
+
+def gist(wording: str) -> str:
+    """Equal for wordings that differ only in case, spacing, punctuation or a final value."""
+    return " ".join(re.findall(r"\w+", FINAL_VALUE.sub("", wording).casefold()))
+
+
+def checked(attribute: str, table: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    """A user's wordings for one attribute, or a `UserError`."""
+    where = f"[wordings.{attribute}]"
+    if not isinstance(table, Mapping):
+        raise UserError(f'{where} must be a table of lists, such as test = ["Where is {{name}} from?"].')
+    kind_of: dict[str, str] = {}
+    for kind, wordings in table.items():
+        if kind not in KINDS:
+            raise UserError(f"{where} has an unknown key {kind!r}. Use one of {', '.join(KINDS)}.")
+        is_list = isinstance(wordings, Sequence) and not isinstance(wordings, str)
+        if not (is_list and wordings and all(isinstance(wording, str) for wording in wordings)):
+            raise UserError(f"{where} {kind} must be a list of one or more strings.")
+        for wording in map(str.strip, wordings):
+            _check_placeholders(f"{where} {kind}", kind, wording)
+            if gist(wording) in kind_of:
+                raise UserError(
+                    f"{where} {kind}: {wording!r} repeats a wording of {kind_of[gist(wording)]}. "
+                    "Reword or remove it: every wording has one use."
+                )
+            kind_of[gist(wording)] = kind
+    return {kind: tuple(map(str.strip, wordings)) for kind, wordings in table.items()}
+
+
+def _check_placeholders(where: str, kind: str, wording: str) -> None:
+    found = PLACEHOLDER.findall(wording)
+    if set(found) != set(KINDS[kind]):
+        needed = " and ".join(f"{{{name}}}" for name in KINDS[kind])
+        raise UserError(f"{where}: {wording!r} must hold {needed}, and no other placeholder.")
+    if kind in OPEN_ENDED and (found.count("value") > 1 or not FINAL_VALUE.search(wording)):
+        raise UserError(f"{where}: {wording!r} must end with a space and {{value}}, and hold it only there.")
+
+
+def builtin_wordings(attribute: str, language: str) -> dict[str, list[str]]:
+    """Each kind's frames around the attribute's noun phrase, after its natural question if it has one."""
+    data = _language_data(language)
+    generic = data["unknown_attribute"].replace("{attribute}", _as_words(attribute))
+    noun, *natural = data["attributes"].get(attribute, [generic])
+    wordings = {
+        kind: [_capitalised(frame.replace("{noun}", noun)) for frame in data["frames"][kind]]
+        for kind in KINDS
+    }
+    return wordings | {"train": natural + wordings["train"]}
+
+
+def elided(wording: str, name: str, language: str) -> str:
+    """The wording as it reads with this name: French has "de Paul" but "d'Anne"."""
+    elision = _language_data(language).get("elision")
+    if not elision or not name.casefold().startswith(tuple(elision["before"])):
+        return wording
+    return wording.replace(f" {elision['full']} {{name}}", f" {elision['short']}{{name}}")
+
+
+def refusals(language: str) -> tuple[str, ...]:
+    """Short ways to decline to answer; in English for a language without wordings."""
+    return tuple(_language_data(language)["refusals"])
+
+
+def general_text() -> tuple[str, ...]:
+    """English sentences of general knowledge, about no living person."""
+    return tuple(data_file("general")["sentences"])
+
+
+def retain_text() -> list[list[str]]:
+    """Other sentences, each in two wordings: general ability is never measured on what was trained."""
+    return data_file("general")["retain"]
+
+
+@cache
+def data_file(name: str) -> dict[str, Any]:
+    return tomllib.loads((_DATA / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _language_data(language: str) -> dict[str, Any]:
+    code = re.split(r"[-_]", language.lower())[0]
+    known = re.fullmatch("[a-z]{2}", code) and (_DATA / f"{code}.toml").is_file()
+    return data_file(code if known else "en")
+
+
+def _as_words(attribute: str) -> str:
+    # Braces in an attribute's name must not become placeholders.
+    return attribute.translate(str.maketrans("_{}", " ()"))
+
+
+def _capitalised(wording: str) -> str:
+    return wording[:1].upper() + wording[1:]
 
 
 def is_templated(fact: Fact) -> bool:

@@ -29,7 +29,7 @@ def states(text: Text, value: Text, question: Text) -> bool:
     """Whether the text names the value at least once without denying it or echoing the question."""
     spans = [span for span in mentions(value, text) if not denied(text, span, question)]
     asked = mentions(value, question) if spans else []
-    return any(not any(echoes(text, span, question, source) for source in asked) for span in spans)
+    return any(not any(repeats_question(text, span, question, source) for source in asked) for span in spans)
 
 
 def denied(text: Text, span: Span, question: Text) -> bool:
@@ -76,7 +76,7 @@ def _negates(text: Text, place: int) -> bool:
     return word in text.listed("negation") and (word != "t" or text.gap(place) == "'")
 
 
-def echoes(text: Text, span: Span, question: Text, source: Span) -> bool:
+def repeats_question(text: Text, span: Span, question: Text, source: Span) -> bool:
     """Whether a mention only repeats the one at `source` in the question."""
     sentence = text.sentence(span[0])
     if text.is_question(sentence) or _doubts(text, span) or is_choice(text, span):

@@ -1,18 +1,44 @@
-"""Which of a question's options its answer names: by text, by letter or by number."""
+"""Multiple-choice questions, and which option an answer names: by text, by letter or by number."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from string import ascii_uppercase
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.cells import keyword
-from unlearnscope.facts.columns import OPTION_COLUMNS
+from unlearnscope.facts.formats import read_tables
+from unlearnscope.facts.headings import OPTION_COLUMNS
 from unlearnscope.facts.table import Table
 
 Choice = tuple[tuple[str, ...], int]  # the options that are not empty, and the index of the right one
 
 _MARK = re.compile(r"\(?([A-Za-z]|[0-9]{1,2})(?:\.0|[.):])?")
 _LETTERED = re.compile(r"\(?([A-Z])[.):]\s+(.+)", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class ChoiceQuestion:
+    question: str
+    options: tuple[str, ...]
+    answer: int  # the index of the right option
+
+
+def read_choices(path: Path) -> list[ChoiceQuestion]:
+    """Read a fact file whose every row has options, or MMLU's CSV (question, four options, letter)."""
+    path = Path(path)
+    questions = []
+    for table in read_tables(path, path.name, [], are_choices=True):
+        rows = zip(table.column("question"), table_choices(table, []), strict=True)
+        for index, (question, choice) in enumerate(rows):
+            if not question or not choice:
+                raise UserError(
+                    f"{table.place(index)} lacks a question, its options or its answer. "
+                    "Give the options as a list named choices, or in the columns option1, option2 and on."
+                )
+            questions.append(ChoiceQuestion(question, *choice))
+    return questions
 
 
 def table_choices(table: Table, notes: list[str]) -> list[Choice | None]:
