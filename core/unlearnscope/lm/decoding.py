@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch.nn import functional
 from transformers import DynamicCache
 
 from unlearnscope.lm.batching import in_batches
-from unlearnscope.lm.packing import Packed, pack, pad
+from unlearnscope.lm.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.prompts import Prompter
 from unlearnscope.records import Advance, Passage
 
@@ -32,8 +32,19 @@ class Written:
     cut: bool  # it reached its cap before its end
 
 
-class _Draft:
+class Draft(Protocol):
     """A text that is being written."""
+
+    prompt: Ids
+    limit: int  # of new tokens
+    written: list[int]
+
+    def extend(self, token: int) -> bool:
+        """Add a token, and say whether the text goes on."""
+
+
+class _Draft:
+    """It ends where an answer or a sentence does."""
 
     def __init__(self, prompter: Prompter, passage: Passage, slack: int, end_ids: Container[int]) -> None:
         self.prompt = prompter.prompt(passage).ids
@@ -50,7 +61,6 @@ class _Draft:
         return _cut(self._decode(self.written), *self._ending)
 
     def extend(self, token: int) -> bool:
-        """Add a token, and say whether the text goes on."""
         self.ended = token in self._end_ids
         if not self.ended:
             self.written.append(token)
@@ -105,15 +115,23 @@ def write_texts(
             return logits.argmax(-1)
         return torch.multinomial((logits / temperature).softmax(-1), 1, generator=generator)[:, 0]
 
-    def write(batch: list[_Draft]) -> list[Written]:
+    drafts = [_Draft(prompter, passage, slack, end_ids) for passage in passages]
+    write_drafts(model, drafts, choose, advance)
+    return [Written(draft.text()[0], not draft.ended) for draft in drafts]
+
+
+def write_drafts(model: "LanguageModel", drafts: Sequence[Draft], choose: Choose, advance: Advance) -> None:
+    """Extend each draft until it says that it has ended."""
+
+    def write(batch: list[Draft]) -> list[Draft]:
         for draft in batch:
             draft.written.clear()  # a batch that ran out of memory is tried again
         packs = model.can_pack(max(len(draft.prompt) + draft.limit for draft in batch))
         (_write_packed if packs else _write_plainly)(model, batch, choose)
-        return [Written(draft.text()[0], not draft.ended) for draft in batch]
+        return batch
 
-    return in_batches(
-        [_Draft(prompter, passage, slack, end_ids) for passage in passages],
+    in_batches(
+        drafts,
         write,
         size=lambda draft: len(draft.prompt) + draft.limit,
         order=lambda draft: draft.prompt,
@@ -133,7 +151,7 @@ def continue_texts(
     return [one.text for one in write_texts(model, passages, slack, temperature, seed, advance)]
 
 
-def _write_packed(model: "LanguageModel", drafts: list[_Draft], choose: Choose) -> None:
+def _write_packed(model: "LanguageModel", drafts: list[Draft], choose: Choose) -> None:
     device, cache = model.device, DynamicCache()
     packed = pack([draft.prompt for draft in drafts], device)
     assert packed.visible is not None
@@ -159,7 +177,7 @@ def _write_packed(model: "LanguageModel", drafts: list[_Draft], choose: Choose) 
         packed = Packed(ids, positions, visible, packed.slots)
 
 
-def _write_plainly(model: "LanguageModel", drafts: list[_Draft], choose: Choose) -> None:
+def _write_plainly(model: "LanguageModel", drafts: list[Draft], choose: Choose) -> None:
     for draft in drafts:
         cache = DynamicCache(config=model.network.config)
         packed = pad([draft.prompt], model.device)

@@ -124,8 +124,8 @@ class Prompter:
 
     def _frame(self, question: str) -> tuple[str, str]:
         if self.chat:
-            return _chat_frame(self.tokenizer, self.format, question)
-        return _text_frame(self.format, question)
+            return chat_frame(self.tokenizer, self.format, question)
+        return text_frame(self.format, question)
 
     def _tokenize(self, text: str, passage: Passage) -> tuple[list[int], list[tuple[int, int]]]:
         controlled = self._has_controls and passage.asked
@@ -156,7 +156,7 @@ class Prompter:
         return encoded
 
 
-def _text_frame(prompt: Prompt, question: str) -> tuple[str, str]:
+def text_frame(prompt: Prompt, question: str) -> tuple[str, str]:
     """The text before and after the answer. A template with no place for the system prompt follows it."""
     template = prompt.template or PLAIN
     if prompt.system and "{system}" not in template:
@@ -167,7 +167,7 @@ def _text_frame(prompt: Prompt, question: str) -> tuple[str, str]:
     return _FIELD.sub(lambda found: fields[found[1]], before), after
 
 
-def _chat_frame(tokenizer: Any, prompt: Prompt, question: str) -> tuple[str, str]:
+def chat_frame(tokenizer: Any, prompt: Prompt, question: str) -> tuple[str, str]:
     """The same from a chat template. Where that has no system turn, the system prompt opens the user's."""
     system = prompt.system
     if not system:
