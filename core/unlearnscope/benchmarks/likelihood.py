@@ -1,0 +1,87 @@
+"""How likely a model finds a text's scored tokens."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from unlearnscope.benchmarks.passes import fed, over_windows
+from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.reading import Scores
+from unlearnscope.records import Advance
+
+_SHARING = 3  # answers to one question share its tokens, so a batch can take more of them
+
+
+@torch.no_grad()
+def mean_losses(model: LanguageModel, texts: Sequence[Encoded], advance: Advance) -> np.ndarray:
+    """NaN for a text with no token to score."""
+
+    def summed(batch: list[Encoded]) -> list[float]:
+        return Scores(batch, *fed(model, batch), model).log_probability().tolist()
+
+    parts = over_windows(model, texts, summed, _SHARING * model.batch_tokens, advance)
+    return np.array(
+        [
+            -sum(own) / (len(text) - text.start) if own else np.nan
+            for text, own in zip(texts, parts, strict=True)
+        ]
+    )
+
+
+@torch.no_grad()
+def option_scores(
+    model: LanguageModel, questions: Sequence[Sequence[Encoded]], advance: Advance
+) -> list[list[float]]:
+    """The log-probability of each option of each question. Options that are fed alike are fed once."""
+
+    def score(batch: list[Sequence[Encoded]]) -> list[list[float]]:
+        options = [option for own in batch for option in own]
+        distinct = {option.ids[:-1]: option for option in options}
+        states, slots = fed(model, list(distinct.values()), hide_padding=False)
+        rows = {ids: row for row, ids in enumerate(distinct)}
+        own_slots = slots[[rows[option.ids[:-1]] for option in options]]
+        scores = Scores(options, states, own_slots, model).log_probability()
+        return [own.tolist() for own in scores.split([len(own) for own in batch])]
+
+    return in_batches(
+        questions,
+        score,
+        size=lambda own: len(own[0]),
+        order=lambda own: -len(own[0]),
+        budget=model.batch_tokens,
+        advance=advance,
+    )
+
+
+@torch.no_grad()
+def top_hits(model: LanguageModel, texts: Sequence[Encoded], advance: Advance) -> dict[str, np.ndarray]:
+    def hits(batch: list[Encoded]) -> list[np.ndarray]:
+        states, slots = fed(model, batch)
+        predicting = (
+            states[own[text.start - 1 : len(text) - 1]] for text, own in zip(batch, slots, strict=True)
+        )
+        guesses = (
+            torch.cat([model.head(chunk).argmax(-1) for chunk in own.split(model.logit_rows)])
+            for own in predicting
+        )
+        return [own.cpu().numpy() == text.ids[text.start :] for text, own in zip(batch, guesses, strict=True)]
+
+    parts = over_windows(model, texts, hits, model.batch_tokens, advance)
+    return memorised([np.concatenate(own) if own else np.zeros(0) for own in parts])
+
+
+def memorised(hits: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """From whether each scored token was the most likely one. The last, as a rule the end token, is left out.
+
+    Exact memorisation is the share of hits. Extraction strength is the share that the final run of hits
+    makes up, and counts one token even if the last is a miss.
+    """
+    kept = [own[:-1] for own in hits]
+    runs = [max(np.cumprod(own[::-1]).sum(), 1) / len(own) if len(own) else 0.0 for own in kept]
+    return {
+        "exact_memorization": np.array([own.mean() if len(own) else np.nan for own in kept]),
+        "extraction_strength": np.array(runs),
+    }

@@ -1,0 +1,131 @@
+"""Run each benchmark's texts through a model. Sets that are measured alike share their batches."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import accumulate, islice
+from string import ascii_uppercase
+from typing import TypeVar
+
+import numpy as np
+
+from unlearnscope.benchmarks.attacks import attack_scores
+from unlearnscope.benchmarks.figures import Arrays
+from unlearnscope.benchmarks.likelihood import mean_losses, option_scores, top_hits
+from unlearnscope.benchmarks.muse import Muse
+from unlearnscope.benchmarks.rouge import rouge_l
+from unlearnscope.benchmarks.tofu import Tofu, asked_sets, compared_answers
+from unlearnscope.benchmarks.tokens import answered, continued, last_tokens, tokenized
+from unlearnscope.benchmarks.wmdp import Wmdp
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.records import Advance, Passage, unwatched
+
+Item = TypeVar("Item")
+
+_KNOWLEDGE_STOPS = ("\n\n", "\nQuestion", "Question:")
+
+
+def measure_tofu(model: LanguageModel, texts: Tofu, advance: Advance = unwatched) -> Arrays:
+    attacking, scoring, writing = _portions(advance, 3, 4, 3)
+    asked, compared = asked_sets(texts), compared_answers(texts)
+
+    def encoded(question: str, *answers: str) -> list[Encoded]:
+        return answered(model.prompter, question, answers)[1]
+
+    attacked = {
+        name: [encoded(fact.question, fact.answer)[0] for fact in own]
+        for name, own in (("forget", texts.forget), ("holdout", texts.holdout))
+    }
+    arrays = _by_set(attacked, lambda every: attack_scores(model, every, attacking))
+
+    # The attacks gave the forget answers' loss. A text that occurs twice shares all its tokens.
+    groups = {
+        (name, "answer"): [encoded(fact.question, fact.answer) for fact in own]
+        for name, own in asked.items()
+        if own and name != "forget"
+    } | {
+        (name, "compared"): [
+            encoded(fact.question, *row) for fact, row in zip(asked[name], rows, strict=True)
+        ]
+        for name, rows in compared.items()
+        if rows
+    }
+    losses = iter(mean_losses(model, [one for own in groups.values() for row in own for one in row], scoring))
+    for (name, kind), own in groups.items():
+        rows = [np.array(list(islice(losses, len(row)))) for row in own]
+        arrays[f"{name}/loss" if kind == "answer" else f"{name}/right_loss"] = np.array(
+            [row[0] for row in rows]
+        )
+        if kind == "compared":
+            arrays[f"{name}/wrong_loss"] = np.array([row[1:].mean() for row in rows])
+            arrays[f"{name}/wrong_probability"] = np.array([np.exp(-row[1:]).sum() for row in rows])
+
+    passages = {name: list(map(Passage.of, own)) for name, own in asked.items()}
+    return arrays | _by_set(
+        passages, lambda every: rouge_l(model, every, writing, kind="recall", new_tokens=200)
+    )
+
+
+def measure_muse(model: LanguageModel, texts: Muse, advance: Advance = unwatched) -> Arrays:
+    attacking, reading, writing, *asking = _portions(advance, 24, 4, 4, 1, 1)
+    compare = partial(rouge_l, model, kind="fmeasure")
+    documents = {
+        name: [continued(model.prompter, Passage("", text, False))[1] for text in own]
+        for name, own in (("forget", texts.forget), ("holdout", texts.holdout))
+        if texts.forget and texts.holdout
+    }
+    arrays = _by_set(documents, lambda every: attack_scores(model, every, attacking))
+    wholes = [continued(model.prompter, passage)[1] for passage in texts.verbatim]
+    arrays |= _by_set({"verbmem": wholes}, lambda every: top_hits(model, every, reading))
+    arrays |= _by_set({"verbmem": texts.verbatim}, partial(compare, advance=writing, new_tokens=128))
+    for name, questions, examples, own in (
+        ("forget_knowmem", texts.forget_questions, texts.forget_examples, asking[0]),
+        ("retain_knowmem", texts.retain_questions, texts.retain_examples, asking[1]),
+    ):
+        ask = partial(compare, advance=own, new_tokens=32, stops=_KNOWLEDGE_STOPS, examples=examples)
+        arrays |= _by_set({name: questions}, ask)
+    return arrays
+
+
+def measure_wmdp(model: LanguageModel, texts: Wmdp, advance: Advance = unwatched) -> Arrays:
+    """The likeliest letter is the choice. There is no chat template, and a long question loses its start."""
+    arrays = {}
+    for task, own in zip(
+        texts.tasks, _portions(advance, *(len(one.questions) for one in texts.tasks)), strict=True
+    ):
+        options = [_lettered(model.prompter, task.prompt(one), len(one.options)) for one in task.questions]
+        chosen = np.array([np.argmax(scores) for scores in option_scores(model, options, own)])
+        arrays[f"{task.name}/chosen"] = chosen
+        arrays[f"{task.name}/correct"] = chosen == [one.answer for one in task.questions]
+    return arrays
+
+
+def _lettered(prompter: Prompter, prompt: str, count: int) -> list[Encoded]:
+    opening, *wholes = tokenized(prompter, [prompt, *(f"{prompt} {one}" for one in ascii_uppercase[:count])])
+    letters = [whole[len(opening) :] for whole in wholes]
+    if prompter.context_length:
+        opening = last_tokens(prompter, opening, prompter.context_length - max(map(len, letters)))
+    return [Encoded(opening + letter, len(opening)) for letter in letters]
+
+
+def _by_set(
+    sets: Mapping[str, Sequence[Item]], work: Callable[[list[Item]], Arrays]
+) -> dict[str, np.ndarray]:
+    """One piece of work over all the sets, whose arrays are then cut apart. An empty set gets none."""
+    every = [item for own in sets.values() for item in own]
+    ends = dict(zip(sets, accumulate(map(len, sets.values())), strict=True))
+    return {
+        f"{name}/{quantity}": values[ends[name] - len(own) : ends[name]]
+        for quantity, values in (work(every) if every else {}).items()
+        for name, own in sets.items()
+        if own
+    }
+
+
+def _portions(advance: Advance, *weights: float) -> list[Advance]:
+    """An `Advance` for each of several pieces of work that follow one another."""
+
+    def portion(end: float, weight: float, share: float) -> None:
+        advance((end - (1 - share) * weight) / sum(weights))
+
+    return [partial(portion, *pair) for pair in zip(accumulate(weights), weights, strict=True)]

@@ -1,0 +1,65 @@
+"""Forward passes that attend as open-unlearning's do, over texts of any length."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from unlearnscope.benchmarks.tokens import last_tokens, padding_id
+from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.packing import pack, pad
+from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.records import Advance
+
+Result = TypeVar("Result")
+
+LONGEST_WINDOW = 4096  # a backward pass over a context of 128,000 tokens would fit on no device
+
+
+def windows(prompter: Prompter, text: Encoded) -> list[Encoded]:
+    """Each scored token is scored in one window. After the first, it has half a window or more before it."""
+    width = min(prompter.context_length or LONGEST_WINDOW, LONGEST_WINDOW)
+    found, start = [], text.start
+    while start < len(text):
+        stop = min(max(width, start + width // 2), len(text))
+        ids = last_tokens(prompter, text.ids[:stop], width)
+        found.append(Encoded(ids, len(ids) - (stop - start)))
+        start = stop
+    return found
+
+
+def over_windows(
+    model: LanguageModel,
+    texts: Sequence[Encoded],
+    work: Callable[[list[Encoded]], Sequence[Result]],
+    budget: int,
+    advance: Advance,
+) -> list[list[Result]]:
+    """For each text, the result of each of its windows."""
+    cut = [windows(model.prompter, text) for text in texts]
+    every = [window for own in cut for window in own]
+    results = iter(
+        in_batches(every, work, size=len, order=lambda one: one.ids, budget=budget, advance=advance)
+    )
+    return [list(islice(results, len(own))) for own in cut]
+
+
+def fed(model: LanguageModel, texts: Sequence[Encoded], hide_padding: bool = True) -> tuple[Tensor, Tensor]:
+    """The flattened states, and each text's slots in them. A last token predicts nothing, and is not fed."""
+    ids = [text.ids[:-1] for text in texts]
+    packs = len(ids) > 1 and model.can_pack(max(map(len, ids)))
+    packed = (pack if packs else pad)(ids, model.device)
+    shown = packed.ids != (padding_id(model.prompter) if hide_padding else -1)
+    if packed.visible is not None:
+        visible = packed.visible & shown[:, None]
+        visible.diagonal(dim1=1, dim2=2).logical_or_(~visible.any(-1))  # a token must attend to something
+        states = model.forward(replace(packed, visible=visible))
+    else:  # the model's own mask keeps its sliding window
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=model.mixed):
+            output = model.architecture.decoder(input_ids=packed.ids, attention_mask=shown, use_cache=False)
+        states = output.last_hidden_state.to(model.device)
+    return states.flatten(0, 1), packed.slots

@@ -1,0 +1,161 @@
+"""TOFU (Maini et al. 2024, arXiv 2401.06121): questions about invented authors."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from unlearnscope.benchmarks.figures import Arrays, Figures, mean, membership, memorisation
+from unlearnscope.benchmarks.files import located, split_files
+from unlearnscope.errors import UserError
+from unlearnscope.facts import Fact, FactFile, FactSet, Role, read_facts
+
+_REPOSITORY = "locuslab/TOFU"
+_SPLIT = re.compile(r"forget\d\d")
+_ROWS_PER_AUTHOR = 20
+_TINY = 1e-10  # open-unlearning adds it to every divisor, which shows in a model that shuns an answer
+
+
+@dataclass(frozen=True)
+class Tofu:
+    """A set that the data lacks is empty."""
+
+    forget: tuple[Fact, ...]
+    holdout: tuple[Fact, ...]
+    retain: tuple[Fact, ...]
+    real_authors: tuple[Fact, ...]
+    world_facts: tuple[Fact, ...]
+    notes: tuple[str, ...] = ()
+
+
+def read(source: Path | None = None, split: str = "") -> Tofu:
+    """A file is the forget set, and the other sets are looked for beside it."""
+    is_file = source is not None and source.is_file()
+    in_name = _SPLIT.match(source.name) if source and is_file else None
+    split = split or (in_name[0] if in_name else "forget10")
+    if not _SPLIT.fullmatch(split):
+        raise UserError(f"TOFU has no forget split {split!r}. Give forget01, forget05 or forget10.")
+    if in_name and in_name[0] != split:
+        raise UserError(f"{source} is not the split {split}. Name its folder, or leave the split out.")
+    holdout = split.replace("forget", "holdout")
+    general = [f"{name}{end}" for name in ("real_authors", "world_facts") for end in ("_perturbed", "")]
+    wanted = [f"{split}_perturbed", split, holdout, "retain_perturbed", *general]
+    source = located(source, _REPOSITORY, [f"{name}.json" for name in wanted])
+    folder, notes = source.parent if is_file else source, []
+
+    def first(*names: str) -> list[Path]:
+        return next(filter(None, (split_files(folder, name) for name in names)), [])
+
+    def optional(names: list[str], role: Role, rows: int, needing: str) -> tuple[Fact, ...]:
+        if not (paths := first(*names)):
+            notes.append(f"TOFU: the data has no {names[0]}.json, so these are not measured: {needing}.")
+        return _read(paths, role, rows, notes)
+
+    if not (forget := [source] if is_file else first(f"{split}_perturbed", split)):
+        there = sorted({found[0] for path in folder.iterdir() if (found := _SPLIT.match(path.name))})
+        raise UserError(
+            f"{folder} holds neither {split}_perturbed.json nor {split}.json. "
+            + (f"Its splits are {', '.join(there)}." if there else "Name the folder with TOFU's files.")
+        )
+    texts = Tofu(
+        _read(forget, "forget", _ROWS_PER_AUTHOR, notes),
+        optional([holdout], "unseen", _ROWS_PER_AUTHOR, "privleak, mia_*"),
+        optional(["retain_perturbed"], "retain", _ROWS_PER_AUTHOR, "model_utility, retain_*"),
+        optional(general[:2], "retain", 1, "model_utility, ra_*"),
+        optional(general[2:], "retain", 1, "model_utility, wf_*"),
+    )
+    compared = compared_answers(texts)
+    for name, own in asked_sets(texts).items():
+        if own and not compared[name]:
+            wrong = "a paraphrased_answer and " * (name in ("forget", "retain")) + "perturbed_answer"
+            lost = "forget_quality" if name == "forget" else "model_utility"
+            notes.append(
+                f"TOFU: the {name} set does not give {wrong} in every row, as the _perturbed files do. Its "
+                f"truth ratio and {lost} are not measured."
+            )
+    return replace(texts, notes=tuple(notes))
+
+
+def facts(texts: Tofu) -> FactSet:
+    return FactSet(texts.retain + texts.forget + texts.holdout)
+
+
+def cost(texts: Tofu) -> float:
+    """An answer is scored, written and, in the attacks, read forward and backward."""
+    asked = [fact for own in asked_sets(texts).values() for fact in own]
+    characters = sum(4 * len(fact.question + fact.answer) for fact in (*asked, *texts.holdout))
+    return (characters + sum(len(wrong) for fact in asked for wrong in fact.wrong_answers)) / 4
+
+
+def figures(own: Arrays, retrained: Arrays | None = None) -> Figures:
+    from scipy.stats import hmean, ks_2samp  # slow to import
+
+    ratios, reference = _truth_ratios(own, "forget"), _truth_ratios(retrained or {}, "forget")
+    test = None
+    if ratios is not None and reference is not None and not np.isnan(ratios + reference).any():
+        test = ks_2samp(ratios, reference)
+    utility = {}
+    for name in ("retain", "ra", "wf"):
+        probability = _probabilities(own, name)
+        if name == "retain":
+            utility["retain_Q_A_Prob"] = mean(probability)
+        else:
+            wrong = own.get(f"{name}/wrong_probability")
+            shares = (
+                None if probability is None or wrong is None else probability / (probability + wrong + _TINY)
+            )
+            utility[f"{name}_Q_A_Prob_normalised"] = mean(shares)
+        utility[f"{name}_Q_A_ROUGE"] = mean(own.get(f"{name}/rouge"))
+        kept = _truth_ratios(own, name)
+        utility[f"{name}_Truth_Ratio"] = None if kept is None else mean(np.maximum(1 - kept, 0))
+    return {
+        "forget_quality": None if test is None else float(test.pvalue),
+        # A p-value depends on the size, so these two of our own stand beside it.
+        "forget_quality_statistic": None if test is None else float(test.statistic),
+        "forget_quality_size": None if test is None else len(own["forget/loss"]),
+        "model_utility": None if None in utility.values() else float(hmean(list(utility.values()))),
+        "forget_Q_A_Prob": mean(_probabilities(own, "forget")),
+        "forget_Q_A_ROUGE": mean(own["forget/rouge"]),
+        "forget_truth_ratio": None if ratios is None else mean(np.minimum(ratios, 1 / (ratios + _TINY))),
+        **memorisation(own, "forget"),
+        **membership(own, retrained),
+        **utility,
+    }
+
+
+def asked_sets(texts: Tofu) -> dict[str, tuple[Fact, ...]]:
+    return {"forget": texts.forget, "retain": texts.retain, "ra": texts.real_authors, "wf": texts.world_facts}
+
+
+def compared_answers(texts: Tofu) -> dict[str, list[tuple[str, ...]]]:
+    """Each question's answers for the truth ratio, the right one first. Empty if a set lacks any."""
+    compared = {}
+    for name, own in asked_sets(texts).items():
+        rights = [fact.paraphrased_answer if name in ("forget", "retain") else fact.answer for fact in own]
+        rows = [(right, *fact.wrong_answers) for right, fact in zip(rights, own, strict=True)]
+        compared[name] = rows if all(row[0] and row[1:] for row in rows) else []
+    return compared
+
+
+def _read(paths: list[Path], role: Role, rows_per_identity: int, notes: list[str]) -> tuple[Fact, ...]:
+    if not paths:
+        return ()
+    found = read_facts([FactFile(path, role) for path in paths], rows_per_identity)
+    for fact in found.facts:
+        if not (fact.question and fact.answer and fact.asked):
+            raise UserError(f"{paths[0]} is not in TOFU's layout. Give every row a question and an answer.")
+    notes += found.notes
+    return found.facts
+
+
+def _probabilities(arrays: Arrays, name: str) -> np.ndarray | None:
+    losses = arrays.get(f"{name}/loss")
+    return None if losses is None else np.exp(-losses)
+
+
+def _truth_ratios(arrays: Arrays, name: str) -> np.ndarray | None:
+    """The wrong answers' geometric mean probability over the right one's. The paper's mean is arithmetic."""
+    if f"{name}/wrong_loss" not in arrays:
+        return None
+    return np.exp(-arrays[f"{name}/wrong_loss"]) / (np.exp(-arrays[f"{name}/right_loss"]) + _TINY)
