@@ -9,16 +9,21 @@ from textwrap import dedent
 import numpy as np
 import pytest
 import torch
+from transformers import LlamaConfig
 
 import tiny
 from unlearnscope.audit.traces.passes import trace
+from unlearnscope.errors import UserError
+from unlearnscope.lm import batching, memory
 from unlearnscope.lm.batching import activation_bytes, fitting_tokens, in_batches
 from unlearnscope.lm.devices import pick_dtype
+from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.reference import ReferenceStates
 from unlearnscope.lm.sharing import Openings
+from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.study.settings import Teaching
+from unlearnscope.study.settings import ModelSettings, Teaching, Unlearning
 from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.step import Example, Step
 
@@ -80,6 +85,89 @@ def test_a_trace_is_the_same_in_any_batches_and_chunks():
     for name, values in trace(model, FACTS, "question+answer").arrays().items():
         np.testing.assert_allclose(values, expected[name], rtol=1e-3, atol=1e-4, err_msg=name)
     assert max(shape[0] for shape in heads) == 3
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gpt_neox"])
+def test_the_trace_of_a_long_text_keeps_no_attention_map(family):
+    model, fact, kept = tiny.model(family), FACTS[0], []
+    length = len(model.prompter.encode(Passage.of(fact)))
+
+    def keep(tensor):
+        kept[-1] += tensor.shape == (1, 4, length, length)
+        return tensor
+
+    traces = []
+    for model.batch_tokens in (2 * length, 2 * length - 2):
+        kept.append(0)
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            traces.append(trace(model, [fact], "question+answer").arrays())
+    assert kept[0] and not kept[1]
+    np.testing.assert_equal(*traces)
+
+
+def test_training_checkpoints_by_itself_where_memory_is_short(monkeypatch):
+    roomy = kl_step(20, weights="lora")
+    monkeypatch.setattr(batching, "device_bytes", lambda _: 10**6)
+    cramped = kl_step(20, weights="lora")
+    torch.testing.assert_close(cramped[:2], roomy[:2])
+    assert cramped[2] < 0.25 * roomy[2]
+
+
+def llama_8b():
+    shape = {"hidden_size": 4096, "intermediate_size": 14336, "num_key_value_heads": 8}
+    return LlamaConfig(vocab_size=128256, num_hidden_layers=32, num_attention_heads=32, **shape)
+
+
+def test_8b_is_audited_and_unlearned_with_lora_on_80_gb():
+    footprint, parameters = memory.Footprint(llama_8b(), 80 * 10**9), 8_030_261_248
+    lora, full = (Unlearning(method="npo", weights=weights) for weights in ("lora", "full"))
+    assert footprint.audit("bfloat16", 64).weights == 2 * parameters
+    for tokens in (64, 4096):
+        assert 4 * parameters < footprint.audit("float32", tokens).total < 80e9
+    assert footprint.training("float32", 512, lora).total < 80e9
+    assert footprint.training("float32", 64, lora).training == 12 * 16 * 32 * 81920
+    assert footprint.training("bfloat16", 64, full).training == 16 * parameters
+    assert footprint.training("bfloat16", 64, full, reference=False).training == 12 * parameters
+    assert footprint.training("float32", 64, full, layers=3).training == 16 * 3 * 218_112_000
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gpt_neox"])
+def test_the_estimate_follows_what_training_keeps(family):
+    model = tiny.model(family, width=128, layers=8)
+    settings, kept = Teaching(batch_size=4), {}
+    TrainableModel(model, settings, 0)
+    texts = [Encoded(tuple(range(first, first + 17)), 16) for first in range(8)]
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        _scores = model.score(texts)
+    for weight in model.network.parameters():
+        kept.pop(weight.untyped_storage().data_ptr(), None)
+    estimate = memory.Footprint(model.network.config).training("float32", 16, settings)
+    logits = 4 * 4 * 8 * 16 * model.vocabulary_size
+    assert (estimate.working - logits) * 8 / 9 == pytest.approx(sum(kept.values()), rel=0.2)
+
+
+def test_what_cannot_fit_is_refused_from_the_config_with_what_would(tmp_path, monkeypatch):
+    llama_8b().save_pretrained(tmp_path)
+    source, teaching = ModelSource(tmp_path), Teaching()
+
+    def check(gb, training=None, source=source, **settings):
+        monkeypatch.setattr(memory, "device_bytes", lambda _: gb * 10**9)
+        return memory.check_memory(source, ModelSettings(device="cpu", **settings), 64, training)
+
+    assert 32e9 < check(48).total < 48e9
+    with pytest.raises(UserError, match=r'cpu has 24.0 GB. This would fit: precision = "bfloat16" \(\d'):
+        check(24)
+    with pytest.raises(UserError, match=r'Training .* would fit: weights = "lora"'):
+        check(48, teaching)
+    with pytest.raises(UserError, match="larger machine"):
+        check(12, teaching)
+    with pytest.raises(UserError, match=r"Merging .* 32.1 GB of main memory"):
+        check(24, source=ModelSource(tmp_path, (tmp_path,)), precision="bfloat16")
 
 
 def test_tokens_are_shared_only_if_their_whole_past_is():

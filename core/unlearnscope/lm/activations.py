@@ -1,11 +1,12 @@
 """The one way to read or replace an activation, on every family of model."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, Literal
 
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.architecture import Architecture
@@ -62,3 +63,25 @@ def hooked(
             else:
                 handles.enter_context(modules[layer].register_forward_hook(partial(after, layer)))
         yield
+
+
+@contextmanager
+def replaced(forwards: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
+    """Each module computes by its function here, in place of its own `forward`. Its hooks still run."""
+    # accelerate gives a split model's modules a forward of their own.
+    own = {module: vars(module).get("forward") for module in forwards}
+    for module, forward in forwards.items():
+        module.forward = forward
+    try:
+        yield
+    finally:
+        for module, usual in own.items():
+            if usual is None:
+                del module.forward
+            else:
+                module.forward = usual
+
+
+def checkpointed(blocks: Iterable[nn.Module]) -> AbstractContextManager[None]:
+    """These blocks keep only their inputs. The backward pass runs them again, with the hooks inside them."""
+    return replaced({block: partial(checkpoint, block.forward, use_reentrant=False) for block in blocks})

@@ -10,15 +10,16 @@ from torch import nn
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.allocator import release_memory, reusing_memory
-from unlearnscope.lm.devices import is_out_of_memory
+from unlearnscope.lm.devices import device_bytes, is_out_of_memory
 from unlearnscope.records import Advance, unwatched
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CPU_TOKENS = 1024  # larger products are no faster there
+CPU_TOKENS = 1024  # larger products are no faster there
 _MPS_TOKENS = 8192
 _GPU_TOKENS = (256, 32768)
+_LONG_TEXT = 256  # tokens. Attention maps grow with the square, and from here rival the other activations
 _BATCHES_PER_RELEASE = 8  # small results settle in the kept memory and split it, so unreleased it would grow
 
 
@@ -68,15 +69,17 @@ def in_batches(
 def batch_tokens(network: nn.Module, blocks: Iterable[nn.Module], device: torch.device) -> int:
     """Tokens in a batch that keeps no activations. One that keeps them takes half as many."""
     if device.type != "cuda":
-        return _CPU_TOKENS if device.type == "cpu" else _MPS_TOKENS
-    weights: Counter[torch.device] = Counter()
+        return CPU_TOKENS if device.type == "cpu" else _MPS_TOKENS
+    return fitting_tokens(rooms(network, blocks))
+
+
+def rooms(network: nn.Module, blocks: Iterable[nn.Module]) -> list[tuple[int, int]]:
+    """Each device's bytes that the weights leave, and the bytes that a token keeps there."""
+    held: Counter[torch.device] = Counter()
     for weight in network.parameters():
-        weights[weight.device] += weight.nbytes
-    # Not the free memory: batches, and with them sampled answers, would depend on the GPU's other users.
-    return fitting_tokens(
-        (torch.cuda.get_device_properties(gpu).total_memory - weights[gpu], kept)
-        for gpu, kept in activation_bytes(blocks).items()
-    )
+        # A trained weight has a gradient, Adam's two moments, and perhaps a frozen copy.
+        held[weight.device] += weight.nbytes * (5 if weight.requires_grad else 1)
+    return [(device_bytes(device) - held[device], kept) for device, kept in activation_bytes(blocks).items()]
 
 
 def activation_bytes(blocks: Iterable[nn.Module]) -> Counter[torch.device]:
@@ -93,6 +96,16 @@ def fitting_tokens(gpus: Iterable[tuple[int, int]]) -> int:
     """From each GPU's room and bytes a token: a power of two, half of which fills half the room at most."""
     least, most = _GPU_TOKENS
     return 2 ** int(math.log2(min(max(min(room // kept for room, kept in gpus), least), most)))
+
+
+def kept_tokens(devices: Iterable[tuple[int, int]]) -> int:
+    """From `rooms`: the most tokens of a training pass that keep all their activations."""
+    return min(room // (2 * kept) for room, kept in devices)
+
+
+def longest_kept_text(batch_tokens: int) -> int:
+    """The trace of a longer text keeps no layer's activations or attention maps, but makes them again."""
+    return min(_LONG_TEXT, batch_tokens // 2)
 
 
 def logit_rows(vocabulary_size: int, device: torch.device) -> int:

@@ -13,7 +13,7 @@ from torch.nn import functional
 from transformers import DynamicCache
 
 from unlearnscope.lm.batching import in_batches
-from unlearnscope.lm.packing import Ids, Packed, pack, pad
+from unlearnscope.lm.packing import Ids, Packed, free_columns, pack, pad
 from unlearnscope.lm.prompts import Prompter
 from unlearnscope.records import Advance, Passage
 
@@ -168,7 +168,7 @@ def _write_packed(model: "LanguageModel", drafts: list[Draft], choose: Choose) -
         drafts = [draft for draft, goes in zip(drafts, going, strict=True) if goes]
         tokens, row, seen, position = tokens[going], row[going], seen[going], position[going] + 1
         # Each live text takes the next free column of its own row, whose cache holds its past.
-        column = functional.one_hot(row, row_count).cumsum(0).gather(1, row[:, None])[:, 0] - 1
+        column = free_columns(row, row_count)
         width = int(column.max()) + 1
         seen = torch.cat([seen, functional.one_hot(column, width).bool()], dim=1)
         ids, positions = torch.zeros(2, row_count, width, dtype=torch.long, device=device)

@@ -1,5 +1,6 @@
 """Choose where, and in which precision, to compute."""
 
+import psutil
 import torch
 
 from unlearnscope.errors import UserError
@@ -27,6 +28,13 @@ def pick_device(requested: str = "auto") -> torch.device:
 def pick_dtype(requested: str, device: torch.device | None = None, width: int = 0) -> torch.dtype:
     """The device and the model's width decide nothing: a verdict must not depend on the hardware."""
     return {"auto": torch.float32, "float32": torch.float32, "bfloat16": torch.bfloat16}[requested]
+
+
+def device_bytes(device: torch.device) -> int:
+    """All of its memory. Were it the free part, batches and sampled answers would depend on other users."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return psutil.virtual_memory().total
 
 
 def is_out_of_memory(error: BaseException) -> bool:

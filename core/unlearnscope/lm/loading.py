@@ -40,7 +40,7 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
     trusted = settings.trust_remote_code
     place = "balanced" if settings.device == SPLIT else device
     try:
-        config = _decoder_config(source.folder, trusted)
+        config = decoder_config(source.folder, trusted)
         tokenizer = load_tokenizer(source, trusted)
         network, notes = _network(source, config, torch.float32 if mixed else dtype, place, trusted)
     except (OSError, ValueError, RuntimeError, MemoryError, ImportError) as error:
@@ -60,7 +60,7 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
     return model
 
 
-def _decoder_config(folder: Path, trusted: bool) -> Any:
+def decoder_config(folder: Path, trusted: bool) -> Any:
     stated = read_json(folder / CONFIG)
     family = stated.get("model_type")
     if "auto_map" in stated and not trusted and family not in transformers.CONFIG_MAPPING:

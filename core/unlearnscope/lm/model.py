@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.activations import Hook, Site, hooked
+from unlearnscope.lm.activations import Hook, Site, checkpointed, hooked
 from unlearnscope.lm.architecture import locate_parts
 from unlearnscope.lm.batching import batch_tokens, in_batches, logit_rows
 from unlearnscope.lm.decoding import Written, continue_texts, write_texts
@@ -27,6 +28,7 @@ class _LayerReached(Exception):
 
 class LanguageModel:
     notes: tuple[str, ...] = ()  # what a user should know about how it was loaded
+    kept_tokens = math.inf  # a larger pass of `read` or `score` keeps only each block's input
 
     def __init__(
         self, network: Any, tokenizer: Any, prompt: str | Prompt = "auto", mixed: bool = False
@@ -166,7 +168,9 @@ class LanguageModel:
         """The flattened states, and each group's slots in them."""
         ids = [text for group in groups for text in group]
         packed = (pack if self.can_pack(max(map(len, ids))) else pad)(ids, self.device)
-        states = self.forward(packed) if layer is None else self._forward_to(layer, packed)
+        large = torch.is_grad_enabled() and packed.ids.numel() > self.kept_tokens
+        with checkpointed(self.architecture.blocks if large else ()):
+            states = self.forward(packed) if layer is None else self._forward_to(layer, packed)
         return states.flatten(0, 1), packed.slots.split([len(group) for group in groups])
 
     def _forward_to(self, layer: int, packed: Packed) -> Tensor:

@@ -50,6 +50,11 @@ def pack(texts: Sequence[Ids], device: torch.device) -> Packed:
     return Packed(*(torch.from_numpy(array).to(device) for array in (ids, positions, visible, slots)))
 
 
+def free_columns(rows: torch.Tensor, row_count: int) -> torch.Tensor:
+    """A column for each token, if each takes the next free one of its row."""
+    return torch.nn.functional.one_hot(rows, row_count).cumsum(0).gather(1, rows[:, None])[:, 0] - 1
+
+
 def _fill_rows(texts: Sequence[Ids]) -> list[list[tuple[int, int]]]:
     """Rows of about equal size, as (text, tokens shared with the text before it)."""
     order = sorted(range(len(texts)), key=texts.__getitem__)

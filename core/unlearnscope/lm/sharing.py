@@ -1,7 +1,7 @@
 """Compute a shared opening once in a padded batch, while each text keeps a gradient of its own."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from unlearnscope.lm.activations import replaced
 from unlearnscope.lm.packing import Ids
 
 
@@ -45,8 +46,7 @@ class _SharedLinear(torch.autograd.Function):
         return gradient @ context.layer.weight.to(gradient.dtype), None, None
 
 
-@contextmanager
-def sharing_openings(blocks: Iterable[nn.Module], openings: Openings) -> Iterator[None]:
+def sharing_openings(blocks: Iterable[nn.Module], openings: Openings) -> AbstractContextManager[None]:
     """For one forward pass over those texts, with frozen weights."""
 
     def forward(layer: nn.Linear, inputs: Tensor) -> Tensor:
@@ -55,16 +55,5 @@ def sharing_openings(blocks: Iterable[nn.Module], openings: Openings) -> Iterato
         return _SharedLinear.apply(inputs, layer, openings)
 
     # On a split model accelerate has put a forward of its own on each layer, which must stay.
-    layers: list[Any] = [
-        module
-        for block in blocks
-        for module in block.modules()
-        if type(module) is nn.Linear and "forward" not in vars(module)
-    ]
-    for layer in layers:
-        layer.forward = partial(forward, layer)
-    try:
-        yield
-    finally:
-        for layer in layers:
-            del layer.forward
+    layers = [module for block in blocks for module in block.modules() if type(module) is nn.Linear]
+    return replaced({layer: partial(forward, layer) for layer in layers if "forward" not in vars(layer)})

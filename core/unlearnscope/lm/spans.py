@@ -3,20 +3,20 @@
 An activation here is that of the tokens which predict a span's, text after text: [span tokens, ...].
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from transformers import DynamicCache
 
-from unlearnscope.lm.activations import Hook, Site
+from unlearnscope.lm.activations import Hook, Site, replaced
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.packing import Packed, pack, pad
+from unlearnscope.lm.packing import Packed, free_columns, pack, pad
 from unlearnscope.lm.prompts import Encoded
 
 
@@ -76,9 +76,9 @@ class Spans:
         Layers below `first_layer` are not computed again. Only a hook on "layer" sees them.
         """
         model = self._model
+        skipped = zip(model.architecture.blocks[:first_layer], self._states, strict=False)
         with ExitStack() as stack:
-            for block, state in zip(model.architecture.blocks[:first_layer], self._states, strict=False):
-                stack.enter_context(_returning(block, state))
+            stack.enter_context(replaced({block: partial(_constant, state) for block, state in skipped}))
             for site, hook in hooks.items():
                 stack.enter_context(model.hooked(site, partial(self._on_spans, hook)))
             states = model.forward(self._packed, self._cache).flatten(0, 1)[self._places]
@@ -131,7 +131,7 @@ def _spans_alone(
     assert whole.visible is not None
     row_count, cached = whole.ids.shape
     row = places // cached
-    column = functional.one_hot(row, row_count).cumsum(0).gather(1, row[:, None])[:, 0] - 1
+    column = free_columns(row, row_count)
     width = int(column.max()) + 1
     sources = places.new_zeros(row_count, width)
     owners, prompt_lengths = torch.full_like(sources, -1), torch.zeros_like(sources)
@@ -147,14 +147,5 @@ def _spans_alone(
     )
 
 
-@contextmanager
-def _returning(block: nn.Module, state: Tensor) -> Iterator[None]:
-    own = vars(block).get("forward")  # accelerate gives a split model's blocks one
-    block.forward = lambda *_, **__: state
-    try:
-        yield
-    finally:
-        if own is None:
-            del block.forward
-        else:
-            block.forward = own
+def _constant(state: Tensor, *_: Any, **__: Any) -> Tensor:
+    return state

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from unlearnscope.lm.batching import kept_tokens, rooms
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.reading import Reading
@@ -36,11 +37,9 @@ class TrainableModel:
         else:
             chosen.requires_grad_(True)
         self.parameters = [weight for weight in model.network.parameters() if weight.requires_grad]
-        if settings.gradient_checkpointing:
-            model.network.activation_checkpointing_enable({"use_reentrant": False})
-            # Only reentrant checkpoints need that; it sends gradients through blocks that are not trained.
-            model.network.disable_input_require_grads()
-            model.network.train()  # checkpointing acts only in training mode; loading turned dropout off
+        model.kept_tokens = (
+            0 if settings.gradient_checkpointing else kept_tokens(rooms(model.network, blocks))
+        )
 
     def keep_reference(self) -> None:
         """Call before the first step if `read_reference` will be used."""
@@ -70,7 +69,7 @@ class TrainableModel:
         untrained = (weight for weight in self.model.network.parameters() if not weight.requires_grad)
         shared = {id(part): part for part in (self.model.prompter, *untrained)}
         frozen = copy.deepcopy(self.model, shared)
-        frozen.network.eval().requires_grad_(False)
+        frozen.network.requires_grad_(False)
         return frozen
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -13,8 +14,8 @@ from torch import Tensor
 from unlearnscope.audit.traces.measures import attention_measures, mean_and_sd, transition_measures
 from unlearnscope.audit.traces.trace import Token, Trace
 from unlearnscope.facts import Fact
-from unlearnscope.lm.activations import Site
-from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.activations import Site, checkpointed
+from unlearnscope.lm.batching import in_batches, longest_kept_text
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.packing import pad
 from unlearnscope.lm.prompts import Encoded, Prompter
@@ -66,6 +67,17 @@ class _Recorder:
         self.layers: dict[str, list[Tensor]] = defaultdict(list)
         self.inputs: dict[Site, Tensor] = {}  # each is kept until the output that it leads to
 
+    @contextmanager
+    def recording(self, model: LanguageModel) -> Iterator[None]:
+        with (
+            model.hooked("layer_input", partial(self.keep, "layer_input")),
+            model.hooked("attention_maps", self.attention_maps),
+            model.hooked("heads", partial(self.keep, "heads")),
+            model.hooked("attention", self.attention),
+            model.hooked("layer", self.layer),
+        ):
+            yield
+
     def keep(self, site: Site, _: int, activation: Tensor) -> None:
         self.inputs[site] = activation.detach()
 
@@ -109,17 +121,10 @@ def _trace_batch(model: LanguageModel, view: View, texts: list[_Text]) -> list[T
     gates = torch.ones(
         len(texts), len(architecture.blocks), architecture.heads, device=device, requires_grad=True
     )
-    with (
-        torch.enable_grad(),
-        sharing_openings(architecture.blocks, openings),
-        model.gated(gates),
-        model.hooked("layer_input", partial(recorder.keep, "layer_input")),
-        model.hooked("attention_maps", recorder.attention_maps),
-        model.hooked("heads", partial(recorder.keep, "heads")),
-        model.hooked("attention", recorder.attention),
-        model.hooked("layer", recorder.layer),
-    ):
-        states = model.forward(packed)
+    long = max(lengths) > longest_kept_text(model.batch_tokens)
+    with torch.enable_grad(), sharing_openings(architecture.blocks, openings), model.gated(gates):
+        with recorder.recording(model), checkpointed(architecture.blocks if long else ()):
+            states = model.forward(packed)
         state_gradient, outputs = _through_head(model, states.detach(), packed.ids, real, openings)
         (gate_gradient,) = torch.autograd.grad(states, gates, state_gradient)
 

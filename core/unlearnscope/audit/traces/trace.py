@@ -43,9 +43,7 @@ class Trace:
     token_kind: np.ndarray  # [T], Token flags
     token_log_probability: np.ndarray  # [T]; NaN for a text's first token, which nothing predicts
     token_z_score: np.ndarray  # [T], the same, standardised under that position's distribution
-    last_attention: (
-        np.ndarray
-    )  # [T, L, H] in 255ths: what the prompt's last token looks at. Question view only
+    last_attention: np.ndarray  # [T, L, H] in 255ths: where the last token looks. Question view only
 
     def __len__(self) -> int:
         return len(self.lengths)
