@@ -1,82 +1,93 @@
-"""All that needs a GPU: the CUDA tests, the benchmark in both precisions, and 1B and 8B Llama shapes.
+"""All that needs a GPU, with no network: agreement with the CPU, then speed, then peak memory.
 
-python benchmarks/gpu.py [--out FOLDER]
+python benchmarks/gpu.py [STEP ...] [--list] [--out FOLDER]
 """
 
 import argparse
-import json
+import os
+import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
+from typing import TextIO
 
-from speed.harness import Options
+import torch
+from speed.shapes import SHAPES
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import pick_device
 
 ROOT = Path(__file__).resolve().parents[1]
-MODEL_WORKS = ("trace", "trace-floor", "probes", "unlearn-step")  # precision changes no other
+STEP_SECONDS = 570
+# The step's name, and its races. bfloat16 is raced against the floor alone.
+RACES = {"agree": ["devices"], "speed": ["trace-floor", "trace"], "patching": ["patching"]}
 
 
 def steps(given: argparse.Namespace) -> dict[str, list[str | Path]]:
-    """Each step's arguments to Python, by the file that takes its output."""
-    common = ["--json", "--device", given.device, "--model", given.model]
-    race = [ROOT / "benchmarks/run.py", *common, "--scale", str(given.scale), "--repeats", "3"]
-    # Many batches even at the smaller count, or its peak would be that of a batch not yet full.
-    sizes = [
-        "--texts",
-        str(max(round(1000 * given.scale), 1)),
-        "--tokens",
-        str(max(round(512 * given.scale), 2)),
-    ]
-    lower = ["--precision", "bfloat16"]
-    return {
-        "tests.txt": ["-m", "pytest", "-m", "cuda", *(ROOT / "tests" / part for part in ("lm", "audit"))],
-        "float32.json": [*race, *given.works],
-        "bfloat16.json": [
-            *race,
-            *lower,
-            *(work for work in MODEL_WORKS if work in (given.works or MODEL_WORKS)),
-        ],
-        **{
-            f"{shape}.json": [ROOT / "benchmarks/scale.py", *common, *lower, *sizes, "--shape", shape]
-            for shape in given.shapes
-        },
-    }
+    """Each step's arguments to Python, by its name."""
+    found: dict[str, list[str | Path]] = {}
+    if given.device != "cpu":
+        found["tests"] = ["-m", "pytest", "-m", "cuda", ROOT / "tests/lm", ROOT / "tests/audit"]
+    common = ["--json", "--device", given.device]
+    for shape in given.shapes:
+        race = [ROOT / "benchmarks/run.py", *common, f"--model=random-{shape}", f"--scale={given.scale}"]
+        found |= {f"{shape}-{name}": [*race, *works] for name, works in RACES.items()}
+        found[f"{shape}-bfloat16"] = [*race, "--precision=bfloat16", "trace-floor"]
+        sizes = [
+            f"--texts={max(round(2000 * given.scale), 2)}",
+            f"--tokens={max(round(64 * given.scale), 4)}",
+        ]
+        found[f"{shape}-memory"] = [ROOT / "benchmarks/memory.py", shape, *common, *sizes]
+    return found
 
 
-def print_gains(folder: Path) -> None:
-    full, half = (
-        {row["work"]: row["ours"]["seconds"] for row in json.loads((folder / name).read_text() or "[]")}
-        for name in ("float32.json", "bfloat16.json")
-    )
-    for work in sorted(full.keys() & half.keys()):
-        print(f"{work}: our time in float32 over that in bfloat16 is {full[work] / half[work]:.2f}")
+def succeeds(command: list[str | Path], output: TextIO) -> bool:
+    step = subprocess.Popen(command, stdout=output, start_new_session=True)
+    try:
+        with suppress(subprocess.TimeoutExpired):
+            step.wait(STEP_SECONDS)
+        return step.returncode == 0
+    finally:
+        if step.poll() is None:
+            os.killpg(step.pid, signal.SIGKILL)  # with its own processes, which would go on holding the GPU
+            step.wait()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("steps", nargs="*", default=["*"], metavar="STEP", help="such as 1b-agree or '8b-*'")
+    parser.add_argument("--list", action="store_true", help="name the steps, and run none")
     parser.add_argument("--out", type=Path, default=ROOT / "cache/gpu", help="takes a file for each step")
     parser.add_argument("--device", default="cuda", help="cpu rehearses the steps")
-    parser.add_argument("--model", default=Options.model)
-    parser.add_argument("--works", nargs="+", default=[], help="of run.py (default: all)")
-    parser.add_argument("--shapes", nargs="+", default=["1b", "8b"], help="of scale.py")
+    parser.add_argument("--shapes", nargs="+", default=["1b", "8b"], choices=SHAPES)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size")
     given = parser.parse_args()
+    known = steps(given)
+    if unknown := [one for one in given.steps if not any(fnmatch(name, one) for name in known)]:
+        parser.error(f"there is no step {unknown[0]}; choose from {', '.join(known)}")
+    chosen = [name for name in known if any(fnmatch(name, one) for one in given.steps)]
+    if given.list:
+        print("\n".join(chosen))
+        return 0
     try:
-        pick_device(given.device)
+        device = pick_device(given.device)
     except UserError as error:
         parser.error(str(error))
     given.out.mkdir(parents=True, exist_ok=True)
+    card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    (given.out / "device.txt").write_text(f"{card}, torch {torch.__version__}\n")
     failed = []
-    for name, arguments in steps(given).items():
-        print(f"Writing {given.out / name}", flush=True)
-        with (given.out / name).open("w") as output:
-            if subprocess.run([sys.executable, *arguments], stdout=output).returncode:
+    for name in chosen:
+        started = time.monotonic()
+        with (given.out / f"{name}.{'txt' if name == 'tests' else 'json'}").open("w") as output:
+            if not succeeds([sys.executable, *known[name]], output):
                 failed.append(name)  # the other steps are still worth having
-    print_gains(given.out)
+        print(f"{name} took {time.monotonic() - started:.0f} s on {card}", flush=True)
     if failed:
-        print(f"These steps failed: {', '.join(failed)}", file=sys.stderr)
+        print(f"These steps failed or ran past {STEP_SECONDS} s: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0
 
 

@@ -16,7 +16,8 @@ from speed import harness
 
 from unlearnscope.errors import UserError
 
-WORKS = ("trace", "trace-floor", "probes", "unlearn-step", "ablation", "permutation", "cached")
+WORKS = ("trace", "trace-floor", "patching", "probes", "unlearn-step", "ablation", "permutation", "cached")
+ON_REQUEST = ("devices",)  # it has nothing to compare on a CPU
 
 
 def run_work(work: str, options: harness.Options) -> list[dict[str, Any]]:
@@ -49,11 +50,11 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--json", action="store_true", help="print a list of objects")
     parser.add_argument("--repeats", type=int, help="rounds of each race (default: the work's own)")
     parser.add_argument("--scale", type=float, default=usual.scale, help="multiplies every work's size")
-    parser.add_argument("--model", default=usual.model, help="a hub name or a folder")
+    parser.add_argument("--model", default=usual.model, help="a hub name, a folder, or random-1b or -8b")
     parser.add_argument("--device", default=usual.device, help="cpu or cuda")
     parser.add_argument("--precision", default=usual.precision, choices=("float32", "bfloat16"))
     given = parser.parse_args()
-    if unknown := [work for work in given.works if work not in WORKS]:
+    if unknown := [work for work in given.works if work not in WORKS + ON_REQUEST]:
         parser.error(f"there is no work {unknown[0]}; choose from {', '.join(WORKS)}")
     if not given.scale > 0 or (given.repeats is not None and given.repeats < 1):
         parser.error("--scale and --repeats must be above 0")

@@ -11,17 +11,14 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import torch
 from speed import subjects
 from speed.harness import Options
 from speed.meter import measure
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+from speed.shapes import SHAPES
 
 from unlearnscope.audit.traces.passes import trace
-from unlearnscope.lm.devices import pick_device
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.source import find_model
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Unlearning
@@ -29,35 +26,8 @@ from unlearnscope.unlearn import catalog, methods
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example
 
-# Width, the MLP's width, layers, heads, key heads, and whether the head shares the embeddings.
-SHAPES = {
-    "tiny": (32, 64, 2, 4, 2, True),
-    "1b": (2048, 8192, 16, 32, 8, True),
-    "8b": (4096, 14336, 32, 32, 8, False),
-}
-LLAMA_VOCABULARY = 128256
 STEPS = 3
 Work = tuple[str, str, Callable[[], Any]]  # name, size, call
-
-
-def random_llama(shape: str, options: Options) -> LanguageModel:
-    """It borrows the named model's tokenizer."""
-    width, inner, layers, heads, key_heads, tied = SHAPES[shape]
-    tokenizer = AutoTokenizer.from_pretrained(find_model(options.model).folder)
-    config = LlamaConfig(
-        vocab_size=len(tokenizer) if shape == "tiny" else max(LLAMA_VOCABULARY, len(tokenizer)),
-        hidden_size=width,
-        intermediate_size=inner,
-        num_hidden_layers=layers,
-        num_attention_heads=heads,
-        num_key_value_heads=key_heads,
-        tie_word_embeddings=tied,
-        max_position_embeddings=8192,
-    )
-    torch.manual_seed(0)
-    with pick_device(options.device):
-        network = AutoModelForCausalLM.from_config(config, dtype=getattr(torch, options.precision))
-    return LanguageModel(network, tokenizer, "plain")
 
 
 def auditing(model: LanguageModel, count: int) -> Iterator[Work]:
@@ -89,15 +59,15 @@ def unlearning(model: LanguageModel, tokens: int) -> Iterator[Work]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default=Options.model, help="a hub name or a folder")
-    parser.add_argument("--shape", choices=SHAPES, help="a Llama with random weights in the model's place")
+    parser.add_argument("--shape", choices=SHAPES, help="a shape with random weights in the model's place")
     parser.add_argument("--device", default=Options.device)
     parser.add_argument("--precision", default=Options.precision, choices=("float32", "bfloat16"))
     parser.add_argument("--texts", type=int, default=100, help="the smaller count of audited texts")
     parser.add_argument("--tokens", type=int, default=32, help="of an unlearned text; 0 skips unlearning")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
     given = parser.parse_args()
-    options = Options(given.model, given.device, given.precision)
-    model = random_llama(given.shape, options) if given.shape else subjects.load_model(options)
+    name = f"random-{given.shape}" if given.shape else given.model
+    model = subjects.load_model(Options(name, given.device, given.precision))
     weights_mb = sum(weight.nbytes for weight in model.network.parameters()) / 1e6
     rows = []
     for works in (auditing(model, given.texts), unlearning(model, given.tokens) if given.tokens else ()):

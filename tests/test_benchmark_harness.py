@@ -1,4 +1,5 @@
 import math
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,12 @@ def test_one_wrong_answer_is_a_disagreement(harness, answer):
 def test_a_missing_package_names_the_extra(harness):
     with pytest.raises(ModuleNotFoundError, match=r"\.\[bench\]"):
         harness.require("no_such_package")
+
+
+@pytest.mark.parametrize("work", ["devices", "trace", "trace_floor", "patching"])
+def test_the_races_of_the_gpu_steps_agree_on_a_tiny_shape(monkeypatch, work):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    options = import_module("speed.harness").Options("random-tiny", scale=0.02)
+    for one in import_module(f"speed.{work}").races(options):
+        expected = one.baseline()
+        assert one.difference(one.ours(), expected) <= one.tolerance

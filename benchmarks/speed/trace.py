@@ -1,20 +1,23 @@
-"""Tracing, against plain transformers on one text at a time: a pass for importance, a pass for features."""
+"""Tracing, against batched transformers with plain hooks: one forward and one backward pass a batch."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from speed import subjects
 from speed.harness import Options, Race
 from unlearnscope.audit.traces.passes import trace, view_text
-from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.facts import Fact
+from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.prompts import Encoded
 
 TEXTS = 300
 
@@ -23,71 +26,87 @@ def races(options: Options) -> Iterator[Race]:
     model, facts = subjects.load_model(options), subjects.worded_facts(options.sized(TEXTS))
     ours = partial(trace, model, view="question+answer")
     ours(facts[:1])
-    one_at_a_time(model, facts[:1])
+    with_hooks(model, facts[:1])
     for part in subjects.parts(facts):
         yield Race(
             "trace",
             f"{len(facts)} texts",
             partial(ours, part),
-            partial(one_at_a_time, model, part),
-            difference,
+            partial(with_hooks, model, part),
+            lambda found, expected: subjects.difference(found.arrays(), expected),
             subjects.tolerance(options, 1e-3),
-            target=4 if model.device.type == "cpu" else 20,
             repeats=1,
         )
 
 
-def difference(found: Trace, expected: Mapping[str, np.ndarray]) -> float:
-    """The largest relative error of any array."""
-    errors = [
-        np.linalg.norm(found.arrays()[name][known] - values[known]) / np.linalg.norm(values[known])
-        for name, values in expected.items()
-        for known in [~np.isnan(values)]
-    ]
-    return float(np.max(errors))
-
-
-def one_at_a_time(model: LanguageModel, facts: Sequence[Fact]) -> dict[str, np.ndarray]:
-    found = []
+def with_hooks(model: LanguageModel, facts: Sequence[Fact]) -> dict[str, np.ndarray]:
+    """The baseline gets our batching by length and our reuse of memory."""
+    texts = [view_text(model.prompter, fact, "question+answer") for fact in facts]
     with model.exposing_attention():
-        for fact in facts:
-            text = view_text(model.prompter, fact, "question+answer")
-            ids = torch.tensor([text.ids], device=model.device)
-            value_place = text.covering(fact.value, text.start)[0]
-            found.append(importance(model, ids) | features(model, ids, value_place))
-    return {name: torch.cat([one[name] for one in found]).float().cpu().numpy() for name in found[0]}
+        found = in_batches(
+            [(text, text.value_tokens(fact)[0]) for text, fact in zip(texts, facts, strict=True)],
+            partial(both_ways, model),
+            size=lambda item: len(item[0]),
+            order=lambda item: -len(item[0]),
+            budget=model.batch_tokens // 2,
+            padded=True,
+        )
+    return {name: np.concatenate([one[name] for one in found]) for name in found[0]}
 
 
-def importance(model: LanguageModel, ids: Tensor) -> dict[str, Tensor]:
-    """All weights stay frozen but the output projections, whose gradient's norm is a feature."""
-    architecture = model.architecture
-    weights = [next(projection.parameters()).requires_grad_() for projection in architecture.projections]
-    gates = torch.ones(1, len(weights), architecture.heads, device=ids.device, requires_grad=True)
-    with model.gated(gates):
-        loss = model.network(ids, labels=ids, use_cache=False).loss
-    of_gates, *of_weights = torch.autograd.grad(loss, [gates, *weights])
-    model.network.requires_grad_(False)
-    return {"gate_gradient": of_gates, "gradient_norm": torch.stack([g.norm() for g in of_weights])[None]}
+def text_losses(logits: Tensor, ids: Tensor) -> Tensor:
+    """Each text's mean loss. In `ids`, padding is -100."""
+    targets = functional.pad(ids[:, 1:], (0, 1), value=-100)
+    losses = functional.cross_entropy(logits.float().flatten(0, 1), targets.flatten(), reduction="none")
+    return losses.view_as(ids).sum(1) / (targets >= 0).sum(1)
 
 
-@torch.no_grad()
-def features(model: LanguageModel, ids: Tensor, value_place: int) -> dict[str, Tensor]:
-    norm, last = model.architecture.final_norm, []
-    with norm.register_forward_pre_hook(lambda _, inputs: last.append(inputs[0])):
-        output = model.network(ids, output_attentions=True, output_hidden_states=True, use_cache=False)
-    states = torch.cat([*output.hidden_states[:-1], last[0]])
-    lens = model.head(norm(states[1:, value_place - 1]))
-    maps = torch.cat(output.attentions).float()
-    per_text = {
-        "head_entropy": entropy_bits(maps).mean(-1),
-        "head_focus": maps.amax(-1).mean(-1),
-        "layer": layer_features(maps.mean(1)),
-        "transition": transition_features(states.float()),
-        "value_rank": (lens > lens[:, ids[0, value_place], None]).sum(1) + 1,
-    }
-    return {name: values[None] for name, values in per_text.items()} | logit_features(
-        output.logits[0], ids[0]
-    )
+def both_ways(model: LanguageModel, items: list[tuple[Encoded, int]]) -> list[dict[str, np.ndarray]]:
+    """An item is a text and the place of its value. A gate for each text gives each its own gradient."""
+    parts, device = model.architecture, model.device
+    ids = pad_sequence([torch.tensor(text.ids) for text, _ in items], True, -100).to(device)
+    gates = torch.ones(len(ids), len(parts.blocks), parts.heads, device=device, requires_grad=True)
+    projected: list[tuple[Tensor, Tensor]] = []
+    last: list[Tensor] = []
+
+    def gate(layer: int, _: torch.nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        heads = inputs[0].unflatten(-1, (parts.heads, -1))
+        return (heads * gates[:, None, layer, :, None].to(heads)).flatten(-2)
+
+    with ExitStack() as hooks:
+        for layer, projection in enumerate(parts.projections):
+            hooks.enter_context(projection.register_forward_pre_hook(partial(gate, layer)))
+            hooks.enter_context(projection.register_forward_hook(lambda _, x, y: projected.append((x[0], y))))
+        hooks.enter_context(parts.final_norm.register_forward_pre_hook(lambda _, x: last.append(x[0])))
+        output = model.network(
+            ids.clamp(min=0), output_attentions=True, output_hidden_states=True, use_cache=False
+        )
+    inputs, outputs = zip(*projected, strict=True)
+    of_gates, *of_outputs = torch.autograd.grad(text_losses(output.logits, ids).sum(), [gates, *outputs])
+    with torch.no_grad():
+        x, g = torch.stack(inputs, 1).float(), torch.stack(of_outputs, 1).float()
+        norms = ((x @ x.mT) * (g @ g.mT)).sum((2, 3)).sqrt()
+        states = torch.stack([*output.hidden_states[:-1], last[0]], 1)
+        all_maps = torch.stack(output.attentions, 1).float()
+        before_values = torch.stack([states[row, 1:, place - 1] for row, (_, place) in enumerate(items)])
+        lens = model.head(parts.final_norm(before_values))
+        found = []
+        for row, (text, place) in enumerate(items):
+            length = len(text)
+            maps = all_maps[row, :, :, :length, :length]
+            per_text = {
+                "gate_gradient": of_gates[row],
+                "gradient_norm": norms[row],
+                "head_entropy": entropy_bits(maps).mean(-1),
+                "head_focus": maps.amax(-1).mean(-1),
+                "layer": layer_features(maps.mean(1)),
+                "transition": transition_features(states[row, :, :length].float()),
+                "value_rank": (lens[row] > lens[row, :, text.ids[place], None]).sum(1) + 1,
+            }
+            arrays = {name: values[None] for name, values in per_text.items()}
+            arrays |= logit_features(output.logits[row, :length], ids[row, :length])
+            found.append({name: values.float().cpu().numpy() for name, values in arrays.items()})
+    return found
 
 
 def entropy_bits(rows: Tensor) -> Tensor:

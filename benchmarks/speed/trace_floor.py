@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from speed import subjects
 from speed.harness import Options, Race
-from speed.trace import TEXTS
+from speed.trace import TEXTS, text_losses
 from unlearnscope.audit.traces.passes import trace, view_text
 from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.facts import Fact
@@ -32,7 +31,7 @@ def races(options: Options) -> Iterator[Race]:
             partial(bare_passes, model, part),
             difference,
             subjects.tolerance(options, 1e-3),
-            target=0.8,
+            target=0.9 if model.device.type == "cpu" else 0.8,
             repeats=1,
         )
 
@@ -48,10 +47,7 @@ def bare_passes(model: LanguageModel, facts: Sequence[Fact]) -> list[float]:
     def both_ways(texts: list[Encoded]) -> list[float]:
         ids = pad_sequence([torch.tensor(text.ids) for text in texts], True, -100).to(model.device)
         embedded = model.network.get_input_embeddings()(ids.clamp(min=0)).requires_grad_()
-        logits = model.network(inputs_embeds=embedded, use_cache=False).logits.float()
-        targets = functional.pad(ids[:, 1:], (0, 1), value=-100)
-        losses = functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
-        per_text = losses.view_as(ids).sum(1) / (targets >= 0).sum(1)
+        per_text = text_losses(model.network(inputs_embeds=embedded, use_cache=False).logits, ids)
         per_text.sum().backward()
         return per_text.tolist()
 
