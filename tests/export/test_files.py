@@ -116,6 +116,13 @@ def test_latex_stays_text(results):
     assert r"\textbackslash{}input\{x\} 5\% \& \$\_\#" in text
 
 
+def test_latex_escapes_what_styler_leaves(results):
+    """After a row's end LaTeX reads [ as a length, and pdfLaTeX has no Δ."""
+    table = pd.DataFrame([["[x]", "Δ<1"]], columns=["Same", "Same"])
+    assert "[x] & Δ<1" in table.style.format(escape="latex").to_latex()
+    assert r"{[}x{]} & $\Delta$\textless{}1" in table_text(Exhibit("a", "A", "", table), "latex", results)
+
+
 def test_a_long_latex_table_is_split_into_pages_and_loses_no_row(results):
     exhibit = Exhibit("long", "Long", "", pd.DataFrame({"Row": range(61)}))
     floats = table_text(exhibit, "latex", results).split(r"\begin{table}")[1:]

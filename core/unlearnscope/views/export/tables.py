@@ -20,6 +20,7 @@ _LINE_CHARACTERS = 60
 FLUSH_FLOATS = r"\clearpage"  # LaTeX fails once some fifty floats wait for a page
 _NUMBER = r"[-+−]?\d+(\.\d+)?(e[-+]?\d+)?%?"
 _FIGURE = re.compile(rf"{_NUMBER}( \[{_NUMBER}, {_NUMBER}\])?")
+# Styler's own escaping reaches no caption, and leaves brackets, stars, < and the signs that pdfLaTeX lacks.
 _LATEX = str.maketrans(
     {
         **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -102,22 +103,18 @@ def _alignment(column: list[str]) -> str:
 
 
 def _float(caption: str, columns: str, header: list[str], rows: list[list[str]], origin: str) -> list[str]:
-    def line(row: list[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
-
+    styler = pd.DataFrame(rows, columns=header).style.hide().format(_escaped).format_index(_escaped, axis=1)
     return [
         r"\begin{table}[htbp]",
         r"\centering",
-        rf"\caption{{{caption.translate(_LATEX)}}}",
+        rf"\caption{{{_escaped(caption)}}}",
         r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.7\textheight}",
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\toprule",
-        line(header),
-        r"\midrule",
-        *map(line, rows),
-        r"\bottomrule",
-        r"\end{tabular}",
+        styler.to_latex(column_format=columns, hrules=True).rstrip(),
         r"\end{adjustbox}",
-        rf"\par\smallskip{{\footnotesize {origin.translate(_LATEX)}\par}}",
+        rf"\par\smallskip{{\footnotesize {_escaped(origin)}\par}}",
         r"\end{table}",
     ]
+
+
+def _escaped(text: object) -> str:
+    return str(text).translate(_LATEX)
