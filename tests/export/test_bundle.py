@@ -18,6 +18,7 @@ from unlearnscope.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles import layout, reading
 from unlearnscope.store.bundles.example import install_example
+from unlearnscope.store.pins import Pins
 from unlearnscope.unlearn import catalog
 
 
@@ -90,6 +91,41 @@ def test_another_study_of_that_name_and_its_stages_are_kept(results, bundle):
     assert api.import_(bundle)["study"] == "tiny-2"
 
 
+@pytest.fixture
+def pinned_bundle(own_store, tmp_path):
+    exhibit = {"name": "n", "title": "T", "headline": "H", "caption": "C", "table": [{"a": 1}], "spec": None}
+    for caption in ("first", "второй"):
+        Pins(own_store.home).add("tiny", "heads", {"study": "tiny", "k": "3"}, caption, [exhibit])
+    return api.export("tiny", "bundle", tmp_path, home=own_store.home)[0]
+
+
+def test_pins_arrive_once_and_keep_the_colleagues_edits(bundle, pinned_bundle, own_store, tmp_path):
+    api.import_(bundle)
+    assert "Present page: 2." in api.import_(pinned_bundle)["notes"][0]
+    theirs = Pins(Store().home)
+    assert theirs.list() == Pins(own_store.home).list()
+    theirs.edit(theirs.list()[0].id, caption="changed")
+    theirs.add("tiny", "lab", {}, "third", [])
+    assert "Nothing was changed" in api.import_(pinned_bundle)["notes"][0]
+    assert [pin.caption for pin in theirs.list()] == ["changed", "второй", "third"]
+    api.import_(api.export("tiny", "bundle", tmp_path / "back.bundle")[0], home=own_store.home)
+    assert [pin.caption for pin in Pins(own_store.home).list()] == ["first", "второй", "third"]
+
+
+def test_pins_follow_a_study_that_is_renamed(results, pinned_bundle):
+    store, pins = Store(), Pins(Store().home)
+    api.import_(pinned_bundle)
+    store.save_study(
+        replace(results.record, stages={("original", "perplexity"): results.key("original", "perplexity")})
+    )
+    for _ in range(2):
+        assert api.import_(pinned_bundle)["study"] == "tiny-2"
+    arrived = pins.list("tiny-2")
+    assert [pin.params for pin in arrived] == [{"study": "tiny-2", "k": "3"}] * 2
+    assert all(pin.is_of(store.study("tiny-2")) for pin in arrived)
+    assert len({pin.id for pin in pins.list()}) == 4
+
+
 def test_imported_settings_run_no_code(bundle, tmp_path):
     code = tmp_path / "own.py"
     code.write_text("raise SystemExit('the file was run')")
@@ -128,6 +164,7 @@ DAMAGE = {
     "a missing stage": lambda m, f: m["stages"].popitem(),
     "no provenance": lambda m, f: m["provenance"].clear(),
     "not a number": lambda m, f: m["provenance"].update(extra=float("nan")),
+    "pins that are none": lambda m, f: put(m, f, "pins.json", b'[{"page": "../app"}]'),
     "no manifest to speak of": lambda m, f: m.clear(),
 }
 

@@ -1,5 +1,6 @@
 """The views that were pinned for a presentation, in one JSON file of the home."""
 
+import hashlib
 import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +26,7 @@ class Pin:
     page: str
     params: dict[str, str]  # the address of the live view
     caption: str
-    exhibits: list[dict[str, Any]]  # name, title, caption, table (records) and spec (Vega-Lite, or None)
+    exhibits: list[dict[str, Any]]  # of `views.exhibit.as_record`; those of 0.2.0 have no headline
     run: str | None = None  # tells this study from a later one of the same name
 
     def is_of(self, study: StudyRecord) -> bool:
@@ -52,6 +53,25 @@ class Pins:
         pin = Pin(secrets.token_hex(4), study, page, dict(params), caption, [*exhibits], run)
         self._change(lambda pins: [*pins, pin])
         return pin
+
+    def receive(self, study: str, arriving: Sequence[Pin]) -> int:
+        """Add a bundle's pins after the study's own, but none that it has. Returns how many were added."""
+        run = _run(Store(self._path.parent).study(study))
+        added: list[Pin] = []
+
+        def joined(pins: list[Pin]) -> list[Pin]:
+            for pin in arriving:
+                # An id is unique in the home, and another study may have come with the same pins.
+                second_id = hashlib.sha256(f"{study}/{pin.id}".encode()).hexdigest()[:8]
+                owners = {one.id: one.study for one in (*pins, *added)}
+                if study not in (owners.get(pin.id), owners.get(second_id)):
+                    own_id = second_id if pin.id in owners else pin.id
+                    params = {**pin.params, "study": study}
+                    added.append(replace(pin, id=own_id, study=study, params=params, run=run))
+            return [*pins, *added]
+
+        self._change(joined)
+        return len(added)
 
     def remove(self, pin_id: str) -> None:
         self._change(lambda pins: [pin for pin in pins if pin.id != pin_id])

@@ -7,7 +7,8 @@ from typing import IO, Any
 from filelock import FileLock
 
 from unlearnscope.store import Store, StudyRecord
-from unlearnscope.store.bundles.reading import read_bundle
+from unlearnscope.store.bundles.reading import read_bundle, read_pins
+from unlearnscope.store.pins import Pins
 from unlearnscope.study.settings import Study
 from unlearnscope.study.study_file import check_study
 
@@ -18,24 +19,30 @@ def import_bundle(store: Store, source: Path | IO[bytes], example: bool = False)
     """The study's name in this home, and what its user should know."""
     label = str(source if isinstance(source, Path) else getattr(source, "name", "This file"))
     manifest, stages = read_bundle(source, label)
+    pins = read_pins(source, label)
     study = check_study(manifest.settings, f"The study in {label}")
-    settings, notes = _disarmed(study)
+    settings, notes = _without_code(study)
     slots = {(checkpoint, slot): key for checkpoint, slot, key in manifest.slots}
     provenance = {**manifest.provenance, **({"example": True} if example else {})}
     with FileLock(store.home / "import.lock"):
-        name, present = _place(store, study.name, slots)
-        if present:
-            return name, [f"This home already holds it, as {name}. Nothing was changed."]
-        if name != study.name:
-            notes.append(f"Another study is called {study.name}, so this one is called {name}.")
-        store.save_study(
-            StudyRecord(name, {**settings, "name": name}, provenance, slots),
-            [(key, manifest.stages[key].kind, stage) for key, stage in stages.items()],
-        )
+        name, present = _free_name(store, study.name, slots)
+        if not present:
+            store.save_study(
+                StudyRecord(name, {**settings, "name": name}, provenance, slots),
+                [(key, manifest.stages[key].kind, stage) for key, stage in stages.items()],
+            )
+        added = Pins(store.home).receive(name, pins) if pins else 0
+    pinned = f"Pinned views added to its Present page: {added}."
+    if present:
+        return name, [f"This home already holds it, as {name}. {pinned if added else 'Nothing was changed.'}"]
+    if name != study.name:
+        notes.append(f"Another study is called {study.name}, so this one is called {name}.")
+    if added:
+        notes.append(pinned)
     return name, notes
 
 
-def _disarmed(study: Study) -> tuple[dict[str, Any], list[str]]:
+def _without_code(study: Study) -> tuple[dict[str, Any], list[str]]:
     """Its settings, less those that would run code when a later job loads the study."""
     settings, notes = study.model_dump(mode="json"), []
     if study.model.trust_remote_code:
@@ -48,7 +55,7 @@ def _disarmed(study: Study) -> tuple[dict[str, Any], list[str]]:
     return settings, notes
 
 
-def _place(store: Store, wanted: str, slots: dict[tuple[str, str], str]) -> tuple[str, bool]:
+def _free_name(store: Store, wanted: str, slots: dict[tuple[str, str], str]) -> tuple[str, bool]:
     """A free name, or the name under which the very same results are present."""
     taken, name, numbers = store.studies(), wanted, count(2)
     while name in taken:

@@ -1,17 +1,18 @@
-"""What a bundle holds: a zip of a manifest, a Parquet file for each kind of table, and npy arrays."""
+"""What a bundle holds: a zip of a manifest, a Parquet file for each kind of table, npy arrays and pins."""
 
 import io
 from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from unlearnscope.store import ITEM_TABLES
 from unlearnscope.study.settings import Settings
 
 BUNDLE_FORMAT = 1
 MANIFEST = "manifest.json"
+PINS = "pins.json"  # optional, and named only among the checksums, so that 0.2.0 opens the bundle too
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]  # a key also names a folder of weights
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
@@ -55,6 +56,26 @@ class Manifest(Settings):
     stages: dict[Key, StageEntry]
     tables: list[Word]
     sha256: dict[str, str]  # of every other file
+
+
+class ExhibitEntry(BaseModel):
+    name: str = ""
+    title: str
+    headline: str = ""
+    caption: str
+    table: list[dict[str, str | bool | int | float | None]]
+    spec: dict[str, Any] | None = None
+
+
+class PinEntry(BaseModel):
+    id: Word
+    page: Word
+    params: dict[str, str]
+    caption: str
+    exhibits: list[ExhibitEntry]
+
+
+PIN_ENTRIES = TypeAdapter(list[PinEntry])
 
 
 def table_file(name: str) -> str:

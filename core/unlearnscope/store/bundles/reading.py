@@ -6,6 +6,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import IO
@@ -20,11 +21,13 @@ from unlearnscope.facts.formats.parquet import small_batches
 from unlearnscope.facts.limits import Limit
 from unlearnscope.records import StageResult
 from unlearnscope.store import ITEM_TABLES, WHOLE_STUDY
-from unlearnscope.store.bundles import layout as layout
+from unlearnscope.store.bundles import layout
+from unlearnscope.store.pins import Pin
 
 _REMEDY = "Copy the cluster's home instead, or export a smaller study."
 UNPACKED_BYTES = Limit(8_000_000_000, "bytes once unpacked", _REMEDY)
 MANIFEST_BYTES = Limit(200_000_000, "bytes of manifest", _REMEDY)
+PINS_BYTES = Limit(200_000_000, "bytes of pinned views", "Remove some pins, and export it again.")
 ROWS = Limit(50_000_000, "rows in a table", _REMEDY)
 
 # What zipfile, zlib, json, pyarrow and numpy raise when their input is not what it claims to be.
@@ -36,11 +39,29 @@ _DAMAGE = (
 
 def read_bundle(source: Path | IO[bytes], label: str) -> tuple[layout.Manifest, dict[str, StageResult]]:
     """`label` is what messages call the file."""
+    with _opened(source, label) as (archive, manifest):
+        return manifest, _stages(archive, manifest, label)
+
+
+def read_pins(source: Path | IO[bytes], label: str) -> list[Pin]:
+    """They belong to no study yet. Their charts are safe only in `views.export.figures.draw`."""
+    with _opened(source, label) as (archive, manifest):
+        if layout.PINS not in manifest.sha256:
+            return []
+        PINS_BYTES.check(_member(archive, layout.PINS).file_size, label)
+        try:
+            entries = layout.PIN_ENTRIES.validate_json(_checked(archive, manifest, layout.PINS))
+        except ValidationError:
+            raise ValueError("its pinned views are not valid") from None
+        return [Pin(study="", **entry.model_dump()) for entry in entries]
+
+
+@contextmanager
+def _opened(source: Path | IO[bytes], label: str) -> Iterator[tuple[zipfile.ZipFile, layout.Manifest]]:
     try:
         with zipfile.ZipFile(source) as archive:
             UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()), label)
-            manifest = _manifest(archive, label)
-            return manifest, _stages(archive, manifest, label)
+            yield archive, _manifest(archive, label)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise UserError(f"The bundle {label} cannot be read: {error.strerror}.") from error
     except _DAMAGE as error:

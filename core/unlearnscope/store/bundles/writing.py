@@ -4,6 +4,7 @@ import hashlib
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import pandas as pd
 import pyarrow as pa
@@ -11,7 +12,8 @@ from pyarrow import parquet
 
 from unlearnscope.records import StageResult
 from unlearnscope.store import Store, StudyRecord
-from unlearnscope.store.bundles import layout as layout
+from unlearnscope.store.bundles import layout
+from unlearnscope.store.pins import Pins
 
 
 def pack_study(store: Store, record: StudyRecord) -> bytes:
@@ -20,7 +22,7 @@ def pack_study(store: Store, record: StudyRecord) -> bytes:
     tables = sorted({name for stage in stages.values() for name in stage.tables})
     sha256 = {}
     with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
-        for name, data in _files(stages, tables):
+        for name, data in chain(_files(stages, tables), _pins_file(store, record)):
             sha256[name] = hashlib.sha256(data).hexdigest()
             _add(archive, name, data)
         manifest = layout.Manifest(
@@ -52,6 +54,12 @@ def _files(stages: Mapping[str, StageResult], tables: list[str]) -> Iterator[tup
     for key, stage in stages.items():
         for name, array in sorted(stage.arrays.items()):
             yield layout.array_file(key, name), layout.pack_array(array)
+
+
+def _pins_file(store: Store, record: StudyRecord) -> Iterator[tuple[str, bytes]]:
+    """Without the pins of an earlier study of this name, which show other results."""
+    if pins := [vars(pin) for pin in Pins(store.home).list(record.name) if pin.is_of(record)]:
+        yield layout.PINS, layout.PIN_ENTRIES.dump_json(layout.PIN_ENTRIES.validate_python(pins))
 
 
 def _add(archive: zipfile.ZipFile, name: str, data: bytes) -> None:

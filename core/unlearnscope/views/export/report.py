@@ -12,7 +12,7 @@ from markupsafe import Markup
 from unlearnscope.results import StudyResults
 from unlearnscope.store.pins import Pins
 from unlearnscope.views.catalog import study_exhibits
-from unlearnscope.views.export.figures import Spec, draw
+from unlearnscope.views.export.figures import UNDRAWABLE, Spec, draw
 from unlearnscope.views.export.stamp import stamp
 from unlearnscope.views.export.tables import cells
 from unlearnscope.views.verdicts import findings
@@ -30,14 +30,18 @@ def report_html(results: StudyResults) -> str:
         svg = spec and Markup(_SVG_ID.sub(f"{anchor}-", draw(spec, "svg").decode()))
         return {"anchor": anchor, "title": title, "caption": caption, "rows": cells(table), "svg": svg}
 
+    def pinned_section(record: dict[str, Any]) -> dict[str, Any]:
+        parts = record["title"], record["caption"], pd.DataFrame(record["table"])
+        try:
+            return section(*parts, record.get("spec"))
+        except UNDRAWABLE:  # a bundle may bring any chart
+            return section(*parts, None)
+
     exhibits = [section(one.title, one.caption, one.table, one.spec) for one in study_exhibits(results)]
     pins = [
         {
             "caption": pin.caption,
-            "exhibits": [
-                section(one["title"], one["caption"], pd.DataFrame(one["table"]), one.get("spec"))
-                for one in pin.exhibits
-            ],
+            "exhibits": [pinned_section(one) for one in pin.exhibits],
         }
         for pin in Pins(results.store.home).list(results.name)
         if pin.is_of(results.record)  # the report's statement of origin must be true of all it holds
