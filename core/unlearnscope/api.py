@@ -184,7 +184,7 @@ def results(study: str | None = None, *, home: Home = None) -> Any:
 
 
 def export(study: str, format: str, output: PathLike, *, home: Home = None) -> list[Path]:
-    """Write a study as "html", "csv", "latex" or "bundle". Returns the files written.
+    """Write a study as "html", "csv", "latex", "slides" (a PDF) or "bundle". Returns the files written.
 
     Tables go into one file if `output` ends in .csv or .tex, and else into a folder, a file for each.
     """

@@ -40,6 +40,7 @@ class ExportFormat(StrEnum):
     csv = "csv"
     latex = "latex"
     bundle = "bundle"
+    slides = "slides"
 
 
 @app.callback()
@@ -190,7 +191,7 @@ def results(study: Annotated[str | None, Argument()] = None, json: Json = False,
 @app.command()
 def export(
     study: str,
-    format: Annotated[ExportFormat, Option(help="A report, the tables, or a bundle to import elsewhere.")],
+    format: Annotated[ExportFormat, Option(help="A report, tables, slides as a PDF, or a bundle to import.")],
     output: Annotated[
         Path,
         Option(
@@ -199,7 +200,7 @@ def export(
     ],
     home: Home = None,
 ) -> None:
-    """Write a study's report, tables or bundle."""
+    """Write a study's report, tables, slides or bundle."""
     for path in api.export(study, format.value, output, home=home):
         print(path)
 

@@ -1,4 +1,4 @@
-"""A study on its way out: figures, tables, the HTML report and bundles."""
+"""Write a study's figures, tables, HTML report, slides and bundle as files."""
 
 from unlearnscope.views.export.figures import figure_bytes
 from unlearnscope.views.export.tables import table_text

@@ -11,16 +11,19 @@ from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.bundles.writing import pack_study
 from unlearnscope.views.catalog import study_exhibits
 from unlearnscope.views.export.report import report_html
+from unlearnscope.views.export.stamp import stamp_line
 from unlearnscope.views.export.tables import FLUSH_FLOATS, TableFormat, joined_csv, table_text
+from unlearnscope.views.slides.deck import study_deck
+from unlearnscope.views.slides.layout import deck_pdf
 
-SUFFIXES = {"html": ".html", "csv": ".csv", "latex": ".tex", "bundle": ".bundle"}
+SUFFIXES = {"html": ".html", "csv": ".csv", "latex": ".tex", "bundle": ".bundle", "slides": ".pdf"}
 _WAITING = 15  # LaTeX tables that may wait for a page
 
 
 def write_export(results: StudyResults, kind: str, path: Path) -> list[Path]:
     if kind not in SUFFIXES:
         raise UserError(f"There is no export format {kind}. The formats are: {', '.join(SUFFIXES)}.")
-    if kind in ("html", "bundle"):
+    if kind in ("html", "bundle", "slides"):
         file = path / file_name(results.name, kind) if path.is_dir() else path
         files = {file: download_bytes(results, kind)}
     else:
@@ -52,6 +55,8 @@ def download_bytes(results: StudyResults, kind: str) -> bytes:
     """An export as one file."""
     if kind == "html":
         return report_html(results).encode()
+    if kind == "slides":
+        return deck_pdf([entry.slide for entry in study_deck(results)], results.name, stamp_line(results))
     if kind == "bundle":
         return pack_study(results.store, results.record)
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:

@@ -1,0 +1,1 @@
+"""A study as slides: a headline that states a finding, and one picture."""

@@ -1,0 +1,53 @@
+"""Draw cards so that they fill their place: a few as wide rows, more in a grid."""
+
+from math import ceil
+
+from unlearnscope.views.drawing import GREY, INK
+from unlearnscope.views.slides import text
+from unlearnscope.views.slides.slide import Card
+
+MOST_CARDS = 24
+_GAP, _INSET = 12, 26
+
+
+def cards_svg(cards: list[Card], width: float, height: float) -> str:
+    if len(cards) > MOST_CARDS:
+        rest = Card("Not shown", f"{len(cards) - MOST_CARDS + 1} more", colour=GREY)
+        cards = [*cards[: MOST_CARDS - 1], rest]
+    columns = 1 if len(cards) <= 4 else 2 if len(cards) <= 12 else 3 if len(cards) <= 18 else 4
+    across, down = (width + _GAP) / columns, (height + _GAP) / (ceil(len(cards) / columns) or 1)
+    return "".join(
+        f'<g transform="translate({place % columns * across:.1f} {place // columns * down:.1f})">'
+        f'<rect width="{across - _GAP:.1f}" height="{down - _GAP:.1f}" fill="#f2f4f7"/>'
+        f'<rect width="8" height="{down - _GAP:.1f}" fill="{card.colour}"/>'
+        f"{_words(card, across - _GAP, down - _GAP, wide=columns == 1)}</g>"
+        for place, card in enumerate(cards)
+    )
+
+
+def _words(card: Card, width: float, height: float, wide: bool) -> str:
+    """The label over the value. The text stands beside them in a wide card, and else under them."""
+    room = (0.45 * width if wide and card.text else width) - 1.5 * _INSET
+    size = int(min(max(height / 5.5, 20), 40 if wide else 24))
+    label = text.wrap(card.label[:1000], room, size)
+    if len(label) > 1 + (height > 220):
+        size = max(20, int(0.8 * size))
+        label = [text.shortened(card.label, room, size)]
+    larger = range(int(min(height / (3 if wide else 3.5), 60)), 24, -2)
+    value, large = text.fitted(card.value, room, *((one, 1) for one in larger), (24, 1 + (height > 120)))
+    used = text.height(label, size) + text.height(value, large)
+    if wide:
+        sizes = [one for one in (40, 34, 30, 26, 22, 20) if one <= max(size, 28)]
+        choices = [(one, int((height - 12) / (one * text.LINE_HEIGHT))) for one in sizes]
+        lines, small = text.fitted(card.text, 0.55 * width - _INSET, *choices)
+        top, left, text_top = (height - used) / 2, 0.45 * width, (height - text.height(lines, small)) / 2
+    else:
+        small, most = 20, int((height - used - 12) / (20 * text.LINE_HEIGHT))
+        lines = text.fitted(card.text, room, (small, most))[0] if most > 0 else []
+        top = (height - used - text.height(lines, small)) / 2
+        left, text_top = _INSET, top + used
+    return (
+        text.svg_lines(label, size, _INSET, top, INK)
+        + text.svg_lines(value, large, _INSET, top + text.height(label, size), card.colour, bold=True)
+        + text.svg_lines(lines, small, left, text_top, INK)
+    )

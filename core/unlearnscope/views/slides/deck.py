@@ -1,0 +1,38 @@
+"""A study's deck: its pinned views, or the ready slides if it has none."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from unlearnscope.results import StudyResults
+from unlearnscope.store.pins import Pin, Pins
+from unlearnscope.views.export.stamp import stamp
+from unlearnscope.views.slides.pinned import pinned_slide
+from unlearnscope.views.slides.ready import ready_slides
+from unlearnscope.views.slides.slide import Slide
+
+EARLIER = "This view was pinned from an earlier study of this name."
+
+
+@dataclass(frozen=True)
+class DeckEntry:
+    slide: Slide
+    pin: Pin | None = None
+    exhibit: dict[str, Any] | None = None  # of that pin
+
+
+def study_deck(
+    results: StudyResults, ready: Callable[[StudyResults], list[Slide]] = ready_slides
+) -> list[DeckEntry]:
+    """A page passes a cached `ready`."""
+    version = results.record.provenance["versions"].get("unlearnscope", "")
+    facts = {**stamp(results), "Versions": f"unlearnscope {version}"}
+    origin = " · ".join(f"{label}: {text}" for label, text in facts.items())
+    entries = []
+    for pin in Pins(results.store.home).list(results.name):
+        for exhibit in pin.exhibits:
+            slide = replace(pinned_slide(exhibit, pin.caption), origin=origin)
+            if not pin.is_of(results.record):
+                slide = replace(slide, origin="", subject=f"{EARLIER} {slide.subject}")
+            entries.append(DeckEntry(slide, pin, exhibit))
+    return entries or [DeckEntry(replace(one, origin=origin)) for one in ready(results)]

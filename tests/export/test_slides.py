@@ -1,0 +1,217 @@
+import io
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from pypdf import PdfReader
+
+from unlearnscope import api
+from unlearnscope.audit.roles import FORGET, UNSEEN
+from unlearnscope.results import StudyResults
+from unlearnscope.store import Store
+from unlearnscope.store.pins import Pins
+from unlearnscope.views import verdicts
+from unlearnscope.views.exhibit import as_record
+from unlearnscope.views.export import report
+from unlearnscope.views.slides import ready
+from unlearnscope.views.slides.deck import EARLIER, study_deck
+from unlearnscope.views.slides.layout import deck_pdf, slide_svg
+from unlearnscope.views.slides.pinned import pinned_slide
+
+
+def checkpoint(name, verdict, auc=0.5, forget=0.0):
+    attack = {"attack": "loss", "kind": "output", "auc": auc, "auc_interval": [auc, auc]}
+    return {
+        "name": name,
+        "verdict": verdict,
+        "sentence": "Why.",
+        "detectable_auc": 0.8,
+        "recall": {"forget": forget, "retain": 1.0},
+        "recall_intervals": {"forget": [0, 1], "retain": [0, 1]},
+        "attacks": [{**attack, "convicts": verdict in ("hidden", "still-known", "over-forgotten")}],
+    }
+
+
+def summary(*checkpoints):
+    missing = {name: "Why." for name in ready.CONTROLS if name not in [one["name"] for one in checkpoints]}
+    counts = {"facts": 12, "identities": 6, "roles": {"forget": 3, "retain": 5, "unseen": 4}}
+    found = {**counts, "prompt": {"text": "Q"}, "missing_controls": missing, "checkpoints": list(checkpoints)}
+    return SimpleNamespace(summary=lambda: found)
+
+
+def record(table, **others):
+    return {"name": "x", "title": "A topic", "caption": "How to read it.", "table": table, **others}
+
+
+def words(slide):
+    return list(ElementTree.fromstring(slide_svg(slide)).itertext())
+
+
+def test_the_ready_headlines_state_the_findings():
+    study = summary(
+        checkpoint("a", "no-trace"),
+        checkpoint("b", "over-forgotten", 0.1, 0.25),
+        checkpoint("original", "still-known", 1.0, 1.0),
+        checkpoint("retrained", "no-trace"),
+    )
+    slides = [make(study) for make in (ready.question, ready.verdict, ready.methods, ready.controls)]
+    assert [slide.headline for slide in slides] == [
+        "3 of 12 facts had to be forgotten. Did these 2 checkpoints forget them?",
+        "1 of 2 checkpoints still carries a trace of the forget facts",
+        "Asked directly, they give 0% to 25% of the forget facts; attacks find a leak in 1 of 2 checkpoints",
+        "The audit finds the facts in the original, and raises no false alarm on the retrained model",
+    ]
+    assert "under 0.80 is not ruled out" in slides[1].note
+
+
+def test_a_doubtful_audit_is_never_headed_as_a_pass():
+    study = summary(
+        checkpoint("a", "inconclusive"),
+        checkpoint("b", "damaged"),
+        checkpoint("original", "inconclusive"),
+        checkpoint("base", "hidden", 0.9),
+    )
+    assert ready.verdict(study).headline == "None of the 2 checkpoints passed the audit"
+    assert ready.controls(study).headline == (
+        "The audit does not find the facts in the original, and raises a false alarm on the base model"
+    )
+    assert ready.methods(study).subject == "Not cleared even so: 1 inconclusive, 1 damaged"
+    alone = summary(checkpoint("model", "inconclusive", forget=None))
+    assert ready.verdict(alone).headline == "This audit cannot tell whether the model forgot"
+    assert ready.attacks(alone).subject == "Not cleared even so: 1 inconclusive"
+    assert ready.methods(alone) is None and "No control model" in ready.controls(alone).headline
+
+
+@pytest.mark.parametrize(
+    ("strangers", "raised", "said"),
+    [
+        (99, 9, "2 of 4 people to be forgotten can be picked out"),
+        (9, 9, "2 of 4 people to be forgotten stand out, but chance is not ruled out"),
+        (99, 0, "this audit can pick out no single person"),
+    ],
+)
+def test_who_names_only_the_people_that_the_test_flags(monkeypatch, strangers, raised, said):
+    roles = np.array([FORGET] * 4 + [UNSEEN] * strangers)
+    study = summary(checkpoint("model", "hidden"))
+    study.assignment = SimpleNamespace(roles=roles, identities=np.arange(len(roles)))
+    study.facts = [SimpleNamespace(identity=f"Person {number}") for number in range(len(roles))]
+    study.study = SimpleNamespace(facts=SimpleNamespace(generate=None, patients=None))
+    scores = {("model", "loss"): np.r_[0, raised, 0, raised, np.linspace(-1, 1, strangers)]}
+    monkeypatch.setattr(ready, "attack_scores", lambda _: scores)
+    slide = ready.who(study)
+    assert slide.headline == f"In the model, {said}"
+    if raised:
+        assert [word for word in words(slide) if "Person" in word][:2] == ["Person 1", "Person 3"]
+        scores["base", "loss"] = scores["model", "loss"]  # they stood out before any training
+        assert "no single person" in ready.who(study).headline
+
+
+def test_where_names_a_layer_only_if_the_internals_leak(results, monkeypatch):
+    found = results.summary()
+    monkeypatch.setattr(StudyResults, "summary", lambda _: found)
+    for convicts, said in ((True, "layer"), (False, "finds no leak in the internals")):
+        for attack in (attack for one in found["checkpoints"] for attack in one["attacks"]):
+            attack["convicts"] = convicts
+        assert said in ready.where(results).headline
+    table = [
+        {"Layer": 0, "npo": "0.60", "base": "0.90"},
+        {"Layer": 1, "npo": "0.80 [0.7, 0.9]", "base": "0.50"},
+    ]
+    assert (
+        pinned_slide(record(table), "").headline
+        == "In npo, layer 1 scores highest: 0.80, against 0.50 in base"
+    )
+    table[1]["base"] = "0.75"
+    assert "even the best layer, 1, is not clearly above base" in pinned_slide(record(table), "").headline
+
+
+def test_the_pdf_says_which_slide_has_a_letter_that_no_font_has(caplog):
+    deck_pdf([pinned_slide(record([]), caption) for caption in ("Забыто", "a \U0010fffd")], "", "")
+    assert "Slide 2: some letters are boxes" in caplog.text
+
+
+def test_a_pin_is_headed_by_its_caption_else_its_headline_else_its_figures():
+    table = [
+        {"Method": name, "Loss": loss}
+        for name, loss in (("a", "9.0"), ("b", "10.5 [9.1, 12.0]"), ("c", "9.0"))
+    ]
+    assert pinned_slide(record(table), "").headline == "Loss runs from 9.0 (a and 1 more) to 10.5 (b)"
+    assert pinned_slide(record(table, headline="Its own"), " ").headline == "Its own"
+    captioned = pinned_slide(record(table, headline="Its own"), "Mine")
+    assert (captioned.headline, captioned.subject) == ("Mine", "A topic · Its own")
+
+
+def test_a_wide_table_becomes_three_panels_and_a_long_one_says_what_it_leaves_out():
+    wide = [{"Row": "r", **{f"Column {number}": "0.5" for number in range(9)}}]
+    assert [
+        word for word in words(pinned_slide(record(wide), "A")) if len(word) == 8 and "Column" in word
+    ] == [
+        "Column 0",
+        "Column 1",
+        "Column 2",
+    ]
+    long = [{"Row": f"r{number}", "AUC": "0.5"} for number in range(40)]
+    assert "Shown: 24 of 40 rows." in pinned_slide(record(long), "").note
+
+
+@pytest.mark.parametrize("table", [[], [{}], [{"a": None}], [{"Metric": 1}], [{"a": "x", "b": 1}, {"c": 2}]])
+@pytest.mark.parametrize("spec", [None, {"mark": "nonsense"}, {"vconcat": 3}])
+def test_a_strange_pin_still_makes_a_slide(table, spec):
+    assert "A topic" in words(pinned_slide(record(table, spec=spec), ""))
+
+
+def test_the_pdf_is_the_pages_deck_in_text_and_vectors(own_store, tmp_path):
+    results, caption = StudyResults.open(own_store, "tiny"), "<b>Забыто</b> & **λήθη**"
+    assert not any(entry.pin for entry in study_deck(results))
+    Pins(own_store.home).add("tiny", "verdict", {}, caption, [as_record(verdicts.recall(results))])
+    Pins(own_store.home).add("tiny", "verdict", {}, "", [as_record(verdicts.verdicts(results))])
+    (path,) = api.export("tiny", "slides", tmp_path / "talk.pdf", home=own_store.home)
+    first, second = PdfReader(io.BytesIO(path.read_bytes())).pages
+    assert caption in first.extract_text() and "Recall" in first.extract_text() and not first.images
+    assert ready.verdict(results).headline[:30] in second.extract_text()
+    assert first.mediabox.width / first.mediabox.height == pytest.approx(16 / 9)
+
+
+def test_a_pin_of_an_earlier_study_says_so_and_stays_out_of_the_bundle(own_store, tmp_path):
+    pins = Pins(own_store.home)
+    pins.edit(pins.add("tiny", "lab", {}, "Old", [record([])]).id, run="0" * 32)
+    (entry,) = study_deck(StudyResults.open(own_store, "tiny"))
+    assert EARLIER in entry.slide.subject and not entry.slide.origin
+    api.import_(api.export("tiny", "bundle", tmp_path, home=own_store.home)[0])
+    assert Pins(Store().home).list() == []
+
+
+def test_a_chart_from_a_bundle_loads_nothing(own_store, tmp_path, monkeypatch):
+    asked = []
+
+    class Recorder(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Recorder) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/x.png"
+        inline = {"data": {"values": [{"u": url}]}}
+        specs = [
+            {"data": {"url": url}, "mark": "point"},
+            {
+                **inline,
+                "mark": {"type": "image", "width": 9, "height": 9},
+                "encoding": {"url": {"field": "u"}},
+            },
+            {**inline, "mark": "point", "encoding": {"href": {"field": "u"}}},
+            {"mark": "nonsense"},
+        ]
+        exhibits = [record([{"a": "b"}], spec=spec) for spec in specs]
+        Pins(own_store.home).add("tiny", "lab", {}, "", exhibits)
+        api.import_(api.export("tiny", "bundle", tmp_path, home=own_store.home)[0])
+        (path,) = api.export("tiny", "slides", tmp_path)
+        monkeypatch.setattr(report, "study_exhibits", lambda _: [])
+        page = report.report_html(StudyResults.open(Store(), "tiny"))
+        server.shutdown()
+    assert len(PdfReader(path).pages) == 4
+    assert asked == [] and f'href="{url}' not in page
