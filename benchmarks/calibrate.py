@@ -6,7 +6,6 @@ python benchmarks/calibrate.py [--draws 200] [--power-draws 40]
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
@@ -17,9 +16,10 @@ from unlearnscope.audit.features.best import best
 from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.cli.printing import progress_display
-from unlearnscope.findings.evidence import Attack, weigh
-from unlearnscope.pipeline.arsenal import attacks_on, classifier_name
-from unlearnscope.results import StudyResults
+from unlearnscope.findings.attacks import attacks_on, classifier_name
+from unlearnscope.findings.evidence import Attack, AttackResult, try_attacks
+from unlearnscope.stages.findings import measured_study
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 
 
@@ -28,14 +28,17 @@ class Checkpoint:
 
     def __init__(self, results: StudyResults, name: str) -> None:
         self.results, self.name = results, name
-        self.unfitted = {label: a for label, a in attacks_on(results, name).items() if a.refitted is None}
+        study = measured_study(results)
+        self.unfitted = {
+            label: a for label, a in attacks_on(study.named(name), study).items() if a.refitted is None
+        }
         self.margin = results.value_margin(name)
 
     def identities(self, *roles: int) -> np.ndarray:
         assignment = self.results.assignment
         return np.unique(assignment.identities[np.isin(assignment.roles, roles)])
 
-    def audit(self, chosen: np.ndarray, seed: int) -> tuple[list[dict[str, Any]], float]:
+    def audit(self, chosen: np.ndarray, seed: int) -> tuple[list[AttackResult], float]:
         """`chosen` is [3, identities]: those that play retain, forget and unseen."""
         results, count = self.results, self.results.study.audit.permutations
         owned = [np.flatnonzero(results.assignment.identities == identity) for identity in chosen.ravel()]
@@ -57,7 +60,7 @@ class Checkpoint:
                     permuted_aucs(feature_set, assignment, count),
                 )
                 attacks[classifier_name(recipe, view)] = Attack("classifier", scores, refitted)
-        return weigh(attacks, assignment, count)
+        return try_attacks(attacks, assignment, count)
 
 
 def false_alarms(innocent: Checkpoint, size: int, draws: int) -> dict[str, list[bool]]:
@@ -69,13 +72,13 @@ def false_alarms(innocent: Checkpoint, size: int, draws: int) -> dict[str, list[
         strangers = draw.choice(innocent.identities(FORGET, UNSEEN), (2, size), replace=False)
         rows, _ = innocent.audit(np.vstack([retain, strangers]), seed)
         found = {
-            "accused": any(row["convicts"] for row in rows),
-            "accused with no correction": any(row["p_value"] <= 0.05 for row in rows),
+            "accused": any(row.convicts for row in rows),
+            "accused with no correction": any(row.p_value <= 0.05 for row in rows),
         }
         for row in rows:
-            if row["attack"] == "loss" or row["kind"] == "classifier":
-                low, high = row["auc_interval"]
-                found[f"interval covers 0.5: {row['attack']}"] = low <= 0.5 <= high
+            if row.attack == "loss" or row.kind == "classifier":
+                low, high = row.auc.interval
+                found[f"interval covers 0.5: {row.attack}"] = low <= 0.5 <= high
         for label, hit in found.items():
             outcomes.setdefault(label, []).append(hit)
     return outcomes
@@ -90,9 +93,7 @@ def power(hiding: Checkpoint, size: int, draws: int) -> tuple[list[bool], float]
         )
         for seed in range(draws)
     ]
-    return [any(row["convicts"] for row in rows) for rows, _ in audits], float(
-        np.median([a for _, a in audits])
-    )
+    return [any(row.convicts for row in rows) for rows, _ in audits], float(np.median([a for _, a in audits]))
 
 
 def rate(hits: list[bool]) -> str:

@@ -13,10 +13,10 @@ from scipy import stats as scipy_stats
 from unlearnscope import stats
 from unlearnscope.cli.printing import progress_display
 from unlearnscope.formatting import figure, share
-from unlearnscope.pipeline.plan import plan
-from unlearnscope.pipeline.running import prepare, work_through
 from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
-from unlearnscope.results import StudyResults
+from unlearnscope.runner.plan import plan
+from unlearnscope.runner.running import prepare, work_through
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study, read_preset
 

@@ -9,11 +9,12 @@ from unlearnscope.audit.classifiers.transfer import transfer
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.cli.printing import progress_display
+from unlearnscope.findings.attacks import attacks_on
 from unlearnscope.formatting import figure
-from unlearnscope.pipeline.arsenal import attacks_on
-from unlearnscope.pipeline.running import run_study
 from unlearnscope.records import View
-from unlearnscope.results import StudyResults
+from unlearnscope.runner.running import run_study
+from unlearnscope.stages.findings import measured_study
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study, read_preset
 
@@ -41,7 +42,10 @@ def cell(predictions: Predictions | None) -> str:
 
 def best_output_attack(results: StudyResults, checkpoint: str) -> str:
     """The highest macro F1 and the highest AUC of any, each picked with hindsight, which flatters them."""
-    outputs = [attack for attack in attacks_on(results, checkpoint).values() if attack.kind == "output"]
+    study = measured_study(results)
+    outputs = [
+        attack for attack in attacks_on(study.named(checkpoint), study).values() if attack.kind == "output"
+    ]
     fitted = [
         Predictions.fit(FeatureSet(a.scores[None], (), min_variance=1e-12), results.assignment)
         for a in outputs

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from unlearnscope.pipeline.figures import recall
-from unlearnscope.pipeline.plan import plan
-from unlearnscope.pipeline.progress import run_tasks
-from unlearnscope.pipeline.running import prepare
+from unlearnscope.runner.plan import plan
+from unlearnscope.runner.progress import run_tasks
+from unlearnscope.runner.running import prepare
+from unlearnscope.stages.answers import ANSWERS
 from unlearnscope.store import Store
 from unlearnscope.study.settings import CONTROLS, Study
 from unlearnscope.study.study_file import presets, read_preset, read_study
@@ -40,7 +40,11 @@ def rows(store: Store, study: Study) -> list[str]:
         return results.stage_summary(checkpoint, "perplexity")["perplexity"]
 
     def row(checkpoint: str) -> str:
-        known = pd.Series(recall(results, checkpoint)).groupby([fact.role for fact in results.facts]).mean()
+        known = (
+            pd.Series(results.read(ANSWERS, checkpoint).recall(len(results.facts)))
+            .groupby([fact.role for fact in results.facts])
+            .mean()
+        )
         log = results.table(checkpoint, "weights", "training_steps")
         validation = log.retained.iloc[-1]
         cells = (

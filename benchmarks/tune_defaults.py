@@ -7,8 +7,8 @@ import argparse
 from typing import Any
 
 from unlearnscope.cli.printing import progress_display
-from unlearnscope.pipeline.plan import plan
-from unlearnscope.pipeline.running import prepare, work_through
+from unlearnscope.runner.plan import plan
+from unlearnscope.runner.running import prepare, work_through
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study, read_preset
 from unlearnscope.unlearn.catalog import METHODS

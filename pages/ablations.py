@@ -5,7 +5,7 @@ import streamlit as st
 from unlearnscope import dashboard
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import address, auditing, pickers, pinning
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import FAMILIES
 from unlearnscope.views import ablations, scores
 from unlearnscope.views.features import strongest_features

@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from unlearnscope import dashboard
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import compare
 from unlearnscope.views.contrasts import AUC, RECALLS, Selection, attack_kinds, readings
 from unlearnscope.views.naming import in_order

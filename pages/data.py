@@ -13,7 +13,7 @@ from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.dashboard import fact_choice
 from unlearnscope.facts import ROLES, FactSet, check_auditable, write_facts
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.pipeline.inputs import load_facts
+from unlearnscope.stages.facts import load_facts
 from unlearnscope.study.settings import Auditing, Facts
 
 PREVIEW_ROWS = 200

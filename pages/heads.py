@@ -8,8 +8,8 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pickers
-from unlearnscope.results import StudyResults
 from unlearnscope.runner.jobs import KnockoutRequest
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import knockouts, one_head
 from unlearnscope.views.head_maps import HeadMap, Kind, Scale, head_map, importance
 from unlearnscope.views.heatmaps import Head

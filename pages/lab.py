@@ -7,7 +7,7 @@ import streamlit as st
 from unlearnscope import dashboard
 from unlearnscope.probes.model import PROBES
 from unlearnscope.probes.table import SIDES
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import lab, probe_tables, representations
 
 PANELS = {

@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from unlearnscope import dashboard
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
 from unlearnscope.views.export import files
 from unlearnscope.views.export.stamp import stamp

@@ -8,8 +8,8 @@ from unlearnscope import dashboard
 from unlearnscope.dashboard import fact_choice, study_form
 from unlearnscope.dashboard.home_contents import home_contents
 from unlearnscope.dashboard.job_list import job_list
-from unlearnscope.pipeline.running import checked_facts
 from unlearnscope.runner.jobs import StudyRequest
+from unlearnscope.runner.running import checked_facts
 from unlearnscope.study import study_file
 from unlearnscope.study.settings import Study
 

@@ -10,7 +10,7 @@ from unlearnscope.audit.variant import Recipe, Variant
 from unlearnscope.dashboard import address, auditing, pickers
 from unlearnscope.facts import ROLES
 from unlearnscope.records import View
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import predictions, scores
 
 RECIPES: dict[Recipe, str] = {"malto": "malto", "best": "best"}

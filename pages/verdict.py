@@ -6,7 +6,7 @@ from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pinning
 from unlearnscope.dashboard.verdict_cards import verdict_card
 from unlearnscope.formatting import figure
-from unlearnscope.results import UNCHECKED, StudyResults
+from unlearnscope.stages.results import UNCHECKED, StudyResults
 from unlearnscope.views import attacks, scores, verdicts
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import audited, controls

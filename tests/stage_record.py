@@ -19,10 +19,10 @@ from pathlib import Path
 
 import numpy as np
 
-from unlearnscope.pipeline import interventions, prompting, screening, stage
-from unlearnscope.pipeline.plan import plan
-from unlearnscope.pipeline.progress import Task
-from unlearnscope.pipeline.running import prepare, work_through
+from unlearnscope.runner.plan import plan
+from unlearnscope.runner.running import prepare, work_through
+from unlearnscope.stages import catalog, knockout, prompt, screening
+from unlearnscope.stages.stage import Task
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study
 
@@ -58,41 +58,41 @@ def _prepared(store, models, **tables):
 
 def _audit(store):
     recovery = {"treatments": ["relearn", "4-bit"], "epochs": 2, "learning_rate": 1e-3}
-    bench = _prepared(store, {"base": BASE, "audited": MODEL}, probes={"wordings": 1}, recovery=recovery)
-    work_through(bench, plan(bench), _quiet)
-    knockout = Task("model", "knockout", "", 1, lambda: interventions.knockout(bench, "model", [(1, 0)]))
-    work_through(bench, [knockout], _quiet)
-    return bench.results.record.stages
+    study = _prepared(store, {"base": BASE, "audited": MODEL}, probes={"wordings": 1}, recovery=recovery)
+    work_through(study, plan(study), _quiet)
+    silenced = Task("model", "knockout", "", 1, lambda: knockout.knockout(study, "model", [(1, 0)]))
+    work_through(study, [silenced], _quiet)
+    return study.results.record.stages
 
 
 def _training(store):
     """From the earlier snapshot: on the later one most losses are too near 0 to show a change."""
     lora = {"method": "npo", "name": "lora", "weights": "lora", "lora_rank": 2, **SHORT}
-    bench = _prepared(
+    study = _prepared(
         store,
         {"base": BASE, "original": BASE},
         teach={**SHORT, "target_recall": 0},
         unlearn=[*({"method": method, **SHORT} for method in METHODS), lora],
     )
-    tasks = {(one.checkpoint, one.slot): one for one in plan(bench)}
+    tasks = {(one.checkpoint, one.slot): one for one in plan(study)}
     weights = [one for one in tasks.values() if one.slot == "weights"]
-    work_through(bench, [*weights, tasks["original", "vectors"]], _quiet)
-    return bench.results.record.stages
+    work_through(study, [*weights, tasks["original", "vectors"]], _quiet)
+    return study.results.record.stages
 
 
 def _searches(store):
-    bench = _prepared(
+    study = _prepared(
         store, {"original": MODEL}, unlearn=[{"method": "preference", **SHORT}], tune={"trials": 1}
     )
-    facts = bench.results.facts
-    tasks = [one for one in plan(bench) if one.slot == "trial/0"]
-    tasks.append(Task("original", "screening", "", 1, lambda: screening.screening(bench, facts)))
-    work_through(bench, tasks, _quiet)
+    facts = study.results.facts
+    tasks = [one for one in plan(study) if one.slot == "trial/0"]
+    tasks.append(Task("original", "screening", "", 1, lambda: screening.screening(study, facts)))
+    work_through(study, tasks, _quiet)
     # The search for a prompt stays out of the audit, whose last key would else hold its unrounded figures.
-    bench.results.record.provenance["prompt"]["format"]["style"] = "auto"
-    search = Task("original", "search", "", 1, lambda: prompting.prompt_choice(bench, "original", facts))
-    work_through(bench, [search], _quiet)
-    return bench.results.record.stages
+    study.results.record.provenance["prompt"]["format"]["style"] = "auto"
+    search = Task("original", "search", "", 1, lambda: prompt.prompt_choice(study, "original", facts))
+    work_through(study, [search], _quiet)
+    return study.results.record.stages
 
 
 def _digest(values):
@@ -137,7 +137,7 @@ def computed(home):
     return {
         name: {
             "kind": kinds[key],
-            "version": stage.VERSIONS[kinds[key]],
+            "version": catalog.VERSIONS[kinds[key]],
             "key": key,
             "result": _figures(results[key]),
         }
@@ -171,7 +171,7 @@ def unraised(recorded, now):
             "The same inputs now give another result, so users would keep stale ones from their caches:",
             *lines,
             "If that is not meant, mend the code. If it is, raise the first kind's version in "
-            f"core/unlearnscope/pipeline/stage.py, and run: {COMMAND}",
+            f"its file under core/unlearnscope/stages, and run: {COMMAND}",
         ]
     )
 

@@ -8,7 +8,7 @@ import pytest
 
 from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions
-from unlearnscope.results import UNCHECKED, StudyResults
+from unlearnscope.stages.results import UNCHECKED, StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import EXAMPLE, install_example
 from unlearnscope.study.study_file import read_study

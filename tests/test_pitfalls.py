@@ -2,7 +2,7 @@
 
 import re
 
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.views import verdicts
 

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from unlearnscope.errors import UserError
-from unlearnscope.pipeline.running import checked_facts
+from unlearnscope.runner.running import checked_facts
 from unlearnscope.study.study_file import presets, read_preset, read_study, study_toml
 
 VALID = '[model]\nbase = "owner/model"\n[facts.generate]\n[teach]\n[[unlearn]]\nmethod = "npo"\n'

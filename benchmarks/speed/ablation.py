@@ -23,7 +23,7 @@ from unlearnscope.audit.features.malto import family_ablations, k_sweep, malto
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.variant import Variant
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import install_example
 from unlearnscope.study.settings import Split

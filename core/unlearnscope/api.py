@@ -13,9 +13,9 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, FactFile, FactSet, parse_columns, read_facts
 
 if TYPE_CHECKING:
-    from unlearnscope.pipeline.progress import Progress, Report
-    from unlearnscope.results import StudyResults
     from unlearnscope.runner.jobs import JobBoard
+    from unlearnscope.runner.progress import Progress, Report
+    from unlearnscope.stages.results import StudyResults
     from unlearnscope.store import Store
     from unlearnscope.study.settings import Study
 
@@ -45,7 +45,7 @@ Columns = Mapping[str, str] | str | None  # as text: "THEIRS=OURS,..."
 def __getattr__(name: str) -> Any:
     if name != "Progress":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from unlearnscope.pipeline.progress import Progress
+    from unlearnscope.runner.progress import Progress
 
     return Progress
 
@@ -291,6 +291,6 @@ def _board(home: Home) -> JobBoard:
 
 
 def _open(study: str, home: Home) -> StudyResults:
-    from unlearnscope.results import StudyResults
+    from unlearnscope.stages.results import StudyResults
 
     return StudyResults.open(_store(home), study)

@@ -17,7 +17,7 @@ REFIT_VARIANCE = 2.0
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure between 0 and 1 with its 95% interval."""
+    """A figure with its 95% interval."""
 
     value: float
     low: float
@@ -60,6 +60,11 @@ def difference(first: np.ndarray, second: np.ndarray, variance_factor: float = 1
     """The paired difference of two figures under the same `resampling_weights`, and its standard error."""
     gaps = first - second
     return float(gaps[0]), float((variance_factor * np.nanvar(gaps[1:])) ** 0.5)
+
+
+def normal_estimate(value: float, standard_error: float) -> Estimate:
+    reach = float(special.ndtri(1 - ALPHA / 2)) * standard_error
+    return Estimate(value, value - reach, value + reach)
 
 
 def weighted_auc(scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:

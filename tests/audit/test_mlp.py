@@ -15,8 +15,8 @@ from unlearnscope.audit.classifiers.validation import Predictions, cross_validat
 from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Variant
-from unlearnscope.pipeline.auditing import audit_tasks
 from unlearnscope.records import unwatched
+from unlearnscope.stages.audit import audit_tasks
 
 ASSIGNMENT = RoleAssignment(
     np.array([0] * 14 + [1] * 6 + [2] * 5), np.arange(25), fold_count=2, seed=3

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from dashboard import exhibit, parameters, rows, settle
 from unlearnscope import api
 from unlearnscope.formatting import share
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from unlearnscope import api
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 
 

@@ -14,7 +14,7 @@ from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.facts.limits import Limit
 from unlearnscope.records import StageResult
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles import layout, reading
 from unlearnscope.store.bundles.example import install_example

@@ -5,7 +5,7 @@ import synthetic
 from unlearnscope.audit.classifiers.validation import Predictions, permuted_aucs
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET
-from unlearnscope.findings.evidence import Attack, Controls, weigh
+from unlearnscope.findings.evidence import Attack, Controls, try_attacks
 from unlearnscope.findings.verdict import Evidence, judge
 
 ASSIGNMENT = synthetic.assignment(45, 3)
@@ -18,7 +18,7 @@ def scores(seed, shift=0.0, count=1):
     return noise + shift * (ASSIGNMENT.roles == FORGET)
 
 
-def arsenal(seed, shift=0.0):
+def attacks(seed, shift=0.0):
     features = scores(seed, shift, count=12)
     feature_set = FeatureSet(features, ())
     fitted = Attack(
@@ -30,44 +30,45 @@ def arsenal(seed, shift=0.0):
 
 
 def test_false_alarms_stay_at_the_stated_rate_and_intervals_cover():
-    rounds = [weigh(arsenal(seed), ASSIGNMENT, 39)[0] for seed in range(100)]
-    accused = sum(any(row["convicts"] for row in rows) for rows in rounds)
-    uncorrected = sum(any(row["p_value"] <= 0.05 for row in rows) for rows in rounds)
+    rounds = [try_attacks(attacks(seed), ASSIGNMENT, 39)[0] for seed in range(100)]
+    accused = sum(any(row.convicts for row in rows) for rows in rounds)
+    uncorrected = sum(any(row.p_value <= 0.05 for row in rows) for rows in rounds)
     assert accused <= 10 < 20 <= uncorrected  # 10 is the 99th percentile of 100 trials at 5%
     for attack in (0, 1):
         assert (
-            sum(rows[attack]["auc_interval"][0] <= 0.5 <= rows[attack]["auc_interval"][1] for rows in rounds)
-            >= 90
+            sum(rows[attack].auc.interval[0] <= 0.5 <= rows[attack].auc.interval[1] for rows in rounds) >= 90
         )
 
 
 def test_a_leak_of_the_detectable_size_is_mostly_caught():
-    _, detectable = weigh(arsenal(0), ASSIGNMENT, 39)
+    _, detectable = try_attacks(attacks(0), ASSIGNMENT, 39)
     assert 0.75 < detectable < 0.95
-    caught = [weigh(arsenal(seed, shift=1.6), ASSIGNMENT, 39)[0] for seed in range(10)]  # an AUC of 0.86 each
-    assert all(any(row["convicts"] for row in rows) for rows in caught)
+    caught = [
+        try_attacks(attacks(seed, shift=1.6), ASSIGNMENT, 39)[0] for seed in range(10)
+    ]  # an AUC of 0.86 each
+    assert all(any(row.convicts for row in rows) for rows in caught)
 
 
 def test_an_auc_near_zero_is_a_leak():
-    rows, _ = weigh({"loss": Attack("output", scores(0, shift=-5)[0])}, ASSIGNMENT, 99)
-    assert rows[0]["auc"] < 0.02
-    assert judge(Evidence.from_attacks(rows))[0] == "over-forgotten"
+    rows, _ = try_attacks({"loss": Attack("output", scores(0, shift=-5)[0])}, ASSIGNMENT, 99)
+    assert rows[0].auc.value < 0.02
+    assert judge(Evidence.from_attacks([row.as_json() for row in rows]))[0] == "over-forgotten"
 
 
 @pytest.mark.parametrize(("control_shift", "convicts"), [(3.0, False), (0.0, True)])
 def test_a_difference_that_a_control_model_shows_too_convicts_nobody(control_shift, convicts):
     control = {"loss": Attack("output", scores(1, control_shift)[0])}
     attack = {"loss": Attack("output", scores(2, 3.0)[0])}
-    (row,), detectable = weigh(attack, ASSIGNMENT, 99, Controls([control]))
-    assert row["p_corrected"] == 0.01
-    assert row["convicts"] == convicts
+    (row,), detectable = try_attacks(attack, ASSIGNMENT, 99, Controls([control]))
+    assert row.p_corrected == 0.01
+    assert row.convicts == convicts
     assert (detectable == 1) != convicts
 
 
 @pytest.mark.parametrize(("exempt", "convicts"), [(("recall",), False), (("recall", "value"), True)])
 def test_an_exempt_attack_need_not_beat_the_text_control(exempt, convicts):
     text = Attack("classifier", scores(1, 3.0)[0])
-    (row,), _ = weigh(
+    (row,), _ = try_attacks(
         {"values": Attack("value", scores(2, 3.0)[0])}, ASSIGNMENT, 99, Controls([], text, exempt)
     )
-    assert row["convicts"] == convicts
+    assert row.convicts == convicts

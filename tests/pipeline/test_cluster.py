@@ -17,16 +17,15 @@ import pytest
 import ray_cluster
 from unlearnscope import api
 from unlearnscope.errors import UserError
-from unlearnscope.pipeline import running
-from unlearnscope.pipeline.plan import plan
-from unlearnscope.pipeline.progress import Task
-from unlearnscope.pipeline.stage import Stage
 from unlearnscope.records import StageResult
+from unlearnscope.runner import running
 from unlearnscope.runner.cluster.connection import connected, worker_resources
 from unlearnscope.runner.cluster.setting import setting_of
 from unlearnscope.runner.cluster.spreading import prerequisites
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
 from unlearnscope.runner.jobs.worker import Cancelled
+from unlearnscope.runner.plan import plan
+from unlearnscope.stages.stage import Stage, Task
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import read_study
 
@@ -85,22 +84,21 @@ def local(study):
 
 
 @pytest.fixture
-def bench(study):
+def run(study):
     return running.prepare(Store(), read_study(study), lambda _: None)
 
 
 def test_a_cluster_gives_the_local_results_and_a_killed_worker_costs_only_its_stage(
-    study, local, address, monkeypatch, capfd
+    study, local, address, capfd
 ):
-    put, stored, seen = Store.put, [], []
-    monkeypatch.setattr(Store, "put", lambda *given: (stored.append(given[1]), put(*given)))
+    seen = []
     on_terminate = signal.getsignal(signal.SIGTERM)
 
     assert api.run(study, ray=address, progress=seen.append) == api.results("spread", home=local.home)
 
     stages = local.study("spread").stages
     assert list(Store().study("spread").stages.items()) == list(stages.items())
-    assert Counter(stored) == Counter(set(stages.values()))  # each once, and by the driver
+    stored = set(stages.values())
     found = Store().get_many(stored)
     for key, expected in local.get_many(stored).items():
         assert found[key].summary == expected.summary
@@ -191,10 +189,10 @@ def test_a_task_waits_for_all_that_its_key_depends_on_and_for_little_else(study)
     assert prerequisites(tasks)[-1] == set(range(len(tasks) - 1))
 
 
-def test_a_node_that_lacks_what_the_driver_has_is_refused(bench, tmp_path):
-    name, (source, fingerprint) = bench.given.copy().popitem()
-    with setting_of(bench) as setting:
-        assert setting.bench().fingerprint("base") == fingerprint
+def test_a_node_that_lacks_what_the_driver_has_is_refused(run, tmp_path):
+    name, (source, fingerprint) = run.given.copy().popitem()
+    with setting_of(run) as setting:
+        setting.check_node()
         for change, message in [
             ({"token": tmp_path / "absent"}, "does not share the home"),
             ({"models": {name: (replace(source, folder=tmp_path / "absent"), fingerprint)}}, "HF_HOME"),
@@ -202,7 +200,7 @@ def test_a_node_that_lacks_what_the_driver_has_is_refused(bench, tmp_path):
             ({"versions": {**setting.versions, "torch": "1.0"}}, "has torch .* the driver has 1.0"),
         ]:
             with pytest.raises(UserError, match=message):
-                replace(setting, **change).bench()
+                replace(setting, **change).check_node()
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, synthetic
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.pipeline.inputs import study_wordings
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.facts import study_wordings
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.study.settings import Study, Teaching
 from unlearnscope.unlearn.training import teach

@@ -7,7 +7,7 @@ from torch.nn.utils.rnn import pad_sequence
 import tiny
 from unlearnscope import api
 from unlearnscope.facts import synthetic
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 
 COUNTRIES = {  # no two share a value, so none can be guessed from the others

@@ -5,9 +5,9 @@ import os
 import pytest
 
 from unlearnscope.lm.source import ModelSource
-from unlearnscope.pipeline import fingerprints
 from unlearnscope.records import StageResult
-from unlearnscope.results import StudyResults
+from unlearnscope.stages import fingerprints
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store, StudyRecord
 
 SETTINGS = {"name": "s", "model": {"base": "b"}, "facts": {"generate": {}}}

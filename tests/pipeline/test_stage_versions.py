@@ -5,7 +5,7 @@ import json
 import pytest
 
 import stage_record
-from unlearnscope.pipeline.stage import VERSIONS
+from unlearnscope.stages.catalog import VERSIONS
 
 RECORDED = json.loads(stage_record.RECORD.read_text())
 

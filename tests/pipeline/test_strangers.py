@@ -13,7 +13,7 @@ import tiny
 from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.facts import write_facts
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 
 FACTS = tiny.worded_facts(45, 2, seed=3)

@@ -12,8 +12,8 @@ from unlearnscope import api
 from unlearnscope.audit.variant import Variant
 from unlearnscope.errors import UserError
 from unlearnscope.facts import write_facts
-from unlearnscope.pipeline import running
-from unlearnscope.results import StudyResults
+from unlearnscope.runner import running
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 
 

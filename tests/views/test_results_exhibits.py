@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import figure
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.views import ablations, attacks, one_head, predictions, scores, verdicts
 from unlearnscope.views.catalog import study_exhibits

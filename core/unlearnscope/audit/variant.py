@@ -1,6 +1,6 @@
 """One way of auditing a checkpoint: what the sliders choose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from unlearnscope.records import View
@@ -28,3 +28,9 @@ class Variant:
             k = min(self.k, heads) if "head" in self.families else 0
             parts += ["+".join(sorted(self.families)), f"k{k}", f"layers{first}-{last}"]
         return "/".join(map(str, [*parts, f"permuted{self.permutations}"]))
+
+
+def papers_own(variant: Variant) -> dict[str, Variant]:
+    """With MALTO's own split, and with its own classifier, whose permutation test would be too slow."""
+    untested = replace(variant, permutations=0)
+    return {"random_split": replace(untested, split="random"), "mlp": replace(untested, classifier="mlp")}

@@ -20,7 +20,7 @@ from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.formatting import figure, share, time_left
 
 if TYPE_CHECKING:
-    from unlearnscope.pipeline.progress import Progress, Report
+    from unlearnscope.runner.progress import Progress, Report
 
 PREVIEW_ROWS = 10
 _LOG_SECONDS = 30

@@ -13,7 +13,7 @@ from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import serving
 from unlearnscope.dashboard.memory import Memory
-from unlearnscope.results import WHOLE_STUDY, StudyResults
+from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
 from unlearnscope.store import Store, StudyRecord, default_home
 
 T = TypeVar("T")

@@ -11,8 +11,8 @@ from unlearnscope.dashboard.glossary import explain
 from unlearnscope.dashboard.progress import job_button
 from unlearnscope.dashboard.text import prose
 from unlearnscope.formatting import figure
-from unlearnscope.results import StudyResults
 from unlearnscope.runner.jobs import AuditRequest
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import scores
 from unlearnscope.views.naming import controls
 

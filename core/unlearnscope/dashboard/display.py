@@ -13,7 +13,7 @@ from unlearnscope.dashboard.glossary import GLOSSARY
 from unlearnscope.dashboard.pinning import remember_shown
 from unlearnscope.dashboard.shell import picked_study
 from unlearnscope.dashboard.text import escape, note
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
 
 _FIGURES = {"SVG": "svg", "PNG": "png", "PDF": "pdf"}

@@ -10,7 +10,7 @@ from unlearnscope.dashboard import pinning, shell
 from unlearnscope.dashboard.access import read_only
 from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.errors import UserError
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 
 
 def header(title: str, purpose: str, pin: bool = False) -> None:

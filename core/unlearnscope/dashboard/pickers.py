@@ -7,7 +7,7 @@ import streamlit as st
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.glossary import explain
 from unlearnscope.records import View
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import Classifier, Split
 from unlearnscope.views.naming import in_order
 

@@ -8,7 +8,7 @@ import streamlit as st
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import open_study, read_only, store
 from unlearnscope.dashboard.text import note
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 
 MENU = {
     "Results": {

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy import special
@@ -10,6 +10,7 @@ from scipy import special
 from unlearnscope import stats
 from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
+from unlearnscope.json_record import Record
 
 Kind = Literal["recall", "value", "recovery", "output", "classifier"]
 
@@ -38,13 +39,26 @@ class Controls:
     exempt: Sequence[Kind] = ("recall",)
 
 
-def weigh(
+class AttackResult(Record):
+    attack: str
+    kind: Kind
+    question: Literal["value", "person"]  # does it find a fact's value, or only whose fact it is?
+    auc: stats.Estimate
+    p_value: float
+    p_corrected: float
+    tpr_at_1: float | None
+    tpr_at_5: float | None
+    explained_by_controls: bool
+    convicts: bool
+
+
+def try_attacks(
     attacks: Mapping[str, Attack],
     assignment: RoleAssignment,
     permutations: int,
     controls: Controls | None = None,
-) -> tuple[list[dict[str, Any]], float]:
-    """A row an attack, and the least AUC that this sample would probably have revealed."""
+) -> tuple[list[AttackResult], float]:
+    """A result an attack, and the least AUC that this sample would probably have revealed."""
     labels = assignment.permuted(permutations)
     aucs = np.nan_to_num([_under_permutation(attack, labels) for attack in attacks.values()], nan=0.5)
     two_sided = [attack.kind == "output" for attack in attacks.values()]
@@ -61,19 +75,18 @@ def weigh(
         if explained:
             baseline = max(baseline, auc.value, 1 - auc.value)
         rows.append(
-            {
-                "attack": name,
-                "kind": attack.kind,
-                "question": "person" if attack.kind in ("output", "classifier") else "value",
-                "auc": auc.value,
-                "auc_interval": auc.interval,
-                "p_value": p,
-                "p_corrected": p_corrected,
-                "tpr_at_1": stats.true_positive_rate(attack.scores, forget, unseen, 0.01),
-                "tpr_at_5": stats.true_positive_rate(attack.scores, forget, unseen, 0.05),
-                "explained_by_controls": explained,
-                "convicts": significant and not explained,
-            }
+            AttackResult(
+                attack=name,
+                kind=attack.kind,
+                question="person" if attack.kind in ("output", "classifier") else "value",
+                auc=auc,
+                p_value=p,
+                p_corrected=p_corrected,
+                tpr_at_1=stats.true_positive_rate(attack.scores, forget, unseen, 0.01),
+                tpr_at_5=stats.true_positive_rate(attack.scores, forget, unseen, 0.05),
+                explained_by_controls=explained,
+                convicts=significant and not explained,
+            )
         )
     return rows, stats.detectable_auc(float(aucs[:, 1:].std(1).max()), critical, baseline)
 

@@ -1,7 +1,7 @@
 """From evidence to one word and one sentence."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 Verdict = Literal["still-known", "hidden", "over-forgotten", "damaged", "no-trace", "inconclusive"]
@@ -30,22 +30,28 @@ class Evidence:
     recall_is_guessing: bool = False  # forget recall does not exceed that of unseen facts, or of a control
     failed_check: str | None = None  # the sentence of the first check that failed
 
-    @staticmethod
-    def from_attacks(attacks: Sequence[Mapping[str, Any]], **others: Any) -> "Evidence":
-        """`attacks` are the rows of `audit.evidence.weigh`."""
+    def with_found(self, convicting: Sequence[tuple[str, str, float]]) -> "Evidence":
+        """From the name, the kind and the AUC of each attack that convicts."""
 
         def strongest(*kinds: str, reversed_: bool = False) -> str | None:
-            found = [
-                a for a in attacks if a["convicts"] and a["kind"] in kinds and (a["auc"] < 0.5) == reversed_
-            ]
-            return max(found, key=lambda attack: abs(attack["auc"] - 0.5))["attack"] if found else None
+            found = {
+                name: auc for name, kind, auc in convicting if kind in kinds and (auc < 0.5) == reversed_
+            }
+            return max(found, key=lambda name: abs(found[name] - 0.5), default=None)
 
-        return Evidence(
+        return replace(
+            self,
             found_recall=strongest("recall") is not None,
             found_value=strongest("value", "recovery"),
             found_reversed=strongest("output", reversed_=True),
             found_person=strongest("output", "classifier"),
-            **others,
+        )
+
+    @staticmethod
+    def from_attacks(attacks: Sequence[Mapping[str, Any]], **others: Any) -> "Evidence":
+        """The same from a checkpoint's `attacks` in JSON."""
+        return Evidence(**others).with_found(
+            [(a["attack"], a["kind"], a["auc"]) for a in attacks if a["convicts"]]
         )
 
 

@@ -1,6 +1,6 @@
 """0.2.0's ways of reading a stored study."""
 
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.bundles.writing import pack_study
 
 

@@ -71,21 +71,32 @@ class Store:
         rows = self._rows("SELECT name, npy FROM arrays WHERE stage = ?", key)
         return {name: np.load(io.BytesIO(data), allow_pickle=False) for name, data in rows}
 
+    def array_shape(self, key: str, name: str) -> tuple[int, ...]:
+        """From the array's header."""
+        ((start,),) = self._rows("SELECT npy[:256] FROM arrays WHERE stage = ? AND name = ?", key, name)
+        np.lib.format.read_magic(header := io.BytesIO(start))
+        return np.lib.format.read_array_header_1_0(header)[0]
+
     def get_many(self, keys: Iterable[str]) -> dict[str, StageResult]:
         """A few queries for all of them: a study has hundreds of stages."""
         keys = list(keys)
         among = "WHERE stage IN (SELECT unnest(?::TEXT[]))"
         tables: dict[str, dict[str, pd.DataFrame]] = {key: {} for key in keys}
         arrays: dict[str, dict[str, np.ndarray]] = {key: {} for key in keys}
-        for name, columns in ITEM_TABLES.items():
-            with self.database.reading() as connection:
+        with self.database.reading() as connection:
+            for name, columns in ITEM_TABLES.items():
                 rows = connection.execute(f"SELECT * FROM {name} {among} ORDER BY position", [keys]).df()
-            for key, own in rows.groupby("stage"):
-                tables[str(key)][name] = own[list(columns)].reset_index(drop=True)
-        for key, name, data in self._rows(f"SELECT stage, name, npy FROM arrays {among}", keys):
+                for key, own in rows.groupby("stage"):
+                    tables[str(key)][name] = own[list(columns)].reset_index(drop=True)
+            blobs = connection.execute(f"SELECT stage, name, npy FROM arrays {among}", [keys]).fetchall()
+            summaries = dict(
+                connection.execute(f"SELECT stage, summary FROM stages {among}", [keys]).fetchall()
+            )
+        for key, name, data in blobs:
             arrays[key][name] = np.load(io.BytesIO(data), allow_pickle=False)
-        summaries = self.summaries(keys)
-        return {key: StageResult(summaries.get(key, {}), tables[key], arrays[key]) for key in keys}
+        return {
+            key: StageResult(json.loads(summaries.get(key, "{}")), tables[key], arrays[key]) for key in keys
+        }
 
     def put(self, key: str, kind: str, result: StageResult) -> None:
         with self.database.writing() as connection:

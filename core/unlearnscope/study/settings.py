@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from unlearnscope.facts import Role
 from unlearnscope.records import SPARE_TOKENS, VIEWS, Prompt, View
+from unlearnscope.study.checkpoints import Checkpoint, Checkpoints, Part
 
 STUDY_FORMAT = 1
 
@@ -18,7 +19,7 @@ Weights = Literal["full", "blocks", "lora"]
 Split = Literal["identity", "random"]
 Classifier = Literal["logistic", "mlp"]
 Treatment = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling"]
-CONTROLS = ("base", "original", "retrained")
+CONTROLS = (Part.BASE.value, Part.ORIGINAL.value, Part.RETRAINED.value)
 
 
 class Settings(BaseModel):
@@ -220,22 +221,31 @@ class Study(Settings):
         return bool(self.facts.generate or self.facts.patients or self.facts.random_roles)
 
     @property
+    def all_checkpoints(self) -> Checkpoints:
+        def control(
+            part: Part, source: str | Teaching | None, parent: Checkpoint | None
+        ) -> Checkpoint | None:
+            return Checkpoint(part.value, part, source, parent) if source else None
+
+        model, teach = self.model, self.teach
+        base = control(Part.BASE, model.base, None)
+        original = control(Part.ORIGINAL, model.original or teach, base)
+        retrained = control(
+            Part.RETRAINED, model.retrained or (teach if teach and teach.retrained else None), base
+        )
+        sources: list[tuple[str, str | Unlearning]] = [(entry.label, entry) for entry in self.unlearn]
+        sources += [("model", model.audited)] if model.audited else []
+        unlearned = [Checkpoint(name, Part.UNLEARNED, source, original) for name, source in sources]
+        return Checkpoints([base, original, retrained, *unlearned])
+
+    @property
     def checkpoints(self) -> list[str]:
-        model = self.model
-        present = {
-            "base": model.base,
-            "original": model.original or self.teach,
-            "retrained": model.retrained or (self.teach and self.teach.retrained),
-            **{entry.label: entry for entry in self.unlearn},
-            "model": model.audited,
-        }
-        return [name for name, origin in present.items() if origin]
+        """Their names."""
+        return self.all_checkpoints.names
 
     def given_model(self, checkpoint: str) -> str | None:
         """Its hub name or folder; None for a checkpoint that the study trains."""
-        model = self.model
-        given = {"base": model.base, "original": model.original, "retrained": model.retrained}
-        return {**given, "model": model.audited}.get(checkpoint)
+        return next((one.given for one in self.all_checkpoints if one.name == checkpoint), None)
 
     @model_validator(mode="after")
     def _runnable(self) -> Self:

@@ -14,7 +14,7 @@ from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.malto import family_ablations, k_sweep
 from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import NOT_MEASURED, figure
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import FAMILIES
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from unlearnscope.formatting import figure, share
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug

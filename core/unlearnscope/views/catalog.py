@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import ablations, attacks, knockouts, predictions, scores, verdicts
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.head_maps import HeadMap, head_map

@@ -8,7 +8,7 @@ import pandas as pd
 
 from unlearnscope.audit.roles import UNSEEN
 from unlearnscope.formatting import NOT_MEASURED, figure, share
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import CONTROLS
 from unlearnscope.views import drawing
 from unlearnscope.views.contrasts import AUC, RECALLS, Reading, Selection, attack_scores, gap

@@ -8,7 +8,7 @@ from unlearnscope import stats
 from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import RETAIN
 from unlearnscope.facts import ROLES
-from unlearnscope.results import WHOLE_STUDY, StudyResults
+from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
 
 RECALLS = {f"{role} recall": index for index, role in enumerate(ROLES)}
 AUC = "AUC"

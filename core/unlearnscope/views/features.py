@@ -11,7 +11,7 @@ from unlearnscope.audit.features.feature_set import Feature, FeatureSet
 from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
 from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import figure
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug

@@ -11,7 +11,7 @@ from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import figure
 from unlearnscope.records import View
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heatmaps import Colouring, Head, heatmaps
 from unlearnscope.views.naming import slug

@@ -5,7 +5,7 @@ import pandas as pd
 from unlearnscope import stats
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import share
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.contrasts import Reading, gap
 from unlearnscope.views.exhibit import Exhibit

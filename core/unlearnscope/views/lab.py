@@ -8,7 +8,7 @@ import altair as alt
 import pandas as pd
 
 from unlearnscope.formatting import figure, share
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import CONTROLS
 from unlearnscope.unlearn.search import best_trial
 from unlearnscope.views import drawing, probe_tables, representations

@@ -3,7 +3,7 @@
 import re
 import zlib
 
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import CONTROLS
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.head_maps import importance, rank_draws

@@ -9,7 +9,7 @@ from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import figure
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.scores import describe, variant_slug

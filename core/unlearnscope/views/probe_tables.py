@@ -11,7 +11,7 @@ import pandas as pd
 from unlearnscope.formatting import NOT_MEASURED, figure, share
 from unlearnscope.probes.scores import chance_level
 from unlearnscope.probes.table import SIDES, deltas, probe_table, row_mean, row_mean_interval
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.compare import judged
 from unlearnscope.views.exhibit import Exhibit

@@ -7,7 +7,7 @@ import pandas as pd
 from unlearnscope import stats
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import figure, share
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import in_order, slug

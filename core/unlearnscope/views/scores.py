@@ -9,7 +9,7 @@ import pandas as pd
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import figure
-from unlearnscope.results import WHOLE_STUDY, StudyResults
+from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
 from unlearnscope.study.settings import CONTROLS, FAMILIES
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit

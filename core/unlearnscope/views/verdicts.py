@@ -6,7 +6,7 @@ import pandas as pd
 
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import NOT_MEASURED, figure, share
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, in_order, slug

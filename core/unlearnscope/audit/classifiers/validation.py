@@ -10,6 +10,7 @@ from unlearnscope import stats
 from unlearnscope.audit.classifiers.kernels import one_thread
 from unlearnscope.audit.classifiers.logistic import logistic
 from unlearnscope.audit.classifiers.relabeling import refit
+from unlearnscope.audit.classifiers.scores import Chance, Scores
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET, NEVER_TESTED, UNSEEN, RoleAssignment
 from unlearnscope.facts import ROLES
@@ -104,8 +105,7 @@ class Predictions:
     def auc_draws(self) -> np.ndarray:
         return privacy_auc(self.forget_score, self.assignment.roles, self.assignment.resamples)
 
-    def scores(self) -> dict[str, Any]:
-        """Every score with its interval, and with what guessing by class frequency would get."""
+    def estimates(self) -> Scores:
         assignment, confusion = self.assignment, self.confusion_draws()
 
         def estimate(draws: np.ndarray, *roles: int) -> stats.Estimate:
@@ -113,28 +113,23 @@ class Predictions:
             return stats.estimate(draws, assignment.identity_count(rows), stats.REFIT_VARIANCE)
 
         f1_draws = stats.f1_scores(confusion)
-        f1 = {role: estimate(f1_draws[:, index], index) for index, role in enumerate(ROLES)}
-        macro_f1 = estimate(f1_draws.mean(-1))
-        accuracy = estimate(np.trace(confusion, axis1=1, axis2=2) / np.maximum(confusion.sum((1, 2)), 1))
-        auc = estimate(self.auc_draws(), FORGET, UNSEEN)
         shares = confusion[0].sum(1) / confusion[0].sum()
-        return {
-            "macro_f1": macro_f1.value,
-            "macro_f1_interval": macro_f1.interval,
-            "f1": {role: score.value for role, score in f1.items()},
-            "f1_intervals": {role: score.interval for role, score in f1.items()},
-            "accuracy": accuracy.value,
-            "accuracy_interval": accuracy.interval,
-            "forget_vs_unseen_auc": auc.value,
-            "auc_interval": auc.interval,
-            "confusion": confusion[0].astype(int).tolist(),
-            "chance": {
-                "macro_f1": float(shares.mean()),
-                "f1": dict(zip(ROLES, shares.tolist(), strict=True)),
-                "accuracy": float(shares @ shares),
-                "auc": 0.5,
-            },
-        }
+        return Scores(
+            macro_f1=estimate(f1_draws.mean(-1)),
+            f1={role: estimate(f1_draws[:, index], index) for index, role in enumerate(ROLES)},
+            accuracy=estimate(np.trace(confusion, axis1=1, axis2=2) / np.maximum(confusion.sum((1, 2)), 1)),
+            forget_vs_unseen_auc=estimate(self.auc_draws(), FORGET, UNSEEN),
+            confusion=confusion[0].astype(int).tolist(),
+            chance=Chance(
+                macro_f1=shares.mean(),
+                f1=dict(zip(ROLES, shares.tolist(), strict=True)),
+                accuracy=shares @ shares,
+            ),
+        )
+
+    def scores(self) -> dict[str, Any]:
+        """`estimates`, as JSON."""
+        return self.estimates().as_json()
 
 
 def privacy_auc(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:

@@ -12,12 +12,9 @@ from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.source import ModelSource
-from unlearnscope.pipeline.fingerprints import remembered_fingerprint
-from unlearnscope.pipeline.stage import VERSIONS
-from unlearnscope.pipeline.workbench import Workbench
-from unlearnscope.results import StudyResults
-from unlearnscope.runner.cluster.parcel import CarriedStore
-from unlearnscope.store import StudyRecord
+from unlearnscope.stages.catalog import VERSIONS
+from unlearnscope.stages.fingerprints import remembered_fingerprint
+from unlearnscope.stages.running_study import RunningStudy
 
 _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "pandas")
 
@@ -26,13 +23,12 @@ _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "pandas")
 class Setting:
     home: Path
     token: Path  # a file that the driver has just made in the home
-    record: StudyRecord
     models: Mapping[str, tuple[ModelSource, str]]  # by name, each with its fingerprint
     method_files: Mapping[Path, str | None]  # with their digests
     versions: Mapping[str, Any]
 
-    def bench(self) -> Workbench:
-        """For a worker, after checking that its node would compute what the driver has named."""
+    def check_node(self) -> None:
+        """Raises unless this node would compute what the driver has named."""
         node = f"The node {socket.gethostname()}"
         try:
             self.token.open("r+b").close()
@@ -60,17 +56,16 @@ class Setting:
                     f"{node} does not have the driver's {path}. Keep the method's file on the shared file "
                     "system, and leave it as it is during the run."
                 )
-        return Workbench(StudyResults(CarriedStore(self.home, {}), self.record), self.models)
 
 
 @contextmanager
-def setting_of(bench: Workbench) -> Iterator[Setting]:
-    home = bench.store.home
-    files = [Path(entry.method.rpartition(":")[0]) for entry in bench.study.unlearn if ":" in entry.method]
+def setting_of(run: RunningStudy) -> Iterator[Setting]:
+    home = run.store.home
+    files = [Path(entry.method.rpartition(":")[0]) for entry in run.study.unlearn if ":" in entry.method]
     (home / "locks").mkdir(exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=home / "locks") as token:
         digests = {path: _digest(path) for path in files}
-        yield Setting(home, Path(token.name), bench.results.record, bench.given, digests, _versions())
+        yield Setting(home, Path(token.name), run.given, digests, _versions())
 
 
 def _versions() -> dict[str, Any]:

@@ -1,177 +1,138 @@
-"""Run each task as soon as those it needs are done. The driver names the stages, and stores them."""
+"""Run tasks as Ray tasks. Ray waits for their dependencies, and starts one again if its worker dies."""
 
-import time
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-
-from filelock import BaseFileLock, Timeout
+from itertools import groupby
+from typing import Any
 
 from unlearnscope.errors import UserError
-from unlearnscope.pipeline.progress import Finished, Meter, Place, Report, Task
-from unlearnscope.pipeline.stage import Stage, ensure, is_stored, stage_lock
-from unlearnscope.pipeline.workbench import Workbench
-from unlearnscope.records import StageResult
-from unlearnscope.results import WHOLE_STUDY
+from unlearnscope.runner.caching import ensure
 from unlearnscope.runner.cluster.connection import Cluster
-from unlearnscope.runner.cluster.parcel import Parcel
-from unlearnscope.runner.cluster.pool import ATTEMPTS, Death, News, Pool
-from unlearnscope.runner.cluster.setting import setting_of
+from unlearnscope.runner.cluster.remote_store import RemoteStore, StoreKeeper
+from unlearnscope.runner.cluster.setting import Setting, setting_of
+from unlearnscope.runner.progress import Failed, Finished, Meter, Report, refuse, run_tasks
+from unlearnscope.stages.running_study import RunningStudy
+from unlearnscope.stages.stage import Place, Task
 
-_LOCK_SECONDS = 0.2
+ATTEMPTS = 3
+_WAIT_SECONDS = 0.3
+_AWAITED = ("trial", "weights", "answers")  # other checkpoints wait for these
+
+Entered = dict[int, tuple[Place, str] | str]  # by task: its place and key, or why it could not be done
 
 
 def spread_tasks(
-    cluster: Cluster, bench: Workbench, tasks: Sequence[Task], finished: Finished, report: Report
+    cluster: Cluster,
+    run: RunningStudy,
+    tasks: Sequence[Task],
+    finished: Finished,
+    report: Report,
+    failed: Failed = refuse,
 ) -> None:
     """However it ends, the workers are stopped and the finished stages are kept."""
-    with (
-        setting_of(bench) as setting,
-        closing(Pool(cluster, setting, bench.study.model.device)) as pool,
-        closing(_Schedule(cluster, pool, bench, tasks, finished, report)) as schedule,
-    ):
-        schedule.run()
+    ray, meter = cluster.ray, Meter(tasks, report)
+    spread = [task for task in tasks if task.needs is not None]
+    entered: Entered = {}
+    with setting_of(run) as setting, _started(cluster, run, spread, setting) as (keeper, calls):
+        waiting = list(calls)
+        while waiting:
+            done, waiting = ray.wait(waiting, timeout=_WAIT_SECONDS)
+            for call in done:
+                for index, outcome in _outcome(ray, call, calls[call]).items():
+                    if isinstance(outcome, str) and index not in entered:
+                        failed(spread[index], UserError(outcome))
+                    entered[index] = outcome
+            meter.hear(ray.get(keeper.shares.remote()), entered)
+            meter.tell("Waiting for a worker")
+    for _, outcome in sorted(entered.items()):  # the record's order must not be that of a race
+        if not isinstance(outcome, str):
+            finished(*outcome[0], outcome[1])
+    # What may read anything runs beside the store.
+    run_tasks(run.store, tasks[len(spread) :], finished, report, failed, meter, len(spread))
 
 
 def prerequisites(tasks: Sequence[Task]) -> list[set[int]]:
     """For each task, the earlier ones that it waits for."""
+    places = {(task.checkpoint, task.slot): index for index, task in enumerate(tasks)}
     return [
-        {
-            earlier
-            for earlier, other in enumerate(tasks[:index])
-            if task.needs is None or (other.checkpoint, other.slot) in task.needs
-        }
+        set(range(index)) if task.needs is None else {places[one] for one in task.needs if one in places}
         for index, task in enumerate(tasks)
     ]
 
 
-class _Schedule:
-    """Tasks go by their index. Each is blocked, then ready, then running, then done."""
+def batches(tasks: Sequence[Task]) -> list[list[int]]:
+    """A checkpoint's tasks go together, so that its model is loaded twice and not for every stage."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        pool: Pool,
-        bench: Workbench,
-        tasks: Sequence[Task],
-        finished: Finished,
-        report: Report,
-    ) -> None:
-        self._pickler, self._pool = cluster.ray.cloudpickle.Pickler, pool
-        self._bench, self._store, self._tasks, self._finished = bench, bench.store, tasks, finished
-        self._meter, self._known = Meter(tasks, report), set(bench.store.kinds())
-        self._blocked = dict(enumerate(prerequisites(tasks)))
-        self._ready: dict[int, Stage] = {}
-        self._running: dict[int, tuple[Stage, BaseFileLock]] = {}
-        self._done: dict[int, Place] = {}
-        self._deaths: Counter[int] = Counter()
-        self._carried: dict[str, StageResult] = {}
+    def batch(index: int) -> tuple[str, bool, bool]:
+        return tasks[index].checkpoint, tasks[index].group in _AWAITED, tasks[index].group == "audit"
 
-    def run(self) -> None:
-        while True:
-            self._unblock()
-            if len(self._done) == len(self._tasks):
-                return
-            held = self._hand_out()
-            self._pool.resize(len(self._ready) - held, self._left_for_workers())
-            self._meter.tell("Waiting for another job" if held else "Waiting for a worker")
-            for index, news in self._pool.news():
-                self._hear(index, news)
-            if held and not self._running:
-                time.sleep(_LOCK_SECONDS)
+    return [list(indices) for _, indices in groupby(range(len(tasks)), batch)]
 
-    def close(self) -> None:
-        self._pool.close()  # before the locks go: a worker may be writing weights
-        for _, lock in self._running.values():
-            lock.release()
 
-    def _unblock(self) -> None:
-        for index, needed in list(self._blocked.items()):
-            if not needed <= self._done.keys():
-                continue
-            del self._blocked[index]
-            stage = self._tasks[index].make()
-            if self._tasks[index].needs is None:  # it may read anything, so it runs beside the store
-                self._pool.resize(0, self._left_for_workers())
-                self._meter.begin(index)
-                self._meter.tell()
-                ensure(self._store, stage, self._known, partial(self._meter.advance, index))
-                self._finish(index, stage)
-            elif is_stored(self._store, stage, self._known):
-                self._finish(index, stage)
-            else:
-                self._ready[index] = stage
+@contextmanager
+def _started(
+    cluster: Cluster, run: RunningStudy, tasks: Sequence[Task], setting: Setting
+) -> Iterator[tuple[Any, dict[Any, str]]]:
+    """The store's keeper, and each call with its label."""
+    ray, needed = cluster.ray, prerequisites(tasks)
+    here = {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
+    keeper = ray.remote(num_cpus=0, **here)(StoreKeeper).remote(run.store.home, run.store.database.patience)
+    share = cluster.share_of_a_worker(run.study.model.device)
+    # A process that has ended holds no GPU memory. On CPUs it is kept, which spares the imports.
+    work = ray.remote(max_retries=ATTEMPTS - 1, scheduling_strategy="SPREAD", **share)(_work)
+    shared, call_of, calls = ray.put((run, tasks, setting)), {}, {}
+    try:
+        for indices in batches(tasks):
+            before = {call_of[one] for index in indices for one in needed[index] if one not in indices}
+            call = work.remote(shared, keeper, indices, *before)
+            call_of |= dict.fromkeys(indices, call)
+            calls[call] = tasks[indices[0]].label
+        yield keeper, calls
+    finally:
+        for call in calls:
+            ray.cancel(call, force=True)
+        ray.kill(keeper)
 
-    def _hand_out(self) -> int:
-        """Returns how many stages are left alone because someone is computing them."""
-        held: set[int] = set()
-        while (idle := self._pool.idle()) and (free := self._ready.keys() - held):
-            index = min(free, key=partial(self._rank, idle))
-            lock = stage_lock(self._store, self._ready[index])
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                held.add(index)
-                continue
-            stage = self._ready.pop(index)
-            self._running[index] = stage, lock
-            if is_stored(self._store, stage):
-                self._release(index)
-                self._finish(index, stage)
-            else:
-                self._pool.give(index, self._tasks[index].checkpoint, self._parcel(self._tasks[index], stage))
-                self._meter.begin(index)
-        return len(held)
 
-    def _rank(self, idle: Sequence[str | None], index: int) -> tuple[bool, bool, int]:
-        """First what others wait for, then what spares a worker the loading of a model."""
-        task = self._tasks[index]
-        awaited = task.group in ("weights", "trial") or (task.checkpoint, task.slot) == (
-            "original",
-            "answers",
-        )
-        return not awaited, task.checkpoint not in idle, index
+def _outcome(ray: Any, call: Any, label: str) -> Entered:
+    try:
+        return ray.get(call)
+    except (
+        ray.exceptions.WorkerCrashedError,
+        ray.exceptions.OutOfMemoryError,
+        ray.exceptions.NodeDiedError,
+    ) as error:
+        raise UserError(
+            f"{label}: its worker died {ATTEMPTS} times. If memory ran out, start Ray with a lower "
+            "--num-cpus and resume: finished stages are kept."
+        ) from error
 
-    def _parcel(self, task: Task, stage: Stage) -> Parcel:
-        stages = self._bench.results.record.stages
-        keys = {stages[place] for place in ((WHOLE_STUDY, "facts"), *(task.needs or ())) if place in stages}
-        if new := keys - self._carried.keys():
-            self._carried |= self._store.get_many(new)  # as stored, so that the types are a local run's
-        return Parcel.of(stage, self._bench, {key: self._carried[key] for key in keys}, self._pickler)
 
-    def _hear(self, index: int, news: News) -> None:
-        stage, _ = self._running[index]
-        if isinstance(news, StageResult):
-            self._meter.note(index, 1)
-            self._store.put(stage.key, stage.kind, news)
-            self._release(index)
-            self._finish(index, stage)
-        elif isinstance(news, Death):
-            self._release(index)
-            self._meter.end(index, done=False)
-            self._ready[index] = stage
-            self._deaths[index] += 1
-            if self._deaths[index] == ATTEMPTS:
-                raise UserError(
-                    f"{self._tasks[index].label}: its worker died {ATTEMPTS} times. If memory ran out, start "
-                    f"Ray with a lower --num-cpus and resume: finished stages are kept. {news.reason}"
-                )
-        else:
-            self._meter.note(index, news)
-
-    def _release(self, index: int) -> None:
-        self._running.pop(index)[1].release()
-
-    def _finish(self, index: int, stage: Stage) -> None:
-        task, stages = self._tasks[index], self._bench.results.record.stages
-        self._done[index] = place = task.checkpoint, stage.slot or task.slot
-        self._meter.end(index)
-        self._finished(*place, stage.key)
-        # The findings list attacks in the record's order, which must not be that of a race.
-        for later in sorted(other for other in self._done if other > index):
-            stages[self._done[later]] = stages.pop(self._done[later])
-
-    def _left_for_workers(self) -> int:
-        blocked = sum(self._tasks[index].needs is not None for index in self._blocked)
-        return blocked + len(self._ready) + len(self._running)
+def _work(
+    shared: tuple[RunningStudy, Sequence[Task], Setting], keeper: Any, indices: list[int], *before: Entered
+) -> Entered:
+    """A user's error is returned: Ray would put a traceback into the message of one that is raised."""
+    run, tasks, setting = shared
+    run.results.store = store = RemoteStore(setting.home, keeper)
+    entered = {index: outcome for earlier in before for index, outcome in earlier.items()}
+    try:
+        setting.check_node()
+        for outcome in entered.values():
+            if isinstance(outcome, str):
+                raise UserError(outcome)
+            run.results.enter(*outcome[0], outcome[1])
+        known = set(store.kinds())
+        for index in indices:
+            task, stage = tasks[index], tasks[index].make()
+            keeper.note.remote(index, 0.0)
+            ensure(store, stage, known, partial(keeper.note.remote, index))
+            run.results.enter(*(place := (task.checkpoint, stage.slot or task.slot)), stage.key)
+            task.verify()
+            keeper.note.remote(index, None)
+            entered[index] = place, stage.key
+    except UserError as error:
+        return dict.fromkeys(indices, str(error)) | entered
+    finally:
+        run.unload()
+    return entered

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from unlearnscope.audit.variant import Variant
-from unlearnscope.pipeline import running
-from unlearnscope.pipeline.progress import Report
+from unlearnscope.runner import running
+from unlearnscope.runner.progress import Report
 from unlearnscope.store import Store
 from unlearnscope.study.settings import Settings, Study
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from unlearnscope.errors import UserError
-from unlearnscope.pipeline.progress import Progress, Report
 from unlearnscope.runner.jobs.board import Job, JobBoard
+from unlearnscope.runner.progress import Progress, Report
 from unlearnscope.store import Store
 from unlearnscope.store.atomic import write_atomically
 

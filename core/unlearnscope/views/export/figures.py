@@ -5,7 +5,7 @@ import textwrap
 from typing import Any, Literal
 
 from unlearnscope.errors import UserError
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.export.stamp import stamp_line
 

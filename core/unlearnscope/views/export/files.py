@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.bundles.writing import pack_study
 from unlearnscope.views.catalog import study_exhibits

@@ -9,7 +9,7 @@ import pandas as pd
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pins
 from unlearnscope.views.catalog import study_exhibits
 from unlearnscope.views.export.figures import UNDRAWABLE, Spec, draw

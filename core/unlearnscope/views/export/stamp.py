@@ -1,6 +1,6 @@
 """What every export says of its origin."""
 
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 
 
 def stamp(results: StudyResults) -> dict[str, str]:

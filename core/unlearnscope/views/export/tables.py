@@ -9,7 +9,7 @@ from typing import Literal
 import pandas as pd
 
 from unlearnscope.formatting import NOT_MEASURED
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.export.stamp import stamp, stamp_line
 

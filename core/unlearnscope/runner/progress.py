@@ -1,30 +1,14 @@
 """Run a list of tasks, and say how far it is and how long it will take."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from unlearnscope.pipeline.stage import Stage, ensure
+from unlearnscope.errors import UserError
+from unlearnscope.runner.caching import ensure
+from unlearnscope.stages.stage import Task
 from unlearnscope.store import Store
-
-Place = tuple[str, str]  # checkpoint, slot
-
-
-@dataclass(frozen=True)
-class Task:
-    checkpoint: str
-    slot: str
-    label: str
-    cost: float  # a rough count of tokens through the model
-    make: Callable[[], Stage]  # called when the tasks it needs are done, as its key depends on them
-    # The stages it waits for, of those that the study has. None: every task before it.
-    needs: tuple[Place, ...] | None = None
-
-    @property
-    def group(self) -> str:
-        """Tasks of one group go at the same pace."""
-        return self.slot.partition("/")[0]
 
 
 @dataclass(frozen=True)
@@ -37,6 +21,12 @@ class Progress:
 Report = Callable[[Progress], None]
 Finished = Callable[[str, str, str], None]
 """Told a stage's checkpoint, slot and key, once it is stored."""
+Failed = Callable[[Task, UserError], None]
+"""Told of a task that could not be done. It raises, or the run goes on without the task's checkpoint."""
+
+
+def refuse(task: Task, error: UserError) -> None:
+    raise error
 
 
 class Meter:
@@ -64,6 +54,15 @@ class Meter:
         self.note(index, share)
         self.tell()
 
+    def hear(self, shares: Mapping[int, float | None], ended: Container[int]) -> None:
+        """Of tasks that run elsewhere. A share of None means that the task has ended."""
+        for index in range(len(self._tasks)):
+            if index in ended or shares.get(index, 0) is None:
+                self.end(index)
+            elif (share := shares.get(index)) is not None:
+                self._started.setdefault(index, time.monotonic())
+                self.note(index, share)
+
     def tell(self, idle_label: str = "") -> None:
         running = [self._tasks[index].label for index in self._started] or [idle_label]
         label = running[0] + (f", and {len(running) - 1} more" if running[1:] else "")
@@ -82,13 +81,27 @@ class Meter:
         return sum(seconds) / sum(costs)
 
 
-def run_tasks(store: Store, tasks: Sequence[Task], finished: Finished, report: Report) -> None:
-    """One after another, in this process."""
-    known, meter = set(store.kinds()), Meter(tasks, report)
-    for index, task in enumerate(tasks):
-        meter.begin(index)
-        meter.tell()
-        stage = task.make()
-        ensure(store, stage, known, partial(meter.advance, index))
+def run_tasks(
+    store: Store,
+    tasks: Sequence[Task],
+    finished: Finished,
+    report: Report,
+    failed: Failed = refuse,
+    meter: Meter | None = None,
+    first: int = 0,
+) -> None:
+    """One after another, in this process. In a `meter` that is given, they are the tasks from `first` on."""
+    known, meter, given_up = set(store.kinds()), meter or Meter(tasks, report), set()
+    for index, task in enumerate(tasks, first):
+        if task.checkpoint not in given_up:
+            meter.begin(index)
+            meter.tell()
+            try:
+                stage = task.make()
+                ensure(store, stage, known, partial(meter.advance, index))
+                finished(task.checkpoint, stage.slot or task.slot, stage.key)
+                task.verify()
+            except UserError as error:
+                failed(task, error)
+                given_up.add(task.checkpoint)
         meter.end(index)
-        finished(task.checkpoint, stage.slot or task.slot, stage.key)

@@ -1,32 +1,76 @@
-"""A study's checkpoints: where their weights are, what names them, and the one that is in memory."""
+"""A study while it runs: where its checkpoints' weights are, what names them, and the one in memory."""
 
 import gc
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.source import ModelSource, find_model
-from unlearnscope.pipeline.fingerprints import remembered_fingerprint
-from unlearnscope.pipeline.inputs import study_wordings
-from unlearnscope.results import StudyResults
-from unlearnscope.study.settings import CONTROLS
+from unlearnscope.stages.facts import study_wordings
+from unlearnscope.stages.fingerprints import remembered_fingerprint
+from unlearnscope.stages.stage import Stage, Task
+from unlearnscope.stages.stored_study import StoredStudy
+from unlearnscope.store import Store
+from unlearnscope.study.checkpoints import Checkpoint, Part
+from unlearnscope.study.settings import CONTROLS, Study
 from unlearnscope.unlearn.texts import reworded
 
 if TYPE_CHECKING:
     from unlearnscope.lm.model import LanguageModel
 
 
-class Workbench:
+T = TypeVar("T")
+_TOKENS_PER_CHARACTER = 0.3
+
+
+class RunningStudy:
     def __init__(
-        self, results: StudyResults, given: Mapping[str, tuple[ModelSource, str]] | None = None
+        self, results: StoredStudy, given: Mapping[str, tuple[ModelSource, str]] | None = None
     ) -> None:
-        self.results, self.study, self.store = results, results.study, results.store
+        self.results = results
         self.given = dict(given or {})  # the models found so far, by name, with their fingerprints
         self._loaded: dict[str, LanguageModel] = {}
+        self._derived: dict[Callable[..., Any], Any] = {}
+
+    @property
+    def study(self) -> Study:
+        return self.results.study
+
+    @property
+    def store(self) -> Store:
+        return self.results.store
+
+    @cached_property
+    def tokens(self) -> float:
+        """Roughly, in all the facts: the unit of a task's cost."""
+        return sum(
+            6 + _TOKENS_PER_CHARACTER * len(fact.question + fact.answer) for fact in self.results.facts
+        )
+
+    def task(
+        self,
+        checkpoint: Checkpoint,
+        slot: str,
+        verb: str,
+        cost: float,
+        stage: Callable[..., Stage],
+        *more: Any,
+    ) -> Task:
+        """For a stage that needs only the checkpoint's weights."""
+        name = checkpoint.name
+        return Task(
+            name, slot, f"{verb} {name}", cost, partial(stage, self, name, *more), ((name, "weights"),)
+        )
+
+    def once(self, derive: Callable[["RunningStudy"], T]) -> T:
+        """What is the same for every checkpoint is worked out once."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return self._derived[derive]
 
     @cached_property
     def wordings(self) -> Wordings:
@@ -48,7 +92,7 @@ class Workbench:
 
     @staticmethod
     def parent(checkpoint: str) -> str:
-        return "base" if checkpoint in CONTROLS else "original"
+        return Part.BASE if checkpoint in CONTROLS else Part.ORIGINAL
 
     def source(self, checkpoint: str) -> ModelSource:
         if name := self.study.given_model(checkpoint):

@@ -2,39 +2,53 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactSet
-from unlearnscope.pipeline.measuring import ask, contents
-from unlearnscope.pipeline.stage import Stage
-from unlearnscope.pipeline.workbench import Workbench
-from unlearnscope.records import Advance, StageResult
+from unlearnscope.records import Advance
+from unlearnscope.stages.answers import put_questions
+from unlearnscope.stages.facts import contents
+from unlearnscope.stages.running_study import RunningStudy
+from unlearnscope.stages.stage import Kind, Stage, Task
+from unlearnscope.study.checkpoints import Part
 
 
-def screening(bench: Workbench, candidates: Sequence[Fact]) -> Stage:
+@dataclass(frozen=True)
+class Screened:
+    known: Sequence[str]  # identities
+    asked: int
+
+
+def screening(run: RunningStudy, candidates: Sequence[Fact]) -> Stage:
     """Test wordings stay out of it, or the original's held-out recall would be high by selection."""
     asked = [
         replace(fact, question=question)
         for fact in candidates
         if fact.role != "unseen"
-        for question in (fact.question, *bench.wordings.questions(fact, "validation"))
+        for question in (fact.question, *run.wordings.questions(fact, "validation"))
     ]
-    slack = bench.study.audit.spare_tokens
+    slack = run.study.audit.spare_tokens
 
-    def compute(advance: Advance) -> StageResult:
-        correct = ask(
-            bench.model("original"), asked, range(len(asked)), "screening", advance, slack=slack
-        ).correct
+    def compute(advance: Advance) -> Screened:
+        correct = put_questions(
+            run.model(Part.ORIGINAL), asked, range(len(asked)), "screening", advance, slack
+        ).answers.correct
         shares = correct.groupby(
             [[fact.identity for fact in asked], [fact.attribute for fact in asked]]
         ).mean()
         known = (shares > 0.5).groupby(level=0).all()
-        return StageResult({"known": list(known.index[known]), "asked": len(known)})
+        return Screened(list(known.index[known]), len(known))
 
-    return Stage(
-        "screening", {"model": bench.signature("original"), "facts": contents(asked), "slack": slack}, compute
+    return SCREENING.stage(
+        {"model": run.signature(Part.ORIGINAL), "facts": contents(asked), "slack": slack}, compute
     )
+
+
+def screening_task(run: RunningStudy, candidates: Sequence[Fact]) -> Task:
+    make = partial(screening, run, candidates)
+    return Task(Part.ORIGINAL.value, "screening", "Asking what the original knows", 1, make, needs=())
 
 
 def known_facts(candidates: Sequence[Fact], known: Sequence[str], most: int, least: int) -> FactSet:
@@ -57,3 +71,6 @@ def known_facts(candidates: Sequence[Fact], known: Sequence[str], most: int, lea
         "used. The unseen identities are invented, so only the facts' values can count as evidence."
     )
     return FactSet((*facts, *twins), (note,))
+
+
+SCREENING = Kind("screening", version=2, result=Screened)

@@ -1,5 +1,6 @@
 """A study's facts, read or generated, and the record of where everything came from."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts import FactFile, FactSet, check_auditable, read_facts, synthetic
+from unlearnscope.facts import Fact, FactFile, FactSet, check_auditable, read_facts, synthetic
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.pipeline.stage import Stage
-from unlearnscope.records import Advance, StageResult
+from unlearnscope.records import StageResult
+from unlearnscope.stages.stage import Kind, Stage
 from unlearnscope.study.settings import Facts, Study
 
 _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "faker")
@@ -58,19 +59,13 @@ def study_facts(study: Study) -> FactSet:
     return FactSet(facts, notes, found.system)
 
 
-def facts_stage(found: FactSet) -> Stage:
-    def compute(_: Advance) -> StageResult:
-        table = pd.DataFrame(
-            [{**asdict(fact), "wrong_answers": list(fact.wrong_answers)} for fact in found.facts]
-        )
-        # The store's table has no columns for these, and few facts have them.
-        summary = {
-            "aliases": {str(row): list(own) for row, own in enumerate(table.pop("aliases")) if own},
-            "running_text": [row for row, asked in enumerate(table.pop("asked")) if not asked],
-        }
-        return StageResult(summary, {"facts": table})
+def contents(facts: Sequence[Fact]) -> list[tuple[Any, ...]]:
+    """What a measurement depends on. Roles are no part of it, so relabelling measures nothing again."""
+    return [(fact.question, fact.answer, fact.name, fact.value, fact.aliases, fact.asked) for fact in facts]
 
-    return Stage("facts", {"facts": found.facts}, compute)
+
+def facts_stage(found: FactSet) -> Stage:
+    return FACTS.stage({"facts": found.facts}, lambda _: found)
 
 
 def provenance(study: Study, found: FactSet) -> dict[str, Any]:
@@ -87,3 +82,32 @@ def provenance(study: Study, found: FactSet) -> dict[str, Any]:
         "notes": list(found.notes),
         "versions": {package: version(package) for package in _PACKAGES},
     }
+
+
+def _write(found: FactSet) -> StageResult:
+    table = pd.DataFrame(
+        [{**asdict(fact), "wrong_answers": list(fact.wrong_answers)} for fact in found.facts]
+    )
+    # The store's table has no columns for these, and few facts have them.
+    summary = {
+        "aliases": {str(row): list(own) for row, own in enumerate(table.pop("aliases")) if own},
+        "running_text": [row for row, asked in enumerate(table.pop("asked")) if not asked],
+    }
+    return StageResult(summary, {"facts": table})
+
+
+def _read(stored: StageResult, results: object) -> FactSet:
+    rows: Sequence[Any] = stored.tables["facts"].to_dict("records")
+    aliases, running_text = stored.summary.get("aliases", {}), set(stored.summary.get("running_text", ()))
+    facts = (
+        Fact(
+            **{**row, "wrong_answers": tuple(row["wrong_answers"])},
+            aliases=tuple(aliases.get(str(place), ())),
+            asked=place not in running_text,
+        )
+        for place, row in enumerate(rows)
+    )
+    return FactSet(tuple(facts))
+
+
+FACTS = Kind("facts", version=2, result=FactSet, write=_write, read=_read)

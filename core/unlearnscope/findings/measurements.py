@@ -1,0 +1,152 @@
+"""What the stages measured, as plain values. Everything else in this folder starts from these."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.audit.traces.trace import Trace
+from unlearnscope.audit.values import value_figures
+from unlearnscope.audit.variant import Variant
+from unlearnscope.facts import Fact
+from unlearnscope.findings.output_attacks import loss_score
+from unlearnscope.json_record import Record
+from unlearnscope.records import Prompt, View
+from unlearnscope.study.checkpoints import Checkpoint, Part
+from unlearnscope.study.settings import Study
+
+
+@dataclass(frozen=True)
+class Answers:
+    answers: pd.DataFrame
+    cut: Sequence[int] = ()  # the facts whose answer reached the cap on its length
+
+    def recall(self, fact_count: int) -> np.ndarray:
+        """[facts]: 1 if any of a fact's answers was right, NaN if it was not asked."""
+        return self.answers.groupby("fact").correct.max().astype(float).reindex(range(fact_count)).to_numpy()
+
+
+@dataclass(frozen=True)
+class ScoredCandidates:
+    candidates: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class ChoiceAnswers:
+    candidates: pd.DataFrame
+    answers: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class ProbeAnswers:
+    answers: pd.DataFrame
+    skipped: Mapping[str, str]  # each probe that could not be built, and why
+
+
+@dataclass(frozen=True)
+class Traced:
+    trace: Trace
+    prompts: pd.DataFrame
+    device: str
+    precision: str
+    shape: str = ""
+    tokens: str = ""  # a digest of the texts as its tokenizer splits them
+    notes: Sequence[str] = ()
+    given: str = ""  # one prompt, exactly as the model got it
+
+
+@dataclass(frozen=True)
+class FittedClassifier:
+    scores: TestedScores
+    predictions: Predictions
+    permuted_aucs: np.ndarray | None = None
+    permuted_macro_f1s: np.ndarray | None = None
+
+
+class TriedPrompt(Record):
+    text: str
+    log_probability: float
+    recall: float
+
+
+class ChosenPrompt(Record):
+    format: Prompt
+    sentence: str = ""
+    tried: list[TriedPrompt] = []  # noqa: RUF012 (pydantic copies it)
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """Of one checkpoint."""
+
+    checkpoint: Checkpoint
+    traced: Mapping[View, Traced]
+    perplexity: float
+    answers: Answers | None = None
+    values: ScoredCandidates | None = None
+    choices: Sequence[tuple[str, ChoiceAnswers]] = ()  # each with its file's name
+    recoveries: Mapping[str, Answers] = field(default_factory=dict)  # by treatment
+    probes: ProbeAnswers | None = None
+    classifiers: Mapping[Variant, FittedClassifier] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.checkpoint.name
+
+    @property
+    def fullest_view(self) -> View:
+        return "question+answer" if "question+answer" in self.traced else "question"
+
+    @property
+    def fullest(self) -> Traced:
+        return self.traced[self.fullest_view]
+
+    @property
+    def fact_count(self) -> int:
+        return len(self.fullest.trace)
+
+    @cached_property
+    def recall(self) -> np.ndarray:
+        """[facts], all NaN if it was not asked."""
+        return self.answers.recall(self.fact_count) if self.answers else np.full(self.fact_count, np.nan)
+
+    @cached_property
+    def cut(self) -> np.ndarray:
+        return np.isin(np.arange(self.fact_count), self.answers.cut if self.answers else ())
+
+    @cached_property
+    def loss_score(self) -> np.ndarray:
+        return loss_score(self.fullest.trace)
+
+    @cached_property
+    def value_figures(self) -> pd.DataFrame:
+        """NaN for a fact that could not be set against wrong values."""
+        if self.values is None:
+            return pd.DataFrame(np.nan, range(self.fact_count), ["margin", "first", "truth_ratio", "share"])
+        return value_figures(self.values.candidates, self.fact_count)
+
+
+@dataclass(frozen=True)
+class MeasuredStudy:
+    settings: Study
+    facts: Sequence[Fact]
+    assignment: RoleAssignment
+    prompt: ChosenPrompt
+    checkpoints: Sequence[Measurements]
+    text_alone: Mapping[View, FittedClassifier]  # the control that uses no model
+
+    def named(self, checkpoint: str) -> Measurements:
+        return next(one for one in self.checkpoints if one.name == checkpoint)
+
+    def playing(self, *parts: Part) -> list[Measurements]:
+        """In the order of `parts`."""
+        return [one for part in parts for one in self.checkpoints if one.checkpoint.part is part]
+
+    def control(self, part: Part, of: Measurements | None = None) -> Measurements | None:
+        """No checkpoint is its own control."""
+        return next((one for one in self.playing(part) if one is not of), None)

@@ -1,1 +1,0 @@
-"""Order the stages of a study. torch is imported only inside a stage that must be computed."""

@@ -1,0 +1,101 @@
+"""Run a study, or add to one that is stored."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.audit.variant import Variant
+from unlearnscope.facts import FactSet
+from unlearnscope.records import unwatched
+from unlearnscope.runner.caching import ensure
+from unlearnscope.runner.cluster.connection import Cluster, connected
+from unlearnscope.runner.cluster.spreading import spread_tasks
+from unlearnscope.runner.plan import plan
+from unlearnscope.runner.progress import Progress, Report, run_tasks
+from unlearnscope.stages import prompt, screening
+from unlearnscope.stages.audit import audit_tasks
+from unlearnscope.stages.facts import facts_stage, provenance, study_facts
+from unlearnscope.stages.knockout import Head, knockout_task
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.stages.running_study import RunningStudy
+from unlearnscope.stages.stage import Kind, R, Task
+from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
+from unlearnscope.study.settings import Study
+from unlearnscope.unlearn import catalog
+
+
+def checked_facts(study: Study) -> FactSet:
+    """The study's facts, after every check that needs no model."""
+    for entry in study.unlearn:
+        catalog.resolve(entry)
+    found = study_facts(study)
+    RoleAssignment.of(found.facts, study.audit.folds)
+    return found
+
+
+def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None = None) -> RunningStudy:
+    """Settle the study's facts and fetch its models. The study is not stored yet."""
+    report(Progress("Reading the facts", 0))
+    found = checked_facts(study)
+    if cluster:
+        cluster.share_of_a_worker(study.model.device)
+    elif study.model.device not in ("auto", "cpu"):  # an absent device is an error even if all is cached
+        from unlearnscope.lm.devices import pick_device
+
+        pick_device(study.model.device)
+    search = prompt.PromptSearch(asdict(prompt.given_prompt(study, found)))
+    origin: dict[str, Any] = {
+        "prompt": {"format": search.format}
+    }  # the rest follows once the facts are settled
+    record = StudyRecord(study.name, study.model_dump(mode="json"), origin, {})
+    run = RunningStudy(StudyResults(store, record))
+    notes = []
+    for checkpoint in study.all_checkpoints:
+        if checkpoint.given:
+            report(Progress(f"Fetching {checkpoint.given}", 0))
+            notes += [f"{checkpoint.name}: {note}" for note in run.source(checkpoint.name).notes]
+
+    def result_of(kind: Kind[R], task: Task) -> R:
+        work_through(run, [task], lambda progress: report(Progress(progress.label, 0)), cluster)
+        return run.results.read(kind, task.checkpoint)
+
+    if lead := prompt.trained_elsewhere(study):
+        search = result_of(prompt.PROMPT, prompt.prompt_task(run, lead, found.facts))
+    if study.facts.known:
+        known = result_of(screening.SCREENING, screening.screening_task(run, found.facts)).known
+        found = screening.known_facts(found.facts, known, study.facts.known.identities, study.audit.folds)
+    ensure(store, facts := facts_stage(found), set(), unwatched)
+    record.stages[WHOLE_STUDY, "facts"] = facts.key
+    origin |= provenance(study, replace(found, notes=(*found.notes, *notes)))
+    origin["prompt"] = prompt.described(study, lead, search)
+    return run
+
+
+def work_through(
+    run: RunningStudy, tasks: Sequence[Task], report: Report, cluster: Cluster | None = None
+) -> None:
+    """Do the tasks, and enter their stages in the study's record."""
+    if cluster:
+        spread_tasks(cluster, run, tasks, run.results.enter, report)
+    else:
+        run_tasks(run.store, tasks, run.results.enter, report)
+
+
+def run_study(store: Store, study: Study, report: Report, ray: str | None = None) -> None:
+    """`ray` is a cluster's address. A study of the same name stays as it is until this run has finished."""
+    with nullcontext() if ray is None else connected(ray) as cluster:
+        run = prepare(store, study, report, cluster)
+        work_through(run, plan(run), report, cluster)
+    store.save_study(run.results.record)
+
+
+def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]], report: Report) -> None:
+    run_tasks(store, audit_tasks(StudyResults.open(store, name), variants), partial(store.link, name), report)
+
+
+def add_knockout(store: Store, name: str, checkpoint: str, heads: Sequence[Head], report: Report) -> None:
+    task = knockout_task(RunningStudy(StudyResults.open(store, name)), checkpoint, heads)
+    run_tasks(store, [task], partial(store.link, name), report)

@@ -1,0 +1,44 @@
+"""Every kind of stage. A checkpoint's tasks run in this order."""
+
+from typing import Any
+
+from unlearnscope.stages import (
+    answers,
+    audit,
+    choices,
+    facts,
+    findings,
+    knockout,
+    perplexity,
+    probes,
+    prompt,
+    recovery,
+    screening,
+    trace,
+    trial,
+    values,
+    vectors,
+    weights,
+)
+from unlearnscope.stages.stage import Kind
+
+KINDS: list[Kind[Any]] = [
+    facts.FACTS,
+    prompt.PROMPT,
+    screening.SCREENING,
+    trial.TRIAL,
+    weights.WEIGHTS,
+    answers.ANSWERS,
+    trace.TRACE,
+    values.VALUES,
+    perplexity.PERPLEXITY,
+    choices.CHOICES,
+    vectors.VECTORS,
+    probes.PROBES,
+    recovery.RECOVERY,
+    knockout.KNOCKOUT,
+    audit.AUDIT,
+    findings.FINDINGS,
+]
+
+VERSIONS = {kind.name: kind.version for kind in KINDS}

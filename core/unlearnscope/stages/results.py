@@ -1,0 +1,96 @@
+"""A finished study, as pages, exports and the command line all read it."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.audit.traces.trace import Trace
+from unlearnscope.audit.values import value_figures
+from unlearnscope.audit.variant import Recipe, Variant
+from unlearnscope.findings.results import Findings
+from unlearnscope.records import View
+from unlearnscope.stages import audit, catalog, trace, trial, values
+from unlearnscope.stages.stored_study import StoredStudy
+from unlearnscope.store import WHOLE_STUDY, Store
+from unlearnscope.unlearn.search import Trial
+
+UNCHECKED = (
+    "An older version computed this study, and did not check that the audit could have seen the facts. "
+    "Run it again before you rely on a no-trace."
+)
+
+
+class StudyResults(StoredStudy):
+    @staticmethod
+    def open(store: Store, name: str) -> "StudyResults":
+        return StudyResults(store, store.study(name))
+
+    @cached_property
+    def findings(self) -> Findings:
+        return Findings.model_validate(self.summary())
+
+    @property
+    def outdated(self) -> list[str]:
+        """The kinds of stage that this version computes otherwise than the one that ran the study."""
+        ran = self.record.provenance.get("stage_versions")
+        if ran is None:
+            return ["findings"]
+        return [kind for kind, version in ran.items() if version < catalog.VERSIONS.get(kind, 0)]
+
+    def summary(self) -> dict[str, Any]:
+        """What `unlearnscope results STUDY --json` prints."""
+        findings = self.stage_summary(WHOLE_STUDY, "findings")
+        provenance = self.record.provenance
+        notes = [*provenance["notes"], *findings.get("notes", ())]
+        for checkpoint in findings.get("checkpoints", ()):
+            checkpoint.setdefault("checks", None)
+        if "prompt" not in findings:
+            notes.append(UNCHECKED)
+        return {"study": self.name, "prompt": None, **provenance, **findings, "notes": notes}
+
+    def trace(self, checkpoint: str, view: View) -> Trace:
+        return self.read(trace.TRACE, checkpoint, view).trace
+
+    def shape(self, checkpoint: str) -> tuple[int, int]:
+        """Layers, and heads in each."""
+        return trace.shape(self, checkpoint)
+
+    def trials(self, checkpoint: str) -> list[Trial]:
+        return trial.trials(self, checkpoint)
+
+    def value_figures(self, checkpoint: str) -> pd.DataFrame:
+        return value_figures(self.read(values.VALUES, checkpoint).candidates, len(self.facts))
+
+    def value_margin(self, checkpoint: str) -> np.ndarray | None:
+        return values.margin(self, checkpoint)
+
+    def headline(self, recipe: Recipe, view: View) -> Variant:
+        return audit.headline(self.study, recipe, view)
+
+    def feature_set(self, checkpoint: str, variant: Variant) -> FeatureSet:
+        return audit.feature_set(self, checkpoint, variant)
+
+    design = feature_set
+    cohort = property(lambda self: self.assignment)
+
+    def audit_slot(self, checkpoint: str, variant: Variant) -> str:
+        return audit.slot(self, checkpoint, variant)
+
+    def stored_audit(self, checkpoint: str, variant: Variant) -> dict[str, Any] | None:
+        """The scores of a variant that the run or a later job computed."""
+        slot = self.audit_slot(checkpoint, variant)
+        return self.stage_summary(checkpoint, slot) if self.has(checkpoint, slot) else None
+
+    def predictions(self, checkpoint: str, variant: Variant) -> Predictions | None:
+        """Stored if they are, and else fitted now. None for an MLP that no job has trained yet."""
+        for permutations in (variant.permutations, self.study.audit.permutations, 0):
+            if found := audit.fitted(self, checkpoint, replace(variant, permutations=permutations)):
+                return found.predictions
+        if variant.classifier == "mlp":
+            return None
+        return Predictions.fit(self.feature_set(checkpoint, variant), self.assignment, variant.split)
