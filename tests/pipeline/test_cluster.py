@@ -122,7 +122,7 @@ def test_teaching_that_did_not_take_stops_a_run_on_the_cluster(study, local, add
 
 
 def stub(name, compute, needs=()):
-    return Task("base", name, name, 1, lambda: Stage("perplexity", {"stub": name}, compute), needs)
+    return Task(name, "perplexity", name, 1, lambda: Stage("perplexity", {"stub": name}, compute), needs)
 
 
 def test_two_nodes_work_at_once_and_a_cancelled_job_resumes_on_its_cluster(
@@ -143,7 +143,7 @@ def test_two_nodes_work_at_once_and_a_cancelled_job_resumes_on_its_cluster(
         advance(0.5)
         time.sleep(3600)
 
-    tasks = [stub("a", meet), stub("b", meet), stub("c", linger, (("base", "a"), ("base", "b")))]
+    tasks = [stub("a", meet), stub("b", meet), stub("c", linger, (("a", "perplexity"), ("b", "perplexity")))]
     monkeypatch.setattr(running, "plan", lambda *_, **__: tasks)
     deadline = time.monotonic() + 600
 
