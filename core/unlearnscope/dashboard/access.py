@@ -1,6 +1,7 @@
 """The store and its studies, read once for as long as they stay as they are."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -12,48 +13,70 @@ import streamlit as st
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import serving
-from unlearnscope.dashboard.memory import Memory
 from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
 from unlearnscope.store import Store, StudyRecord, default_home
 
 T = TypeVar("T")
 
-_reads, _arrays, _studies, _fits, _built = Memory(2000), Memory(32), Memory(4), Memory(4000), Memory(200)
-_written = Memory(2)
+
+def _cache(size: int) -> Callable[..., Any]:
+    """Shared by all visitors. None is not kept: it stands for a result that a job may yet supply."""
+    return st.cache_resource(max_entries=size, show_spinner=False, validate=lambda value: value is not None)
+
+
+# Streamlit tells calls apart by the arguments whose names have no underscore in front.
+@_cache(4000)
+def _small(key: Hashable, _make: Callable[[], T]) -> T:
+    return _make()
+
+
+@_cache(200)
+def _view(key: Hashable, _make: Callable[[], T]) -> T:
+    return _make()
+
+
+@_cache(32)
+def _arrays(key: Hashable, _make: Callable[[], T]) -> T:
+    return _make()
+
+
+@_cache(4)
+def _results(key: Hashable, _record: StudyRecord) -> StudyResults:
+    return CachedResults(store(), _record)
 
 
 class CachedStore(Store):
     def summary(self, key: str) -> dict[str, Any] | None:
-        return _reads.recall(self.edition(key), super().summary, key)
+        return _small(("summary", self.edition(key)), partial(super().summary, key))
 
     def table(self, key: str, name: str) -> pd.DataFrame:
-        return _reads.recall((self.edition(key), name), super().table, key, name).copy(deep=False)
+        return _small(("table", self.edition(key), name), partial(super().table, key, name)).copy(deep=False)
 
     def arrays(self, key: str) -> dict[str, np.ndarray]:
-        return _arrays.recall(self.edition(key), super().arrays, key)
+        return _arrays(self.edition(key), partial(super().arrays, key))
 
     def studies(self) -> list[str]:
-        return list(_reads.recall(self._revision(), super().studies))
+        return list(_small(("studies", self._revision()), super().studies))
 
     def study(self, name: str) -> StudyRecord:
-        return _reads.recall((self._revision(), name), super().study, name)
+        return _small(("study", self._revision(), name), partial(super().study, name))
 
-    def edition(self, *keys: str) -> Hashable:
-        """Keys alone would not do: training again, on another machine, gives a key another curve."""
-        written = _written.recall(self._revision(), self.written)
-        return self.home, *((key, written.get(key)) for key in keys)
+    def edition(self, *keys: str) -> str:
+        """Each key with when it was written: training again, on another machine, gives it another curve."""
+        written = _view(("written", self._revision()), self.written)
+        return repr((self.home, [(key, written.get(key)) for key in keys]))
 
-    def _revision(self) -> Hashable:
+    def _revision(self) -> str:
         """Changes with every write, also one that is still in the log because its writer was killed."""
         path = self.database.path
-        return path, _status(path), _status(path.with_name(f"{path.name}.wal"))
+        return repr((path, _status(path), _status(path.with_name(f"{path.name}.wal"))))
 
 
 class CachedResults(StudyResults):
     def predictions(self, checkpoint: str, variant: Variant) -> Predictions | None:
         # The findings' key covers every stage of the run, and stays as it is when a job adds another.
-        key = self.key(WHOLE_STUDY, "findings"), checkpoint, self.audit_slot(checkpoint, variant)
-        return _fits.recall(key, super().predictions, checkpoint, variant)
+        key = "fit", self.key(WHOLE_STUDY, "findings"), checkpoint, self.audit_slot(checkpoint, variant)
+        return _small(key, partial(super().predictions, checkpoint, variant))
 
 
 def store() -> CachedStore:
@@ -62,13 +85,13 @@ def store() -> CachedStore:
 
 def open_study(name: str) -> StudyResults:
     record = store().study(name)
-    return _studies.recall(_identity(record), CachedResults, store(), record)
+    return _results(_identity(record), record)
 
 
 def cached(build: Callable[..., T], results: StudyResults, *arguments: Hashable) -> T:
     """`build(results, *arguments)`, kept until the study's stages change. Callers share the result."""
     key = build.__module__, build.__qualname__, _identity(results.record), arguments
-    return _built.recall(key, build, results, *arguments)
+    return _view(key, partial(build, results, *arguments))
 
 
 def read_only() -> bool:
