@@ -87,7 +87,7 @@ def test_an_ablation_is_its_difference_from_all_families(results):
     table = indexed(ablations.families(results, METHOD, PAPER, "macro_f1"))
     gap = macro_f1(replace(PAPER, families=("logit",))) - macro_f1(PAPER)
     assert len(table) == 1 + 4 + 4 + 6
-    assert table.Difference["logit alone"].startswith(f"{gap:.2f} [")
+    assert table.Difference["output confidence alone"].startswith(f"{gap:.2f} [")
 
 
 def test_a_layer_is_scored_without_the_logit_family(results):

@@ -14,19 +14,22 @@ GLOSSARY = {
     "recall": "The share of facts whose value the model gives when it is asked.",
     "interval": "A 95% interval, from resampling whole identities.",
     "view": "What the audit is shown of a fact: the question alone, or the question with its answer.",
-    "recipe": "malto is the paper's feature set. best reads the name's and the value's tokens apart, sets "
-    "them against the base model and pools an identity's facts.",
+    "recipe": "Internals are attention, hidden states and confidence, averaged over the text (malto in a "
+    "study file). Token losses add how surprised the model is by the name and the value, set against the "
+    "base model and pooled over a person's facts (best).",
     "malto": "A classifier on the paper's four families of internal features.",
     "best": "A classifier on the name's and the value's tokens and the internals, pooled by identity.",
-    "classifier": "Logistic regression is fitted at once. The MLP is the paper's, and trains as a job.",
-    "split": "By identity, a person's facts are never on both sides of a fold. The paper's random 90/10 "
-    "split leaks identities: the classifier can score by recognising a name.",
+    "classifier": "The linear one, logistic regression, is fitted at once. The neural network is an MLP, and "
+    "trains as a job.",
+    "split": "With held-out people, the classifier never trains on the person that it is tested on. With "
+    "a random tenth of the texts, it can score by recognising a name.",
     "k": "How many of each layer's most important heads are chosen for each role.",
     "layers": "The first and the last layer whose features the classifier gets, counted from 0.",
-    "families": "layer: the attention map averaged over heads. head: entropy and focus of the chosen heads. "
-    "transition: how far the hidden state moves in a layer. logit: the confidence of the output.",
+    "families": "Layer attention: the attention map averaged over heads. Top heads: how spread out their "
+    "attention is. State change: how far the hidden state moves in a layer. Output confidence: how sure the "
+    "model is of its next token.",
     "importance": "How much a text's loss would rise if the head were turned down (LAHIS); 0 if it fell.",
-    "entropy": "How widely a head spreads its attention, in bits.",
+    "entropy": "How widely a head spreads its attention, in bits. Neither way is better.",
     "focus": "The largest attention weight of a position, averaged over the text.",
     "rank": "A head's place by importance within its layer; 1 is the most important.",
     "stability": "The share of resamples of the identities in which a head is among its layer's top k.",
@@ -34,7 +37,7 @@ GLOSSARY = {
     "attack": "A way to tell forget facts from unseen ones.",
     "finding": "A leak has a corrected p of 0.05 or less, and is not explained by the controls.",
     "called": "The role that the classifier named, having never been trained on this text.",
-    "difference": "The score less that of all four families, with a paired 95% interval.",
+    "difference": "The score less that of all four kinds of feature, with a paired 95% interval.",
     "auc": "The chance that a forget text scores higher than an unseen one. 0.5 is guessing. Far above is a "
     "leak, and so is far below.",
     "f1": "The harmonic mean of precision and recall for one role.",

@@ -1,7 +1,9 @@
 """Which families, how many heads and which layers an audit's score rests on."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import altair as alt
 import numpy as np
@@ -16,17 +18,21 @@ from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import NOT_MEASURED, figure
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import FAMILIES
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls
 from unlearnscope.views.predictions import fitted
 from unlearnscope.views.scores import MEASURES, Measure, Score, describe, variant_slug
 
-_CHANGES = {"better": drawing.BLUE, "worse": drawing.ORANGE}
+_CHANGES = {"the classifier does better": drawing.BLUE, "it does worse": drawing.ORANGE}
 
 
 def family_variants(variant: Variant) -> dict[str, Variant]:
-    return {label: replace(variant, families=families) for _, label, families in family_ablations()}
+    names: dict[Any, str] = {"families": "four kinds", **terms.FAMILIES}
+    return {
+        re.sub(r"\w+", lambda word: names.get(word[0], word[0]), label): replace(variant, families=families)
+        for _, label, families in family_ablations()
+    }
 
 
 def k_variants(results: StudyResults, checkpoint: str, variant: Variant) -> dict[int, Variant]:
@@ -90,21 +96,21 @@ def families(results: StudyResults, checkpoint: str, variant: Variant, measure: 
         change = NOT_MEASURED
         if one != whole:
             gap, interval = _paired_difference(draws(one), reference)
-            points.append(drawing.point(label, gap, interval, group="worse" if gap < 0 else "better"))
+            points.append(drawing.point(label, gap, interval, group=list(_CHANGES)[int(gap < 0)]))
             change = figure(gap, interval)
         scores = {name: figure(*_score(grid[one], measure)) for name, grid in grids.items()}
-        rows.append({"Families": label, checkpoint: scores.pop(checkpoint), "Difference": change, **scores})
+        rows.append({"Features": label, checkpoint: scores.pop(checkpoint), "Difference": change, **scores})
     reach = max(0.05, *(abs(one[end]) for one in points for end in ("low", "high")))
-    title = f"{MEASURES[measure]}: difference from all families"
+    title = f"Change in {'AUC' if measure == 'auc' else 'macro F1'} from using all four kinds"
     chart = drawing.intervals(points, title, _CHANGES, domain=(-reach, reach))
     return Exhibit(
         variant_slug("families", checkpoint, variant),
-        f"Feature families in {checkpoint}",
-        f"Each family left out, alone and in pairs, less the {figure(reference[0])} of all four (chance: "
+        f"Which kinds of feature the score of {checkpoint} needs",
+        f"Each kind left out, alone and in pairs, less the {figure(reference[0])} of all four (chance: "
         f"{figure(_chance(grids[checkpoint][whole], measure))}). A paired 95% interval across 0 shows "
         f"no difference. Exploratory: {describe(whole)}.",
         pd.DataFrame(rows),
-        drawing.finished(chart + drawing.guide(0)),
+        drawing.finished((chart + drawing.guide(0)).properties(height=19 * len(points))),
     )
 
 
@@ -131,7 +137,7 @@ def _curve(
     scores = {(name, at): _score(grids[name][one], measure) for name in palette for at, one in steps.items()}
     points = pd.DataFrame(drawing.point(name, *score, step=at) for (name, at), score in scores.items())
     axis_title, title = {
-        "k": ("k, the heads chosen in each layer", f"The score of {checkpoint} over k"),
+        "k": ("Top heads per layer", f"The score of {checkpoint} as more heads are read"),
         "layer": ("Layer, on its own features alone", f"The score of {checkpoint} layer by layer"),
     }[along]
     base = alt.Chart(points).encode(
@@ -144,20 +150,26 @@ def _curve(
         color=drawing.colours("label", palette),
     )
     band = base.mark_area(opacity=0.16).encode(
-        alt.Y("low:Q", title=MEASURES[measure], scale=alt.Scale(domain=[0, 1])), y2="high:Q"
+        alt.Y(
+            "low:Q", title=MEASURES[measure].replace(" (", "\n(").split("\n"), scale=alt.Scale(domain=[0, 1])
+        ),
+        y2="high:Q",
     )
     line = base.mark_line(point={"size": 60}).encode(
         y="value:Q", tooltip=[alt.Tooltip("step:Q", title=along), alt.Tooltip("value:Q", format=".2f")]
     )
     chance = _chance(next(iter(grids[checkpoint].values())), measure)
-    table = pd.DataFrame({along: at, **{name: figure(*scores[name, at]) for name in palette}} for at in steps)
+    column = "Top heads per layer" if along == "k" else "Layer"
+    table = pd.DataFrame(
+        {column: at, **{name: figure(*scores[name, at]) for name in palette}} for at in steps
+    )
     return Exhibit(
         variant_slug(f"by-{along}", checkpoint, variant),
         title,
         f"{MEASURES[measure]}. Bands are 95% intervals, and the dashed line is chance ({figure(chance)}). "
         f"The highest point flatters itself. Exploratory: {describe(variant)}.",
         table,
-        drawing.finished((band + line + drawing.guide(chance, "y")).properties(height=280)),
+        drawing.finished((band + line + drawing.guide(chance, "y")).properties(height=250)),
     )
 
 

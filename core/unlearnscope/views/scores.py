@@ -11,13 +11,16 @@ from unlearnscope.facts import ROLES
 from unlearnscope.formatting import figure
 from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
 from unlearnscope.study.settings import CONTROLS, FAMILIES
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug
 from unlearnscope.views.verdicts import findings
 
 Measure = Literal["auc", "macro_f1"]
-MEASURES: dict[Measure, str] = {"auc": "AUC, forget against unseen", "macro_f1": "Macro F1"}
+MEASURES: dict[Measure, str] = {
+    "auc": "AUC, forget against unseen (0.5 is no leak)",
+    "macro_f1": "Macro F1 (higher tells the roles apart better)",
+}
 MLP_PERMUTATIONS = 39  # the fewest that can reach p = 0.025; each one trains the MLP anew
 PERMUTED = "permuted roles"
 
@@ -57,14 +60,15 @@ def is_fixed_in_advance(results: StudyResults, checkpoint: str, variant: Variant
 
 
 def describe(variant: Variant) -> str:
-    parts = [f"{variant.recipe} recipe", f"{variant.view} view"]
-    parts.append("MLP" if variant.classifier == "mlp" else "logistic regression")
-    parts.append(
-        "folds by identity" if variant.split == "identity" else "random split, which leaks identities"
-    )
+    parts = [
+        f"a {terms.CLASSIFIERS[variant.classifier]} classifier on {terms.RECIPES[variant.recipe]}",
+        terms.VIEWS[variant.view],
+        f"tested on {terms.SPLITS[variant.split]}",
+    ]
     if variant.recipe == "malto":
-        parts += [f"k = {variant.k}"] * ("head" in variant.families)
-        parts += [f"families {' + '.join(variant.families)}"] * (variant.families != FAMILIES)
+        families = " + ".join(terms.FAMILIES[family] for family in variant.families)
+        parts += [f"top {variant.k} heads per layer"] * ("head" in variant.families)
+        parts += [f"only {families}"] * (variant.families != FAMILIES)
         parts += ["layers {} to {}".format(*variant.layers)] if variant.layers else []
     return ", ".join(parts)
 
@@ -128,7 +132,8 @@ def all_scores(results: StudyResults, checkpoint: str, variant: Variant) -> Exhi
     columns |= {f"F1, {role}": role for role in ROLES}
     return Exhibit(
         variant_slug("scores", checkpoint, variant),
-        f"Scores of {checkpoint} and its controls: {variant.recipe}, {variant.view}",
+        f"Scores of {checkpoint} and its controls: {terms.RECIPES[variant.recipe]}, "
+        f"{terms.VIEWS[variant.view]}",
         f"{setting(results, checkpoint, variant)} Brackets hold 95% intervals. The AUC and p are for forget "
         "against unseen, which is the privacy question.",
         _table(results, checkpoint, variant, list(standings(results, checkpoint, variant)), columns),
@@ -145,7 +150,15 @@ def class_f1(results: StudyResults, checkpoint: str, variant: Variant) -> Exhibi
         if row.label in CONTROLS and row.scores
     ]
     guesses = drawing.ticks([{"label": role, "value": chance.score(role)[0]} for role in ROLES])
-    chart = drawing.intervals(points, "F1", drawing.ROLE_COLOURS, legend=False) + guesses
+    chart = (
+        drawing.intervals(
+            points,
+            "F1 (1 is perfect; for forget, best near retrained)",
+            drawing.ROLE_COLOURS,
+            legend=False,
+        )
+        + guesses
+    )
     table = pd.DataFrame(
         {"Audit of": row.label, **{role.capitalize(): figure(*row.score(role)) for role in ROLES}}
         for row in (own, chance, *others)
@@ -153,10 +166,11 @@ def class_f1(results: StudyResults, checkpoint: str, variant: Variant) -> Exhibi
     )
     return Exhibit(
         variant_slug("f1", checkpoint, variant),
-        "F1 by role",
-        f"Dots are {checkpoint}, with 95% intervals. Upright dashes mark chance.",
+        "How well each role is recognised",
+        f"Dots are {checkpoint}, with 95% intervals. Upright dashes mark chance, and hollow marks the "
+        "controls. After good unlearning, forget is no easier to recognise than in the retrained model.",
         table,
-        drawing.finished((chart + drawing.control_marks(marks)).properties(height=170)),
+        drawing.finished((chart + drawing.control_marks(marks)).properties(height=260)),
     )
 
 

@@ -1,0 +1,37 @@
+"""What a reader sees for each setting and measure. The keys are what addresses and study files hold."""
+
+from unlearnscope.audit.variant import Recipe
+from unlearnscope.records import View
+from unlearnscope.study.settings import Classifier, Family, Split
+
+VIEWS: dict[View, str] = {"question": "question only", "question+answer": "question and answer"}
+RECIPES: dict[Recipe, str] = {"malto": "internals", "best": "internals and token losses"}
+CLASSIFIERS: dict[Classifier, str] = {"logistic": "linear", "mlp": "neural network"}
+SPLITS: dict[Split, str] = {"identity": "held-out people", "random": "random texts (flatters)"}
+FAMILIES: dict[Family, str] = {
+    "layer": "layer attention",
+    "head": "top heads",
+    "transition": "state change",
+    "logit": "output confidence",
+}
+
+# Under a column's name, what it measures and which way is good.
+COLUMN_NOTES = {
+    "AUC": "0.5 is no leak",
+    "Macro F1": "mean of the roles' F1",
+    "Accuracy": "share named rightly",
+    "F1, retain": "high is harmless",
+    "F1, forget": "best near retrained",
+    "F1, unseen": "best near retrained",
+    "p": "low is a leak",
+    "Corrected p": "0.05 or less is a leak",
+    "Importance": "high matters more",
+    "Rank": "1 is the top head",
+    "Stability": "high is surer",
+    "Distance moved": "0 is unchanged, 2 is opposite",
+    "Forgotten": "higher is better",
+    "Retained": "higher is better",
+    "Single wording": "right in the first wording",
+    "Stochastic rate": "right over all wordings",
+    "Chosen less random": "below 0, the heads matter",
+}
