@@ -26,7 +26,7 @@ PAGES = ("Heads", "Ablations", "Scores", "Compare", "Lab", "Present", "Data", "R
 # Runs in the browser, so that the driver's own polling is not timed.
 CHANGE_PAGE = """title => new Promise(done => {
     const started = performance.now(), find = query => document.querySelector(query);
-    [...document.querySelectorAll('[data-testid=stSidebarNavLink]')]
+    [...document.querySelectorAll('.st-key-menu a')]
         .find(link => link.textContent.endsWith(title)).click();
     const poll = () => find('h1')?.innerText === title && !find('[data-testid=stSkeleton]')
         && find('[data-testid=stApp]').dataset.testScriptState === 'notRunning'

@@ -7,16 +7,19 @@ from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import address, auditing, pickers, pinning
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import FAMILIES
-from unlearnscope.views import ablations, scores
+from unlearnscope.views import ablations, scores, terms
 from unlearnscope.views.features import strongest_features
 
-MEASURES: dict[scores.Measure, str] = {"auc": "AUC", "macro_f1": "Macro F1"}
+MEASURES: dict[scores.Measure, str] = {
+    "auc": "Forget against unseen (AUC)",
+    "macro_f1": "All three roles (macro F1)",
+}
 PANELS = {
-    "controls": "Controls",
-    "families": "Families",
-    "k": "Over k",
+    "controls": "Against controls",
+    "families": "By kind of feature",
+    "k": "By heads read",
     "layers": "By layer",
-    "features": "Features",
+    "features": "Single features",
 }
 
 
@@ -25,7 +28,13 @@ def pick_variant(results: StudyResults, checkpoint: str) -> Variant:
     k = pickers.k(results, heads)
     layers = address.span("Layers", "layers", 0, count - 1, help=dashboard.explain("layers"))
     families = address.several(
-        "Feature families", "families", FAMILIES, FAMILIES, pills=True, help=dashboard.explain("families")
+        "Kinds of feature",
+        "families",
+        FAMILIES,
+        FAMILIES,
+        pills=True,
+        format_func=terms.FAMILIES.__getitem__,
+        help=dashboard.explain("families"),
     )
     view, split, classifier = pickers.view(results), pickers.split(), pickers.classifier()
     return Variant(
@@ -41,12 +50,12 @@ def sweep_panel(
         "k": (
             ablations.over_k,
             list(ablations.k_variants(results, checkpoint, variant).values()),
-            "Only the head family depends on k. Switch it on to see the curve.",
+            "Switch on “top heads” to see this curve: no other kind of feature depends on their number.",
         ),
         "layers": (
             ablations.by_layer,
             list(ablations.layer_variants(results, checkpoint, variant).values()),
-            "The logit family belongs to no layer. Switch on another to see the curve.",
+            "Output confidence belongs to no layer. Switch on another kind of feature to see the curve.",
         ),
     }[panel]
     fits = [(name, step) for name in ablations.with_clean_control(results, checkpoint) for step in steps]
@@ -58,20 +67,16 @@ def sweep_panel(
         dashboard.show(exhibit, with_table=panel == "families")
 
 
-def outcome(results: StudyResults, checkpoint: str, variant: Variant) -> None:
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        measure = address.labelled("Score", "score", MEASURES, label_visibility="collapsed")
-        dashboard.note(dashboard.explain(MEASURES[measure].lower()))
-    auditing.scoreboard(results, checkpoint, variant, measure)
+def say_if_exploratory(results: StudyResults, checkpoint: str, variant: Variant) -> None:
     if scores.is_fixed_in_advance(results, checkpoint, variant):
-        dashboard.note(
-            "The study fixed this setting in advance, and the verdict uses it. Any other is exploratory."
-        )
+        dashboard.note("The study fixed this setting in advance, and the verdict uses it.")
     else:
-        dashboard.note(
-            "Exploratory: the best of many settings found by sliding scores too high, and no interval or "
-            "p-value here allows for that. Confirm it on a study with a fresh seed."
-        )
+        dashboard.note("Exploratory: the best of many tries scores too high. Confirm it with a fresh seed.")
+
+
+def outcome(results: StudyResults, checkpoint: str, variant: Variant, measure: scores.Measure) -> None:
+    auditing.score_tiles(results, checkpoint, variant, measure)
+    say_if_exploratory(results, checkpoint, variant)
     pickers.warn_of_leak(variant.split)
     panel = address.labelled("Panel", "panel", PANELS, label_visibility="collapsed", width="stretch")
     beside = dashboard.cached(scores.beside_controls, results, checkpoint, variant, measure)
@@ -87,14 +92,15 @@ def outcome(results: StudyResults, checkpoint: str, variant: Variant) -> None:
 
 
 results = dashboard.study_page(
-    "Ablations", "Move a slider to refit the paper's audit, and see what its score rests on."
+    "Ablations", "Change what the classifier reads, and see what its score rests on."
 )
-with st.container(horizontal=True, gap="medium", wrap=False, key="workbench"):
-    with st.container(width=270, border=True, key="settings"):
+with st.container(horizontal=True, gap="medium", wrap=False, key="settings-and-outcome"):
+    with st.container(width=270, border=True, key="settings", gap="xsmall"):
         checkpoint = pickers.checkpoint(results)
+        measure = address.menu("Score", "score", MEASURES, help=dashboard.explain("auc", "macro f1"))
         variant = pick_variant(results, checkpoint)
-    with st.container(key="outcome"):
+    with st.container(key="outcome", gap="xsmall"):
         if not variant.families:
-            st.info("Switch on at least one feature family.")
+            st.info("Switch on at least one kind of feature.")
         elif auditing.trained(results, auditing.with_controls(results, checkpoint, variant), "setting"):
-            outcome(results, checkpoint, variant)
+            outcome(results, checkpoint, variant, measure)

@@ -110,7 +110,6 @@ def preview(found: FactSet) -> None:
 
 
 dashboard.header("Data", "Choose the facts that a model is taught, made to forget, and audited on.")
-fact_choice.restore()
 source = dashboard.address.segments(
     "Facts",
     "source",
@@ -138,11 +137,14 @@ with dashboard.plain_errors():
     RoleAssignment.of(found.facts, Auditing().folds)
     ready = True
 with st.container(horizontal=True):
-    if not dashboard.read_only() and st.button(
-        "Use these facts in a run", type="primary", icon=":material/arrow_forward:", disabled=not ready
-    ):
-        dashboard.open_page(
-            "run", kind=dashboard.address.read("kind", ["study", "audit"]), **fact_choice.parameters()
+    if not dashboard.read_only():
+        dashboard.link_button(
+            "Use these facts in a run",
+            "run",
+            {"kind": dashboard.address.read("kind", ["study", "audit"])},
+            primary=True,
+            icon=":material/arrow_forward:",
+            disabled=not ready,
         )
     st.download_button(
         "Download the facts",

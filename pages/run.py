@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from unlearnscope import dashboard
-from unlearnscope.dashboard import fact_choice, study_form
+from unlearnscope.dashboard import study_form
 from unlearnscope.dashboard.home_contents import home_contents
 from unlearnscope.dashboard.job_list import job_list
 from unlearnscope.runner.jobs import StudyRequest
@@ -28,7 +28,7 @@ def lacking(kind: str, table: study_form.Table) -> str | None:
 
 
 def start_control(study: Study) -> None:
-    if any(job.active and job.request.study == study.name for job in dashboard.board().jobs()):
+    if any(job.active and job.request.study == study.name for job in dashboard.job_manager().jobs()):
         st.info(
             dashboard.escape(
                 f"A job is at work on {study.name}. Watch it under Jobs, or choose another name."
@@ -44,7 +44,7 @@ def start_control(study: Study) -> None:
     if st.button("Start", type="primary", icon=":material/play_arrow:", disabled=not agreed, width="stretch"):
         with st.spinner("Checking the facts and the settings"):
             checked_facts(study)
-        dashboard.board().submit(StudyRequest(settings=study))
+        dashboard.job_manager().submit(StudyRequest(settings=study))
         dashboard.address.write("show", "jobs")
         st.rerun()
 
@@ -83,7 +83,6 @@ def new_run() -> None:
 dashboard.header(
     "Run", "Start a study or an audit. It runs in a process of its own, and nothing is computed twice."
 )
-fact_choice.restore()
 panels = [name for name in PANELS if name != "new" or not dashboard.read_only()]
 panel = dashboard.address.segments(
     "Show", "show", panels, format_func=PANELS.__getitem__, label_visibility="collapsed"

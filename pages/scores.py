@@ -6,19 +6,16 @@ from typing import Any
 import streamlit as st
 
 from unlearnscope import dashboard
-from unlearnscope.audit.variant import Recipe, Variant
+from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import address, auditing, pickers
 from unlearnscope.facts import ROLES
 from unlearnscope.records import View
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import predictions, scores
 
-RECIPES: dict[Recipe, str] = {"malto": "malto", "best": "best"}
-
 
 def choose_cell(cell: dict[str, Any]) -> None:
-    address.write("role", cell["role"])
-    address.write("called", cell["called"])
+    address.update(role=cell["role"], called=cell["called"])
 
 
 def text_list(results: StudyResults, checkpoint: str, variant: Variant) -> list[int]:
@@ -26,7 +23,9 @@ def text_list(results: StudyResults, checkpoint: str, variant: Variant) -> list[
     heading = st.container(gap="xsmall")
     with st.container(horizontal=True, gap="medium"):
         role = address.segments("True role", "role", ("any", *ROLES), help=dashboard.explain("role"))
-        called = address.segments("Called", "called", ("any", *ROLES), help=dashboard.explain("called"))
+        called = address.segments(
+            "The classifier called it", "called", ("any", *ROLES), help=dashboard.explain("called")
+        )
     listed = dashboard.cached(predictions.texts, results, checkpoint, variant, role, called)
     with heading:
         dashboard.heading(listed, results)
@@ -67,26 +66,25 @@ def exact_prompt(results: StudyResults, checkpoint: str, view: View, numbers: li
 
 
 results = dashboard.study_page(
-    "Scores", "How well does a classifier name each text's role from the model's internals?"
+    "Scores", "Can a classifier tell retain, forget and unseen texts apart by looking inside the model?"
 )
-with st.container(horizontal=True):
+with st.container(horizontal=True, wrap=False):
     checkpoint = pickers.checkpoint(results)
-    recipe = address.labelled("Recipe", "recipe", RECIPES, help=dashboard.explain("recipe"))
     variant = Variant(
-        recipe, pickers.view(results), pickers.classifier(), pickers.split(), results.study.audit.k
+        pickers.recipe(), pickers.view(results), pickers.classifier(), pickers.split(), results.study.audit.k
     )
 pickers.warn_of_leak(variant.split)
 
 if auditing.trained(results, auditing.with_controls(results, checkpoint, variant), "scores"):
-    dashboard.show(dashboard.cached(scores.all_scores, results, checkpoint, variant))
-    auditing.offer_permutation_test(results, checkpoint, variant)
-    left, right = st.columns(2, gap="large")
+    left, right = st.columns([3, 2], gap="medium")
     with left:
         dashboard.show(dashboard.cached(scores.class_f1, results, checkpoint, variant))
     with right:
         dashboard.show(
             dashboard.cached(predictions.confusion, results, checkpoint, variant), on_click=choose_cell
         )
-    dashboard.note("Click a cell of the matrix to list its texts, and a text to see its prompt.")
+        dashboard.note("Click a cell to list its texts below, and a text to see its prompt.")
+    dashboard.show(dashboard.cached(scores.all_scores, results, checkpoint, variant))
+    auditing.offer_permutation_test(results, checkpoint, variant)
     if numbers := text_list(results, checkpoint, variant):
         exact_prompt(results, checkpoint, variant.view, numbers)

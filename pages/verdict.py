@@ -64,8 +64,7 @@ def evidence(results: StudyResults, name: str) -> None:
 
 
 def open_evidence(name: str) -> None:
-    address.write("evidence", name)
-    st.query_params.pop("panel", None)  # so that it opens on the question that its verdict rests on
+    address.update(evidence=name, panel=None)  # with no panel, it opens on the question that decided
 
 
 def card(results: StudyResults, name: str, is_open: bool) -> None:

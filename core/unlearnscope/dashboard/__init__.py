@@ -4,15 +4,14 @@ from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import cached, open_study, read_only, store
 from unlearnscope.dashboard.display import downloads, heading, show, table
 from unlearnscope.dashboard.glossary import GLOSSARY, explain
-from unlearnscope.dashboard.layout import empty_state, header, plain_errors, study_page
-from unlearnscope.dashboard.progress import board, job_button, watch
-from unlearnscope.dashboard.shell import open_page, picked_study
-from unlearnscope.dashboard.text import escape, note, prose
+from unlearnscope.dashboard.layout import empty_state, header, study_page
+from unlearnscope.dashboard.navigation import link_button, open_page, picked_study
+from unlearnscope.dashboard.progress import job_button, job_manager, watch
+from unlearnscope.dashboard.text import escape, note, plain_errors, prose
 
 __all__ = [
     "GLOSSARY",
     "address",
-    "board",
     "cached",
     "downloads",
     "empty_state",
@@ -21,6 +20,8 @@ __all__ = [
     "header",
     "heading",
     "job_button",
+    "job_manager",
+    "link_button",
     "note",
     "open_page",
     "open_study",

@@ -2,6 +2,9 @@
 
 The address is the only truth: a widget is set from it on every run and writes to it when changed. A parameter
 that is absent or makes no sense gives the default. Streamlit's own binding would put labels in the address.
+
+Every write makes an entry in the browser's history. So an action writes once, through `update`, and drawing a
+page never writes.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -20,9 +23,20 @@ def read(name: str, options: Sequence[T], default: T | None = None) -> T:
     return {str(option): option for option in options}.get(st.query_params.get(name, ""), fallback)
 
 
+def update(**values: object) -> None:
+    """Change any number of parameters as one step for Back. None removes a parameter."""
+    wanted = {**st.query_params.to_dict(), **st.session_state.get("sticky", {}), **values}
+    st.query_params.from_dict({name: str(value) for name, value in wanted.items() if value is not None})
+
+
 def write(name: str, value: object) -> None:
-    if st.query_params.get(name) != str(value):
-        st.query_params[name] = str(value)
+    update(**{name: value})
+
+
+def carried() -> dict[str, str]:
+    """What a link to another page keeps of this view."""
+    checkpoint = st.query_params.get("checkpoint")
+    return st.session_state.get("sticky", {}) | ({"checkpoint": checkpoint} if checkpoint else {})
 
 
 def select(
@@ -34,13 +48,10 @@ def select(
     sticky: bool = False,
     **look: Any,
 ) -> T:
-    """A drop-down list. A `sticky` choice follows the visitor to other pages, and stays in the address."""
-    if sticky and (last := st.session_state.get(f"sticky:{name}")) in options:
-        default = last
+    """A drop-down list. A `sticky` choice is written with every action and link, even as the default."""
     value = read(name, options, default)
     if sticky:
-        st.session_state[f"sticky:{name}"] = value
-        write(name, value)
+        st.session_state.setdefault("sticky", {})[name] = str(value)
     st.selectbox(label, options, **_bound(name, value), **look)
     return value
 
@@ -97,6 +108,11 @@ def several(
     else:
         st.multiselect(label, options, format_func=format_func, **look)
     return values
+
+
+def menu(label: str, name: str, labels: Mapping[T, str], default: T | None = None, **look: Any) -> T:
+    """`select` for options that each have a label."""
+    return select(label, name, list(labels), default, format_func=labels.__getitem__, **look)
 
 
 def slider(label: str, name: str, low: int, high: int, default: int, **look: Any) -> int:

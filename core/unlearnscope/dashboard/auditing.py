@@ -17,9 +17,9 @@ from unlearnscope.views import scores
 from unlearnscope.views.naming import controls
 
 
-def scoreboard(results: StudyResults, checkpoint: str, variant: Variant, measure: scores.Measure) -> None:
+def score_tiles(results: StudyResults, checkpoint: str, variant: Variant, measure: scores.Measure) -> None:
     """A tile at a time, so that the checkpoint's own score does not wait for the controls' fits."""
-    with st.container(horizontal=True, gap="xsmall", key="scoreboard"):
+    with st.container(horizontal=True, gap="xsmall", key="score_tiles"):
         for index, standing in enumerate(scores.standings(results, checkpoint, variant)):
             value, _, interval = figure(*standing.score(measure)).partition(" ")
             st.html(
@@ -37,7 +37,7 @@ def trained(results: StudyResults, wanted: Iterable[tuple[str, Variant]], key: s
     """Whether all can be shown. If MLPs are missing, this offers the job that trains them."""
     missing = tuple(one for one in wanted if one[1].classifier == "mlp" and results.predictions(*one) is None)
     if missing:
-        count = f"{len(missing)} MLP{'s' * (len(missing) > 1)}"
+        count = f"{len(missing)} neural network{'s' * (len(missing) > 1)}"
         prose(f"This view needs {count} that nobody has trained yet. Once trained, they are kept.")
         job_button(f"Train {count}", AuditRequest(study=results.name, variants=missing), f"train-{key}")
     return not missing
@@ -47,5 +47,5 @@ def offer_permutation_test(results: StudyResults, checkpoint: str, variant: Vari
     tested = scores.with_permutations(results, variant)
     if results.stored_audit(checkpoint, tested) is None:
         request = AuditRequest(study=results.name, variants=((checkpoint, tested),))
-        label = f"Run the permutation test ({tested.permutations} refits)"
+        label = f"Test against shuffled roles ({tested.permutations} refits)"
         job_button(label, request, "permute", explain("permuted roles"))

@@ -1,7 +1,8 @@
 """Draw an exhibit, with its downloads."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from html import escape as escape_html
 from typing import Any
@@ -10,11 +11,12 @@ import pandas as pd
 import streamlit as st
 
 from unlearnscope.dashboard.glossary import GLOSSARY
+from unlearnscope.dashboard.navigation import picked_study
 from unlearnscope.dashboard.pinning import remember_shown
-from unlearnscope.dashboard.shell import picked_study
 from unlearnscope.dashboard.text import escape, note
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.terms import COLUMN_NOTES
 
 _FIGURES = {"SVG": "svg", "PNG": "png", "PDF": "pdf"}
 _TABLES = {"CSV": ("csv", "csv"), "LaTeX": ("latex", "tex")}
@@ -29,30 +31,45 @@ def show(
     results: StudyResults | None = None,
 ) -> None:
     """A chart's table is folded away unless `with_table`. `on_click` gets the fields of a clicked mark."""
+    if exhibit.spec:
+        with framed(exhibit, with_table, results):
+            _chart(exhibit, on_click)
+        return
     remember_shown(exhibit)
     with st.container(key=f"exhibit-{exhibit.name}", gap="xsmall"):
         heading(exhibit, results)
-        if exhibit.spec:
-            _chart(exhibit, on_click)
-        if with_table or not exhibit.spec:
+        table(exhibit.table)
+
+
+@contextmanager
+def framed(exhibit: Exhibit, with_table: bool, results: StudyResults | None = None) -> Iterator[None]:
+    """The place of a picture: its title above, and its caption and table below."""
+    remember_shown(exhibit)
+    with st.container(key=f"exhibit-{exhibit.name}", gap="xsmall"):
+        _title(exhibit, results)
+        yield
+        note(exhibit.caption)
+        if with_table:
             table(exhibit.table)
-        else:
-            numbers = st.expander(
-                "The numbers", key=f"numbers-{exhibit.name}", on_change="rerun", type="compact"
-            )
-            if numbers.open:
-                with numbers:
-                    table(exhibit.table)
+            return
+        numbers = st.expander("The numbers", key=f"numbers-{exhibit.name}", on_change="rerun", type="compact")
+        if numbers.open:
+            with numbers:
+                table(exhibit.table)
 
 
 def heading(exhibit: Exhibit, results: StudyResults | None = None) -> None:
     with st.container(gap=None):
-        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            st.subheader(escape(exhibit.title), anchor=False)
-            if results := results or picked_study():
-                downloads(exhibit, results)
+        _title(exhibit, results)
         if exhibit.caption:
             note(exhibit.caption)
+
+
+def _title(exhibit: Exhibit, results: StudyResults | None) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        st.subheader(escape(exhibit.title), anchor=False)
+        if results := results or picked_study():
+            downloads(exhibit, results)
 
 
 def table(rows: pd.DataFrame) -> None:
@@ -61,7 +78,10 @@ def table(rows: pd.DataFrame) -> None:
         columns = {name: st.column_config.Column(help=_meaning(name)) for name in rows}
         st.dataframe(rows, hide_index=True, column_config=columns)
         return
-    head = "".join(f'<th scope="col">{term(name)}</th>' for name in rows.columns)
+    head = "".join(
+        f'<th scope="col">{term(name)}<small>{COLUMN_NOTES.get(name, "")}</small></th>'
+        for name in rows.columns
+    )
     body = "".join(
         f"<tr><td>{term(first)}</td>{''.join(map(_cell, others))}</tr>"
         for first, *others in rows.itertuples(index=False)

@@ -11,6 +11,7 @@ from unlearnscope.facts import ROLES, parse_columns
 from unlearnscope.store.uploads import find_upload, keep_upload
 from unlearnscope.study.settings import Facts, FactSource, Generated
 
+PAGES = ("data", "run")
 LANGUAGES = {"en": "English", "de": "German", "es": "Spanish", "fr": "French", "it": "Italian"}
 LEVELS = {"entity": "Per identity", "instance": "Per fact"}
 SOURCES = {"generate": "Generate invented people", "upload": "Upload my files"}
@@ -36,10 +37,8 @@ _PARAMETERS = (
 )
 
 
-def restore() -> None:
-    """An address that says nothing of facts gets this visitor's last choice."""
-    if not parameters():
-        st.query_params.update(st.session_state.get("facts-choice", {}))
+def remember() -> None:
+    """For the links to the pages that use the choice."""
     st.session_state["facts-choice"] = parameters()
 
 

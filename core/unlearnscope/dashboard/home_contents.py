@@ -5,10 +5,10 @@ import streamlit as st
 from rich.filesize import decimal
 
 from unlearnscope import api
+from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.display import table
-from unlearnscope.dashboard.layout import plain_errors
-from unlearnscope.dashboard.text import escape, note
+from unlearnscope.dashboard.text import escape, note, plain_errors
 
 
 def home_contents() -> None:
@@ -47,7 +47,7 @@ def _import() -> None:
 
         with st.spinner("Importing"):
             name, notes = import_bundle(store(), file)
-        st.query_params["study"] = name
+        address.update(study=name)
         _announce(f"Imported {name}.", *notes)
 
 
@@ -59,7 +59,7 @@ def _delete(names: list[str], stages: int, uploads: int) -> None:
     with st.container(horizontal=True):
         if st.button("Delete the study", disabled=name is None) and name:
             api.delete(name, home=store().home)
-            st.query_params.pop("study", None)
+            address.update(study=None)
             _announce(f"Deleted {name}.")
         if st.button(
             "Delete what no study uses",

@@ -5,8 +5,8 @@ import time
 import streamlit as st
 
 from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.dashboard.progress import board, watch
-from unlearnscope.dashboard.shell import open_page
+from unlearnscope.dashboard.navigation import link_button
+from unlearnscope.dashboard.progress import job_manager, watch
 from unlearnscope.dashboard.text import escape, note
 from unlearnscope.formatting import share
 from unlearnscope.runner.jobs import Job
@@ -16,7 +16,7 @@ _STATES = {"starting": "blue", "running": "blue", "done": "green", "failed": "re
 
 
 def job_list() -> None:
-    jobs = sorted(board().jobs(), key=lambda job: not job.active)
+    jobs = sorted(job_manager().jobs(), key=lambda job: not job.active)
     if not jobs:
         st.info("No job has been started yet. Start one under New run.")
     for job in jobs[:_SHOWN]:
@@ -29,10 +29,10 @@ def job_list() -> None:
 
 
 def _resume_control(job: Job) -> None:
-    newer = board().would_replace_newer(job)
+    newer = job_manager().would_replace_newer(job)
     agreed = newer and st.checkbox("Replace the newer study of this name", key=f"replace-{job.id}")
     if st.button("Resume", key=f"resume-{job.id}", disabled=newer and not agreed):
-        board().detach(board().reopen(job.id, replace=agreed))
+        job_manager().detach(job_manager().reopen(job.id, replace=agreed))
         st.rerun()
 
 
@@ -45,8 +45,8 @@ def _job(job: Job) -> None:
         if job.resumable and not read_only():
             _resume_control(job)
         finished = job.state == "done" and job.request.study in store().studies()
-        if finished and st.button("See the results", key=f"results-{job.id}"):
-            open_page("verdict", study=job.request.study)
+        if finished:
+            link_button("See the results", "verdict", {"study": job.request.study}, key=job.id)
     if job.active:
         watch(job)
         note("It goes on if you close this tab or stop the dashboard.")

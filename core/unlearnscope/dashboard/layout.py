@@ -1,33 +1,29 @@
 """How a page begins, and what it shows in place of results."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NoReturn
 
 import streamlit as st
 
-from unlearnscope.dashboard import pinning, shell
+from unlearnscope.dashboard import navigation, pinning
 from unlearnscope.dashboard.access import read_only
 from unlearnscope.dashboard.text import escape, note, prose
-from unlearnscope.errors import UserError
 from unlearnscope.stages.results import StudyResults
 
 
 def header(title: str, purpose: str, pin: bool = False) -> None:
     """The first call of every page."""
-    shell.require_shell()
+    navigation.require_app()
     pinning.forget_shown()
-    with st.container(horizontal=True, vertical_alignment="center"):
-        with st.container(gap=None):
-            st.title(escape(title), anchor=False)
-            prose(purpose)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        st.title(escape(title), anchor=False, width="content")
+        prose(purpose)
         if pin and not read_only():
             pinning.pin_control()
 
 
 def study_page(title: str, purpose: str, pin: bool = True) -> StudyResults:
     """The header of a page about the picked study. With no study, the page ends here."""
-    results = shell.picked_study()
+    results = navigation.picked_study()
     header(title, purpose, pin and results is not None)
     if results is None:
         empty_state("There is no study here yet. Run one, and its results appear on this page.")
@@ -44,21 +40,13 @@ def _example_notice() -> None:
         place = st.sidebar.container(gap="xsmall")
     with place:
         note("This is the example study. Its people are invented.")
-        if not read_only() and st.button("Run your own", icon=":material/play_circle:"):
-            shell.open_page("run")
+        if not read_only():
+            navigation.link_button("Run your own", "run", icon=":material/play_circle:")
 
 
 def empty_state(message: str, page: str | None = "run", action: str = "Run a study") -> NoReturn:
     """Say what to do next, offer the page where it is done, and end this one."""
     st.info(escape(message))
-    if page and not read_only() and st.button(action, type="primary", key="empty-state"):
-        shell.open_page(page)
+    if page and not read_only():
+        navigation.link_button(action, page, primary=True)
     st.stop()
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        st.error(escape(error))

@@ -1,52 +1,60 @@
 """The choices that several pages offer, under the same names in the address."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import streamlit as st
 
+from unlearnscope.audit.variant import Recipe
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.glossary import explain
 from unlearnscope.records import View
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import Classifier, Split
+from unlearnscope.views import terms
 from unlearnscope.views.naming import in_order
 
-_CLASSIFIERS: dict[Classifier, str] = {"logistic": "Logistic", "mlp": "MLP"}
-_SPLITS: dict[Split, str] = {"identity": "By identity", "random": "Random (leaks)"}
-_VIEWS = {"question": "Question", "question+answer": "With answer"}
+T = TypeVar("T")
+
+
+def capitalised(names: Mapping[T, str]) -> dict[T, str]:
+    return {option: name.capitalize() for option, name in names.items()}
 
 
 def checkpoint(results: StudyResults) -> str:
-    return address.select(
-        "Checkpoint", "checkpoint", in_order(results), sticky=True, help=explain("checkpoint"), width=230
-    )
+    return address.select("Checkpoint", "checkpoint", in_order(results), help=explain("checkpoint"))
 
 
 def view(results: StudyResults) -> View:
-    return address.segments(
-        "View", "view", results.views, "question+answer", format_func=_VIEWS.__getitem__, help=explain("view")
-    )
+    names = capitalised({view: terms.VIEWS[view] for view in results.views})
+    return address.menu("Text given to the model", "view", names, "question+answer", help=explain("view"))
+
+
+def recipe() -> Recipe:
+    return address.menu("The classifier reads", "recipe", capitalised(terms.RECIPES), help=explain("recipe"))
 
 
 def classifier() -> Classifier:
-    return address.labelled("Classifier", "classifier", _CLASSIFIERS, help=explain("classifier"))
+    return address.menu(
+        "Classifier", "classifier", capitalised(terms.CLASSIFIERS), help=explain("classifier")
+    )
 
 
 def split() -> Split:
-    return address.labelled("Split", "split", _SPLITS, help=explain("split"))
+    return address.menu("Tested on", "split", capitalised(terms.SPLITS), help=explain("split"))
 
 
 def warn_of_leak(chosen: Split) -> None:
     if chosen == "random":
         st.warning(
-            "The random split leaks identities: a person's facts fall on both sides, so the classifier can "
-            "score by recognising a name. It tests only a tenth of the texts."
+            "Random texts flatter the classifier: it is trained and tested on the same people, so it can "
+            "score by recognising a name. Only a tenth of the texts are tested."
         )
 
 
 def k(results: StudyResults, heads: int, width: int | str = "stretch") -> int:
     return address.slider(
-        "Heads per layer, k", "k", 1, heads, results.study.audit.k, help=explain("k"), width=width
+        "Top heads per layer", "k", 1, heads, results.study.audit.k, help=explain("k"), width=width
     )
 
 

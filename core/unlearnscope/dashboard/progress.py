@@ -11,7 +11,7 @@ from unlearnscope.formatting import time_left
 from unlearnscope.runner.jobs import Job, JobBoard, Request
 
 
-def board() -> JobBoard:
+def job_manager() -> JobBoard:
     return JobBoard(store())
 
 
@@ -20,14 +20,14 @@ def job_button(label: str, request: Request, key: str, help: str | None = None) 
     if read_only():
         note(f"{label}: not here, as this dashboard is read-only.")
         return
-    last = next((job for job in board().jobs() if job.request == request), None)
+    last = next((job for job in job_manager().jobs() if job.request == request), None)
     if last and last.active:
         watch(last)
         return
     if last and last.resumable:
         st.error(escape(last.error)) if last.error else note(f"The last attempt was {last.state}.")
     if st.button(label, key=key, help=help, icon=":material/play_arrow:", type="primary"):
-        board().submit(request)
+        job_manager().submit(request)
         st.rerun()
 
 
@@ -39,13 +39,13 @@ def watch(job: Job) -> None:
 
 @st.fragment(run_every=1)
 def _progress(job_id: str) -> None:
-    job = board().job(job_id)
+    job = job_manager().job(job_id)
     if not job.active:
         st.rerun()
-    stopping = board().is_cancelled(job_id)
+    stopping = job_manager().is_cancelled(job_id)
     left = "" if job.seconds_left is None else f" ({time_left(job.seconds_left)})"
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.progress(min(max(job.done, 0.0), 1.0), "Stopping" if stopping else escape(job.label + left))
         if not read_only() and st.button("Cancel", key=f"cancel-{job_id}", disabled=stopping):
             with suppress(UserError):  # it may have ended this very moment
-                board().cancel(job_id)
+                job_manager().cancel(job_id)

@@ -10,7 +10,7 @@ import streamlit as st
 
 from unlearnscope.dashboard import address, fact_choice
 from unlearnscope.dashboard.glossary import explain
-from unlearnscope.dashboard.shell import open_page
+from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.study import study_file
 from unlearnscope.study.settings import Auditing, Facts, Teaching, Treatment, Tuning, Unlearning, Weights
@@ -136,10 +136,12 @@ def _facts(kind: str) -> Table:
         facts = fact_choice.chosen() if usable else None
     with heading:
         prose(_described(facts))
-        if st.button("Change the facts" if facts else "Upload the facts", icon=":material/table:"):
-            open_page(
-                "data", kind=kind, **fact_choice.parameters() | ({} if usable else {"source": "upload"})
-            )
+        link_button(
+            "Change the facts" if facts else "Upload the facts",
+            "data",
+            {"kind": kind} | ({} if usable else {"source": "upload"}),
+            icon=":material/table:",
+        )
     return {"seed": fact_choice.number("seed"), "facts": facts and facts.model_dump(mode="json")}
 
 

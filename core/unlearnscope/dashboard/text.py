@@ -2,8 +2,12 @@
 
 import html
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import streamlit as st
+
+from unlearnscope.errors import UserError
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # Streamlit finds links, icons and emoji after it has undone the escapes, so those need an invisible break.
@@ -24,3 +28,11 @@ def prose(text: str) -> None:
 def note(text: str) -> None:
     """Smaller and quieter than `prose`."""
     st.html(f'<p class="prose note">{html.escape(text)}</p>')
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        st.error(escape(error))

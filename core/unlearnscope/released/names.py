@@ -69,6 +69,8 @@ MODULES = {
     "templates.kinds": "facts.templates.wordings",
     "ui": "dashboard",
     "ui.holdings": "dashboard.home_contents",
+    "ui.layout": "dashboard.layout dashboard.text",
+    "ui.shell": "dashboard.navigation",
     "unlearn.courses": "unlearn.training",
     "verdict": "findings.verdict",
 }
@@ -80,6 +82,12 @@ NAMES = {
     "Trainee": "TrainableModel",
     "dissect": "locate_parts",
     "Workbench": "RunningStudy",
+    "board": "job_manager",
+    "navigation": "current_page",
+    "require_shell": "require_app",
+    "restore": "remember",
+    "scoreboard": "score_tiles",
+    "study_picker": "sidebar",
     "holdings": "home_contents",
     "write_aside": "write_atomically",
 }

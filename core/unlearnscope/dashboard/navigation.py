@@ -1,0 +1,108 @@
+"""The menu, the choice of study, and links from page to page."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from unlearnscope.dashboard import address, fact_choice
+from unlearnscope.dashboard.access import open_study, read_only, store
+from unlearnscope.dashboard.text import note, plain_errors
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.views.naming import slug
+
+MENU = {
+    "Results": {
+        "verdict": "gavel",
+        "heads": "grid_on",
+        "ablations": "tune",
+        "scores": "scoreboard",
+        "compare": "compare_arrows",
+        "lab": "science",
+    },
+    "Share": {"present": "co_present"},
+    "Your own study": {"data": "table", "run": "play_circle"},
+}
+_SIDEBAR_WIDTH = 220
+
+
+def current_page() -> Any:
+    """Set up the styles and the pages, and return the one to run."""
+    # With no icon of ours, the browser would fetch the page's own from Google.
+    icon_file = str(Path(__file__).with_name("icon.svg"))
+    st.set_page_config(page_icon=icon_file, layout="wide", initial_sidebar_state=_SIDEBAR_WIDTH)
+    st.html(Path(__file__).with_name("style.css"))
+    pages = [st.Page(page_file(name), title=name.capitalize()) for icons in MENU.values() for name in icons]
+    page = st.navigation(pages, position="hidden")
+    st.set_page_config(page_title=f"{page.title} · unlearnscope", initial_sidebar_state=_SIDEBAR_WIDTH)
+    st.session_state["page"] = page.title.lower()
+    return page
+
+
+def require_app() -> None:
+    """Until `st.navigation` has once been called, Streamlit answers a link to a page without app.py."""
+    if "page" not in st.session_state:
+        current_page()
+        st.rerun()
+
+
+def page_file(page: str) -> str:
+    return f"pages/{page}.py"
+
+
+def link_button(
+    label: str,
+    page: str,
+    parameters: Mapping[str, str] | None = None,
+    *,
+    primary: bool = False,
+    key: str = "",
+    **look: Any,
+) -> None:
+    """Go to another page, as one step for Back. Links of one label need a `key` each."""
+    with st.container(key=f"link-{'primary' if primary else 'plain'}-{slug(key or label)}", width="content"):
+        st.page_link(page_file(page), label=label, query_params=_parameters(page, parameters), **look)
+
+
+def open_page(page: str, **parameters: str) -> None:
+    """Go at once. This leaves two entries in the history, so a visitor's click is better a `link_button`."""
+    st.switch_page(page_file(page), query_params=_parameters(page, parameters))
+
+
+def _parameters(page: str, own: Mapping[str, str] | None = None) -> dict[str, str]:
+    facts = st.session_state.get("facts-choice", {}) if page in fact_choice.PAGES else {}
+    return {**address.carried(), **facts, **(own or {})}
+
+
+def _menu() -> None:
+    """Streamlit's own menu drops the parameters, and writing them back would add to the history."""
+    if st.session_state["page"] in fact_choice.PAGES:
+        fact_choice.remember()
+    for section, icons in MENU.items():
+        st.html(f'<p class="section">{section}</p>')
+        for name, icon in icons.items():
+            st.page_link(
+                page_file(name), icon=f":material/{icon}:", query_params=_parameters(name), width="stretch"
+            )
+
+
+def sidebar() -> None:
+    names: list[str] = []
+    asked = st.query_params.get("study")
+    with st.sidebar:
+        menu = st.container(key="menu", gap=None)
+        with plain_errors():  # the menu is still needed if the store cannot be read
+            names = store().studies()
+        st.session_state["study"] = address.select("Study", "study", names, sticky=True) if names else None
+        if read_only():
+            note("Read-only: this dashboard starts no jobs and saves nothing.")
+    with menu:
+        _menu()
+    if asked and names and asked not in names:
+        st.toast("The study that this link names is not here. Another is shown.", duration="long")
+
+
+def picked_study() -> StudyResults | None:
+    name = st.session_state.get("study")
+    return open_study(name) if name else None
