@@ -1,9 +1,7 @@
 """The head explorer: maps of importance, one head up close, and knockouts."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
+import plotly.graph_objects as go
 import streamlit as st
 
 from unlearnscope import dashboard
@@ -11,62 +9,47 @@ from unlearnscope.dashboard import address, pickers
 from unlearnscope.runner.jobs import KnockoutRequest
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import knockouts, one_head
-from unlearnscope.views.head_maps import HeadMap, Kind, Scale, head_map, importance
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.head_maps import HeadMap, Kind, Scale, head_exhibit, head_grids, importance
 from unlearnscope.views.heatmaps import Head
 from unlearnscope.views.naming import earlier, in_order
+from unlearnscope.views.zoomable_heatmaps import zoomable_heatmaps
 
 KINDS: dict[Kind, str] = {
-    "roles": "By role",
-    "contrast": "Between roles",
-    "change": "Between checkpoints",
-    "stability": "Stability",
+    "roles": "Importance to each role",
+    "contrast": "Differences between roles",
+    "change": "Change from another checkpoint",
+    "stability": "How sure the top heads are",
 }
 SCALES: dict[Scale, str] = {
     "study": "Same for all checkpoints",
     "checkpoint": "Fitted to this checkpoint",
     "layer": "Share of each layer",
 }
-PANELS = {"texts": "Distribution", "attention": "Attention", "knockout": "Knock out"}
-SUGGESTED = 8  # heads to knock out
+PANELS = {"texts": "Each text", "attention": "Attention", "knockout": "Switch off"}
+SUGGESTED = 8  # heads to switch off
 
 
 def pick_settings(results: StudyResults) -> HeadMap:
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
         checkpoint = pickers.checkpoint(results)
-        view = pickers.view(results)
-        k = pickers.k(results, results.shape(checkpoint)[1], width=180)
-        scale = address.select(
-            "Colour scale",
-            "scale",
-            list(SCALES),
-            format_func=SCALES.__getitem__,
-            width=230,
-            help="The three maps always share a scale, which ends where 199 heads in 200 are covered. "
-            "A head's share of its layer shows the choice among heads in layers that matter little.",
-        )
-    return HeadMap(checkpoint, view, k, scale=scale)
-
-
-def pick_kind(results: StudyResults, settings: HeadMap) -> HeadMap:
-    checkpoint = settings.checkpoint
-    others = [
-        n for n in in_order(results) if n != checkpoint and results.shape(n) == results.shape(checkpoint)
-    ]
-    kinds = {kind: label for kind, label in KINDS.items() if others or kind != "change"}
-    against = ""
-    with st.container(horizontal=True, vertical_alignment="center"):
-        kind = address.labelled("Map", "map", kinds, label_visibility="collapsed")
+        shape = results.shape(checkpoint)
+        others = [name for name in in_order(results) if name != checkpoint and results.shape(name) == shape]
+        kinds = {kind: label for kind, label in KINDS.items() if others or kind != "change"}
+        kind, against = address.menu("The map shows", "map", kinds, width=270), ""
         if kind == "change":
-            against = address.select(
-                "Compared with",
-                "against",
-                others,
-                earlier(results, checkpoint),
-                format_func="against {}".format,
-                label_visibility="collapsed",
-                width=230,
+            against = address.select("Compared with", "against", others, earlier(results, checkpoint))
+        view = pickers.view(results)
+        with st.popover("More", icon=":material/tune:", key="more"):
+            k = pickers.k(results, shape[1], width=280)
+            scale = address.menu(
+                "Colour scale",
+                "scale",
+                SCALES,
+                help="The three maps always share a scale, which ends where 199 heads in 200 are covered. "
+                "A head's share of its layer shows the choice among heads in layers that matter little.",
             )
-    return replace(settings, kind=kind, against=against)
+    return HeadMap(checkpoint, view, k, kind, scale, against)
 
 
 def forget_heads(results: StudyResults, wanted: HeadMap) -> list[Head]:
@@ -75,14 +58,32 @@ def forget_heads(results: StudyResults, wanted: HeadMap) -> list[Head]:
     return [divmod(int(cell), forget.shape[1]) for cell in np.argsort(-forget, axis=None)]
 
 
-def choose(cell: dict[str, Any]) -> None:
-    address.write("layer", cell["layer"])
-    address.write("head", cell["head"])
+def zoomable_map(results: StudyResults, wanted: HeadMap) -> go.Figure:
+    return zoomable_heatmaps(*dashboard.cached(head_grids, results, wanted))
+
+
+def saved_map(results: StudyResults, wanted: HeadMap, head: Head) -> Exhibit:
+    return head_exhibit(dashboard.cached(head_grids, results, wanted), wanted, head)
+
+
+def show_map(results: StudyResults, wanted: HeadMap, head: Head) -> None:
+    heads = results.shape(wanted.checkpoint)[1]
+
+    def choose(cells: list[int]) -> None:
+        if cells:
+            address.update(layer=cells[0] // heads, head=cells[0] % heads)
+
+    dashboard.explore(
+        dashboard.cached(saved_map, results, wanted, head),
+        dashboard.cached(zoomable_map, results, wanted),
+        selected=[head[0] * heads + head[1]],
+        on_select=choose,
+    )
 
 
 def attention_panel(results: StudyResults, checkpoint: str, head: Head) -> None:
     if "question" not in results.views:
-        dashboard.prose("Attention is kept for the question view, which this study did not trace.")
+        dashboard.prose("Attention is kept for the question alone. Add “question” to the study's views.")
         return
     with st.container(horizontal=True):
         fact = pickers.fact(
@@ -98,12 +99,15 @@ def attention_panel(results: StudyResults, checkpoint: str, head: Head) -> None:
             help=f"At most {one_head.MOST_TOKENS} are drawn. Many heads rest on the first token: leave "
             "it out to see the others.",
         )
-    dashboard.show(dashboard.cached(one_head.attention, results, checkpoint, head, fact, span))
+    dashboard.explore(
+        dashboard.cached(one_head.attention, results, checkpoint, head, fact, span),
+        dashboard.cached(one_head.attention_figure, results, checkpoint, head, fact, span),
+    )
 
 
 def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
     if not results.has_answers:
-        dashboard.prose("Knocking out heads measures recall, and these facts have no answers.")
+        dashboard.prose("Switching heads off measures recall, and these facts have no answers.")
         return
     checkpoint, ranked = wanted.checkpoint, forget_heads(results, wanted)
     every = dict(zip(knockouts.written(sorted(ranked)), sorted(ranked), strict=True))
@@ -130,7 +134,7 @@ def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
         )
     elif not knockouts.has_weights(results, checkpoint):
         st.info(
-            "Knocking out heads needs the checkpoint's weights, and they are not here: bundles and the "
+            "Switching heads off needs the checkpoint's weights, and they are not here: bundles and the "
             "example carry none. Run a study of your own to try it."
         )
     elif not 0 < len(chosen) <= most:
@@ -139,11 +143,11 @@ def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
         request = KnockoutRequest(
             study=results.name, checkpoint=checkpoint, heads=tuple(every[one] for one in chosen)
         )
-        dashboard.job_button("Knock them out", request, "knock-out")
+        dashboard.job_button("Switch them off", request, "knock-out")
 
 
 results = dashboard.study_page(
-    "Heads", "Which attention heads matter to each role? Click one to look inside it."
+    "Heads", "Which attention heads matter to each role? Click one to look inside it, or drag to zoom."
 )
 wanted = pick_settings(results)
 layers, heads = results.shape(wanted.checkpoint)
@@ -152,9 +156,8 @@ head = address.read("layer", range(layers), default[0]), address.read("head", ra
 
 maps, detail = st.columns([3, 2], gap="small")
 with maps:
-    wanted = pick_kind(results, wanted)
-    dashboard.show(dashboard.cached(head_map, results, wanted, head), on_click=choose)
-with detail, st.container(border=True, key="head-detail"):
+    show_map(results, wanted, head)
+with detail, st.container(border=True, gap="xsmall"):
     with st.container(horizontal=True):
         for name, count, at in zip(("layer", "head"), (layers, heads), head, strict=True):
             label = name.capitalize()
@@ -166,13 +169,10 @@ with detail, st.container(border=True, key="head-detail"):
                 format_func=f"{label} {{}}".format,
                 label_visibility="collapsed",
             )
-    dashboard.show(dashboard.cached(one_head.ranks, results, wanted.checkpoint, wanted.view, wanted.k, head))
     panel = address.labelled("Look at", "panel", PANELS, label_visibility="collapsed", width="stretch")
     if panel == "texts":
-        readings = list(one_head.READINGS)
-        reading = address.segments(
-            "Reading", "reading", readings, format_func=str.capitalize, help=dashboard.explain(*readings)
-        )
+        readings = pickers.capitalised(one_head.READING_NAMES)
+        reading = address.menu("Measure", "reading", readings, help=dashboard.explain(*readings))
         dashboard.show(
             dashboard.cached(one_head.distributions, results, wanted.checkpoint, wanted.view, head, reading)
         )
@@ -180,3 +180,4 @@ with detail, st.container(border=True, key="head-detail"):
         attention_panel(results, wanted.checkpoint, head)
     else:
         knockout_panel(results, wanted, head)
+    dashboard.show(dashboard.cached(one_head.ranks, results, wanted.checkpoint, wanted.view, wanted.k, head))

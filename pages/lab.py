@@ -1,5 +1,6 @@
 """How each method trained, and what the six probes find afterwards."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -12,10 +13,10 @@ from unlearnscope.views import lab, probe_tables, representations
 
 PANELS = {
     "training": "Training",
-    "map": "Representations",
-    "scores": "Relative scores",
-    "percent": "R%, F% and Δ",
-    "wordings": "Wordings",
+    "map": "Hidden states",
+    "scores": "Score for each way of asking",
+    "percent": "Share still known",
+    "wordings": "One wording or several",
 }
 PROBE_HELP = (
     "**question** asks for the value. **cloze** leaves a sentence open. **background** asks for an account "
@@ -50,20 +51,33 @@ def training(results: StudyResults) -> None:
 def representation_map(results: StudyResults) -> None:
     if not (names := representations.mapped(results)):
         dashboard.empty_state(
-            "This study holds no representations. They are stored when a study unlearns something; if this "
+            "This study holds no hidden states. They are stored when a study unlearns something; if this "
             "one did, run it again to add them."
         )
-    with st.columns(3)[0]:
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         checkpoint = dashboard.address.select(
-            "Checkpoint", "checkpoint", names, help=dashboard.explain("checkpoint")
+            "Checkpoint", "checkpoint", names, label_visibility="collapsed", width=230
         )
-    dashboard.show(dashboard.cached(representations.representation_map, results, checkpoint))
+        dashboard.note(
+            "A mark is a fact, and close marks have similar hidden states. The axes are principal "
+            "components, found without the roles. Draw around some marks to read their texts below."
+        )
+    numbers = dashboard.address.read_several("texts", range(len(results.facts)))
+    dashboard.explore(
+        dashboard.cached(representations.representation_map, results, checkpoint),
+        dashboard.cached(representations.representation_figure, results, checkpoint),
+        selected=numbers,
+        on_select=partial(dashboard.address.write_several, "texts"),
+        by="lasso",
+        with_table=not numbers,
+    )
+    if numbers:
+        dashboard.show(representations.chosen_texts(results, numbers))
 
 
 def open_cell(cell: dict[str, Any]) -> None:
     if cell.get("role") in SIDES:  # a mean has no answers of its own
-        for name in ("checkpoint", "probe", "role"):
-            dashboard.address.write(name, cell[name])
+        dashboard.address.update(checkpoint=cell["checkpoint"], probe=cell["probe"], role=cell["role"])
 
 
 def checkpoint_picker(results: StudyResults) -> str:
@@ -77,7 +91,7 @@ def answers(results: StudyResults, probes: list[str]) -> None:
     with checkpoints:
         checkpoint = checkpoint_picker(results)
     with kinds:
-        probe = dashboard.address.select("Probe", "probe", probes, help=PROBE_HELP)
+        probe = dashboard.address.select("Way of asking", "probe", probes, help=PROBE_HELP)
     with roles:
         role = dashboard.address.segments("Role", "role", SIDES, "forget", help=dashboard.explain("role"))
     dashboard.show(dashboard.cached(probe_tables.cell_answers, results, checkpoint, probe, role))

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import synthetic
 from unlearnscope.facts import Fact
 from unlearnscope.views import one_head
-from unlearnscope.views.head_maps import HeadMap, head_map, rank_draws
+from unlearnscope.views.head_maps import HeadMap, head_grids, head_map, rank_draws
+from unlearnscope.views.zoomable_heatmaps import zoomable_heatmaps
 
 
 def results_of(trace, tokens=()):
@@ -28,6 +30,20 @@ def test_a_map_of_80_by_64_outlines_k_heads_in_every_layer():
     (cells,) = map(pd.DataFrame, exhibit.spec["datasets"].values())
     assert len(cells) == 80 * 64
     assert set(cells.groupby("layer").chosen1.sum()) == {5}
+
+
+@pytest.mark.parametrize("kind", ["roles", "contrast"])
+def test_the_zoomable_map_has_the_values_and_colours_of_the_saved_one(kind):
+    results, wanted = results_of(synthetic.noise_trace(60, 80, 64)), HeadMap("model", "question", 5, kind)
+    saved, figure = head_map(results, wanted).spec, zoomable_heatmaps(*head_grids(results, wanted))
+    (cells,) = map(pd.DataFrame, saved["datasets"].values())
+    scale, axis = saved["vconcat"][0]["layer"][0]["encoding"]["color"]["scale"], figure.layout.coloraxis
+    assert [colour for _, colour in axis.colorscale] == scale["range"]
+    values, stops = (np.sign(x) * np.abs(x) ** 0.5 for x in (cells.value0, np.array(scale["domain"])))
+    along = (figure.data[0].z[cells["head"], cells.layer] - axis.cmin) / (axis.cmax - axis.cmin)
+    assert along == pytest.approx(np.interp(values, stops, np.linspace(0, 1, len(stops))), abs=1e-3)
+    targets = next(trace for trace in figure.data if trace.customdata is not None)
+    assert (targets.customdata == 64 * targets.x + targets.y).all()
 
 
 def test_a_rank_that_rests_on_one_identity_is_unstable():

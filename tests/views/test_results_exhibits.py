@@ -144,7 +144,6 @@ def test_attention_is_shown_before_and_after(results):
     tokens = one_head.prompt_tokens(results, METHOD, 3)
     exhibit = one_head.attention(results, METHOD, (1, 2), 3, (0, len(tokens) - 1))
     assert list(exhibit.table) == ["Position", "Token", "original", METHOD]
-    assert exhibit.chart.data.groupby("checkpoint").attention.sum().tolist() == pytest.approx(
-        [1, 1], abs=0.05
-    )
+    bars = one_head.attention_figure(results, METHOD, (1, 2), 3, (0, len(tokens) - 1)).data
+    assert [one.y.sum() for one in bars] == pytest.approx([1, 1], abs=0.05)
     assert "Cut" not in exhibit.caption

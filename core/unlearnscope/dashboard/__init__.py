@@ -3,6 +3,7 @@
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import cached, open_study, read_only, store
 from unlearnscope.dashboard.display import downloads, heading, show, table
+from unlearnscope.dashboard.exploring import explore
 from unlearnscope.dashboard.glossary import GLOSSARY, explain
 from unlearnscope.dashboard.layout import empty_state, header, study_page
 from unlearnscope.dashboard.navigation import link_button, open_page, picked_study
@@ -17,6 +18,7 @@ __all__ = [
     "empty_state",
     "escape",
     "explain",
+    "explore",
     "header",
     "heading",
     "job_button",

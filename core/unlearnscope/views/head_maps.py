@@ -1,7 +1,7 @@
 """Layer by head maps of importance: of each role, between roles, between checkpoints, and its stability."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heatmaps import Colouring, Head, heatmaps
 from unlearnscope.views.naming import slug
+from unlearnscope.views.terms import VIEWS
 
 Kind = Literal["roles", "contrast", "change", "stability"]
 Scale = Literal["study", "checkpoint", "layer"]
@@ -33,6 +34,14 @@ class HeadMap:
     against: str = ""  # the checkpoint that a map of change subtracts
 
 
+class HeadGrids(NamedTuple):
+    """All that `heatmaps` and `zoomable_heatmaps` draw from."""
+
+    panels: dict[str, np.ndarray]  # each [layers, heads]
+    chosen: np.ndarray  # [panels, layers, heads]
+    colouring: Colouring
+
+
 def importance(results: StudyResults, checkpoint: str, view: View) -> np.ndarray:
     """[roles, layers, heads]"""
     return class_importance(results.trace(checkpoint, view).importance, results.assignment.roles)
@@ -49,20 +58,28 @@ def rank_draws(layer_importance: np.ndarray, assignment: RoleAssignment) -> np.n
     return np.argsort(np.argsort(-sums, axis=-1, kind="stable"), axis=-1) + 1
 
 
-def head_map(results: StudyResults, wanted: HeadMap, marked: Head | None = None) -> Exhibit:
+def head_grids(results: StudyResults, wanted: HeadMap) -> HeadGrids:
     values = _values(results, wanted, wanted.checkpoint)
     chosen = top_heads(importance(results, wanted.checkpoint, wanted.view), wanted.k)
     panels: list[str] = list(ROLES)
     if wanted.kind == "contrast":
         chosen = chosen[[first for first, _ in _CONTRASTS]]
         panels = [f"{ROLES[first]} minus {ROLES[second]}" for first, second in _CONTRASTS]
-    layer, head = np.indices(values.shape[1:]).reshape(2, -1)
+    return HeadGrids(dict(zip(panels, values, strict=True)), chosen, _colour(results, wanted, values))
+
+
+def head_map(results: StudyResults, wanted: HeadMap, marked: Head | None = None) -> Exhibit:
+    return head_exhibit(head_grids(results, wanted), wanted, marked)
+
+
+def head_exhibit(grids: HeadGrids, wanted: HeadMap, marked: Head | None) -> Exhibit:
+    layer, head = np.indices(grids.chosen.shape[1:]).reshape(2, -1)
     table = pd.DataFrame({"Layer": layer, "Head": head})
     digits = 2 if wanted.kind == "stability" else 5
-    for panel, cells in zip(panels, values, strict=True):
+    for panel, cells in grids.panels.items():
         table[panel.capitalize()] = [figure(value, digits=digits) for value in cells.ravel()]
     title, caption = _words(wanted)
-    chart = heatmaps(dict(zip(panels, values, strict=True)), chosen, _colour(results, wanted, values), marked)
+    chart = heatmaps(*grids, marked)
     return Exhibit(slug("heads", wanted.kind, wanted.checkpoint, wanted.view), title, caption, table, chart)
 
 
@@ -84,7 +101,7 @@ def _values(results: StudyResults, wanted: HeadMap, checkpoint: str) -> np.ndarr
 
 def _colour(results: StudyResults, wanted: HeadMap, values: np.ndarray) -> Colouring:
     if wanted.kind == "stability":
-        return Colouring(f"Share of resamples in the top {wanted.k}", 1, style=".0%")
+        return Colouring(f"Share of resamples in the top {wanted.k} (darker is surer)", 1, style=".0%")
     maps = [values]
     if wanted.scale != "checkpoint":
         alike = [name for name in results.study.checkpoints if results.shape(name) == values.shape[1:]]
@@ -93,14 +110,14 @@ def _colour(results: StudyResults, wanted: HeadMap, values: np.ndarray) -> Colou
     signed = wanted.kind != "roles"
     if wanted.scale == "layer":
         return Colouring(
-            f"{'Difference in share' if signed else 'Share'} of the layer's importance",
+            f"{'Difference in share' if signed else 'Share'} of the layer's importance "
+            f"({'0 is alike' if signed else 'darker matters more'})",
             limit,
             signed,
             style=".0%",
         )
-    return Colouring(
-        f"{'Difference in importance' if signed else 'Importance'} (square-root scale)", limit, signed, 0.5
-    )
+    title = "Difference in importance (0 is alike)" if signed else "Importance (darker matters more)"
+    return Colouring(f"{title}, square-root scale", limit, signed, 0.5)
 
 
 def _words(wanted: HeadMap) -> tuple[str, str]:
@@ -120,7 +137,7 @@ def _words(wanted: HeadMap) -> tuple[str, str]:
         ),
         "stability": (
             f"How stable the choice of heads is in {name}",
-            f"How often a head is chosen when identities are resampled. Outlined: the {top} as measured.",
+            f"How often a head is chosen when the people are resampled. Outlined: the {top} as measured.",
         ),
     }[wanted.kind]
-    return title, f"{reading} View: {wanted.view}."
+    return title, f"{reading} The model was given the {VIEWS[wanted.view]}."

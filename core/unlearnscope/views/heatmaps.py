@@ -1,4 +1,4 @@
-"""Draw layer by head grids, from 2 x 4 to 80 x 64."""
+"""Layer by head grids in Altair, from 2 x 4 to 80 x 64, for exports and slides."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +22,20 @@ class Colouring:
     exponent: float = 1.0
     style: str = ".2~g"
 
+    @property
+    def ramp(self) -> list[str]:
+        return drawing.DIVERGING if self.signed else drawing.SEQUENTIAL
+
+    @property
+    def stops(self) -> list[float]:
+        """The value that each colour of the ramp stands for."""
+        even = np.linspace(-1 if self.signed else 0, 1, len(self.ramp))
+        return (self.limit * np.sign(even) * np.abs(even) ** (1 / self.exponent)).tolist()
+
+    def position(self, values: np.ndarray) -> np.ndarray:
+        """Along the ramp: from 0 to 1, or from -1 if it is signed."""
+        return np.sign(values) * np.minimum(np.abs(values) / self.limit, 1) ** self.exponent
+
 
 def heatmaps(
     panels: dict[str, np.ndarray], chosen: np.ndarray, colouring: Colouring, marked: Head | None
@@ -34,11 +48,14 @@ def heatmaps(
     for index, values in enumerate(panels.values()):
         cells[f"value{index}"] = values.ravel().astype(float).round(8)
         cells[f"chosen{index}"] = chosen[index].ravel()
-    limit, ramp = colouring.limit, drawing.DIVERGING if colouring.signed else drawing.SEQUENTIAL
-    stops = np.linspace(-1 if colouring.signed else 0, 1, len(ramp))
-    domain = (limit * np.sign(stops) * np.abs(stops) ** (1 / colouring.exponent)).tolist()
+    limit, domain = colouring.limit, colouring.stops
     scale = alt.Scale(
-        type="pow", exponent=colouring.exponent, domain=domain, range=ramp, clamp=True, interpolate="lab"
+        type="pow",
+        exponent=colouring.exponent,
+        domain=domain,
+        range=colouring.ramp,
+        clamp=True,
+        interpolate="rgb",
     )
     legend = alt.Legend(
         title=colouring.title,
@@ -46,9 +63,8 @@ def heatmaps(
         gradientLength=320,
         format=colouring.style,
         values=domain,
-        titleLimit=400,
+        titleLimit=600,
     )
-    pick = alt.selection_point("pick", fields=["layer", "head"], toggle=False)
     maps = []
     for index, panel in enumerate(panels):
         value = f"value{index}"
@@ -56,7 +72,7 @@ def heatmaps(
             alt.X("layer:O", title="Layer" if index == len(panels) - 1 else None, axis=_axis(layers, 16)),
             alt.Y("head:O", title="Head", axis=_axis(heads, 12)),
         )
-        tiles = base.mark_rect(cursor="pointer").encode(
+        tiles = base.mark_rect().encode(
             color=alt.Color(f"{value}:Q", title=panel, scale=scale, legend=legend),
             tooltip=[
                 alt.Tooltip("layer:O", title="Layer"),
@@ -79,7 +95,7 @@ def heatmaps(
             .encode(stroke=alt.StrokeValue(drawing.INK, condition={"test": dark, "value": "white"}))
             .transform_filter(f"datum.chosen{index}")
         )
-        parts = [tiles.add_params(pick).properties(name=f"tiles{index}"), outlines]
+        parts = [tiles, outlines]
         if marked:
             ring = base.mark_rect(fill=None, stroke="#e6007e", strokeWidth=3, aria=False)
             parts.append(ring.transform_filter("datum.layer == {} && datum.head == {}".format(*marked)))

@@ -5,12 +5,13 @@ from typing import Literal
 import altair as alt
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.head_maps import importance, rank_draws
 from unlearnscope.views.heatmaps import Head
@@ -19,7 +20,17 @@ from unlearnscope.views.naming import earlier, slug
 Reading = Literal["importance", "entropy", "focus"]
 READINGS: dict[Reading, str] = {"importance": "importance", "entropy": "head_entropy", "focus": "head_focus"}
 MOST_TOKENS = 48
+READING_NAMES: dict[Reading, str] = {
+    "importance": "importance",
+    "entropy": "spread of attention",
+    "focus": "peak attention",
+}
 
+_AXES: dict[Reading, str] = {
+    "importance": "Importance (high matters more)",
+    "entropy": "Entropy in bits (high is spread out)",
+    "focus": "Largest weight (high is focused)",
+}
 _VISIBLE = str.maketrans({"\n": "↵", "\t": "⇥", "\r": "↵"})
 
 
@@ -78,7 +89,7 @@ def distributions(
         .encode(
             alt.X(
                 "value:Q",
-                title=reading.capitalize(),
+                title=_AXES[reading],
                 scale=alt.Scale(type="sqrt") if reading == "importance" else alt.Scale(zero=False),
                 axis=alt.Axis(tickCount=4),
             ),
@@ -93,8 +104,9 @@ def distributions(
     table = summary[list(columns)].map(figure, digits=5).rename(columns=columns).reset_index(names="Texts")
     return Exhibit(
         slug("distribution", reading, checkpoint, view, *head),
-        f"Its {reading}, text by text",
-        f"A dot is a text at {head_name(head)}, and a dash is the mean.",
+        f"{READING_NAMES[reading].capitalize()} for each text",
+        f"A dot is a text at {head_name(head)}, and a dash is the mean. After good unlearning, forget texts "
+        "look like unseen ones.",
         table,
         drawing.finished((dots + means).properties(height=34 * len(labels))),
     )
@@ -104,42 +116,22 @@ def prompt_tokens(results: StudyResults, checkpoint: str, fact: int) -> list[str
     return list(results.table(checkpoint, "trace/question", "prompts").tokens.iloc[fact])
 
 
+def attention_weights(results: StudyResults, checkpoint: str, head: Head, fact: int) -> dict[str, np.ndarray]:
+    """On each token of the question, before and after."""
+    tokens, weights = prompt_tokens(results, checkpoint, fact), {}
+    for name in before_and_after(results, checkpoint):
+        if prompt_tokens(results, name, fact) == tokens:  # another tokenizer's positions would not line up
+            trace = results.trace(name, "question")
+            weights[name] = trace.by_text(trace.last_attention[:, *head])[fact] / 255
+    return weights
+
+
 def attention(
     results: StudyResults, checkpoint: str, head: Head, fact: int, span: tuple[int, int]
 ) -> Exhibit:
     """Over the tokens of `span`, the first and the last; of a long one, over its end."""
     tokens = prompt_tokens(results, checkpoint, fact)
-    shown = range(max(span[0], span[1] + 1 - MOST_TOKENS), span[1] + 1)
-    weights = {}
-    for name in before_and_after(results, checkpoint):
-        if prompt_tokens(results, name, fact) == tokens:  # another tokenizer's positions would not line up
-            trace = results.trace(name, "question")
-            weights[name] = trace.by_text(trace.last_attention[:, *head])[fact] / 255
-    words = {at: tokens[at].translate(_VISIBLE).strip() or "␣" for at in shown}
-    bars = pd.DataFrame(
-        {"token": f"{at} {word}", "checkpoint": name, "attention": row[at]}
-        for name, row in weights.items()
-        for at, word in words.items()
-    )
-    palette = {name: drawing.ORANGE if name == checkpoint else drawing.GREY for name in weights}
-    # A token's position keeps two like words apart, and is no part of its label.
-    axis = alt.Axis(
-        labelExpr="slice(datum.value, indexof(datum.value, ' ') + 1)",
-        labelAngle=-40,
-        labelOverlap=False,
-        labelLimit=110,
-    )
-    chart = (
-        alt.Chart(bars, height=200)
-        .mark_bar()
-        .encode(
-            alt.X("token:N", title=None, sort=None, axis=axis),
-            alt.Y("attention:Q", title="Attention", axis=alt.Axis(format=".0%", tickCount=5)),
-            alt.XOffset("checkpoint:N", sort=list(weights)),
-            drawing.colours("checkpoint", palette),
-            tooltip=["token:N", "checkpoint:N", alt.Tooltip("attention:Q", format=".0%")],
-        )
-    )
+    shown, weights = _shown(span), attention_weights(results, checkpoint, head, fact)
     caption = f"From the position that starts the answer, on fact {fact} ({results.facts[fact].role})."
     if len(shown) < len(tokens):
         inside = weights[checkpoint][shown.start : shown.stop].sum()
@@ -148,8 +140,50 @@ def attention(
             f"{share(min(inside, 1))} of the attention in {checkpoint}."
         )
     table = pd.DataFrame(
-        {"Position": at, "Token": word, **{name: share(row[at]) for name, row in weights.items()}}
-        for at, word in words.items()
+        {
+            "Position": at,
+            "Token": _visible(tokens[at]),
+            **{name: share(row[at]) for name, row in weights.items()},
+        }
+        for at in shown
     )
-    title = f"What {head_name(head)} looks at"
-    return Exhibit(slug("attention", checkpoint, *head, fact), title, caption, table, drawing.finished(chart))
+    return Exhibit(
+        slug("attention", checkpoint, *head, fact), f"What {head_name(head)} looks at", caption, table
+    )
+
+
+def attention_figure(
+    results: StudyResults, checkpoint: str, head: Head, fact: int, span: tuple[int, int]
+) -> go.Figure:
+    tokens, shown = prompt_tokens(results, checkpoint, fact), _shown(span)
+    words = [_visible(tokens[at]) for at in shown]
+    bars = [
+        go.Bar(
+            x=list(shown),
+            y=row[shown.start : shown.stop],
+            name=plotly_figures.plain(name),
+            marker={"color": drawing.ORANGE if name == checkpoint else drawing.GREY},
+            hovertext=[
+                plotly_figures.hover(f"Token {at}: {word}", f"{name}: {share(row[at])}")
+                for at, word in zip(shown, words, strict=True)
+            ],
+            hoverinfo="text",
+        )
+        for name, row in attention_weights(results, checkpoint, head, fact).items()
+    ]
+    labels = [plotly_figures.plain(word[:16]) for word in words]
+    return plotly_figures.figure(
+        bars,
+        280,
+        showlegend=True,
+        xaxis={"tickvals": list(shown), "ticktext": labels, "tickangle": -60},
+        yaxis={"title": {"text": "Share of attention", "standoff": 4}, "tickformat": ".0%"},
+    )
+
+
+def _shown(span: tuple[int, int]) -> range:
+    return range(max(span[0], span[1] + 1 - MOST_TOKENS), span[1] + 1)
+
+
+def _visible(token: str) -> str:
+    return token.translate(_VISIBLE).strip() or "␣"

@@ -1,14 +1,17 @@
 """Where the facts' texts lie in the last layer, before and after a method."""
 
-import altair as alt
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 
 from unlearnscope import stats
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import in_order, slug
 
@@ -22,15 +25,9 @@ def mapped(results: StudyResults) -> list[str]:
 
 
 def representation_map(results: StudyResults, checkpoint: str) -> Exhibit:
-    before, after = (
-        results.store.arrays(results.key(name, "vectors"))["vectors"].astype(np.float32)
-        for name in ("original", checkpoint)
-    )
-    facts = pd.DataFrame(
-        [(fact.role, fact.question, fact.attribute) for fact in results.facts],
-        columns=["role", "question", "attribute"],
-    )
-    places, shown = project(before, after, facts.attribute.to_numpy())
+    """How far each role moved, and how to read `representation_figure`."""
+    before, after = _vectors(results, checkpoint)
+    facts = _facts(results)
     moved = np.linalg.norm(after - before, axis=1)
     rows = []
     for role, own in facts.groupby("role").groups.items():
@@ -39,22 +36,76 @@ def representation_map(results: StudyResults, checkpoint: str) -> Exhibit:
         )  # unit vectors: at most 2
         distance = figure(2 * mean.value, [2 * end for end in mean.interval])
         rows.append({"Role": role, "Facts": len(own), "Distance moved": distance})
-    drawn = facts.groupby("role").head(_MOST_POINTS)
-    caption = (
-        "A mark is a fact's question and answer: the last layer's mean state at unit length, less its "
-        f"attribute's mean in the original. Both panels share two principal axes, which hold {share(shown)} "
-        "of the variance and are found without the roles. The table gives the full distance, from 0 to 2."
-    )
-    if len(drawn) < len(facts):
-        caption += f" At most {_MOST_POINTS} facts of a role are drawn."
-    panels = {"Before: original": places[0], f"After: {checkpoint}": places[1]}
     return Exhibit(
         slug("representations", checkpoint),
-        f"Representations before and after {checkpoint}",
-        caption,
+        f"How far {checkpoint} moved the hidden states",
+        "A fact's hidden state is the last layer's mean over its question and answer, at unit length. A "
+        "method should leave retain facts where they were.",
         pd.DataFrame(sorted(rows, key=lambda row: ROLES.index(row["Role"]))),
-        _side_by_side(drawn, {title: points[drawn.index] for title, points in panels.items()}),
     )
+
+
+def representation_figure(results: StudyResults, checkpoint: str) -> go.Figure:
+    """Before and after, side by side on the same axes. A point's id is the number of its fact."""
+    facts = _facts(results)
+    places, held = project(*_vectors(results, checkpoint), facts.attribute.to_numpy())
+    drawn = facts.groupby("role").head(_MOST_POINTS)
+    traces = [
+        go.Scatter(
+            x=points[numbers, 0],
+            y=points[numbers, 1],
+            customdata=numbers,
+            hovertext=[
+                plotly_figures.hover(results.facts[n].question, results.facts[n].answer) for n in numbers
+            ],
+            hoverinfo="text+name",
+            mode="markers",
+            marker={"color": drawing.ROLE_COLOURS[role], "symbol": _SHAPES[role], "size": 9, "opacity": 0.75},
+            name=role if len(numbers) == (facts.role == role).sum() else f"{role} (first {len(numbers)})",
+            legendgroup=role,
+            legendrank=ROLES.index(role),
+            showlegend=not axis,
+            xaxis=f"x{axis}",
+            yaxis=f"y{axis}",
+        )
+        for axis, points in zip(("", "2"), places, strict=True)
+        for role in sorted(ROLES, key=lambda role: role == "forget")  # forget on top
+        for numbers in [drawn.index[drawn.role == role].to_numpy()]
+    ]
+    bare: dict[str, Any] = {
+        "showticklabels": False,
+        "showgrid": False,
+        "zeroline": False,
+        "showline": True,
+        "mirror": True,
+    }
+    bare |= {"linecolor": drawing.GREY}
+    across = bare | {"title": {"text": f"Main direction of variation (both axes hold {share(held)} of it)"}}
+    return plotly_figures.figure(
+        traces,
+        380,
+        dragmode="lasso",
+        margin={"l": 0, "r": 2, "t": 56, "b": 0, "pad": 0},
+        legend={"orientation": "h", "x": 0, "y": 1.08, "yanchor": "bottom"},
+        xaxis=across | {"domain": [0, 0.49]},
+        yaxis=bare | {"title": {"text": "Second direction"}},
+        xaxis2=across | {"domain": [0.51, 1], "matches": "x", "anchor": "y2"},
+        yaxis2=bare | {"matches": "y", "anchor": "x2"},
+        annotations=[
+            plotly_figures.panel_title("Before: original", ""),
+            plotly_figures.panel_title(f"After: {checkpoint}", "2"),
+        ],
+    )
+
+
+def chosen_texts(results: StudyResults, numbers: Sequence[int]) -> Exhibit:
+    rows = [
+        (number, fact.role, fact.name or fact.identity, fact.question, fact.answer)
+        for number in numbers
+        for fact in [results.facts[number]]
+    ]
+    table = pd.DataFrame(rows, columns=["Fact", "Role", "Identity", "Question", "Answer"])
+    return Exhibit("chosen-texts", f"Selected texts: {len(rows)} of {len(results.facts)}", "", table)
 
 
 def project(before: np.ndarray, after: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, float]:
@@ -66,35 +117,15 @@ def project(before: np.ndarray, after: np.ndarray, kinds: np.ndarray) -> tuple[n
     return both @ axes[:2].T, float((lengths[:2] ** 2).sum() / max((lengths**2).sum(), 1e-30))
 
 
-def _side_by_side(facts: pd.DataFrame, panels: dict[str, np.ndarray]) -> alt.LayerChart:
-    """One plot, with the second panel shifted to the right: a faceted chart cannot fit its width."""
-    across = np.concatenate([points[:, 0] for points in panels.values()])
-    low, width = across.min(), max(float(np.ptp(across)), 1e-9)
-    marks = pd.concat(
-        facts[["role", "question"]].assign(
-            x=place + 0.05 + 0.9 * (points[:, 0] - low) / width, y=points[:, 1]
-        )
-        for place, points in enumerate(panels.values())
-    ).round(4)
-    x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[0, 2], nice=False))
-    legend = alt.Legend(title=None, orient="top", symbolOpacity=1)
-    dots = (
-        alt.Chart(marks.sort_values("role", key=lambda role: role == "forget", kind="stable"))
-        .mark_point(filled=True, size=60, opacity=0.75)
-        .encode(
-            x,
-            alt.Y("y:Q", axis=None, scale=alt.Scale(zero=False, nice=False, padding=30)),
-            color=drawing.colours("role", drawing.ROLE_COLOURS),
-            shape=alt.Shape(
-                "role:N", scale=alt.Scale(domain=ROLES, range=list(_SHAPES.values())), legend=legend
-            ),
-            tooltip=["question:N", "role:N"],
-        )
+def _vectors(results: StudyResults, checkpoint: str) -> tuple[np.ndarray, np.ndarray]:
+    before, after = (
+        results.store.arrays(results.key(name, "vectors"))["vectors"].astype(np.float32)
+        for name in ("original", checkpoint)
     )
-    titles = (
-        alt.Chart(pd.DataFrame({"x": [0.5, 1.5], "title": list(panels)}))
-        .mark_text(fontSize=14, color=drawing.GREY, baseline="top")
-        .encode(x, y=alt.value(0), text="title:N")
+    return before, after
+
+
+def _facts(results: StudyResults) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(fact.role, fact.attribute) for fact in results.facts], columns=["role", "attribute"]
     )
-    divider = alt.Chart(pd.DataFrame({"x": [1]})).mark_rule(color=drawing.GREY).encode(x)
-    return drawing.finished((dots + titles + divider).properties(height=340))

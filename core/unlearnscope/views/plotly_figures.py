@@ -1,0 +1,39 @@
+"""What the Plotly figures share. They are for exploring by hand: Altair draws what is exported."""
+
+import textwrap
+from typing import Any
+
+import plotly.graph_objects as go
+
+MARKED = "#e6007e"
+
+# Plotly reads tags, %{...} and $...$, and Streamlit swaps codes such as #000001 for the theme's colours.
+_ENTITIES = {ord(sign): f"&#{ord(sign)};" for sign in "&<>%$#"}
+
+
+def plain(text: object) -> str:
+    """Users' text or a model's output, for a label, a title or a trace's name."""
+    return str(text).translate(_ENTITIES)
+
+
+def hover(*lines: object) -> str:
+    """As `plain`, in lines that are wrapped, and cut where they would fill the screen."""
+    wrapped = (textwrap.wrap(str(line), 60, max_lines=5, placeholder=" …") for line in lines)
+    return "<br>".join(plain(part) for parts in wrapped for part in parts)
+
+
+def figure(traces: list[Any], height: int, **layout: Any) -> go.Figure:
+    """With narrow margins, and room above for the legend and the tool bar."""
+    shared = {
+        "margin": {"l": 0, "r": 0, "t": 30, "b": 0, "pad": 2},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "hoverlabel": {"align": "left", "font": {"size": 13}},
+    }
+    return go.Figure(traces, shared | layout | {"height": height})
+
+
+def panel_title(text: str, axis: str) -> dict[str, Any]:
+    """An annotation above the panel whose axes end in `axis`: "", "2" and so on."""
+    place = {"xref": f"x{axis} domain", "yref": f"y{axis} domain", "x": 0, "y": 1}
+    look = {"xanchor": "left", "yanchor": "bottom", "showarrow": False, "font": {"size": 14}}
+    return {"text": f"<b>{plain(text)}</b>", **place, **look}
