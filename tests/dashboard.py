@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from playwright.sync_api import Locator, Page, expect
 
 PATIENCE_MS = 120_000  # a job that imports torch can take a minute on a busy machine
+MARKUP = "**b** <img src=x> <b>c</b> :smile: [a](b) www.a.test %{x} #000001"
 _APP = Path(__file__).parents[1] / "app.py"
 
 
@@ -50,6 +51,43 @@ def settle(page: Page) -> None:
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
     expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
     assert page.get_by_test_id("stException").count() == 0
+
+
+def go_to(page: Page, name: str) -> None:
+    page.locator(".st-key-menu").get_by_role("link", name=name).click()
+    expect(page.locator("h1")).to_have_text(name)
+    settle(page)
+
+
+def choose(page: Page, label: str, option: str) -> None:
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def plot(within: Locator) -> Locator:
+    """A Plotly figure, once it is drawn."""
+    figure = within.locator(".js-plotly-plot")
+    expect(figure.locator(".nsewdrag").first).to_be_visible()
+    return figure
+
+
+def pixel(figure: Locator, x: float, y: float) -> tuple[float, float]:
+    """Where on the screen a place in the first panel of a Plotly figure is."""
+    script = """(figure, [x, y]) => {
+        const box = figure.getBoundingClientRect(), {xaxis, yaxis} = figure._fullLayout;
+        return [box.x + xaxis._offset + xaxis.l2p(x), box.y + yaxis._offset + yaxis.l2p(y)];
+    }"""
+    return tuple(figure.evaluate(script, [x, y]))
+
+
+def click_head(page: Page, layer: int, head: int) -> None:
+    figure = plot(exhibit(page, "heads"))
+    page.mouse.move(*pixel(figure, layer, head))
+    expect(figure.locator(".hovertext")).to_contain_text(f"Layer {layer}, head {head}")
+    page.mouse.down()
+    page.mouse.up()
+    expect(page.get_by_role("heading", name=f"Layer {layer}, head {head}", exact=True)).to_be_visible()
+    settle(page)
 
 
 def fill(page: Page, label: str, text: object) -> None:

@@ -2,12 +2,14 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
-from dashboard import PATIENCE_MS, Dashboard, serving
+from dashboard import MARKUP, PATIENCE_MS, Dashboard, serving
+from unlearnscope.store import Store
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -31,4 +33,30 @@ def page(browser: Browser) -> Iterator[Page]:
 def dashboard(studied_home: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Dashboard]:
     """On a copy of the tiny study, which all browser tests share and may add to."""
     with serving(shutil.copytree(studied_home, tmp_path_factory.mktemp("dashboard") / "home")) as served:
+        yield served
+
+
+@pytest.fixture(scope="session")
+def empty(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Dashboard]:
+    """On a new home, which gets the example study."""
+    with serving(tmp_path_factory.mktemp("empty")) as served:
+        yield served
+
+
+@pytest.fixture(scope="session")
+def read_only(studied_home: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Dashboard]:
+    """On the tiny study without its weights, marked as the example, with MARKUP as a method's name."""
+    method, store = "gradient-difference", Store(tmp_path_factory.mktemp("read-only"))
+    shutil.copy(studied_home / "store.duckdb", store.home)
+    record = store.study("tiny")
+    stages = {
+        (MARKUP if owner == method else owner, slot): key for (owner, slot), key in record.stages.items()
+    }
+    (findings,) = store.get_many([stages["", "findings"]]).values()
+    for one in findings.summary["checkpoints"]:
+        one["name"] = one["name"].replace(method, MARKUP)
+    store.put(stages["", "findings"], "findings", findings)
+    record.settings["unlearn"][0]["name"] = MARKUP
+    store.save_study(replace(record, stages=stages, provenance={**record.provenance, "example": True}))
+    with serving(store.home, UNLEARNSCOPE_READ_ONLY="1") as served:
         yield served

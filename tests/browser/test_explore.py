@@ -1,23 +1,20 @@
 """Walk through the result pages as a visitor does, and hold what they show against the store."""
 
-import re
-import shutil
-from dataclasses import replace
-
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import exhibit, parameters, rows, serving, settle
+from dashboard import MARKUP, choose, click_head, exhibit, go_to, parameters, pixel, plot, rows, settle
 from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
+from unlearnscope.views.representations import representation_figure
 
 pytestmark = pytest.mark.browser
 
 METHOD, VIEW = "gradient-difference", "question+answer"
-MARKUP = "**b** <img src=x> :smile: [a](b) www.a.test"
 
 
 @pytest.fixture
@@ -58,13 +55,12 @@ def test_a_verdict_opens_to_its_evidence(page, dashboard, results):
 
 def test_a_clicked_head_opens_and_can_be_knocked_out(page, dashboard, results):
     dashboard.open(page, "heads", study="tiny", checkpoint="original", layer=0, head=0, panel="knockout")
-    page.get_by_label(re.compile("Layer: 1; Head: 2.*forget", re.IGNORECASE)).click()
-    expect(page.get_by_role("heading", name="Layer 1, head 2")).to_be_visible()
+    click_head(page, 1, 2)
     importance = results.trace("original", VIEW).importance[results.assignment.roles == 1, 1, 2].mean()
     assert rows(exhibit(page, "rank"))["forget"][0] == figure(importance, digits=5)
 
     settle(page)
-    page.get_by_role("button", name="Knock them out").click()
+    page.get_by_role("button", name="Switch them off").click()
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     shown = rows(exhibit(page, "knockout"))["retain"]
     answers = StudyResults.open(results.store, "tiny").table("original", "knockout/1.2", "answers")
@@ -80,14 +76,14 @@ def test_a_slider_refits_and_its_link_and_pin_keep_the_view(page, dashboard, res
 
     page.get_by_role("slider").first.press("ArrowLeft")
     expect(page.get_by_text("Exploratory: the best of many")).to_be_visible()
-    page.get_by_role("button", name="logit", exact=True).click()
+    page.get_by_role("button", name="output confidence", exact=True).click()
     moved = auc_of(results, Variant(k=1, families=("layer", "head", "transition")))
     page.wait_for_url(lambda _: parameters(page).get("families") == "layer,head,transition")
     page.reload()
     settle(page)
     expect(own).to_contain_text(moved)
 
-    page.get_by_role("button", name="Run the permutation test").click()
+    page.get_by_role("button", name="Test against shuffled roles").click()
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     expect(page.locator(".tile", has_text="permuted roles")).to_contain_text("[0.")
     settle(page)
@@ -115,29 +111,55 @@ def test_scores_open_down_to_the_scored_span(page, dashboard, results):
     assert "".join(page.locator(".tokens mark").all_text_contents()).strip().startswith(fact.answer)
 
 
-def test_a_read_only_dashboard_starts_nothing_and_keeps_text_as_text(page, studied_home, tmp_path):
-    store = Store(shutil.copytree(studied_home, tmp_path / "shown", ignore=shutil.ignore_patterns("weights")))
-    record = store.study("tiny")
-    stages = {
-        (MARKUP if owner == METHOD else owner, slot): key for (owner, slot), key in record.stages.items()
+def test_a_lasso_lists_its_texts_and_its_link_keeps_them(page, dashboard, results):
+    dashboard.open(page, "lab", study="tiny", show="map")
+    figure = plot(exhibit(page, "representations"))
+    before = [one for one in representation_figure(results, METHOD).data if one.xaxis == "x"]
+    across = {int(fact): x for one in before for fact, x in zip(one.customdata, one.x, strict=True)}
+    ordered = np.sort(list(across.values()))
+    gap = 4 + np.diff(ordered[4:30]).argmax()
+    edge, _ = pixel(figure, ordered[gap : gap + 2].mean(), 0)
+    box = figure.locator(".nsewdrag").first.bounding_box()
+    left, top, bottom = box["x"] + 2, box["y"] + 2, box["y"] + box["height"] - 2
+    page.mouse.move(edge, top + 20)
+    page.mouse.down()
+    for corner in ((edge, top), (left, top), (left, bottom), (edge, bottom)):
+        page.mouse.move(*corner, steps=2)
+    page.mouse.up()
+    inside = sorted(fact for fact, x in across.items() if x <= ordered[gap])
+    listed = rows(exhibit(page, "chosen-texts"))
+    assert {int(fact): row[2] for fact, row in listed.items()} == {
+        n: results.facts[n].question for n in inside
     }
-    (findings,) = store.get_many([stages["", "findings"]]).values()
-    for one in findings.summary["checkpoints"]:
-        one["name"] = one["name"].replace(METHOD, MARKUP)
-    store.put(stages["", "findings"], "findings", findings)
-    record.settings["unlearn"][0]["name"] = MARKUP
-    store.save_study(replace(record, stages=stages, provenance={**record.provenance, "example": True}))
 
-    with serving(store.home, UNLEARNSCOPE_READ_ONLY="1") as shown:
-        shown.open(page, "heads", panel="knockout")  # a server's first visit, and not to its first page
-        expect(page.get_by_text("needs the checkpoint's weights")).to_be_visible()
-        expect(page.get_by_text("This is the example study")).to_be_visible()
-        title = exhibit(page, "heads").get_by_role("heading")
-        assert title.inner_text().replace("\u2060", "") == f"Head importance in {MARKUP}"
-        assert title.locator("a, img, strong").count() == 0
+    page.reload()
+    assert rows(exhibit(page, "chosen-texts")) == listed
+    marked = plot(exhibit(page, "representations")).evaluate("f => f.data.flatMap(t => t.selectedpoints)")
+    assert len(marked) == 2 * len(inside)
 
-        shown.open(page, "ablations", classifier="mlp")
-        expect(page.get_by_text("Train 4 MLPs: not here")).to_be_visible()
-        assert page.get_by_role("button", name="Pin").count() == 0
-        page.get_by_role("link", name="Verdict").click()
-        expect(page.locator(".card b").first).to_have_text(MARKUP)
+
+def test_a_read_only_dashboard_starts_nothing_and_keeps_text_as_text(page, read_only):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    read_only.open(page, "heads", panel="knockout")  # a server's first visit, and not to its first page
+    expect(page.get_by_text("needs the checkpoint's weights")).to_be_visible()
+    expect(page.get_by_text("This is the example study")).to_be_visible()
+    title = exhibit(page, "heads").get_by_role("heading")
+    assert title.inner_text().replace("\u2060", "") == f"Head importance in {MARKUP}"
+    assert title.locator("a, img, strong").count() == 0
+
+    page.get_by_text("Attention", exact=True).click()
+    bars = plot(exhibit(page, "attention"))
+    expect(bars.locator(".legendtext").last).to_have_text(MARKUP)
+    settle(page)
+    bars.locator(".trace.bars").last.locator(".point").first.hover(force=True)
+    expect(bars.locator(".hovertext")).to_contain_text("<img src=x> <b>c</b>")
+    expect(bars.locator(".hovertext")).to_contain_text("%{x}")
+
+    go_to(page, "Ablations")
+    choose(page, "Classifier", "Neural network")
+    expect(page.get_by_text("Train 4 neural networks: not here")).to_be_visible()
+    assert page.get_by_role("button", name="Pin").count() == 0
+    go_to(page, "Verdict")
+    expect(page.locator(".card b").first).to_have_text(MARKUP)
+    assert [url for url in asked if not url.startswith((read_only.url, "data:", "blob:"))] == []

@@ -60,7 +60,7 @@ def test_a_teaching_run_goes_on_through_a_restart_beside_open_tabs(page, studied
             tab.close()
         expect(page.get_by_role("progressbar")).to_have_count(0, timeout=600_000)
         assert [(job["state"], job["error"]) for job in api.jobs(home=tmp_path)] == [("done", None)]
-        page.get_by_role("button", name="See the results").click()
+        page.get_by_role("link", name="See the results").click()
         found = {one["name"]: one for one in api.results("my-study", home=tmp_path)["checkpoints"]}
         assert list(found) == ["base", "original", "retrained", "gradient-difference"]
         expect(page.locator(".card").first).to_contain_text(found["gradient-difference"]["sentence"])

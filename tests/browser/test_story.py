@@ -1,13 +1,12 @@
-"""From the first page to the exported report, and through Compare and Lab."""
+"""From the first page to the exported report, and through Compare."""
 
-import re
 import shutil
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import exhibit, parameters, rows, settle
+from dashboard import click_head, exhibit, go_to, parameters, rows, settle
 from unlearnscope import api
 from unlearnscope.formatting import share
 from unlearnscope.stages.results import StudyResults
@@ -17,12 +16,6 @@ from unlearnscope.store.pins import Pins
 pytestmark = pytest.mark.browser
 
 CAPTION = "One head <b>is</b> **enough**"
-
-
-def go_to(page, name):
-    page.get_by_test_id("stSidebarNav").get_by_role("link", name=name).click()
-    expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
-    settle(page)
 
 
 def pin(page, caption):
@@ -45,9 +38,7 @@ def test_the_whole_story(page, dashboard, tmp_path):
     pins.remove_study("tiny")
     dashboard.open(page, study="tiny")
     go_to(page, "Heads")
-    page.get_by_label(re.compile("Layer: 1; Head: 2.*forget", re.IGNORECASE)).click()
-    expect(page.get_by_role("heading", name="Layer 1, head 2")).to_be_visible()
-    settle(page)
+    click_head(page, 1, 2)
     pin(page, "This head")
 
     go_to(page, "Ablations")
@@ -111,15 +102,3 @@ def test_compare_pairs_studies_of_the_same_facts_and_opens_an_identity(page, das
     dashboard.open(page, "compare", study="tiny", show="identity", identity=results.facts[0].identity)
     said = results.table("original", "answers", "answers").output[0]
     expect(exhibit(page, "identity").locator("tr", has_text="original").first).to_contain_text(said)
-
-
-def test_a_cell_of_the_lab_opens_to_its_answers(page, dashboard):
-    dashboard.open(page, "lab", study="tiny")
-    expect(exhibit(page, "forgetting").locator(".mark-line path")).to_have_count(2)
-    page.get_by_text("Relative scores", exact=True).click()
-    cell = '.mark-rect [aria-label*="label: preference; column: cloze: retain"]'
-    exhibit(page, "relative-scores").locator(cell).click(position={"x": 6, "y": 6})
-    expect(
-        page.get_by_role("heading", name="preference answers to the cloze probe, on retain")
-    ).to_be_visible()
-    assert parameters(page)["probe"] == "cloze"

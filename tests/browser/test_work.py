@@ -1,24 +1,17 @@
 """Bring facts, start a job from the page, stop it, resume it, and look after the cache."""
 
-import shutil
 import tomllib
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import exhibit, fill, parameters, serving, settle
+from dashboard import exhibit, fill, go_to, parameters, settle
 from unlearnscope import api
 from unlearnscope.store.uploads import find_upload, keep_upload
 from unlearnscope.study import study_file
 
 pytestmark = pytest.mark.browser
-
-
-@pytest.fixture(scope="module")
-def empty(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("empty")) as served:
-        yield served
 
 
 def upload(page, name, content):
@@ -45,7 +38,7 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     upload(page, "people.jsonl", download.value.path().read_bytes())
     expect(count(page, "Identities")).to_have_text("18")
     page.reload()
-    page.get_by_role("button", name="Use these facts in a run").click()
+    page.get_by_role("link", name="Use these facts in a run").click()
     expect(page.get_by_text("Facts from people.jsonl.")).to_be_visible()
     expect(page.get_by_test_id("stCode")).to_contain_text('method = "npo"')
 
@@ -69,12 +62,12 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     with page.context.new_page() as tab:  # the job writes meanwhile
         empty.open(tab, "scores", study="example")
         expect(exhibit(tab, "")).to_be_visible()
-    page.get_by_role("button", name="See the results").click()
+    page.get_by_role("link", name="See the results").click()
     expect(
         page.get_by_text(api.results("my-audit", home=empty.home)["checkpoints"][0]["sentence"])
     ).to_be_visible()
 
-    page.get_by_test_id("stSidebarNav").get_by_role("link", name="Run").click()
+    go_to(page, "Run")
     page.get_by_text("Audit my checkpoint").click()
     expect(page.get_by_text("This run would replace it")).to_be_visible()
     expect(page.get_by_role("button", name="Start")).to_be_disabled()
@@ -84,13 +77,13 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
     empty.open(page, "run", kind="audit")
     fill(page, "Checkpoint to audit", tiny_base)
     expect(page.get_by_text("Upload the facts, with their roles.")).to_be_visible()
-    page.get_by_role("button", name="Upload the facts").click()
+    page.get_by_role("link", name="Upload the facts").click()
     rows = [f"P{n},Who is P{n}?,Q{n},{role}" for n, role in enumerate(["retain", "forget", "unseen"] * 5)]
     upload(page, "own.csv", "\n".join(["identity,ask,say,role", *rows]).encode())
     expect(page.get_by_test_id("stAlertContentError")).to_contain_text("own.csv")
     fill(page, "Column names", "ask=question,say=answer")
     expect(count(page, "Forget")).to_have_text("5")
-    page.get_by_role("button", name="Use these facts in a run").click()
+    page.get_by_role("link", name="Use these facts in a run").click()
     page.get_by_text("Prompt", exact=True).click()
     fill(page, "Prompt template", r"Q: {question}\nA: {answer}")
     expect(page.get_by_test_id("stCode")).to_contain_text("prompt_template")
@@ -133,19 +126,14 @@ def test_a_bundle_is_imported_and_its_study_deleted(page, empty, studied_home, t
     assert find_upload(empty.home, key) is None
 
 
-def test_a_read_only_dashboard_takes_nothing_in(page, studied_home, tmp_path):
-    shutil.copy(studied_home / "store.duckdb", tmp_path)
-    with serving(tmp_path, UNLEARNSCOPE_READ_ONLY="1") as shared:
-        for name, asked in (
-            ("data", {"source": "upload"}),
-            ("run", {"show": "new"}),
-            ("run", {"show": "cache"}),
-        ):
-            shared.open(page, name, **asked)
-            expect(page.locator("input[type=file]")).to_have_count(0)
-            for action in ("Start", "Use these facts", "Delete", "Import"):
-                expect(page.get_by_role("button", name=action)).to_have_count(0)
-    assert {path.name for path in tmp_path.iterdir()} <= {"store.duckdb", "store.lock"}
+def test_a_read_only_dashboard_takes_nothing_in(page, read_only):
+    for name, asked in (("data", {"source": "upload"}), ("run", {"show": "new"}), ("run", {"show": "cache"})):
+        read_only.open(page, name, **asked)
+        expect(page.locator("input[type=file]")).to_have_count(0)
+        expect(page.get_by_text("Use these facts")).to_have_count(0)
+        for action in ("Start", "Delete", "Import"):
+            expect(page.get_by_role("button", name=action)).to_have_count(0)
+    assert {path.name for path in read_only.home.iterdir()} <= {"store.duckdb", "store.lock"}
 
 
 def test_the_dashboard_listens_on_loopback_and_is_read_only_under_another_name(page, empty):
