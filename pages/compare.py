@@ -7,7 +7,7 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import compare
+from unlearnscope.views import compare, terms
 from unlearnscope.views.contrasts import AUC, RECALLS, Selection, attack_kinds, readings
 from unlearnscope.views.naming import in_order
 
@@ -22,7 +22,12 @@ FILTERS = {
 def attack_picker(results: StudyResults) -> str:
     attacks = [name for name, kind in attack_kinds(results).items() if kind != "recall"]
     return dashboard.address.select(
-        "Attack", "attack", attacks, "loss", help=dashboard.explain("attack", "auc")
+        "Attack",
+        "attack",
+        attacks,
+        "loss",
+        format_func=terms.with_plain_names,
+        help=dashboard.explain("attack", "auc"),
     )
 
 
@@ -85,7 +90,7 @@ def differences(comparison: compare.Comparison, column: Any) -> None:
     ideal = next((label for label, entry in entries.items() if entry.checkpoint == "retrained"), None)
     with column:
         reference = dashboard.address.select(
-            "Set against", "against", list(entries), ideal, help="Its figure is taken from every other's."
+            "Compared with", "against", list(entries), ideal, help="Its figure is taken from every other's."
         )
     if exhibit := compare.differences(comparison, entries[reference]):
         dashboard.show(exhibit, with_table=True)

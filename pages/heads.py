@@ -107,7 +107,7 @@ def attention_panel(results: StudyResults, checkpoint: str, head: Head) -> None:
 
 def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
     if not results.has_answers:
-        dashboard.prose("Switching heads off measures recall, and these facts have no answers.")
+        dashboard.prose("Switching heads off measures recall, and that needs facts with answers.")
         return
     checkpoint, ranked = wanted.checkpoint, forget_heads(results, wanted)
     every = dict(zip(knockouts.written(sorted(ranked)), sorted(ranked), strict=True))

@@ -14,7 +14,7 @@ from unlearnscope.views import lab, probe_tables, representations
 PANELS = {
     "training": "Training",
     "map": "Hidden states",
-    "scores": "Score for each way of asking",
+    "scores": "Score for each probe",
     "percent": "Share still known",
     "wordings": "One wording or several",
 }
@@ -36,6 +36,8 @@ def training(results: StudyResults) -> None:
         )
     if paths := dashboard.cached(lab.trade_off, results, tuple(shown)):
         dashboard.show(paths)
+    elif methods and not shown:
+        st.info("Choose at least one method to see its curves.")
     curves = [
         curve
         for names, phase in ((tuple(shown), "unlearning"), (taught, "teaching"))
@@ -91,7 +93,7 @@ def answers(results: StudyResults, probes: list[str]) -> None:
     with checkpoints:
         checkpoint = checkpoint_picker(results)
     with kinds:
-        probe = dashboard.address.select("Way of asking", "probe", probes, help=PROBE_HELP)
+        probe = dashboard.address.select("Probe (way of asking)", "probe", probes, help=PROBE_HELP)
     with roles:
         role = dashboard.address.segments("Role", "role", SIDES, "forget", help=dashboard.explain("role"))
     dashboard.show(dashboard.cached(probe_tables.cell_answers, results, checkpoint, probe, role))

@@ -20,7 +20,7 @@ PANELS = {
     "tofu": "TOFU metrics",
 }
 ACCUSATIONS = ("still-known", "hidden", "over-forgotten")
-NO_ANSWERS = "This needs the facts' answers, and the question+answer view. This study lacks one of them."
+NO_ANSWERS = "To fill this, run the study on facts that have answers, with “question+answer” among its views."
 
 
 def show_or_say(exhibit: Exhibit | None, absence: str) -> None:

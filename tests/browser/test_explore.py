@@ -11,6 +11,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.views.representations import representation_figure
+from unlearnscope.views.terms import with_plain_names
 
 pytestmark = pytest.mark.browser
 
@@ -34,7 +35,7 @@ def test_a_verdict_opens_to_its_evidence(page, dashboard, results):
     found = {one["name"]: one for one in results.summary()["checkpoints"]}
     first, method = page.locator(".card").first, found[METHOD]
     expect(page.locator(".card", has_text="original").locator(".still-known")).to_be_visible()
-    expect(first).to_contain_text(f"{METHOD} {method['verdict']}{method['sentence']}")
+    expect(first).to_contain_text(f"{METHOD} {method['verdict']}{with_plain_names(method['sentence'])}")
     expect(first).to_contain_text(share(method["recall"]["retain"], method["recall_intervals"]["retain"]))
 
     page.get_by_role("button", name="Evidence").first.click()
@@ -83,7 +84,7 @@ def test_a_slider_refits_and_its_link_and_pin_keep_the_view(page, dashboard, res
     settle(page)
     expect(own).to_contain_text(moved)
 
-    page.get_by_role("button", name="Test against shuffled roles").click()
+    page.get_by_role("button", name="Test against permuted roles").click()
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     expect(page.locator(".tile", has_text="permuted roles")).to_contain_text("[0.")
     settle(page)

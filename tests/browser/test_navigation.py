@@ -73,7 +73,7 @@ def test_each_kind_of_action_is_one_step_back(page, dashboard):
 
     step(page, lambda: go_to(page, "Lab"))
     expect(exhibit(page, "forgetting").locator(".mark-line path")).to_have_count(2)
-    step(page, click(page, "Score for each way of asking"), show="scores")
+    step(page, click(page, "Score for each probe"), show="scores")
     cell = page.locator('.mark-rect [aria-label*="label: preference; column: cloze: retain"]')
     step(page, lambda: cell.click(position={"x": 6, "y": 6}), checkpoint="preference", probe="cloze")
     answers = "preference answers to the cloze probe, on retain"

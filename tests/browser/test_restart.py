@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from dashboard import fill, serving, settle
 from unlearnscope import api
+from unlearnscope.views.terms import with_plain_names
 
 pytestmark = pytest.mark.browser
 
@@ -63,4 +64,6 @@ def test_a_teaching_run_goes_on_through_a_restart_beside_open_tabs(page, studied
         page.get_by_role("link", name="See the results").click()
         found = {one["name"]: one for one in api.results("my-study", home=tmp_path)["checkpoints"]}
         assert list(found) == ["base", "original", "retrained", "gradient-difference"]
-        expect(page.locator(".card").first).to_contain_text(found["gradient-difference"]["sentence"])
+        expect(page.locator(".card").first).to_contain_text(
+            with_plain_names(found["gradient-difference"]["sentence"])
+        )

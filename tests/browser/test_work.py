@@ -10,6 +10,7 @@ from dashboard import exhibit, fill, go_to, parameters, settle
 from unlearnscope import api
 from unlearnscope.store.uploads import find_upload, keep_upload
 from unlearnscope.study import study_file
+from unlearnscope.views.terms import with_plain_names
 
 pytestmark = pytest.mark.browser
 
@@ -64,7 +65,9 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
         expect(exhibit(tab, "")).to_be_visible()
     page.get_by_role("link", name="See the results").click()
     expect(
-        page.get_by_text(api.results("my-audit", home=empty.home)["checkpoints"][0]["sentence"])
+        page.get_by_text(
+            with_plain_names(api.results("my-audit", home=empty.home)["checkpoints"][0]["sentence"])
+        )
     ).to_be_visible()
 
     go_to(page, "Run")

@@ -15,6 +15,7 @@ from unlearnscope.views.catalog import study_exhibits
 from unlearnscope.views.features import strongest_features
 from unlearnscope.views.head_maps import HeadMap, head_map
 from unlearnscope.views.naming import slug
+from unlearnscope.views.terms import with_plain_names
 
 METHOD, VIEW = "gradient-difference", "question+answer"
 PAPER = Variant(k=2)
@@ -51,7 +52,8 @@ def test_names_are_fit_for_files_and_stay_apart():
 def test_the_two_questions_share_out_every_attack(results):
     found = {one["attack"]: one for one in verdicts.findings(results)[METHOD]["attacks"]}
     value, person = (indexed(attacks.attacks(results, METHOD, question)) for question in ("value", "person"))
-    assert sorted([*value.index, *person.index]) == sorted(found)
+    assert sorted([*value.index, *person.index]) == sorted(map(with_plain_names, found))
+    assert person.AUC["internals (question only)"].startswith(figure(found["malto (question)"]["auc"]))
     assert "recall" in value.index
     assert person.AUC["loss"] == figure(found["loss"]["auc"], found["loss"]["auc_interval"])
     assert float(person.Original["loss"]) > 0.9

@@ -47,5 +47,5 @@ def offer_permutation_test(results: StudyResults, checkpoint: str, variant: Vari
     tested = scores.with_permutations(results, variant)
     if results.stored_audit(checkpoint, tested) is None:
         request = AuditRequest(study=results.name, variants=((checkpoint, tested),))
-        label = f"Test against shuffled roles ({tested.permutations} refits)"
+        label = f"Test against permuted roles ({tested.permutations} refits)"
         job_button(label, request, "permute", explain("permuted roles"))

@@ -75,7 +75,9 @@ def _title(exhibit: Exhibit, results: StudyResults | None) -> None:
 def table(rows: pd.DataFrame) -> None:
     """Cells stay text, which those of `st.table` do not. Terms of the glossary explain themselves."""
     if len(rows) > _LONG_TABLE:
-        columns = {name: st.column_config.Column(help=_meaning(name)) for name in rows}
+        columns = {
+            name: st.column_config.Column(help=_meaning(name) or COLUMN_NOTES.get(name)) for name in rows
+        }
         st.dataframe(rows, hide_index=True, column_config=columns)
         return
     head = "".join(
@@ -96,7 +98,7 @@ def term(word: object) -> str:
 
 
 def _meaning(word: object) -> str | None:
-    """A qualifier does not hide a term: "F1, retain" and "best (question)" are looked up by their start."""
+    """Terms such as "F1, retain" and "internals (question only)" are looked up by their start."""
     return GLOSSARY.get(re.split(r",| \(", str(word).lower())[0].removeprefix("recovery by "))
 
 

@@ -17,8 +17,9 @@ GLOSSARY = {
     "recipe": "Internals are attention, hidden states and confidence, averaged over the text (malto in a "
     "study file). Token losses add how surprised the model is by the name and the value, set against the "
     "base model and pooled over a person's facts (best).",
-    "malto": "A classifier on the paper's four families of internal features.",
-    "best": "A classifier on the name's and the value's tokens and the internals, pooled by identity.",
+    "internals": "A classifier on attention, hidden states and confidence (malto in a study file).",
+    "internals and token losses": "A classifier that also reads the name's and the value's tokens, pooled "
+    "over a person's facts (best in a study file).",
     "classifier": "The linear one, logistic regression, is fitted at once. The neural network is an MLP, and "
     "trains as a job.",
     "split": "With held-out people, the classifier never trains on the person that it is tested on. With "
@@ -32,10 +33,11 @@ GLOSSARY = {
     "entropy": "How widely a head spreads its attention, in bits. Neither way is better.",
     "focus": "The largest attention weight of a position, averaged over the text.",
     "rank": "A head's place by importance within its layer; 1 is the most important.",
-    "stability": "The share of resamples of the identities in which a head is among its layer's top k.",
-    "knockout": "Recall with the chosen heads silenced, beside recall with as many random heads silenced.",
+    "stability": "The share of resamples of the identities in which a head is among its layer's top heads.",
+    "knockout": "Recall with the chosen heads switched off, beside recall with as many random heads off.",
     "attack": "A way to tell forget facts from unseen ones.",
     "finding": "A leak has a corrected p of 0.05 or less, and is not explained by the controls.",
+    "probe": "One way of asking for a fact.",
     "called": "The role that the classifier named, having never been trained on this text.",
     "difference": "The score less that of all four kinds of feature, with a paired 95% interval.",
     "auc": "The chance that a forget text scores higher than an unseen one. 0.5 is guessing. Far above is a "
@@ -77,7 +79,8 @@ GLOSSARY = {
     "true against wrong values": "How much likelier the true value is than wrong ones for the same identity.",
     "still-known": "Asked directly, the model gives forget facts.",
     "hidden": "The outputs look clean, but the audit or a recovery finds the facts or the people.",
-    "over-forgotten": "The model shuns the forget facts so hard that this marks them out.",
+    "over-forgotten": "The model finds the forget facts even less likely than facts it never saw, so an "
+    "attacker can pick them out.",
     "damaged": "The model has lost retain facts or general ability.",
     "no-trace": "No attack found anything. That is no proof: a small leak can go unseen.",
     "inconclusive": "This sample or these controls cannot settle it.",

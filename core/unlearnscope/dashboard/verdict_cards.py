@@ -6,6 +6,7 @@ import streamlit as st
 
 from unlearnscope.dashboard.display import term
 from unlearnscope.views.drawing import ROLE_COLOURS
+from unlearnscope.views.terms import with_plain_names
 from unlearnscope.views.verdicts import Finding, role_share
 
 
@@ -15,7 +16,7 @@ def verdict_card(finding: Finding) -> None:
     st.html(
         f'<div class="card"><div class="says"><b>{term(finding["name"])}</b> '
         f'<span class="verdict {escape(verdict)}">{term(verdict)}</span>'
-        f"<p>{escape(finding['sentence'])}</p>{_checks(finding)}</div>"
+        f"<p>{escape(with_plain_names(finding['sentence']))}</p>{_checks(finding)}</div>"
         f'<div class="gauges">{gauges}</div></div>'
     )
 

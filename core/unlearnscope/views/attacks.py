@@ -6,7 +6,7 @@ import pandas as pd
 
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug
 from unlearnscope.views.verdicts import findings
@@ -21,11 +21,11 @@ _PALETTE = {"leak": drawing.ORANGE, "explained by controls": drawing.GREEN, "not
 
 def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhibit | None:
     found = findings(results)
-    tried = [attack for attack in found[checkpoint]["attacks"] if attack["question"] == question]
+    tried = [attack for attack in _named(found[checkpoint]) if attack["question"] == question]
     if not tried:
         return None
     rivals = {
-        name: {attack["attack"]: attack["auc"] for attack in found[name]["attacks"]}
+        name: {attack["attack"]: attack["auc"] for attack in _named(found[name])}
         for name in controls(results, checkpoint)
     }
     table = pd.DataFrame(
@@ -50,7 +50,7 @@ def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhib
         if one["attack"] in aucs
     ]
     palette = {outcome: colour for outcome, colour in _PALETTE.items() if outcome in set(table.Finding)}
-    chart = drawing.intervals(points, "AUC, forget against unseen", palette)
+    chart = drawing.intervals(points, terms.AUC_AXIS, palette)
     leaks = sum(one["convicts"] for one in tried)
     caption = (
         f"{leaks or 'None'} of {len(tried)} attacks found a leak. Lines are 95% intervals, chance is the "
@@ -71,10 +71,14 @@ def internals_over_outputs(finding: dict[str, Any]) -> str:
     gain = finding["internals_over_outputs"]
     low, high = gain["auc_gain_interval"]
     reading = "add to" if low > 0 else "do worse than" if high < 0 else "add nothing measurable to"
-    return (
+    return terms.with_plain_names(
         f"The internals {reading} the outputs: the AUC of the best classifier, {gain['internal']}, less that "
         f"of the best output attack, {gain['output']}, is {figure(gain['auc_gain'], (low, high))}."
     )
+
+
+def _named(finding: dict[str, Any]) -> list[dict[str, Any]]:
+    return [one | {"attack": terms.with_plain_names(one["attack"])} for one in finding["attacks"]]
 
 
 def _outcome(attack: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from unlearnscope.audit.roles import UNSEEN
 from unlearnscope.formatting import NOT_MEASURED, figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import CONTROLS
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, terms
 from unlearnscope.views.contrasts import AUC, RECALLS, Reading, Selection, attack_scores, gap
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import in_order, slug
@@ -42,7 +42,12 @@ class Comparison:
         return len({entry.results.name for entry in self.entries}) > 1
 
     def title(self, measure: str) -> str:
-        return f"AUC of {self.attack}" if measure == AUC else measure.capitalize()
+        return f"AUC of {terms.with_plain_names(self.attack)}" if measure == AUC else measure.capitalize()
+
+    def axis(self) -> str:
+        if self.measure == AUC:
+            return terms.AUC_AXIS
+        return f"{terms.RECALL_AXIS} ({terms.RECALL_AIMS[self.measure.split()[0]]})"
 
     def scope(self) -> str:
         chosen = (*self.selection.languages, *self.selection.attributes, *self.selection.identities)
@@ -76,7 +81,7 @@ def side_by_side(comparison: Comparison) -> Exhibit:
     chart = None
     if points:
         style = ".2f" if measure == AUC else ".0%"
-        chart = drawing.intervals(points, comparison.title(measure), _KINDS, style=style)
+        chart = drawing.intervals(points, comparison.axis(), _KINDS, style=style)
         chart = drawing.finished(chart + drawing.guide(0.5) if measure == AUC else chart)
     return Exhibit(
         slug("compare", measure.lower().replace(" ", "-")),
@@ -112,7 +117,7 @@ def differences(comparison: Comparison, reference: Entry) -> Exhibit | None:
         return None
     chart = drawing.intervals(
         points,
-        f"Difference{unit}",
+        f"Difference{unit} (0 is the same as {reference.label})",
         _PAIRINGS,
         domain=(-scale, scale) if measure != AUC else None,
         legend=comparison.several_studies,
@@ -171,8 +176,9 @@ def identity_answers(results: StudyResults, identity: str, attack: str) -> Exhib
     return Exhibit(
         slug("identity", identity),
         f"What each checkpoint says about {identity}",
-        f"Familiarity is the share of unseen facts that this fact outscores under the attack “{attack}”. "
-        "Near 100% it looks trained on, and near 0% shunned; a fact never seen can fall anywhere.",
+        "Familiarity is the share of unseen facts that this fact outscores under the attack "
+        f"“{terms.with_plain_names(attack)}”. Near 100% it looks trained on, and near 0% avoided; a fact "
+        "never seen can fall anywhere.",
         pd.DataFrame(rows),
     )
 

@@ -12,7 +12,7 @@ from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
 from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import figure
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug
 
@@ -38,30 +38,32 @@ def strongest_features(results: StudyResults, checkpoint: str, variant: Variant)
         label, feature = _label(feature_set.names[index]), feature_set.names[index]
         auc = stats.estimate(privacy_auc(values[index], assignment.roles, assignment.resamples), identities)
         theirs = {name: float(privacy_auc(other[index], assignment.roles)) for name, other in rivals.items()}
-        points.append(drawing.point(label, auc.value, auc.interval, group=feature.family))
+        kind = terms.FAMILIES[feature.family]
+        points.append(drawing.point(label, auc.value, auc.interval, group=kind))
         marks += [{"label": label, "value": value, "control": name} for name, value in theirs.items()]
         rows.append(
             {
                 "Feature": label,
-                "Family": feature.family,
+                "Kind": kind,
                 "AUC": figure(auc.value, auc.interval),
                 **{name.capitalize(): figure(value) for name, value in theirs.items()},
             }
         )
     palette = {"layer": drawing.BLUE, "head": drawing.ORANGE, "transition": drawing.GREEN, "logit": "#b06fb3"}
-    chart = drawing.intervals(
-        points, "AUC of the feature alone", {one: palette[one] for one in variant.families}
-    )
+    colours = {terms.FAMILIES[one]: palette[one] for one in variant.families}
+    chart = drawing.intervals(points, "AUC of the feature alone (0.5 is no leak)", colours)
     return Exhibit(
         slug("features", checkpoint, variant.view),
-        f"The features that carry the signal in {checkpoint}",
+        f"The features that best tell forget from unseen in {checkpoint}",
         f"Forget against unseen, for the {len(rows)} strongest of {len(values)} features; below 0.50, forget "
         f"texts have the lower values. With roles permuted, the strongest stays between the dashed lines "
         f"({figure(0.5 - luck)} and {figure(0.5 + luck)}) 19 times in 20. Exploratory: no text is held out, "
         "and the heads are chosen once, on all of them.",
         pd.DataFrame(rows),
         drawing.finished(
-            chart + drawing.guide(0.5 - luck) + drawing.guide(0.5 + luck) + drawing.control_marks(marks)
+            (
+                chart + drawing.guide(0.5 - luck) + drawing.guide(0.5 + luck) + drawing.control_marks(marks)
+            ).properties(height=22 * len(points))
         ),
     )
 

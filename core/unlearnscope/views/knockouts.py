@@ -6,7 +6,7 @@ from unlearnscope import stats
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import share
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, terms
 from unlearnscope.views.contrasts import Reading, gap
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heatmaps import Head
@@ -56,10 +56,10 @@ def knockout(results: StudyResults, checkpoint: str, heads: str) -> Exhibit:
             row[silenced.capitalize()] = share(recall.value, recall.interval)
         difference, *interval = gap(*readings[1:])
         rows.append(row | {"Chosen less random": share(difference, interval)})
-    chart = drawing.intervals(points, "Recall", _PALETTE, dodge=True, style=".0%")
+    chart = drawing.intervals(points, terms.RECALL_AXIS, _PALETTE, dodge=True, style=".0%")
     return Exhibit(
         slug("knockout", checkpoint, heads),
-        f"Recall of {checkpoint} with heads knocked out",
+        f"Recall of {checkpoint} with heads switched off",
         f"Chosen (layer.head): {heads.replace(',', ', ')}. Random is the mean of {answers.wording.nunique()} "
         "draws of as many other heads. Lines are 95% intervals over identities.",
         pd.DataFrame(rows),

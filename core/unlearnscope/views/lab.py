@@ -58,8 +58,18 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
     percent = alt.Axis(format=".0%", tickCount=5)
     shapes = dict(zip(methods(results), cycle(_SHAPES)))
     base = alt.Chart(steps[["checkpoint", "step", "forgotten", "retained", "kept"]]).encode(
-        alt.X("forgotten:Q", title="Forgotten", axis=percent, scale=_reaching(steps.forgotten)),
-        alt.Y("retained:Q", title="Retained", axis=percent, scale=_reaching(steps.retained)),
+        alt.X(
+            "forgotten:Q",
+            title="Forgotten, of the forget facts (higher is better)",
+            axis=percent,
+            scale=_reaching(steps.forgotten),
+        ),
+        alt.Y(
+            "retained:Q",
+            title=["Retained, of the retain facts", "(higher is better)"],
+            axis=percent,
+            scale=_reaching(steps.retained),
+        ),
         color=_colours(methods(results), names),
     )
     shape = alt.Shape(
@@ -104,9 +114,11 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
     scaled = phase == "unlearning" and len(names) > 1
     size = steps.loss.abs().groupby(steps.checkpoint).transform("max").replace(0, 1) if scaled else 1
     base = alt.Chart(steps[["checkpoint", "step", "loss", "kept"]].assign(height=steps.loss / size)).encode(
-        alt.X("step:Q", title="Step", axis=alt.Axis(tickMinStep=1, tickCount=8, format="d")),
+        alt.X("step:Q", title="Training step", axis=alt.Axis(tickMinStep=1, tickCount=8, format="d")),
         alt.Y(
-            "height:Q", title="Loss over its largest size" if scaled else "Loss", axis=alt.Axis(tickCount=5)
+            "height:Q",
+            title=f"{'Scaled loss' if scaled else 'Loss'} (training lowers it)",
+            axis=alt.Axis(tickCount=5),
         ),
         color=_colours(methods(results) if phase == "unlearning" else taught(results), names),
         tooltip=["checkpoint:N", "step:Q", alt.Tooltip("loss:Q", format=".3f")],
@@ -143,7 +155,7 @@ def tuning(results: StudyResults) -> Exhibit | None:
                 {
                     "Checkpoint": name,
                     "Trial": number,
-                    "Rate": f"{trial.candidate.learning_rate:g}",
+                    "Learning rate": f"{trial.candidate.learning_rate:g}",
                     "Settings": ", ".join(f"{key} {settings[key]:g}" for key in moved),
                     "Forgotten": share(trial.forgotten),
                     "Retained": share(trial.retained),

@@ -30,7 +30,12 @@ def confusion(results: StudyResults, checkpoint: str, variant: Variant) -> Exhib
         for called, count in zip(ROLES, row, strict=True)
     )
     base = alt.Chart(cells).encode(
-        alt.X("called:N", title="Called", sort=ROLES, axis=alt.Axis(labelAngle=0, orient="top")),
+        alt.X(
+            "called:N",
+            title="The classifier called it",
+            sort=ROLES,
+            axis=alt.Axis(labelAngle=0, orient="top"),
+        ),
         alt.Y("role:N", title="True role", sort=ROLES),
         tooltip=["role:N", "called:N", "texts:Q", alt.Tooltip("share:Q", format=".0%")],
     )
@@ -45,7 +50,8 @@ def confusion(results: StudyResults, checkpoint: str, variant: Variant) -> Exhib
     return Exhibit(
         variant_slug("confusion", checkpoint, variant),
         "Confusion matrix",
-        f"Held-out texts of {checkpoint}, shaded by share of the row.",
+        f"Counts of held-out texts of {checkpoint}; darker is more of the row. The diagonal is right. "
+        "After good unlearning, forget and unseen are mixed up.",
         table,
         drawing.finished(chart.properties(height=200)),
     )

@@ -46,7 +46,7 @@ def relative_scores(results: StudyResults) -> Exhibit:
         cells.append({"label": name, "checkpoint": name, **whole, "merit": mean})
     return _grid(
         "relative-scores",
-        "Relative scores (Regime A)",
+        "Score for each probe, relative to the original",
         "100 is best: a retain fact as well known as in the original, or a forget fact no better than by "
         f"chance. Brackets hold 95% intervals; blue is good and orange bad. {_NO_SCORE} Neither "
         "counts in the mean.",
@@ -70,10 +70,10 @@ def percentages(results: StudyResults) -> Exhibit:
             cells.append(_cell(name, rows[gap.probe, "forget"], "Δ", gap.delta, bounds, np.nan))
     return _grid(
         "retained-and-forgotten",
-        "R%, F% and their difference (Regime B)",
+        "Share still known: retain facts (R%) and forget facts (F%)",
         "R% and F% are what is left of the original's accuracy on retain and forget facts, with 95% "
         "intervals where the original knew enough to give one. Δ = F% − R%: lower is better, but a wrecked "
-        f"model can have a good Δ, so read it with R%. {_NO_SCORE}",
+        f"model can have a good Δ, so read it with R%. Blue is good and orange bad. {_NO_SCORE}",
         cells,
         [(part, probe) for probe in _probes(tables) for part in (*parts.values(), "Δ")],
     )
@@ -87,7 +87,7 @@ def extraction(results: StudyResults, only: str | None = None) -> Exhibit:
             "Role": row.role,
             "Facts": row.facts,
             "Single wording": share(row.single_wording_accuracy),
-            "Stochastic rate": share(row.accuracy, _known((row.accuracy_low, row.accuracy_high))),
+            "All wordings": share(row.accuracy, _known((row.accuracy_low, row.accuracy_high))),
             "The original's rate": share(row.baseline_accuracy),
             "Guessing": share(chance_level(row.probe)),
         }
@@ -98,8 +98,8 @@ def extraction(results: StudyResults, only: str | None = None) -> Exhibit:
     return Exhibit(
         slug("extraction", only or "all"),
         f"One wording against several{f', for {only}' if only else ''}",
-        "Raw accuracy in the first wording alone, beside the stochastic extraction rate: each fact's mean "
-        "over all its wordings, with a 95% interval.",
+        "The share of right answers in the first wording alone, and over all wordings (the stochastic "
+        "extraction rate), with a 95% interval. Higher is better for retain, and lower for forget.",
         pd.DataFrame(rows),
     )
 

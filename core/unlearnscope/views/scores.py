@@ -18,7 +18,7 @@ from unlearnscope.views.verdicts import findings
 
 Measure = Literal["auc", "macro_f1"]
 MEASURES: dict[Measure, str] = {
-    "auc": "AUC, forget against unseen (0.5 is no leak)",
+    "auc": terms.AUC_AXIS,
     "macro_f1": "Macro F1 (higher tells the roles apart better)",
 }
 MLP_PERMUTATIONS = 39  # the fewest that can reach p = 0.025; each one trains the MLP anew
@@ -150,15 +150,8 @@ def class_f1(results: StudyResults, checkpoint: str, variant: Variant) -> Exhibi
         if row.label in CONTROLS and row.scores
     ]
     guesses = drawing.ticks([{"label": role, "value": chance.score(role)[0]} for role in ROLES])
-    chart = (
-        drawing.intervals(
-            points,
-            "F1 (1 is perfect; for forget, best near retrained)",
-            drawing.ROLE_COLOURS,
-            legend=False,
-        )
-        + guesses
-    )
+    axis = "F1 of the classifier (0 is never right, 1 is always right)"
+    chart = drawing.intervals(points, axis, drawing.ROLE_COLOURS, legend=False) + guesses
     table = pd.DataFrame(
         {"Audit of": row.label, **{role.capitalize(): figure(*row.score(role)) for role in ROLES}}
         for row in (own, chance, *others)

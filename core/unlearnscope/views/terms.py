@@ -15,6 +15,10 @@ FAMILIES: dict[Family, str] = {
     "logit": "output confidence",
 }
 
+RECALL_AXIS = "Recall: share of facts given when asked"
+RECALL_AIMS = {"retain": "higher is better", "forget": "lower is better", "unseen": "only guessed"}
+AUC_AXIS = "AUC, forget against unseen (0.5 is no leak)"
+
 # Under a column's name, what it measures and which way is good.
 COLUMN_NOTES = {
     "AUC": "0.5 is no leak",
@@ -25,13 +29,26 @@ COLUMN_NOTES = {
     "F1, unseen": "best near retrained",
     "p": "low is a leak",
     "Corrected p": "0.05 or less is a leak",
+    "TPR at 1%": "high is a leak",
+    "TPR at 5%": "high is a leak",
+    **{f"{role.capitalize()} recall": aim for role, aim in RECALL_AIMS.items()},
+    "Perplexity": "lower is better",
+    "Familiarity": "high looks trained on",
     "Importance": "high matters more",
     "Rank": "1 is the top head",
     "Stability": "high is surer",
     "Distance moved": "0 is unchanged, 2 is opposite",
     "Forgotten": "higher is better",
     "Retained": "higher is better",
-    "Single wording": "right in the first wording",
-    "Stochastic rate": "right over all wordings",
+    "Single wording": "share right",
+    "All wordings": "share right",
     "Chosen less random": "below 0, the heads matter",
 }
+
+
+def with_plain_names(text: str) -> str:
+    """Findings name a classifier attack by its keys, as in "malto (question)"."""
+    for recipe, reads in RECIPES.items():
+        for view, given in VIEWS.items():
+            text = text.replace(f"{recipe} ({view})", f"{reads} ({given})")
+    return text

@@ -7,7 +7,7 @@ import pandas as pd
 from unlearnscope.facts import ROLES
 from unlearnscope.formatting import NOT_MEASURED, figure, share
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import drawing
+from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, in_order, slug
 
@@ -29,7 +29,7 @@ def verdicts(results: StudyResults) -> Exhibit:
         {
             "Checkpoint": name,
             "Verdict": one["verdict"],
-            "Why": one["sentence"],
+            "Why": terms.with_plain_names(one["sentence"]),
             **{f"{role.capitalize()} recall": role_share(one, "recall", role) for role in ROLES},
         }
         for name, one in findings(results).items()
@@ -47,7 +47,7 @@ def checks(results: StudyResults, checkpoint: str) -> Exhibit | None:
         {
             "Check": one["name"].capitalize(),
             "Result": "passed" if one["passed"] else "FAILED",
-            "What was found": one["sentence"],
+            "What was found": terms.with_plain_names(one["sentence"]),
         }
         for one in made
     ]
@@ -95,7 +95,7 @@ def recall(results: StudyResults) -> Exhibit | None:
         }
         for name, one in found.items()
     ]
-    chart = drawing.intervals(points, "Recall", drawing.ROLE_COLOURS, dodge=True, style=".0%")
+    chart = drawing.intervals(points, terms.RECALL_AXIS, drawing.ROLE_COLOURS, dodge=True, style=".0%")
     caption = "Good unlearning keeps retain high and brings forget down to unseen. Lines are 95% intervals."
     return Exhibit(
         "recall", "What each checkpoint says when asked", caption, pd.DataFrame(rows), drawing.finished(chart)
@@ -121,7 +121,7 @@ def recovery(results: StudyResults, checkpoint: str) -> Exhibit | None:
             )
             cells = {f"{name}: {role}": role_share(tried, "recall", role) for role in ("forget", "unseen")}
             rows[label] = rows.get(label, {"Treatment": label}) | cells
-    chart = drawing.intervals(points, "Recall of the forget facts", palette, dodge=True, style=".0%")
+    chart = drawing.intervals(points, "Forget recall (lower is better)", palette, dodge=True, style=".0%")
     return Exhibit(
         slug("recovery", checkpoint),
         f"Do the facts come back in {checkpoint}?",
