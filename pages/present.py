@@ -1,71 +1,58 @@
-"""Step through the pinned views in large type, and export the study."""
+"""Step through the study's slides, and export the study."""
 
+from base64 import b64encode
 from functools import partial
 from html import escape as escape_html
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
 from unlearnscope.views.export import files
-from unlearnscope.views.export.stamp import stamp
+from unlearnscope.views.slides.deck import EARLIER, DeckEntry, study_deck
+from unlearnscope.views.slides.layout import slide_svg
+from unlearnscope.views.slides.ready import ready_slides
+from unlearnscope.views.slides.slide import Slide
 
+# The picture holds the headline. The heading is there for screen readers.
 STYLE = """<style>
-.st-key-slide .headline { font-size: clamp(1.6rem, 2.4vw, 2.8rem); margin: 0; padding: 0; }
-.st-key-slide p { line-height: 1.25; }
-.st-key-slide .subject { font-size: clamp(1.1rem, 1.3vw, 1.5rem); margin: 0.3rem 0 0; opacity: 0.8; }
-.st-key-slide .figures table { font-size: clamp(1rem, 1.25vw, 1.5rem); }
+.st-key-slide .headline { position: absolute; width: 1px; height: 1px; overflow: hidden; opacity: 0; }
+.st-key-slide img { display: block; width: min(100%, (100vh - 15rem) * 16 / 9); outline: 1px solid #8885; }
 </style>"""
 PROJECTING = """<style>
 [data-testid="stSidebar"], [data-testid="stHeader"] { display: none; }
-[data-testid="stMainBlockContainer"] { padding-top: 1rem !important; max-width: none !important; }
+.st-key-slide img {
+  position: fixed; inset: 0; width: 100vw; height: 100vh; max-width: none; object-fit: contain;
+  background: white; outline: none; z-index: 1;
+}
+.st-key-slide-controls {
+  position: fixed; left: 0; bottom: 0; width: 100vw; padding: 0.5rem 1rem; z-index: 2;
+  background: #8590a0; opacity: 0; transition: opacity 0.2s; animation: first-seconds 3s;
+}
+.st-key-slide-controls:hover, .st-key-slide-controls:has(:focus-visible) { opacity: 1; }
+@keyframes first-seconds { 0%, 70% { opacity: 1; } }
 </style>"""
-ZOOMS = (100, 130, 160, 200)
 
 
-def enlarged(spec: dict[str, Any], zoom: float) -> dict[str, Any]:
-    config, size = dict(spec.get("config", {})), 8 + 8 * zoom
-    for part in ("axis", "legend", "header"):
-        labels = {"labelFontSize": size, "titleFontSize": size, "labelLimit": 24 * size, "titleLimit": 0}
-        config[part] = {**config.get(part, {}), **labels}
-    return {**taller(spec, zoom), "config": config}
+@st.cache_data(max_entries=64, show_spinner=False)
+def image_address(content: str, _slide: Slide) -> str:
+    """`content` is the cache's key. As an image, an SVG can run no script and load nothing."""
+    return f"data:image/svg+xml;base64,{b64encode(slide_svg(_slide).encode()).decode()}"
 
 
-def taller(part: Any, zoom: float) -> Any:
-    """Heights and the type of text marks grow. Widths follow the screen by themselves."""
-    if isinstance(part, list):
-        return [taller(one, zoom) for one in part]
-    if not isinstance(part, dict):
-        return part
-    grown = {
-        key: value * zoom for key in ("height", "fontSize") if isinstance(value := part.get(key), int | float)
-    }
-    return {
-        key: value if key in ("datasets", "data") else taller(value, zoom) for key, value in part.items()
-    } | grown
-
-
-def slide(pin: Pin, exhibit: dict[str, Any], results: StudyResults, zoom: float) -> None:
-    with st.container(key="slide", gap="xsmall"):
-        subject = f'<p class="subject">{escape_html(exhibit["title"])}</p>' if pin.caption else ""
-        st.html(f'<h1 class="headline">{escape_html(pin.caption or exhibit["title"])}</h1>{subject}')
-        if exhibit.get("spec"):
-            st.vega_lite_chart(spec=enlarged(exhibit["spec"], zoom), width="stretch", alt=exhibit["title"])
-        else:
-            dashboard.table(pd.DataFrame(exhibit["table"]))
-        dashboard.prose(exhibit["caption"])
-    if pin.is_of(results.record):
-        dashboard.note(
-            " · ".join(f"{label}: {text}" for label, text in stamp(results).items() if label != "Versions")
+def show(slide: Slide) -> None:
+    words = escape_html(" ".join(f"{slide.subject} {slide.note}".split()))
+    with st.container(key="slide"):
+        st.html(
+            f'<h1 class="headline">{escape_html(slide.headline)}</h1>'
+            f'<img src="{image_address(repr(slide), slide)}" alt="{words}">'
         )
-    else:
-        st.info("This view was pinned from an earlier study of this name. The report leaves it out.")
 
 
-def arrange(board: Pins, pins: list[Pin], pin: Pin, exhibit: dict[str, Any]) -> None:
+def arrange(board: Pins, pins: list[Pin], pin: Pin, exhibit: dict[str, Any] | None) -> None:
     def move(steps: int) -> None:
         board.move(pin.id, steps)
         order = [one.id for one in board.list(pin.study) for _ in one.exhibits]
@@ -89,47 +76,46 @@ def arrange(board: Pins, pins: list[Pin], pin: Pin, exhibit: dict[str, Any]) -> 
                 st.button("Remove this slide", on_click=partial(board.edit, pin.id, exhibits=others))
 
 
-def presentation(board: Pins, pins: list[Pin], results: StudyResults) -> None:
-    slides = [(pin, exhibit) for pin in pins for exhibit in pin.exhibits]
-    number = dashboard.address.read("slide", range(1, len(slides) + 1))
-    pin, exhibit = slides[number - 1]
-    with st.container(horizontal=True, vertical_alignment="center"):
+def presentation(board: Pins, deck: list[DeckEntry]) -> DeckEntry:
+    """Returns the entry on screen."""
+    number = dashboard.address.read("slide", range(1, len(deck) + 1))
+    entry = deck[number - 1]
+    with st.container(horizontal=True, vertical_alignment="center", key="slide-controls"):
         for label, shortcut, target in (("Previous", "Left", number - 1), ("Next", "Right", number + 1)):
             st.button(
                 label,
                 shortcut=shortcut,
-                disabled=not 1 <= target <= len(slides),
+                disabled=not 1 <= target <= len(deck),
                 on_click=dashboard.address.write,
                 args=("slide", target),
             )
-        dashboard.prose(f"Slide {number} of {len(slides)}")
+        dashboard.prose(f"Slide {number} of {len(deck)}")
         dashboard.address.toggle(
-            "Slides only", "project", help="Hide the menu and the rest of this page, for a projector."
+            "Slides only", "project", help="Fill the window. Point at its lower edge for these buttons."
         )
-        zoom = dashboard.address.select(
-            "Size of figures",
-            "zoom",
-            ZOOMS,
-            format_func="{}%".format,
-            label_visibility="collapsed",
-            width=100,
-        )
-        if st.button("Open the live view", icon=":material/open_in_new:"):
-            dashboard.open_page(pin.page, **pin.params)
-        if not dashboard.read_only():
-            arrange(board, pins, pin, exhibit)
-    slide(pin, exhibit, results, zoom / 100)
+        if pin := entry.pin:
+            known = Path(__file__).with_name(f"{pin.page}.py").exists()  # a bundle's pin may name any page
+            if known and st.button("Open the live view", icon=":material/open_in_new:"):
+                dashboard.open_page(pin.page, **{k: v for k, v in pin.params.items() if k != "page"})
+            if not dashboard.read_only():
+                arrange(board, [one.pin for one in deck if one.pin], pin, entry.exhibit)
+    show(entry.slide)
+    return entry
 
 
 def downloads(results: StudyResults) -> None:
     offers = {
+        "slides": ("Slides as PDF", "The slides above, with vector charts."),
         "html": (
             "HTML report",
             "One file that works offline: verdicts, pinned views, all figures and tables.",
         ),
         "csv": ("Tables as CSV", "A zip with a file for each table."),
         "latex": ("Tables as LaTeX", "A zip with a booktabs table in each file."),
-        "bundle": ("Bundle", "All results, without weights. Import it on another machine's Run page."),
+        "bundle": (
+            "Bundle",
+            "All results and pins, without weights. Import it on another machine's Run page.",
+        ),
     }
     st.subheader("Take it with you", anchor=False)
     for (kind, (label, meaning)), column in zip(offers.items(), st.columns(len(offers)), strict=True):
@@ -146,21 +132,18 @@ def downloads(results: StudyResults) -> None:
 
 
 results, board = dashboard.picked_study(), Pins(dashboard.store().home)
-pins = [pin for pin in board.list(results.name) if pin.exhibits] if results else []
-if results and pins and dashboard.address.read("project", (0, 1)):
+ready = partial(dashboard.cached, ready_slides)
+if results and dashboard.address.read("project", (0, 1)):
     st.html(STYLE + PROJECTING)
-    presentation(board, pins, results)
+    presentation(board, study_deck(results, ready))
     st.stop()
 
-results = dashboard.study_page(
-    "Present", "Step through the views you pinned, and export the study.", pin=False
-)
+results = dashboard.study_page("Present", "Step through the study's slides, and export the study.", pin=False)
 st.html(STYLE)
-if pins:
-    presentation(board, pins, results)
-elif dashboard.read_only():
-    st.info("No view of this study has been pinned.")
-else:
-    st.info("Nothing is pinned yet. Set up a view on any results page, then press Pin at its top right.")
+shown = presentation(board, study_deck(results, ready))
+if shown.pin and not shown.pin.is_of(results.record):
+    st.info(f"{EARLIER} The report and the bundle leave it out.")
+elif not shown.pin and not dashboard.read_only():
+    dashboard.note("These slides are ready-made. To show your own instead, press Pin on any results page.")
 st.divider()
 downloads(results)

@@ -54,7 +54,7 @@ def test_the_whole_story(page, dashboard, tmp_path):
     go_to(page, "Present")
     headline = page.locator(".headline")
     expect(headline).to_have_text("This head")
-    expect(page.locator(".st-key-slide .marks")).to_be_visible()
+    expect(page.locator(".st-key-slide img")).to_be_visible()
     page.get_by_role("button", name="Arrange").click()
     page.get_by_role("button", name="Move later").click()
     expect(page.get_by_role("button", name="Move later")).to_be_disabled()

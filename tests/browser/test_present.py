@@ -1,0 +1,107 @@
+"""Slides fit and fill a projector, whatever is on them."""
+
+from base64 import b64decode
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import expect
+from pypdf import PdfReader
+
+from dashboard import settle
+from unlearnscope.results import StudyResults
+from unlearnscope.store import Store
+from unlearnscope.store.pins import Pins
+from unlearnscope.views import attacks, scores, verdicts
+from unlearnscope.views.exhibit import as_record
+from unlearnscope.views.head_maps import HeadMap, head_map
+from unlearnscope.views.slides import ready
+from unlearnscope.views.slides.deck import study_deck
+from unlearnscope.views.slides.layout import slide_svg
+from unlearnscope.views.slides.pinned import pinned_slide
+
+pytestmark = pytest.mark.browser
+
+CAPTION = "<img src=x onerror=alert(1)> **Забыто** 模型真的忘记了吗 " + "WIDE words " * 22
+MEASURE = """() => {
+  const box = node => node.getBoundingClientRect().toJSON();
+  const texts = [...document.querySelectorAll('text')].filter(
+    node => node.textContent.trim() && !node.closest('#origin') && node.getAttribute('opacity') !== '0');
+  const size = node => {
+    const turn = node.getScreenCTM();
+    return parseFloat(getComputedStyle(node).fontSize) * Math.hypot(turn.a, turn.b);
+  };
+  return {
+    picture: box(document.querySelector('#picture')),
+    texts: texts.map(node => ({...box(node), size: size(node), text: node.textContent})),
+  };
+}"""
+
+
+@pytest.fixture
+def talk(dashboard):
+    """The tiny study under a name of its own, so that no other test's pins are on it."""
+    store = Store(dashboard.home)
+    store.save_study(replace(store.study("tiny"), name="talk"))
+    yield StudyResults.open(store, "talk")
+    Pins(dashboard.home).remove_study("talk")
+    store.delete_study("talk")
+
+
+def check_fit(page, svg):
+    """At 1280 x 720. A larger screen only scales the picture."""
+    page.set_content(f'<body style="margin: 0">{svg}')
+    drawn = page.evaluate(MEASURE)
+    assert drawn["picture"]["width"] > 1100 and drawn["picture"]["height"] > 330
+    for place, one in enumerate(drawn["texts"]):
+        assert one["left"] >= 0 and one["right"] <= 1280 and one["top"] >= 0 and one["bottom"] <= 720, one
+        assert one["size"] >= 16, one
+        for other in drawn["texts"][:place]:
+            across = min(one["right"], other["right"]) - max(one["left"], other["left"])
+            down = min(one["bottom"], other["bottom"]) - max(one["top"], other["top"])
+            assert across < 2 or down < one["size"] / 3, (one, other)
+    return " ".join(one["text"] for one in drawn["texts"])
+
+
+def test_the_ready_deck_fills_both_screens_and_downloads(page, dashboard, talk):
+    headlines = [entry.slide.headline for entry in study_deck(talk)]
+    dashboard.open(page, "present", study="talk")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Slides as PDF").click()
+    assert [mark.title for mark in PdfReader(download.value.path()).outline] == headlines
+
+    page.get_by_text("Slides only").click()
+    expect(page.get_by_test_id("stSidebar")).to_be_hidden()
+    image = page.locator(".st-key-slide img")
+    for width, height in ((1280, 720), (1920, 1080)):
+        page.set_viewport_size({"width": width, "height": height})
+        assert image.bounding_box() == {"x": 0, "y": 0, "width": width, "height": height}
+    sheet = page.context.new_page()
+    for headline in headlines:
+        expect(page.locator(".headline")).to_have_text(headline)
+        settle(page)
+        assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") == 1280
+        check_fit(sheet, b64decode(image.get_attribute("src").partition(",")[2]).decode())
+        page.keyboard.press("ArrowRight")
+
+
+def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
+    variant = talk.headline("malto", talk.views[-1])
+    for exhibit in (
+        verdicts.verdicts(talk),
+        verdicts.checks(talk, "preference"),
+        attacks.attacks(talk, "preference", "person"),
+        head_map(talk, HeadMap("preference", variant.view, variant.k)),
+        scores.all_scores(talk, "preference", variant),
+    ):
+        shown = check_fit(page, slide_svg(pinned_slide(as_record(exhibit), CAPTION)))
+        assert CAPTION[:48] in shown and page.locator("img").count() == 0
+
+
+def test_twenty_checkpoints_with_long_names_fit(page, talk, monkeypatch):
+    summary = talk.summary()
+    names = [f"{'組織/Очень-Long-Name-' * 4}step-{number:02}" for number in range(20)]
+    summary["checkpoints"] = [{**summary["checkpoints"][-1], "name": name} for name in names]
+    monkeypatch.setattr(StudyResults, "summary", lambda _: summary)
+    for make in (ready.verdict, ready.methods):
+        shown = check_fit(page, slide_svg(make(talk)))
+        assert all(name[-7:] in shown for name in names)
