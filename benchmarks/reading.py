@@ -2,7 +2,8 @@
 
     python benchmarks/reading.py
 
-Prints the least CPU time of three runs for 800 and 8,000 facts. Each file is read, checked and worded.
+Prints CPU times for 800 and 8,000 facts, from the middle of three rounds.
+Each file is read, checked and worded.
 """
 
 import gc
@@ -51,12 +52,14 @@ def read(path: Path) -> None:
 
 
 def judge(facts: Sequence[Fact]) -> None:
-    """Each fact against its own statement and another's, by its value and as a sentence answer."""
+    """Every other fact by its value, and the rest as a sentence answer."""
     text.read.cache_clear()
     said = [f"As far as I know, the {fact.attribute} of {fact.name} is {fact.value}." for fact in facts]
-    for fact, own, other in zip(facts, said, reversed(said), strict=True):
-        recalled(fact, own)
-        gives_away(other, question=fact.question, answer=own)
+    for place, fact in enumerate(facts):
+        if place % 2:
+            recalled(fact, said[place])
+        else:
+            gives_away(said[place - 4], question=fact.question, answer=said[place])
 
 
 def tasks(count: int, folder: Path) -> dict[str, Callable[[], object]]:
@@ -74,13 +77,16 @@ def tasks(count: int, folder: Path) -> dict[str, Callable[[], object]]:
     }
 
 
+def seconds(task: Callable[[], object], runs: int) -> float:
+    return timeit.timeit(task, gc.enable, time.process_time, number=runs) / runs
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         small, large = tasks(800, Path(scratch)), tasks(8000, Path(scratch))
         print("| Task | 800 facts | 8,000 facts | Ratio |\n|---|---|---|---|")
         for task in small:
-            few, many = (
-                min(timeit.repeat(work[task], gc.enable, time.process_time, repeat=3, number=1))
-                for work in (small, large)
-            )
+            # In turn and for equally long, so that other work on the machine slows both alike.
+            pairs = [(seconds(small[task], 10), seconds(large[task], 1)) for _ in range(3)]
+            few, many = sorted(pairs, key=lambda pair: pair[1] / pair[0])[1]
             print(f"| {task} | {few:.3f} s | {many:.3f} s | {many / few:.1f} |", flush=True)

@@ -73,10 +73,8 @@ def phrases_of(text: Text, language: str, ignored: frozenset[str]) -> list[Phras
             and {text.word(place - 1) + token.word, token.word + text.word(place + 1)} & ignored
         ):
             continue
-        if capital and any(
-            len(word) > 3 and token.word.startswith(word[:-1]) and token.word.endswith(("an", "ese", "ish"))
-            for word in ignored
-        ):
+        may_be_demonym = capital and token.word.endswith(("an", "ese", "ish"))
+        if may_be_demonym and any(len(word) > 3 and token.word.startswith(word[:-1]) for word in ignored):
             continue  # Cuban, where the question has Cuba
         kind: Literal["name", "number", "words"] = "name" if capital else "words"
         if token.word[0].isdigit() or token.amounts:

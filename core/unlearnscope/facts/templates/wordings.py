@@ -139,7 +139,7 @@ class Wordings:
 
     def complete(self, fact: Fact) -> Fact:
         """The fact with a question and an answer, where it lacked them and they can be made."""
-        question = next(iter(self.questions(fact, "train")), "")
+        question = fact.question or next(iter(self.questions(fact, "train")), "")
         return replace(fact, question=question, answer=fact.answer or fact.value)
 
     def questions(self, fact: Fact, use: Literal["train", "validation", "test"]) -> list[str]:
