@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +18,6 @@ from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.settings import Split
 
 Fit = Callable[[Sequence[np.ndarray], np.ndarray, np.ndarray, int], np.ndarray]
-
-
-@runtime_checkable
-class BatchedFit(Protocol):
-    """A `Fit` that gains from being given several labelings."""
-
-    at_once: int
 
 
 THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
@@ -61,12 +54,8 @@ def _fit_in_parts(
     feature_set: FeatureSet, labels: np.ndarray, train: np.ndarray, fit: Fit, seed: int
 ) -> Iterator[np.ndarray]:
     if fit is logistic:
-        yield from refit(feature_set, labels, train)
-        return
-    size = fit.at_once if isinstance(fit, BatchedFit) else 1
-    for start in range(0, len(labels), size):
-        part = labels[start : start + size]
-        yield fit(feature_set.blocks(part, train), part, train, seed)
+        return refit(feature_set, labels, train)
+    return (fit(feature_set.blocks(row, train), row, train, seed) for row in labels[:, None])
 
 
 @dataclass(frozen=True)
