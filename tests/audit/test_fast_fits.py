@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import synthetic
-from unlearnscope.audit.classifiers import relabeling
+from unlearnscope.audit.classifiers import kernels, relabeling
 from unlearnscope.audit.classifiers.grid import logistic_grid
 from unlearnscope.audit.classifiers.logistic import INVERSE_PENALTY, logistic
 from unlearnscope.audit.classifiers.validation import Predictions, cross_validate
@@ -42,6 +42,14 @@ FEATURE_SETS = {
 }
 
 
+@pytest.fixture(params=["coefficients", "weights"])
+def unknowns(request, monkeypatch):
+    """Large studies are solved for the features' weights."""
+    if request.param == "weights":
+        monkeypatch.setattr(kernels.Kernel, "too_large", True)
+
+
+@pytest.mark.usefixtures("unknowns")
 @pytest.mark.parametrize("among", [(1, 2), (0, 1, 2)])
 @pytest.mark.parametrize("name", FEATURE_SETS)
 def test_permutations_fitted_together_equal_scikit_learns(monkeypatch, name, among):
@@ -62,6 +70,7 @@ def test_batches_and_fallbacks_leave_the_result_alone(monkeypatch, limit, value)
     np.testing.assert_allclose(logits, logistic(feature_set.blocks(labels, TRAIN), labels, TRAIN), atol=0.02)
 
 
+@pytest.mark.usefixtures("unknowns")
 def test_features_far_from_zero_stay_on_the_fast_path(monkeypatch):
     monkeypatch.delattr("unlearnscope.audit.classifiers.logistic._in_float64")
     feature_set = FeatureSet(np.random.default_rng(0).normal(1e6, size=(80, 60)), ())
@@ -78,6 +87,7 @@ def test_classes_far_apart_along_few_directions_do_not_upset_float32(count):
     np.testing.assert_allclose(logits[0], exact(feature_set, ASSIGNMENT.roles, TRAIN), atol=0.05)
 
 
+@pytest.mark.usefixtures("unknowns")
 def test_a_held_out_fold_cannot_steer_a_batch():
     feature_set, labels = FEATURE_SETS["more features than texts"](), ASSIGNMENT.permuted(12)
     honest, falsified = (
@@ -95,6 +105,7 @@ def test_progress_rises_to_the_end():
     assert shares[-1] == 1
 
 
+@pytest.mark.usefixtures("unknowns")
 @pytest.mark.parametrize("count", [1, 12])
 def test_features_that_never_vary_favour_no_role(count):
     logits = cross_validate(FeatureSet(np.ones((3, 60)), ()), ASSIGNMENT, ASSIGNMENT.permuted(count - 1))
@@ -118,3 +129,16 @@ def test_the_grid_equals_its_settings_fitted_one_by_one(split):
     for variant, found in zip(variants, logistic_grid(trace, ASSIGNMENT, variants, split), strict=True):
         alone = Predictions.fit(malto(trace, variant.k, variant.families, variant.layers), ASSIGNMENT, split)
         np.testing.assert_allclose(found.logits, alone.logits, atol=0.01)
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_many_texts_are_fitted_exactly_with_no_matrix_of_texts_by_texts(monkeypatch, count):
+    monkeypatch.delattr(kernels.Block, "gram")
+    monkeypatch.delattr("unlearnscope.audit.classifiers.logistic._in_float64")
+    assignment = RoleAssignment(np.repeat([0, 1, 2], [440, 20, 40]), np.arange(500))
+    trace, train = synthetic.noise_trace(500, layers=3), assignment.folds() != 0
+    trace.layer[:] += 2 * assignment.roles[:, None, None]
+    feature_set, labels = malto(trace, k=2), assignment.permuted(count - 1)
+    logits = np.concatenate(list(relabeling.refit(feature_set, labels, train)))
+    for row in (0, -1):
+        np.testing.assert_allclose(logits[row], exact(feature_set, labels[row], train), atol=0.02)

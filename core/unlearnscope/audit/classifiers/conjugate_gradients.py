@@ -1,7 +1,8 @@
 """Minimise many penalised three-class log losses at once, by preconditioned conjugate gradients.
 
 A fit's weights are a combination of its training texts' features, so the unknowns are a coefficient for each
-text. Only differences between logits count, which leaves two contrasts: arrays are [2, fits, texts].
+text; or, where features are fewer, the weights themselves. Only differences between logits count, which
+leaves two contrasts: arrays are [2, fits, texts or features].
 """
 
 from collections.abc import Callable
@@ -11,6 +12,9 @@ import numpy as np
 
 INVERSE_PENALTY = 0.1  # scikit-learn's C
 PENALTY = 1 / INVERSE_PENALTY
+TOLERANCE = 2e-3  # in logits
+PILOTS, PILOT_TOLERANCE = 8, 0.05  # the labelings whose rough fit serves the others
+USUAL_CURVATURE = 0.1  # of the loss at a fitted text. It sets the pace of the descent, not where that ends
 # Orthonormal, so the penalty is that of three classes. A permutation test changes mostly the second.
 _CONTRASTS = (np.array([[2, -1, -1], [0, 1, -1]]) / np.sqrt([[6], [2]])).astype(np.float32)
 _LONGEST_MOVE = 3.0  # of a logit in one step: the curvature holds no further
@@ -46,24 +50,32 @@ def minimise(
     tolerance: float,
     steps: int,
     start: tuple[np.ndarray, np.ndarray] | None = None,
+    to_weights: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
 ) -> Solution:
-    """A fit ends once no logit is asked to move by `tolerance`. `start` is coefficients and their logits."""
+    """A fit ends once no logit is asked to move by `tolerance`. `start` is coefficients and their logits.
+
+    With `to_weights`, which turns a gradient for the logits into one for the weights, those are the unknowns.
+    """
     members, weights = _balanced(labels)
     pull = weights * _contrasts(members)
-    coefficients, logits = np.zeros((2, *pull.shape), np.float32) if start is None else np.array(start)
-    found = Solution(np.empty_like(pull), np.empty_like(pull), np.zeros(len(labels), dtype=bool))
+    coefficients, logits = np.zeros((2, *pull.shape), np.float32) if start is None else map(np.array, start)
+    found = Solution(np.empty_like(coefficients), np.empty_like(pull), np.zeros(len(labels), dtype=bool))
     rows, done = np.arange(len(labels)), np.zeros(len(labels), dtype=bool)
-    direction, move, previous = np.zeros((3, *pull.shape), np.float32)
+    direction, move, previous = map(np.zeros_like, (coefficients, logits, coefficients))
     for _ in range(steps):
         chances = _chances(logits)
-        residual = PENALTY * coefficients - pull + weights * _contrasts(chances)
+        residual = weights * _contrasts(chances) - pull
+        residual = PENALTY * coefficients + (to_weights(residual, rows) if to_weights else residual)
         step, effect = propose(residual, rows)
 
+        # A slope is the residual times the change of the weights, or for coefficients, of the logits.
         change, previous = residual - previous, residual
-        bend = _dot(move, change)
-        kept = np.maximum(-_dot(effect, change), 0) / np.where(bend > 0, bend, np.inf)  # Hestenes and Stiefel
+        bend = _dot(direction if to_weights else move, change)
+        gain = np.maximum(-_dot(step if to_weights else effect, change), 0)
+        kept = gain / np.where(bend > 0, bend, np.inf)  # Hestenes and Stiefel
         direction, move = step + kept * direction, effect + kept * move
-        length = _newton_length(direction, move, residual, chances, weights)
+        along = direction if to_weights else move
+        length = _newton_length(_dot(residual, along), _dot(direction, along), move, chances, weights)
         length[done] = 0  # they would only chase rounding errors
         taken = length * move
         coefficients += length * direction
@@ -117,12 +129,12 @@ def _balanced(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _newton_length(
-    direction: np.ndarray, move: np.ndarray, residual: np.ndarray, chances: np.ndarray, weights: np.ndarray
+    slope: np.ndarray, squared_norm: np.ndarray, move: np.ndarray, chances: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     moves = by_class(move)
     moves -= (chances * moves).sum(0)
-    curvature = _dot(weights * chances * moves, moves) + PENALTY * np.maximum(_dot(direction, move), 0)
-    length = -_dot(residual, move) / (curvature + _TINY)
+    curvature = _dot(weights * chances * moves, moves) + PENALTY * np.maximum(squared_norm, 0)
+    length = -slope / (curvature + _TINY)
     reach = _LONGEST_MOVE / (_largest(move)[:, None] + _TINY)
     return np.copysign(np.minimum(np.abs(length), np.minimum(reach, _LONGEST_STEP)), length)
 

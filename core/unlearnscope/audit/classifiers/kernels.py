@@ -1,4 +1,4 @@
-"""Products of texts' features, and the ridge regressions on them that steer `descent`."""
+"""Products of texts' features, and the ridge regressions on them that precondition the fits."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from unlearnscope.audit.classifiers.conjugate_gradients import PENALTY
 
 _FEW_ROWS = 2
+_FEW_TEXTS = 300
 _BLAS = ThreadpoolController().select(user_api="blas")
 
 
@@ -41,12 +42,16 @@ class Block:
 
 
 class Kernel:
-    """The training texts' inner products over some blocks; kept as the features, if those are few."""
+    """The training texts' inner products over some blocks."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
         self.texts = blocks[0].seen.shape[1]
-        self.factored = 2 * sum(len(block.seen) for block in blocks) < self.texts
+
+    @property
+    def too_large(self) -> bool:
+        """It grows with the square of the texts, so `primal` takes over once they outnumber the features."""
+        return self.texts > max(_FEW_TEXTS, sum(len(block.seen) for block in self.blocks))
 
     @cached_property
     def _matrix(self) -> np.ndarray:
@@ -54,8 +59,6 @@ class Kernel:
 
     def new_matrix(self) -> np.ndarray:
         """For the caller to overwrite."""
-        if self.factored:
-            return np.vstack([block.seen for block in self.blocks])
         total = self.blocks[0].gram.copy()
         for block in self.blocks[1:]:
             total += block.gram
@@ -63,8 +66,7 @@ class Kernel:
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """From [..., training texts] to those texts' logits, less the intercept."""
-        inner = project(coefficients, self._matrix)
-        return project(inner, self._matrix.T) if self.factored else inner
+        return project(coefficients, self._matrix)
 
     def predict(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same by way of the features' weights, and the same for the other texts."""
@@ -77,13 +79,7 @@ class Ridge:
     """Newton's step for a loss whose `curvature` [training texts] is taken as known."""
 
     def __init__(self, kernel: Kernel, curvature: np.ndarray) -> None:
-        self._curvature, self._root = curvature, np.sqrt(curvature, dtype=float)
-        if kernel.factored:  # Woodbury's identity subtracts near-equal terms, too near for float32
-            self._features = kernel.new_matrix() * self._root
-            self._system = _System(self._features @ self._features.T, PENALTY)
-        else:
-            self._system = _System(kernel.new_matrix(), PENALTY / curvature)
-        self._factored = kernel.factored
+        self._curvature, self._system = curvature, LinearSystem(kernel.new_matrix(), PENALTY / curvature)
 
     def step(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The changes of the coefficients [rows, texts] and of the unpenalised intercept [rows, 1]."""
@@ -93,11 +89,7 @@ class Ridge:
 
     def solve(self, response: np.ndarray) -> np.ndarray:
         """The coefficients of a weighted ridge regression on each row, with no intercept."""
-        if not self._factored:
-            return self._system.solve(response)
-        scaled = response * self._root
-        scaled -= project(self._system.solve(project(scaled, self._features)), self._features.T)
-        return (scaled * self._root / PENALTY).astype(np.float32)
+        return self._system.solve(response)
 
     @cached_property
     def _shares(self) -> np.ndarray:
@@ -106,7 +98,7 @@ class Ridge:
         return level / level.sum()
 
 
-class _System:
+class LinearSystem:
     """A Gram matrix with a ridge, factorised in place. The inverse pays only for many rows."""
 
     def __init__(self, gram: np.ndarray, ridge: np.ndarray | float) -> None:
@@ -115,7 +107,7 @@ class _System:
         self._substitute = blas.get_blas_funcs("trsv", dtype=gram.dtype)
 
     @cached_property
-    def _inverse(self) -> np.ndarray:
+    def inverse(self) -> np.ndarray:
         half, _ = lapack.get_lapack_funcs("potri", dtype=self._factor.dtype)(self._factor, lower=True)
         return np.tril(half) + np.tril(half, -1).T
 
@@ -123,7 +115,7 @@ class _System:
         if not rows.size:
             return rows
         if len(rows) > _FEW_ROWS:
-            return rows @ self._inverse
+            return rows @ self.inverse
         solved = rows.copy()
         for row in solved:
             half = self._substitute(self._factor, row, lower=True)

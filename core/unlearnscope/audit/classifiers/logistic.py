@@ -1,16 +1,23 @@
 """Logistic regression as scikit-learn poses it (L2 penalty, balanced class weights), several fits at once."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
-from unlearnscope.audit.classifiers.conjugate_gradients import INVERSE_PENALTY, PENALTY, by_class, minimise
+from unlearnscope.audit.classifiers.conjugate_gradients import (
+    INVERSE_PENALTY,
+    PENALTY,
+    TOLERANCE,
+    USUAL_CURVATURE,
+    by_class,
+    minimise,
+)
 from unlearnscope.audit.classifiers.kernels import Block, Kernel, Ridge
+from unlearnscope.audit.classifiers.primal import fit_weights
 
-__all__ = ["INVERSE_PENALTY", "USUAL_CURVATURE", "fit_kernels", "logistic", "softmax"]
+__all__ = ["INVERSE_PENALTY", "fit_kernels", "logistic", "softmax"]
 
-_TOLERANCE = 2e-3  # in logits
-USUAL_CURVATURE = 0.1  # of the loss at a fitted text. It sets the pace of the descent, not where that ends
 _MAX_STEPS = 120
 
 
@@ -25,6 +32,18 @@ def logistic(
 
 def fit_kernels(kernels: Sequence[Kernel], labels: np.ndarray) -> np.ndarray:
     """Logits [B, 3, other texts], for a kernel and a row of `labels` [B, training texts] each."""
+    logits = np.empty((len(labels), 3, kernels[0].blocks[0].held.shape[1]), dtype=np.float32)
+    sound, small = np.empty(len(labels), dtype=bool), np.array([not one.too_large for one in kernels])
+    if small.any():
+        logits[small], sound[small] = _fit_coefficients(list(compress(kernels, small)), labels[small])
+    for row in np.flatnonzero(~small).tolist():
+        (logits[row],), (sound[row],) = fit_weights(kernels[row].blocks, labels[row][None])
+    for row in np.flatnonzero(~sound).tolist():
+        logits[row] = _in_float64(kernels[row], labels[row])
+    return logits
+
+
+def _fit_coefficients(kernels: Sequence[Kernel], labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     curvature = np.full(labels.shape[1], USUAL_CURVATURE, dtype=np.float32)
     ridges = [Ridge(kernel, curvature) for kernel in kernels]
 
@@ -36,12 +55,9 @@ def fit_kernels(kernels: Sequence[Kernel], labels: np.ndarray) -> np.ndarray:
             steps[:, place] = ridges[row].solve(centred[:, place])
         return steps, response - PENALTY / USUAL_CURVATURE * steps  # a ridge's fit, without its kernel
 
-    found = minimise(labels, propose, _TOLERANCE, _MAX_STEPS)
+    found = minimise(labels, propose, TOLERANCE, _MAX_STEPS)
     seen, held = zip(*map(Kernel.predict, kernels, found.coefficients.swapaxes(0, 1)), strict=True)
-    logits = by_class(np.stack(held, 1) + found.intercept).swapaxes(0, 1)
-    for row in np.flatnonzero(~found.sound(np.stack(seen, 1))).tolist():
-        logits[row] = _in_float64(kernels[row], labels[row])
-    return logits
+    return by_class(np.stack(held, 1) + found.intercept).swapaxes(0, 1), found.sound(np.stack(seen, 1))
 
 
 def _in_float64(kernel: Kernel, labels: np.ndarray) -> np.ndarray:

@@ -4,17 +4,26 @@ The labelings' problems are alike, so a rough fit of the first few gives all of 
 preconditioner. Each is still solved on its own heads and labels.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from unlearnscope.audit.classifiers.conjugate_gradients import Propose, by_class, mean_curvature, minimise
+from unlearnscope.audit.classifiers.conjugate_gradients import (
+    PILOT_TOLERANCE,
+    PILOTS,
+    TOLERANCE,
+    USUAL_CURVATURE,
+    Propose,
+    by_class,
+    mean_curvature,
+    minimise,
+)
 from unlearnscope.audit.classifiers.kernels import Block, Kernel, Ridge, project
-from unlearnscope.audit.classifiers.logistic import USUAL_CURVATURE, fit_kernels
+from unlearnscope.audit.classifiers.logistic import fit_kernels
+from unlearnscope.audit.classifiers.primal import fit_weights
 from unlearnscope.audit.features.feature_set import FeatureSet
 
-_PILOTS, _PILOT_TOLERANCE = 8, 0.05
-_TOLERANCE = 2e-3  # in logits
 _LEAST_CURVATURE = 0.005
 _MAX_STEPS = 60
 # A larger batch shares more of its overhead, but every labeling pays for the head features of the others.
@@ -24,25 +33,35 @@ _LARGEST_BATCH, _FEATURES_AT_ONCE = 256, 1500
 def refit(feature_set: FeatureSet, labels: np.ndarray, train: np.ndarray) -> Iterator[np.ndarray]:
     """Logits [labelings, 3, other texts] for `labels` [B, texts], a batch at a time."""
     fixed = Block(feature_set.kept_fixed(train)[0], train)
-    pilot = _Batch(feature_set, fixed, labels[:_PILOTS], train)
-    if len(labels) <= _PILOTS or pilot.uses.shape[1] > _FEATURES_AT_ONCE:  # too little to share
+    pilot = _Batch(feature_set, fixed, labels[:PILOTS], train)
+    if len(labels) <= PILOTS or pilot.uses.shape[1] > _FEATURES_AT_ONCE:  # too little to share
         yield pilot.fit_apart()
-        for start in range(_PILOTS, len(labels), _PILOTS):
-            yield _Batch(feature_set, fixed, labels[start : start + _PILOTS], train).fit_apart()
+        for start in range(PILOTS, len(labels), PILOTS):
+            yield _Batch(feature_set, fixed, labels[start : start + PILOTS], train).fit_apart()
         return
-    usual = pilot.kernel(pilot.uses.mean(0))
-    blunt = Ridge(usual, np.full(usual.texts, USUAL_CURVATURE, dtype=np.float32))
-    rough = minimise(pilot.labels, pilot.proposer([blunt, blunt]), _PILOT_TOLERANCE, _MAX_STEPS)
-    ridges = [Ridge(usual, row + _LEAST_CURVATURE) for row in mean_curvature(pilot.labels, rough.logits)]
-    outset = rough.coefficients.mean(1, keepdims=True), rough.intercept.mean(1, keepdims=True)
-
+    fit = _Batch.fit_weights if pilot.kernel(pilot.uses[0]).too_large else _prepared_by(pilot)
     batch, done = pilot, 0
     while done < len(labels):
         room = _FEATURES_AT_ONCE / (1 + batch.uses.shape[1])
-        size = int(np.clip(room * len(batch.labels), _PILOTS, _LARGEST_BATCH))
+        size = int(np.clip(room * len(batch.labels), PILOTS, _LARGEST_BATCH))
         batch = _Batch(feature_set, fixed, labels[done : done + size], train)
-        yield batch.fit_together(ridges, *outset)
+        logits, sound = fit(batch)
+        for row in np.flatnonzero(~sound):  # as a rule, too unlike the first few
+            logits[row] = batch.fit_apart(slice(row, row + 1))[0]
+        yield logits
         done += size
+
+
+def _prepared_by(pilot: "_Batch") -> Callable[["_Batch"], tuple[np.ndarray, np.ndarray]]:
+    usual = pilot.kernel(pilot.uses.mean(0))
+    blunt = Ridge(usual, np.full(usual.texts, USUAL_CURVATURE, dtype=np.float32))
+    rough = minimise(pilot.labels, pilot.proposer([blunt, blunt]), PILOT_TOLERANCE, _MAX_STEPS)
+    return partial(
+        _Batch.fit_coefficients,
+        ridges=[Ridge(usual, row + _LEAST_CURVATURE) for row in mean_curvature(pilot.labels, rough.logits)],
+        start=rough.coefficients.mean(1, keepdims=True),
+        intercept=rough.intercept.mean(1, keepdims=True),
+    )
 
 
 class _Batch:
@@ -65,18 +84,20 @@ class _Batch:
     def fit_apart(self, rows: slice = slice(None)) -> np.ndarray:
         return fit_kernels([self.kernel(uses) for uses in self.uses[rows]], self.labels[rows])
 
-    def fit_together(self, ridges: Sequence[Ridge], start: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+    def fit_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        return fit_weights(self._shared.blocks, self.labels, (self._varying, self.uses))
+
+    def fit_coefficients(
+        self, ridges: Sequence[Ridge], start: np.ndarray, intercept: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         coefficients = np.repeat(start, len(self.labels), axis=1)
         logits = self._times(coefficients, self.uses) + intercept
-        found = minimise(self.labels, self.proposer(ridges), _TOLERANCE, _MAX_STEPS, (coefficients, logits))
+        found = minimise(self.labels, self.proposer(ridges), TOLERANCE, _MAX_STEPS, (coefficients, logits))
         weights = project(found.coefficients, self._varying.seen) * self.uses
         seen, held = self._shared.predict(found.coefficients)
         seen += project(weights, self._varying.seen.T)
         held += project(weights, self._varying.held.T)
-        logits = by_class(held + found.intercept).swapaxes(0, 1)
-        for row in np.flatnonzero(~found.sound(seen)):  # as a rule, too unlike the first few
-            logits[row] = self.fit_apart(slice(row, row + 1))[0]
-        return logits
+        return by_class(held + found.intercept).swapaxes(0, 1), found.sound(seen)
 
     def proposer(self, ridges: Sequence[Ridge]) -> Propose:
         """`ridges` has one for each contrast."""

@@ -12,7 +12,7 @@ from unlearnscope.errors import UserError
 def transfer(
     known: FeatureSet, known_roles: np.ndarray, target: FeatureSet, assignment: RoleAssignment
 ) -> Predictions:
-    """The target's roles, in `cohort`, serve only to score the result.
+    """The target's roles, in `assignment`, serve only to score the result.
 
     Each side is standardised on its own texts, which needs no labels.
     """
