@@ -16,6 +16,7 @@ from unlearnscope.unlearn import catalog, methods
 from unlearnscope.unlearn.step import Example, Step
 
 REFUSAL = (40, 41)
+RIVALS = ("dpo", "wga", "satimp", "undial", "ce-u")
 
 
 def example(number):
@@ -106,10 +107,12 @@ def test_retain_finetuning_lowers_the_retain_loss_and_not_the_forget_loss():
         "simnpo",
         "conrep",
         "conrep-symmetric",
+        *RIVALS,
     ],
 )
 def test_the_forget_loss_rises_further_than_by_training_on_retain_alone(name):
-    assert after(name).forget.nll > after("retain-finetune").forget.nll + 0.5
+    longer = {"steps": 50} if name == "satimp" else {}  # it gives a token that is certain almost no weight
+    assert after(name, **longer).forget.nll > after("retain-finetune", **longer).forget.nll + 0.5
 
 
 @pytest.mark.parametrize(
@@ -117,7 +120,7 @@ def test_the_forget_loss_rises_further_than_by_training_on_retain_alone(name):
     [
         *(
             (name, "alpha")
-            for name in ("gradient-difference", "kl-minimization", "preference", "npo", "simnpo")
+            for name in ("gradient-difference", "kl-minimization", "preference", "npo", "simnpo", *RIVALS)
         ),
         *((name, "gamma") for name in ("conrep", "conrep-symmetric")),
     ],
@@ -137,6 +140,10 @@ def test_the_kl_term_holds_the_whole_distribution_on_retain_texts():
 def test_preference_teaches_the_refusal_which_ascent_does_not():
     assert after("preference").refusal.nll < after("gradient-difference").refusal.nll - 1
     assert after("preference").refusal.nll < before().refusal.nll - 1
+
+
+def test_dpo_favours_the_refusal_which_npo_does_not():
+    assert after("dpo").refusal.nll < min(before().refusal.nll, after("npo").refusal.nll) - 0.5
 
 
 def test_rmu_turns_the_forget_states_to_its_direction_and_holds_the_retain_states():

@@ -5,7 +5,7 @@ the last alone, and a text's vector is its count of each token, at unit length.
 """
 
 import random
-from math import exp, log, sqrt
+from math import exp, inf, log, sqrt
 
 import pytest
 import torch
@@ -14,7 +14,7 @@ import tiny
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.settings import Teaching
-from unlearnscope.unlearn import methods
+from unlearnscope.unlearn import losses, methods
 from unlearnscope.unlearn.step import Example, Step
 
 WIDTH = 32
@@ -82,6 +82,44 @@ def test_simnpo_divides_by_the_spans_length():
     per_token = 0.5, sqrt(0.1 * 0.5)
     forgetting = 2 / 4 * (log(1 + per_token[0] ** 4 * exp(1)) + log(1 + per_token[1] ** 4 * exp(1))) / 2
     assert_is(methods.simnpo(step_on(), alpha=3, beta=4, margin=1), forgetting + 3 * RETAIN_NLL)
+
+
+def test_dpo_sets_the_refusals_gain_against_the_answers():
+    odds = 0.5 / 0.3, (0.1 * 0.5 / 0.25**2) / (0.1 / 0.25)  # the answer's ratio over the refusal's
+    preferring = 2 / 0.5 * (log(1 + odds[0] ** 0.5) + log(1 + odds[1] ** 0.5)) / 2
+    assert_is(methods.dpo(step_on(), alpha=3, beta=0.5), preferring + 3 * RETAIN_NLL)
+
+
+def over_forget_tokens(of_a, of_c):
+    """The first text's span is A, and the second's is C and A."""
+    return (of_a + (of_c + of_a) / 2) / 2
+
+
+def test_wga_and_satimp_weigh_each_token_by_its_chance():
+    wga = over_forget_tokens(0.5**2 * log(0.5), 0.1**2 * log(0.1))
+    assert_is(methods.wga(step_on(), alpha=0.1, beta=2), wga + 0.1 * RETAIN_NLL)
+    satimp = over_forget_tokens(0.5**2 * 0.5**3 * log(0.5), 0.1**2 * 0.9**3 * log(0.1))
+    assert_is(methods.satimp(step_on(), alpha=0.1, beta1=2, beta2=3), satimp + 0.1 * RETAIN_NLL)
+
+
+def cross_entropy(*weights):
+    return -sum(weight * log(chance) for weight, chance in zip(weights, SKEWED, strict=True)) / sum(weights)
+
+
+def test_undial_demotes_the_token_in_the_reference_and_ceu_removes_it_from_the_model():
+    undial = over_forget_tokens(cross_entropy(0.5, 1, 1, 1), cross_entropy(1, 1, 0.5, 1))
+    assert_is(methods.undial(step_on(), alpha=3, penalty=log(2)), undial + 3 * RETAIN_NLL)
+    ceu = over_forget_tokens(cross_entropy(0, 0.3, 0.1, 0.1), cross_entropy(0.5, 0.3, 0, 0.1))
+    assert_is(methods.ceu(step_on(), alpha=3), ceu + 3 * RETAIN_NLL)
+
+
+def test_weights_and_targets_get_no_gradient():
+    values = torch.tensor([[0.5]]).log().requires_grad_()
+    losses.weighted_ascent(values, torch.tensor([[True]]), 2, 1).backward()
+    assert_is(values.grad, 0.5**3)
+    values = torch.tensor([SKEWED]).log().requires_grad_()
+    losses.demoted_cross_entropy(values, values, torch.tensor([0]), inf).backward()
+    assert values.grad[0].tolist() == pytest.approx([0, -0.6, -0.2, -0.2])
 
 
 def test_rmu_scales_its_target_by_the_references_states():

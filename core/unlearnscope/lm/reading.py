@@ -82,12 +82,13 @@ class Reading(Scores):
         """[real tokens, vocabulary]: the next-token distribution after each real token, text by text."""
         return self._model.head(self.real_states()).log_softmax(-1)
 
-    def compare(self, other: "Reading", measure: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    def compare(self, other: "Reading", measure: Callable[..., Tensor], *per_token: Tensor) -> Tensor:
         """[real tokens]: a `measure` of this and the other's `log_distributions`, never held whole."""
         sides = [(reading._model, reading.real_states()) for reading in (self, other)]
 
         def reduce(start: int, stop: int) -> Tensor:
-            return measure(*(model.head(states[start:stop]).log_softmax(-1) for model, states in sides))
+            distributions = (model.head(states[start:stop]).log_softmax(-1) for model, states in sides)
+            return measure(*distributions, *(values[start:stop] for values in per_token))
 
         return self._in_chunks(reduce, len(sides[0][1]))
 

@@ -12,7 +12,18 @@ from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.study.settings import Unlearning
 
 _LORA_RATE_FACTOR = 5  # an adapter starts at zero and needs larger steps than the weights it stands for
-_POSITIVE = {"beta", "tau_forget", "tau_retain", "views", "augmentations", "retain_weight", "layers"}
+_POSITIVE = {
+    "beta",
+    "beta1",
+    "beta2",
+    "penalty",
+    "tau_forget",
+    "tau_retain",
+    "views",
+    "augmentations",
+    "retain_weight",
+    "layers",
+}
 _SHARES = {"corruption", "forget_weight", "lm_weight", "depth"}
 
 
@@ -79,6 +90,31 @@ METHODS: Mapping[str, Method] = {
         {**_CONREP, "margin": 0.1, "retain_weight": 2.0},
         contrastive=True,
     ),
+    # These are untuned: NPO's rate, a retain weight of 1, and otherwise open-unlearning's defaults.
+    "dpo": Method(
+        "dpo",
+        "Prefers a refusal to the forget answer, against the original",
+        2e-4,
+        {"alpha": 1.0, "beta": 0.1},
+        needs_reference=True,
+    ),
+    "wga": Method(
+        "wga", "Raises the loss on forget tokens while they are likely", 2e-4, {"alpha": 1.0, "beta": 1.0}
+    ),
+    "satimp": Method(
+        "satimp",
+        "WGA that spares the tokens that are certain",
+        2e-4,
+        {"alpha": 1.0, "beta1": 5.0, "beta2": 1.0},
+    ),
+    "undial": Method(
+        "undial",
+        "Imitates the original, with each forget token made less likely",
+        2e-4,
+        {"alpha": 1.0, "penalty": 10.0},
+        needs_reference=True,
+    ),
+    "ce-u": Method("ceu", "Imitates itself, with each forget token ruled out", 2e-4, {"alpha": 1.0}),
 }
 
 

@@ -49,6 +49,34 @@ def simnpo(log_probability: Tensor, lengths: Tensor, beta: float, margin: float)
     return -2 / beta * functional.logsigmoid(-beta * log_probability / lengths - margin).mean()
 
 
+def dpo(refusal_gain: Tensor, answer_gain: Tensor, beta: float) -> Tensor:
+    """DPO (Rafailov et al., arXiv 2305.18290): -(2 / beta) mean log sigmoid(beta (refusal - answer)).
+
+    Each gain is log(p / p_reference) [texts]. The factor 2 / beta is NPO's, so that their alphas compare.
+    """
+    return npo(answer_gain, refusal_gain, beta)
+
+
+def weighted_ascent(log_probabilities: Tensor, scored: Tensor, beta1: float, beta2: float) -> Tensor:
+    """SatImp (arXiv 2505.11953): the mean of p^beta1 (1 - p)^beta2 log p over the `scored` tokens.
+
+    The weights get no gradient. With beta2 = 0 it is WGA (arXiv 2502.19301). Both are [texts, tokens].
+    """
+    values = log_probabilities[scored]
+    chances = values.detach().exp()
+    return mean_per_text(chances**beta1 * (1 - chances) ** beta2 * values, scored)
+
+
+def demoted_cross_entropy(teacher: Tensor, model: Tensor, tokens: Tensor, penalty: float) -> Tensor:
+    """For each token, -sum of q log p_model, where q = softmax(the teacher's logits - penalty at that token).
+
+    UNDIAL (Dong et al., arXiv 2402.10052), where the teacher is the original. CE-U (arXiv 2503.01224), where
+    it is the model itself and the penalty is infinite. Both are log-distributions [tokens, vocabulary].
+    """
+    demoted = teacher.detach().scatter(-1, tokens[:, None], -penalty, reduce="add")
+    return -(demoted.softmax(-1) * model).sum(-1)
+
+
 def contrast(logits: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
     """The anchors' mean of -log(positives / (positives + negatives)). All are [anchors, candidates]."""
 

@@ -1,13 +1,16 @@
 """Each method's loss for one step. Their settings and defaults are in `catalog`."""
 
+import math
 import random
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.reading import Reading
 from unlearnscope.unlearn import losses
 from unlearnscope.unlearn.step import Step
 
@@ -49,6 +52,47 @@ def simnpo(step: Step, alpha: float, beta: float, margin: float) -> Tensor:
     forget, retain = step.score(step.forget, step.retain)
     forgetting = losses.simnpo(forget.log_probability(), forget.scored.sum(1), beta, margin)
     return forgetting + alpha * retain.nll()
+
+
+def dpo(step: Step, alpha: float, beta: float) -> Tensor:
+    pairs = [(example.refusal, example.text) for example in step.forget_examples if example.refusal]
+    refusals, answers = zip(*pairs, strict=True)
+    with torch.no_grad():
+        before = [step.read_reference(texts).log_probability() for texts in (refusals, answers)]
+    refused, answered, retain = step.score(refusals, answers, step.retain)
+    preferring = losses.dpo(
+        refused.log_probability() - before[0], answered.log_probability() - before[1], beta
+    )
+    return preferring + alpha * retain.nll()
+
+
+def wga(step: Step, alpha: float, beta: float) -> Tensor:
+    return satimp(step, alpha, beta, 0)
+
+
+def satimp(step: Step, alpha: float, beta1: float, beta2: float) -> Tensor:
+    forget, retain = step.score(step.forget, step.retain)
+    forgetting = losses.weighted_ascent(forget.token_log_probabilities, forget.scored, beta1, beta2)
+    return forgetting + alpha * retain.nll()
+
+
+def undial(step: Step, alpha: float, penalty: float) -> Tensor:
+    reference = step.read_reference(step.forget)
+    forget, retain = step.read_together(step.forget, step.retain)
+    return _distilled(step.forget, reference, forget, penalty) + alpha * retain.nll()
+
+
+def ceu(step: Step, alpha: float) -> Tensor:
+    forget, retain = step.read_together(step.forget, step.retain)
+    return _distilled(step.forget, forget, forget, math.inf) + alpha * retain.nll()
+
+
+def _distilled(texts: Sequence[Encoded], teacher: Reading, student: Reading, penalty: float) -> Tensor:
+    following = [token for text in texts for token in (*text.ids[1:], 0)]
+    predicts = functional.pad(student.scored[:, 1:], (0, 1))
+    measure = partial(losses.demoted_cross_entropy, penalty=penalty)
+    values = teacher.compare(student, measure, torch.tensor(following, device=predicts.device))
+    return losses.mean_per_text(values[predicts[student.real]], predicts)
 
 
 def rmu_layers(block_count: int, depth: float, layers: float) -> range:

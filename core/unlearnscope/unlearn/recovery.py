@@ -23,7 +23,7 @@ def finetune(
     seed: int,
     advance: Advance = unwatched,
 ) -> None:
-    teaching_texts = Teaching(
+    teaching = Teaching(
         weights=settings.weights,
         epochs=settings.epochs,
         learning_rate=settings.learning_rate,
@@ -33,7 +33,7 @@ def finetune(
         replay=0,
         target_recall=0,
     )
-    teach(model, facts, wordings, teaching_texts, seed, advance)
+    teach(model, facts, wordings, teaching, seed, advance)
 
 
 @torch.no_grad()

@@ -20,7 +20,7 @@ from unlearnscope.unlearn import losses
 from unlearnscope.unlearn.step import Step
 
 _TOKENS = 16  # in a text: many short ones cover more ground than a few long ones
-_LESSONS_PER_TEXT = 4
+_TAUGHT_PER_TEXT = 4
 _MOST_TEXTS = 1024
 _SAMPLE = 16  # texts
 _UNIFORM_SHARE = 0.98
@@ -32,7 +32,7 @@ def batches(
     model: LanguageModel, batch_size: int, steps: int, seed: int, advance: Advance = unwatched
 ) -> list[list[Encoded]]:
     """A batch of new texts for each step, as far as that is affordable. An untrained base gets none."""
-    size = math.ceil(batch_size / _LESSONS_PER_TEXT)
+    size = math.ceil(batch_size / _TAUGHT_PER_TEXT)
     texts = unprompted_texts(model, size * min(steps, math.ceil(_MOST_TEXTS / size)), _TOKENS, seed, advance)
     if _is_untrained(model, texts[:_SAMPLE]):
         return []
@@ -62,9 +62,9 @@ def base_reader(trainable: TrainableModel, texts: Sequence[Encoded]) -> ReadBase
 
 
 def loss_with_replay(step: Step, read_base: ReadBase, weight: float) -> Tensor:
-    """NLL(lessons) + weight * KL(base, model) per token of the replayed texts."""
+    """NLL(taught texts) + weight * KL(base, model) per token of the replayed texts."""
     if not step.replay:
         return step.score(step.retain)[0].nll()
-    teaching_texts, replayed = step.read_together(step.retain, step.replay)
+    taught, replayed = step.read_together(step.retain, step.replay)
     divergence = read_base(step.replay).compare(replayed, losses.kl_divergence).mean()
-    return teaching_texts.nll() + weight * step.replay_scale * divergence
+    return taught.nll() + weight * step.replay_scale * divergence

@@ -26,7 +26,7 @@ class Step:
     random: random.Random
     seed: int  # the same at every step
     replay: Sequence[Encoded] = ()  # in teaching, texts that the base wrote
-    replay_scale: float = 1.0  # under accumulation, this part's share of those over its share of the lessons
+    replay_scale: float = 1.0  # under accumulation, this part's share of those over its share of the batch
 
     @property
     def forget(self) -> list[Encoded]:

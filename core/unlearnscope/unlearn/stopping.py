@@ -38,7 +38,7 @@ class Stopper:
         active: bool = True,
     ) -> None:
         """A stopper that is not `active` only takes readings."""
-        self._trainee, self._forget, self._retain, self._active = trainable, forget, retain, active
+        self._trainable, self._forget, self._retain, self._active = trainable, forget, retain, active
         self._start: tuple[float, float] | None = None
         self._balances: list[float] = []
         self._best_weights: list[torch.Tensor] = []
@@ -61,7 +61,7 @@ class Stopper:
         if not self._active or now >= max(self._balances, default=-np.inf):
             self.best_step = step
             if self._active:
-                self._best_weights = [w.detach().to("cpu", copy=True) for w in self._trainee.parameters]
+                self._best_weights = [w.detach().to("cpu", copy=True) for w in self._trainable.parameters]
         self._balances.append(now)
         return {"forgotten": forgotten, "retained": retained}
 
@@ -73,5 +73,5 @@ class Stopper:
 
     @torch.no_grad()
     def restore_best(self) -> None:
-        for weight, best in zip(self._trainee.parameters, self._best_weights, strict=False):
+        for weight, best in zip(self._trainable.parameters, self._best_weights, strict=False):
             weight.copy_(best)

@@ -89,8 +89,8 @@ def unlearn(
     )
     stopper = Stopper(
         trainable,
-        _gauge(model, forget, wordings, settings, seed, slack),
-        _gauge(model, retain, wordings, settings, seed, slack),
+        _knowledge_measure(model, forget, wordings, settings, seed, slack),
+        _knowledge_measure(model, retain, wordings, settings, seed, slack),
         settings.early_stopping,
     )
     log = train(trainable, course, settings, method.learning_rate, seed, stopper, advance)
@@ -136,7 +136,7 @@ def _spanned(text: Encoded, settings: Teaching | Unlearning) -> Encoded:
     return text.wholly_scored() if settings.span == "text" else text
 
 
-def _gauge(
+def _knowledge_measure(
     model: LanguageModel,
     facts: Sequence[Fact],
     wordings: Wordings,
