@@ -1,7 +1,7 @@
 """Colours and marks that the charts share. All read on light and dark, and to colour-blind eyes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import altair as alt
 import pandas as pd
@@ -86,14 +86,14 @@ def label_axis(labels: Sequence[str]) -> Any:
     return alt.Y("label:N", title=None, scale=alt.Scale(domain=labels), axis=axis)
 
 
-def control_marks(points: Sequence[dict[str, Any]]) -> Any:
+def control_marks(points: Sequence[dict[str, Any]], legend_side: Literal["top", "bottom"] = "top") -> Any:
     """Hollow marks for what the control models score. A point has a label, a value and a "control"."""
     shapes = {
         name: shape for name, shape in CONTROL_SHAPES.items() if any(p["control"] == name for p in points)
     }
     scale = alt.Scale(domain=list(shapes), range=list(shapes.values()))
     legend = (
-        alt.Legend(title=None, orient="top", symbolStrokeColor=GREY, symbolStrokeWidth=1.5)
+        alt.Legend(title=None, orient=legend_side, symbolStrokeColor=GREY, symbolStrokeWidth=1.5)
         if shapes
         else None
     )

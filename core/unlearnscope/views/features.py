@@ -52,6 +52,7 @@ def strongest_features(results: StudyResults, checkpoint: str, variant: Variant)
     palette = {"layer": drawing.BLUE, "head": drawing.ORANGE, "transition": drawing.GREEN, "logit": "#b06fb3"}
     colours = {terms.FAMILIES[one]: palette[one] for one in variant.families}
     chart = drawing.intervals(points, "AUC of the feature alone (0.5 is no leak)", colours)
+    chart += drawing.guide(0.5 - luck) + drawing.guide(0.5 + luck) + drawing.control_marks(marks, "bottom")
     return Exhibit(
         slug("features", checkpoint, variant.view),
         f"The features that best tell forget from unseen in {checkpoint}",
@@ -60,11 +61,7 @@ def strongest_features(results: StudyResults, checkpoint: str, variant: Variant)
         f"({figure(0.5 - luck)} and {figure(0.5 + luck)}) 19 times in 20. Exploratory: no text is held out, "
         "and the heads are chosen once, on all of them.",
         pd.DataFrame(rows),
-        drawing.finished(
-            (
-                chart + drawing.guide(0.5 - luck) + drawing.guide(0.5 + luck) + drawing.control_marks(marks)
-            ).properties(height=22 * len(points))
-        ),
+        drawing.finished(chart.properties(height=20 * len(points))),
     )
 
 

@@ -104,7 +104,7 @@ def _colour_axis(colouring: Colouring) -> dict[str, Any]:
     bar = {
         "title": {"text": colouring.title, "side": "right", "font": {"size": 13}},
         "tickvals": ticks,
-        "ticktext": [f"{stop:.0%}" if percent else f"{stop:.2g}" for stop in colouring.stops],
+        "ticktext": [f"{stop:.0%}" if percent else f"{stop:.3g}" for stop in colouring.stops],
         "thickness": 12,
         "len": 0.95,
         "y": 0.48,
