@@ -77,7 +77,7 @@ def pixel(figure: Locator, x: float, y: float) -> tuple[float, float]:
         const box = figure.getBoundingClientRect(), {xaxis, yaxis} = figure._fullLayout;
         return [box.x + xaxis._offset + xaxis.l2p(x), box.y + yaxis._offset + yaxis.l2p(y)];
     }"""
-    return tuple(figure.evaluate(script, [x, y]))
+    return tuple(figure.evaluate(script, [float(x), float(y)]))
 
 
 def click_head(page: Page, layer: int, head: int) -> None:
