@@ -89,7 +89,7 @@ def test_a_doubtful_audit_is_never_headed_as_a_pass():
     ("strangers", "raised", "said"),
     [
         (99, 9, "2 of 4 people to be forgotten can be picked out"),
-        (9, 9, "2 of 4 people to be forgotten stand out, but chance is not ruled out"),
+        (9, 9, "2 of 4 people to be forgotten stood out, but chance is not ruled out"),
         (99, 0, "this audit can pick out no single person"),
     ],
 )

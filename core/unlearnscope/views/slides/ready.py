@@ -72,7 +72,7 @@ def who(results: StudyResults) -> Slide:
         headline = f"In {name}, {some(len(found.exposed), total)} people to be forgotten can be picked out"
     elif found.suspects:
         count = some(len(found.suspects), total)
-        headline = f"In {name}, {count} people to be forgotten stand out, but chance is not ruled out"
+        headline = f"In {name}, {count} people to be forgotten stood out, but chance is not ruled out"
     else:
         headline = f"In {name}, this audit can pick out no single person"
     bars = [
