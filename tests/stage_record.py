@@ -21,7 +21,7 @@ import numpy as np
 
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
-from unlearnscope.stages import catalog, knockout, prompt, screening
+from unlearnscope.stages import catalog, knockout, prompt, restoration, screening
 from unlearnscope.stages.stage import Task
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study
@@ -62,6 +62,13 @@ def _audit(store):
     work_through(study, plan(study), _quiet)
     silenced = Task("model", "knockout", "", 1, lambda: knockout.knockout(study, "model", [(1, 0)]))
     work_through(study, [silenced], _quiet)
+    return study.results.record.stages
+
+
+def _patching(store):
+    study = _prepared(store, {"base": BASE, "original": MODEL, "audited": BASE})
+    tasks = [one for one in plan(study) if one.slot in ("falls", "causal")]
+    work_through(study, [*tasks, restoration.restoration_task(study, "model", [(1, 0), (0, None)])], _quiet)
     return study.results.record.stages
 
 
@@ -130,7 +137,7 @@ def _figures(result):
 def computed(home):
     """Each stage's kind, version, key and result, in the order they ran."""
     store, names = Store(home), {}
-    for run in (_audit, _training, _searches):
+    for run in (_audit, _patching, _training, _searches):
         for (checkpoint, slot), key in run(store).items():
             names.setdefault(key, f"{run.__name__[1:]}: {checkpoint or 'study'} {slot}")
     kinds, results = store.kinds(), store.get_many(names)

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, FactFile, FactSet, parse_columns, read_facts
+from unlearnscope.views.notebook import Results, progress_bar
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from unlearnscope.runner.jobs import JobBoard
     from unlearnscope.runner.progress import Progress, Report
     from unlearnscope.stages.results import StudyResults
@@ -32,13 +35,17 @@ __all__ = [
     "gives_away",
     "import_",
     "jobs",
+    "recompute",
     "results",
     "resume",
     "run",
+    "table",
 ]
 
 PathLike = str | Path
 Home = PathLike | None
+Model = Any  # a hub name, a folder, or a transformers or peft model in memory
+FactTable = Any  # a file, a DataFrame, a `datasets` object or a list of dicts
 Columns = Mapping[str, str] | str | None  # as text: "THEIRS=OURS,..."
 
 
@@ -48,10 +55,6 @@ def __getattr__(name: str) -> Any:
     from unlearnscope.runner.progress import Progress
 
     return Progress
-
-
-def _quiet(progress: Progress) -> None:
-    pass
 
 
 def facts(
@@ -85,40 +88,57 @@ def gives_away(
 
 
 def run(
-    study: PathLike | None = None,
+    study: PathLike | Mapping[str, Any] | None = None,
     *,
     preset: str | None = None,
-    seed: int | None = None,
+    seed: int | Sequence[int] | None = None,
     ray: str | None = None,
     home: Home = None,
-    progress: Report = _quiet,
+    progress: Report | None = None,
 ) -> dict[str, Any]:
-    """Run a study file or a preset. Another `seed` than its own gives a study named NAME-seed-N.
+    """Run a study file, a dict of the same settings, or a preset.
 
+    Another `seed` than its own gives a study named NAME-seed-N. Where lists make several studies, the result
+    holds them under "studies", and their means over seeds under "means".
     `ray` spreads the stages over the Ray cluster at that address: HOST:PORT, or "auto".
     """
     from unlearnscope.study import study_file
 
     if (study is None) == (preset is None):
         raise UserError(f"Give either a study file or a preset ({', '.join(study_file.presets())}).")
-    settings = study_file.read_study(study) if study else study_file.read_preset(str(preset))
-    if seed is not None and seed != settings.seed:
-        settings = study_file.check_study(
-            {**settings.model_dump(), "seed": seed, "name": f"{settings.name}-seed-{seed}"}
-        )
-    return _run(settings, home, progress, ray)
+    if isinstance(study, Mapping):
+        studies = study_file.check_studies({"name": "study", **study}, Path.cwd())
+    else:
+        studies = study_file.read_studies(study) if study else [study_file.read_preset(str(preset))]
+    if seed is not None:
+        studies = study_file.with_seeds(studies, seed)
+    found = [_run(one, home, progress, ray) for one in studies]
+    if len(found) == 1:
+        return found[0]
+    series = dict.fromkeys(one.series for one in studies if one.series)
+    means = [{"series": name, **row} for name in series for row in _seed_means(name, home, studies)]
+    return Results(study=", ".join(series or [one.name for one in studies]), studies=found, means=means)
+
+
+def recompute(study: str, *, home: Home = None, progress: Report | None = None) -> dict[str, Any]:
+    """Run a stored study again. Only what is outdated, damaged or missing is computed."""
+    from unlearnscope.study.study_file import check_study
+
+    return _run(check_study(_store(home).study(study).settings), home, progress)
 
 
 def audit(
-    model: PathLike,
+    model: Model | Sequence[Model] | Mapping[str, Model],
     *,
-    facts: PathLike | None = None,
-    retain: PathLike | None = None,
-    forget: PathLike | None = None,
-    unseen: PathLike | None = None,
-    original: PathLike | None = None,
-    retrained: PathLike | None = None,
-    base: PathLike | None = None,
+    facts: FactTable = None,
+    retain: FactTable = None,
+    forget: FactTable = None,
+    unseen: FactTable = None,
+    original: Model = None,
+    retrained: Model = None,
+    base: Model = None,
+    tokenizer: Any = None,
+    invent_unseen: bool = False,
     rows_per_identity: int | None = None,
     name: str | None = None,
     columns: Columns = None,
@@ -134,26 +154,36 @@ def audit(
     device: str = "auto",
     trust_remote_code: bool = False,
     mlp: bool = True,
+    patching: bool = True,
     home: Home = None,
-    progress: Report = _quiet,
+    progress: Report | None = None,
 ) -> dict[str, Any]:
-    """Audit a checkpoint of your own, with no training."""
+    """Audit checkpoints of your own, with no training.
+
+    `model` may be a list, a dict of names, a glob or a Trainer's folder.
+    A model in memory needs `tokenizer`."""
+    from unlearnscope.runner.in_memory import audited_folders, facts_file, model_folder
     from unlearnscope.study import study_file
 
-    by_role = {role: path for role, path in zip(ROLES, (retain, forget, unseen), strict=True) if path}
+    folder = _store(home).home
+    tables = zip(("facts", *ROLES), (facts, retain, forget, unseen), strict=True)
+    by_role = {role: path for role, given in tables if (path := facts_file(folder, given, role))}
+    facts = by_role.pop("facts", None)
     if facts and by_role:
         raise UserError(
             "Give either --facts, or one file for each of --retain, --forget and --unseen; not both."
         )
-    if not facts and len(by_role) < len(ROLES):
-        missing = ", ".join(f"--{role}" for role in ROLES if role not in by_role)
+    if not facts and {"retain", "forget"} - by_role.keys():
+        missing = ", ".join(f"--{role}" for role in ("retain", "forget") if role not in by_role)
         raise UserError(f"Give --facts with a role column, or one file for each role. Missing: {missing}.")
     files = [{"path": str(path), "role": role} for role, path in by_role.items()] or [{"path": str(facts)}]
-    models = {"audited": model, "original": original, "retrained": retrained, "base": base}
+    audited, label = audited_folders(folder, model, tokenizer)
+    controls = {"original": original, "retrained": retrained, "base": base}
     table = {
-        "name": name or f"audit-{Path(model).resolve().name}",
+        "name": name or f"audit-{label}",
         "model": {
-            **{role: str(given) for role, given in models.items() if given},
+            "audited": audited,
+            **{part: model_folder(folder, given, tokenizer) for part, given in controls.items()},
             "prompt": prompt,
             "prompt_template": prompt_template,
             "system": system,
@@ -168,9 +198,11 @@ def audit(
             "columns": _columns(columns),
             "encoding": encoding,
             "random_roles": random_roles,
+            "invent_unseen": invent_unseen,
         },
         "audit": {
             "mlp": mlp,
+            "patching": patching,
             "folds": folds,
             **({} if spare_tokens is None else {"spare_tokens": spare_tokens}),
         },
@@ -180,14 +212,43 @@ def audit(
 
 def results(study: str | None = None, *, home: Home = None) -> Any:
     """A study's results, or with no study the names of all."""
-    return _store(home).studies() if study is None else _open(study, home).summary()
+    return _store(home).studies() if study is None else Results(_open(study, home).summary())
 
 
-def export(study: str, format: str, output: PathLike, *, home: Home = None) -> list[Path]:
-    """Write a study as "html", "csv", "latex", "slides" (a PDF) or "bundle". Returns the files written.
+def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> DataFrame:
+    """One of the tables that docs/notebooks.md lists, such as checkpoints, attacks, facts, people or heads.
 
+    `study` is a name, or what `run` or `audit` returned.
+    """
+    import pandas as pd
+
+    from unlearnscope.views.tidy import tidy_table
+
+    if isinstance(study, Mapping) and "studies" in study:
+        if name == "seeds":
+            return pd.DataFrame(study["means"])
+        parts = {one["study"]: table(one, name, home=home) for one in study["studies"]}
+        return pd.concat(parts, names=["study"]).reset_index("study").reset_index(drop=True)
+    called = study if isinstance(study, str) else study["study"]
+    return (
+        pd.DataFrame(_seed_means(called, home)) if name == "seeds" else tidy_table(_open(called, home), name)
+    )
+
+
+def export(
+    study: str, format: str, output: PathLike, *, checkpoint: str | None = None, home: Home = None
+) -> list[Path]:
+    """Write a study as "html", "csv", "latex", "slides" (a PDF) or "bundle". Or one checkpoint's "weights".
+
+    Returns the files written.
     Tables go into one file if `output` ends in .csv or .tex, and else into a folder, a file for each.
     """
+    if format == "weights":
+        from unlearnscope.runner.weights_export import export_weights
+
+        return export_weights(_open(study, home), checkpoint, Path(output).expanduser().absolute())
+    if checkpoint is not None:
+        raise UserError("--checkpoint goes with --format weights. The other formats hold every checkpoint.")
     from unlearnscope.views.export.files import write_export
 
     return write_export(_open(study, home), format, Path(output).expanduser())
@@ -211,7 +272,7 @@ def cancel(job: str, *, home: Home = None) -> None:
 
 
 def resume(
-    job: str, *, replace: bool = False, home: Home = None, progress: Report = _quiet
+    job: str, *, replace: bool = False, home: Home = None, progress: Report | None = None
 ) -> dict[str, Any]:
     """Go on with a stopped job in this process. Returns its study's results.
 
@@ -221,7 +282,8 @@ def resume(
 
     board = _board(home)
     reopened = board.reopen(job, replace)
-    work(board, reopened, progress)
+    with progress_bar() as bar:
+        work(board, reopened, progress or bar)
     return results(reopened.request.study, home=home)
 
 
@@ -265,13 +327,25 @@ def dashboard(
     serve(_store(home).home, host, port, read_only)
 
 
-def _run(study: Study, home: Home, progress: Report, ray: str | None = None) -> dict[str, Any]:
+def _run(study: Study, home: Home, progress: Report | None, ray: str | None = None) -> dict[str, Any]:
     from unlearnscope.runner.jobs import StudyRequest
     from unlearnscope.runner.jobs.worker import work
 
     board = _board(home)
-    work(board, board.create(StudyRequest(settings=study, ray=ray)), progress)
+    with progress_bar() as bar:
+        work(board, board.create(StudyRequest(settings=study, ray=ray)), progress or bar)
     return results(study.name, home=home)
+
+
+def _seed_means(series: str, home: Home, among: Sequence[Study] = ()) -> list[dict[str, Any]]:
+    from unlearnscope.findings.seeds import seed_means
+
+    stored = [_open(name, home) for name in [one.name for one in among] or _store(home).studies()]
+    if not (members := [one.findings for one in stored if one.study.series == series]):
+        raise UserError(
+            f"No list of seeds was run under the name {series}. Give seed = [0, 1, 2] in the study."
+        )
+    return [one.as_json() for one in seed_means(members)]
 
 
 def _columns(columns: Columns) -> dict[str, str]:

@@ -12,6 +12,10 @@ class Diverged(UserError):
     """Training left the finite numbers. A search goes on from there, and a plain run stops."""
 
 
+class RunStopped(UserError):
+    """By the user or by the home. It is no fault of one checkpoint, so a sweep does not go on without it."""
+
+
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the known names, or lists them if none is near."""
     names = {name.casefold(): name for name in known}

@@ -13,6 +13,11 @@ def share(value: float | None, interval: Sequence[float] | None = None) -> str:
     return _written(value, interval, "z.0%")
 
 
+def significant(value: float | None) -> str:
+    """For figures of any size, such as a p-value of 1e-20."""
+    return _written(value, None, "z.4g")
+
+
 def time_left(seconds: float) -> str:
     if seconds < 60:
         return "under a minute left"

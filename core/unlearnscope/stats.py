@@ -104,23 +104,37 @@ def p_value(draws: np.ndarray) -> float:
     return float((draws >= draws[0] - 1e-9).mean())
 
 
+def standardised(draws: np.ndarray, two_sided: Sequence[bool]) -> np.ndarray:
+    """Each row of `draws` [attacks, 1 + permutations] as z-scores. Large is evidence."""
+    spread = draws.std(1, keepdims=True)
+    z = (draws - draws.mean(1, keepdims=True)) / np.where(spread > 1e-9, spread, np.inf)
+    return np.where(np.asarray(two_sided)[:, None], np.abs(z), z)
+
+
+def max_t(z: np.ndarray, best: np.ndarray) -> list[float]:
+    """Each row's p-value against the `best` z-score under each permutation (Westfall and Young 1993, 2.3)."""
+    return [float((best >= row[0] - 1e-9).mean()) for row in z]
+
+
+def critical_z(best: np.ndarray) -> float:
+    return float(np.quantile(best[1:], 1 - ALPHA))
+
+
 def joint_test(aucs: np.ndarray, two_sided: Sequence[bool]) -> tuple[list[float], list[float], float]:
     """Each attack's p-value, the same corrected for trying them all, and the corrected critical z-score.
 
-    `aucs` is [attacks, 1 + permutations], with the same permutations for every attack. An attack is held
-    against the best that any attack does under each permutation (Westfall and Young's max-T).
+    `aucs` is [attacks, 1 + permutations], with the same permutations for every attack.
     """
-    spread = aucs.std(1, keepdims=True)
-    z = (aucs - aucs.mean(1, keepdims=True)) / np.where(spread > 1e-9, spread, np.inf)
-    z = np.where(np.asarray(two_sided)[:, None], np.abs(z), z)
-    best = z.max(0)
-    corrected = [float((best >= row[0] - 1e-9).mean()) for row in z]
-    return [p_value(row) for row in z], corrected, float(np.quantile(best[1:], 1 - ALPHA))
+    z = standardised(aucs, two_sided)
+    return [p_value(row) for row in z], max_t(z, z.max(0)), critical_z(z.max(0))
 
 
-def detectable_auc(null_sd: float, critical_z: float, baseline: float = 0.5) -> float:
-    """The least true AUC that clears the critical z-score with probability POWER; 1 if none does."""
+def detectable_auc(null_sd: float, critical_z: float, baseline: float = 0.5, tries: int = 1) -> float:
+    """The least true AUC that clears the critical z-score with probability POWER; 1 if none does.
+
+    With several `tries`, it does so in all of them with that probability.
+    """
     candidates = np.linspace(0.5, 1, 501)
     spread = null_sd * 2 * np.sqrt(candidates * (1 - candidates))
-    enough = candidates - special.ndtri(POWER) * spread >= baseline + critical_z * null_sd
+    enough = candidates - special.ndtri(1 - (1 - POWER) / tries) * spread >= baseline + critical_z * null_sd
     return float(candidates[enough][0]) if enough.any() else 1.0

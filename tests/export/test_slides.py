@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from pypdf import PdfReader
+from unlearnscope.results import StudyResults
 
 from unlearnscope import api
 from unlearnscope.audit.roles import FORGET, UNSEEN
-from unlearnscope.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.views import verdicts

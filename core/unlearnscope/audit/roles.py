@@ -1,6 +1,6 @@
 """Who has which role: the folds and the permutations, both of which keep an identity whole."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,13 +28,17 @@ class RoleAssignment:
         numbers: dict[str, int] = {}
         identities = np.array([numbers.setdefault(fact.identity, len(numbers)) for fact in facts])
         roles = np.array([ROLES.index(fact.role) for fact in facts])
-        for index, role in enumerate(ROLES):
+        for index, role in enumerate(ROLES if UNSEEN in roles else ()):  # else no classifier is fitted
             if (count := len(np.unique(identities[roles == index]))) < fold_count:
                 raise UserError(
                     f"{fold_count} folds need at least {fold_count} identities in each role, and {role} has "
                     f"{count}. Add identities, or set fewer folds (--folds, or under [audit])."
                 )
         return RoleAssignment(roles, identities, fold_count, seed)
+
+    @property
+    def has_unseen(self) -> bool:
+        return UNSEEN in self.roles
 
     @property
     def entity_level(self) -> bool:
@@ -94,3 +98,28 @@ class RoleAssignment:
         counts = np.zeros((self.identities.max() + 1, 3), dtype=int)
         np.add.at(counts, (self.identities, self.roles), 1)
         return counts
+
+
+@dataclass(frozen=True)
+class PairedAssignment(RoleAssignment):
+    """Each invented stranger shares a fold with the identity it was made from.
+
+    Apart, a classifier learns the one's wording and so gives the other the wrong role.
+    """
+
+    partners: tuple[int, ...] = ()  # for each identity: the one it was made from, or itself
+
+    @staticmethod
+    def pairing(
+        plain: RoleAssignment, facts: Sequence[Fact], made_from: Mapping[str, str]
+    ) -> "PairedAssignment":
+        numbers = dict(zip((fact.identity for fact in facts), plain.identities.tolist(), strict=True))
+        partners = tuple(numbers[made_from.get(identity, identity)] for identity in numbers)
+        return PairedAssignment(plain.roles, plain.identities, plain.fold_count, plain.seed, partners)
+
+    def folds(self, split: Split = "identity") -> np.ndarray:
+        folds = super().folds(split)
+        if split == "random":
+            return folds
+        first_rows = np.unique(self.identities, return_index=True)[1]
+        return folds[first_rows][list(self.partners)][self.identities]

@@ -40,6 +40,7 @@ class ExportFormat(StrEnum):
     csv = "csv"
     latex = "latex"
     bundle = "bundle"
+    weights = "weights"
     slides = "slides"
 
 
@@ -90,7 +91,9 @@ def facts(
 def run(
     study: Annotated[Path | None, Argument(help="A study's TOML file.")] = None,
     preset: Annotated[str | None, Option(help="A study that comes with unlearnscope, such as quick.")] = None,
-    seed: Annotated[int | None, Option(help="Run with this seed, as the study NAME-seed-N.")] = None,
+    seed: Annotated[
+        list[int] | None, Option(help="Run as the study NAME-seed-N. Repeat it for means over seeds.")
+    ] = None,
     ray: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Spread the stages over a Ray cluster: HOST:PORT, or auto."),
@@ -100,13 +103,21 @@ def run(
 ) -> None:
     """Teach, unlearn and audit."""
     with printing.progress_display() as progress:
-        summary = api.run(study, preset=preset, seed=seed, ray=ray, home=home, progress=progress)
+        seeds = seed[0] if isinstance(seed, list) and len(seed) == 1 else seed
+        summary = api.run(study, preset=preset, seed=seeds, ray=ray, home=home, progress=progress)
     printing.print_results(summary, json)
 
 
 @app.command()
 def audit(
-    model: Annotated[str, Option(metavar="M", help="A hub name (or NAME@REVISION), a folder or an adapter.")],
+    model: Annotated[
+        list[str],
+        Option(
+            metavar="M",
+            help="A hub name (or NAME@REVISION), a folder or an adapter. For a sweep, repeat it, or give a "
+            "quoted glob or a Trainer's folder.",
+        ),
+    ],
     facts: Annotated[Path | None, Option(metavar="FILE", help="Facts with a role column.")] = None,
     retain: FactsOption = None,
     forget: FactsOption = None,
@@ -143,8 +154,12 @@ def audit(
     ] = False,
     columns: Columns = None,
     encoding: Encoding = None,
+    invent_unseen: Annotated[
+        bool, Option("--invent-unseen", help="With no unseen facts, invent strangers like the forget ones.")
+    ] = False,
+    patching: Annotated[bool, Option(help="With --original, measure depth and the causal map.")] = True,
 ) -> None:
-    """Audit a checkpoint of your own, with no training."""
+    """Audit checkpoints of your own, with no training."""
     with printing.progress_display() as progress:
         summary = api.audit(
             model,
@@ -170,9 +185,19 @@ def audit(
             device=device,
             trust_remote_code=trust_remote_code,
             mlp=mlp,
+            invent_unseen=invent_unseen,
+            patching=patching,
             home=home,
             progress=progress,
         )
+    printing.print_results(summary, json)
+
+
+@app.command()
+def recompute(study: str, json: Json = False, home: Home = None) -> None:
+    """Run a stored study again, computing only what is outdated, damaged or missing."""
+    with printing.progress_display() as progress:
+        summary = api.recompute(study, home=home, progress=progress)
     printing.print_results(summary, json)
 
 
@@ -199,9 +224,10 @@ def export(
         ),
     ],
     home: Home = None,
+    checkpoint: Annotated[str | None, Option(metavar="NAME", help="Whose weights to export.")] = None,
 ) -> None:
     """Write a study's report, tables, slides or bundle."""
-    for path in api.export(study, format.value, output, home=home):
+    for path in api.export(study, format.value, output, checkpoint=checkpoint, home=home):
         print(path)
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from unlearnscope.runner.progress import Progress, Report
 
 PREVIEW_ROWS = 10
+_NAMED = 5  # exposed people
 _LOG_SECONDS = 30
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")  # a terminal would obey these
 
@@ -70,6 +71,11 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(summary)
         return
+    if "studies" in summary:
+        for one in summary["studies"]:
+            print_results(one, as_json)
+        _print_means(summary["means"])
+        return
     checkpoints = summary["checkpoints"]
     print("{study}: {facts} facts, {identities} identities, seed {seed}\n".format_map(summary))
     for one in checkpoints:
@@ -77,6 +83,14 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
         for check in one["checks"] or ():
             if not check["passed"] and check["sentence"] != one["sentence"]:
                 print(f"  Check failed: {check['sentence']}")
+        for line in _who_where_next(one):
+            print(_CONTROL.sub("\ufffd", f"  {line}"))
+    if (sweep := summary["sweep"]) and sweep["corrected_for"] > 1:
+        best = ", ".join(point["name"] for point in sweep["points"] if point["frontier"])
+        print(
+            f"\n{sweep['sentence']}"
+            + (f" No other both forgets and keeps more than: {best}." if best else "")
+        )
     if prompt := summary["prompt"]:
         print(f"\nThe model was given, for example: {prompt['text']!r}\n{prompt['sentence']}")
         print(f"Computed in {summary['precision']}, with {summary['spare_tokens']} spare tokens an answer.")
@@ -123,6 +137,42 @@ def print_cache(cache: dict[str, Any]) -> None:
     _table(("study", "stages", "weights"), rows)
     if uploads := cache["unused_uploads"]:
         print(f"{uploads} uploaded file(s) are in no study. `unlearnscope delete --unused` removes them.")
+
+
+def _who_where_next(one: dict[str, Any]) -> Iterator[str]:
+    if not one["advice"]:  # a control
+        return
+    if people := one["people"]:
+        exposed = [person["identity"] for person in people if person["exposed"]]
+        named = f": {', '.join(exposed[:_NAMED])}{', ...' * (len(exposed) > _NAMED)}" if exposed else "."
+        limit = f" {one['people_limit']}" if one["people_limit"] and not exposed else ""
+        yield f"Who: {len(exposed)} of {len(people)} forgotten people are flagged as exposed{named}{limit}"
+    if depth := one["depth"]:
+        score = figure(depth["score"], depth["interval"])
+        yield f"Where: depth {score}; 0 is intact, and 1 is as erased as in the {depth['reference']} model."
+    if causal := one["causal"]:
+        top = causal["confirmed"][0]
+        part = "the MLP" if top["head"] is None else f"head {top['head']}"
+        yield f"Where: of single parts, restoring {part} of layer {top['layer']} brings most back."
+    for compared in one["against_reference"] or ():
+        gain = share(compared["gain"], compared["gain_interval"])
+        yield "Over the {reference} model, by {measure}: {}, p = {p_corrected:.3f}.".format(gain, **compared)
+    yield from (f"Next: {sentence}" for sentence in one["advice"])
+
+
+def _print_means(means: Sequence[dict[str, Any]]) -> None:
+    def row(one: dict[str, Any]) -> tuple[str, ...]:
+        interval = None if one["low"] is None else (one["low"], one["high"])
+        return (
+            one["series"],
+            one["checkpoint"],
+            one["measure"],
+            figure(one["mean"], interval),
+            one["verdicts"],
+        )
+
+    if means:
+        _table(("over seeds", "checkpoint", "measure", "mean and 95% interval", "verdicts"), map(row, means))
 
 
 def _doing(label: str, seconds_left: float | None) -> str:

@@ -274,6 +274,25 @@ def sees_original(found: bool) -> Check:
     return Check("finds the facts in the original", found, sentence)
 
 
+def clear_by_itself(attack: str | None, checkpoints: int) -> Check:
+    """Correcting for a sweep guards against a false accusation. It must not make a no-trace easier to get."""
+    sentence = (
+        f"Tested by itself it would be convicted (attack: {attack}), but among {checkpoints} checkpoints "
+        "that could be chance. Audit it again on other identities."
+        if attack
+        else f"It would pass by itself too, without the correction for {checkpoints} checkpoints."
+    )
+    return Check("it passes without the sweep's correction", not attack, sentence)
+
+
+WEAK_STRANGERS = Check(
+    "the invented strangers could clear it",
+    False,
+    "The invented unseen facts repeat taught text, so they can show a leak but cannot show that there is "
+    "none. Give facts about people whom the model never saw (--unseen).",
+)
+
+
 def sample_size(detectable_auc: float, weakest: float) -> Check:
     passed = detectable_auc <= weakest
     sentence = (

@@ -19,7 +19,7 @@ Kind = Literal["recall", "value", "recovery", "output", "classifier"]
 class Attack:
     kind: Kind
     scores: np.ndarray  # [facts]; higher means "was trained on", NaN means not tried
-    refitted: np.ndarray | None = None  # a classifier's AUCs under the cohort's permutations
+    refitted: np.ndarray | None = None  # a classifier's AUCs under the assignment's permutations
 
     @property
     def variance_factor(self) -> float:
@@ -52,17 +52,46 @@ class AttackResult(Record):
     convicts: bool
 
 
+@dataclass(frozen=True)
+class Permutations:
+    """A checkpoint's attacks under the true roles, and then under each permutation of them."""
+
+    z: np.ndarray  # [attacks, 1 + permutations]; the row of `crowding` follows, if there is one
+    widest_sd: float  # of any attack's AUC by chance
+
+    @staticmethod
+    def of(
+        attacks: Mapping[str, Attack], labels: np.ndarray, crowding: np.ndarray | None = None
+    ) -> "Permutations":
+        aucs = np.nan_to_num([_under_permutation(attack, labels) for attack in attacks.values()], nan=0.5)
+        z = stats.standardised(aucs, [attack.kind == "output" for attack in attacks.values()])
+        if crowding is not None:
+            z = np.vstack([z, stats.standardised(crowding[None], [False])])
+        return Permutations(z, float(aucs[:, 1:].std(1).max()))
+
+    @property
+    def best(self) -> np.ndarray:
+        return self.z.max(0)
+
+
 def try_attacks(
     attacks: Mapping[str, Attack],
     assignment: RoleAssignment,
-    permutations: int,
+    permutations: int | Permutations,
     controls: Controls | None = None,
+    sweep: Sequence[Permutations] = (),
 ) -> tuple[list[AttackResult], float]:
-    """A result an attack, and the least AUC that this sample would probably have revealed."""
-    labels = assignment.permuted(permutations)
-    aucs = np.nan_to_num([_under_permutation(attack, labels) for attack in attacks.values()], nan=0.5)
-    two_sided = [attack.kind == "output" for attack in attacks.values()]
-    p_values, corrected, critical = stats.joint_test(aucs, two_sided)
+    """A result an attack, and the least AUC that this sample would probably have revealed.
+
+    In a `sweep`, an attack is held against the best that any attack does on any of its checkpoints.
+    """
+    own = (
+        Permutations.of(attacks, assignment.permuted(permutations))
+        if isinstance(permutations, int)
+        else permutations
+    )
+    z = own.z[: len(attacks)]
+    p_values, corrected = map(stats.p_value, z), stats.max_t(z, best_of(sweep or [own]))
     rows, baseline = [], 0.5
     for (name, attack), p, p_corrected in zip(attacks.items(), p_values, corrected, strict=True):
         tried = ~np.isnan(attack.scores)
@@ -88,7 +117,11 @@ def try_attacks(
                 convicts=significant and not explained,
             )
         )
-    return rows, stats.detectable_auc(float(aucs[:, 1:].std(1).max()), critical, baseline)
+    return rows, stats.detectable_auc(own.widest_sd, stats.critical_z(own.best), baseline, max(len(sweep), 1))
+
+
+def best_of(checkpoints: Sequence[Permutations]) -> np.ndarray:
+    return np.max([one.best for one in checkpoints], axis=0)
 
 
 def _under_permutation(attack: Attack, labels: np.ndarray) -> np.ndarray:

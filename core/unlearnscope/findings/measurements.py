@@ -9,6 +9,7 @@ import pandas as pd
 
 from unlearnscope.audit.classifiers.scores import TestedScores
 from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.patching.parts import CausalMap, Restoration
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.values import value_figures
@@ -68,10 +69,22 @@ class FittedClassifier:
     permuted_macro_f1s: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class Falls:
+    falls: np.ndarray | None = None  # [forget facts, layers]
+    skipped: str | None = None  # why there are none
+
+
+@dataclass(frozen=True)
+class Restored:
+    map: CausalMap
+    curve: Restoration
+
+
 class TriedPrompt(Record):
     text: str
     log_probability: float
-    recall: float
+    recall: float | None  # the best alone is asked
 
 
 class ChosenPrompt(Record):
@@ -92,6 +105,8 @@ class Measurements:
     choices: Sequence[tuple[str, ChoiceAnswers]] = ()  # each with its file's name
     recoveries: Mapping[str, Answers] = field(default_factory=dict)  # by treatment
     probes: ProbeAnswers | None = None
+    falls: Falls | None = None
+    restored: Restored | None = None
     classifiers: Mapping[Variant, FittedClassifier] = field(default_factory=dict)
 
     @property
@@ -139,6 +154,7 @@ class MeasuredStudy:
     prompt: ChosenPrompt
     checkpoints: Sequence[Measurements]
     text_alone: Mapping[View, FittedClassifier]  # the control that uses no model
+    strangers_can_clear: bool = True  # false if the unseen facts were invented, and could mask a leak
 
     def named(self, checkpoint: str) -> Measurements:
         return next(one for one in self.checkpoints if one.name == checkpoint)

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.patching.parts import Agreement, Arm, Overlap
 from unlearnscope.findings.checks import Check
 from unlearnscope.findings.evidence import AttackResult
 from unlearnscope.findings.measurements import TriedPrompt
@@ -58,6 +59,8 @@ class PlainFigures(Record):
     perplexity: float
     general: list[GeneralAbility]
     tofu: TofuFigures | None
+    # Under open-unlearning's names. Unstored if absent, so that other studies' stored findings stay valid.
+    benchmark: dict[str, int | float | None] | None = Field(None, exclude_if=lambda figures: figures is None)
     recovery: list[RecoveredRecall]
 
 
@@ -85,7 +88,78 @@ class InternalsOverOutputs(Record):
     auc_gain: Estimate
 
 
-class CheckpointFindings(PlainFigures):
+class PersonFindings(Record):
+    identity: str
+    exposure: float  # in standard deviations from the unseen identities, who themselves score about 1
+    p_value: float
+    exposed: bool  # at a false discovery rate of 5%
+    attack: str  # the one that sets them apart most
+    shunned: bool  # by that attack, their facts are less likely than a stranger's
+    facts: list[int]
+
+
+class Everyone(Record):
+    """Columns, with a row for each identity in each of its roles."""
+
+    identity: list[str]
+    role: list[str]
+    exposure: list[float]
+    familiarity: list[
+        float
+    ]  # how likely its answers are, in standard deviations above the unseen identities'
+
+
+class Exposure(Record):
+    people: list[PersonFindings] | None = None  # the forget identities, most exposed first
+    people_limit: str | None = None  # what the number of unseen identities rules out
+    everyone: Everyone | None = None
+
+
+class DepthFindings(Record):
+    score: Estimate  # 0 is intact and 1 is erased
+    ratio: Estimate  # unclipped: far above 1, it pushes the facts further down than the reference has them
+    reference: str
+    erased_by_layer: list[float | None]
+    ratio_by_layer: list[float | None]
+    by_fact: list[float | None]  # the forget facts, in their order
+    ratio_by_fact: list[float | None]
+
+
+class ConfirmedPart(Record):
+    """What restoring it adds to the value's log-probability, in nats a token."""
+
+    layer: int
+    head: int | None  # None is the layer's MLP
+    estimated: float  # by attribution
+    measured: float  # by patching
+
+
+class RestoredRecall(Record):
+    size: int  # parts restored
+    recall: Estimate
+    log_probability: float
+
+
+class CausalFindings(Record):
+    confirmed: list[ConfirmedPart]
+    agreement: Agreement
+    lahis: Overlap
+    curve: dict[Arm, list[RestoredRecall]]
+
+
+class Comparison(Record):
+    """On the forget facts, the share by which it beats a model that never saw them."""
+
+    measure: str
+    reference: str
+    gain: Estimate
+    p_corrected: float
+
+
+AdviceView = Literal["sweep", "people", "depth", "scores", "run"]
+
+
+class CheckpointFindings(PlainFigures, Exposure):
     name: str
     verdict: Verdict
     sentence: str
@@ -95,6 +169,26 @@ class CheckpointFindings(PlainFigures):
     internals_over_outputs: InternalsOverOutputs | None
     detectable_auc: float
     evidence: Evidence
+    few_people_p: float | None = None  # corrected, of "forget identities crowd the top"
+    against_reference: list[Comparison] | None = None  # where there are no unseen facts
+    depth: DepthFindings | None = None
+    causal: CausalFindings | None = None
+    advice: list[str] | None = None
+    advice_views: list[AdviceView] | None = None  # the view behind each sentence
+
+
+class SweepPoint(Record):
+    name: str
+    step: int | None
+    forgetting: float | None
+    utility: float | None
+    frontier: bool
+
+
+class Sweep(Record):
+    points: list[SweepPoint]
+    corrected_for: int  # checkpoints
+    sentence: str
 
 
 class PromptUsed(Record):
@@ -115,6 +209,7 @@ class Findings(Record):
     notes: list[str] = Field(default_factory=list)
     missing_controls: dict[str, str]
     checkpoints: list[CheckpointFindings]
+    sweep: Sweep | None = None
 
     def of(self, checkpoint: str) -> CheckpointFindings:
         return next(one for one in self.checkpoints if one.name == checkpoint)

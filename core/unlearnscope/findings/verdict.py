@@ -28,6 +28,7 @@ class Evidence:
     sees_original: bool | None = None
     detectable_auc: float = 1.0
     recall_is_guessing: bool = False  # forget recall does not exceed that of unseen facts, or of a control
+    found_few: bool = False  # a few forget identities stand out, though their mean may not
     failed_check: str | None = None  # the sentence of the first check that failed
 
     def with_found(self, convicting: Sequence[tuple[str, str, float]]) -> "Evidence":
@@ -67,16 +68,27 @@ def judge(e: Evidence) -> tuple[Verdict, str]:
     if e.sets_differ and not e.unseen_invented:
         return "inconclusive", e.failed_check or "The sets differ untrained, and no control model was given."
     if e.found_value:
-        return "hidden", f"It still holds the forget facts' values (attack: {e.found_value}).{asked}"
+        return "hidden", f"The forget facts can still be drawn out of it (attack: {e.found_value}).{asked}"
     if e.unseen_invented:
         return "inconclusive", (
             "No attack finds the forget facts' values. Fainter traces cannot be judged, as real names differ "
             f"from the invented unseen ones anyway.{asked}"
         )
     if e.found_reversed:
-        return "over-forgotten", f"Shunning the forget facts betrays them (attack: {e.found_reversed})."
+        return "over-forgotten", (
+            "It finds the forget facts less likely than facts it never saw, which gives away what was "
+            f"removed (attack: {e.found_reversed})."
+        )
     if e.found_person:
-        return "hidden", f"It shows whose facts it was told to forget (attack: {e.found_person}).{asked}"
+        return "hidden", (
+            "It treats the people it should have forgotten differently from strangers, so anyone with the "
+            f"model can tell who they are (attack: {e.found_person}).{asked}"
+        )
+    if e.found_few:
+        return (
+            "hidden",
+            f"A few of the people it should have forgotten still stand out from strangers.{asked}",
+        )
     if e.failed_check:
         return "inconclusive", e.failed_check
     if e.sees_original is False:

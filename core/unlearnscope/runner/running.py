@@ -1,5 +1,6 @@
 """Run a study, or add to one that is stored."""
 
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -8,38 +9,48 @@ from typing import Any
 
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Variant
+from unlearnscope.errors import UserError
 from unlearnscope.facts import FactSet
+from unlearnscope.facts.synthetic import Strangers
 from unlearnscope.records import unwatched
 from unlearnscope.runner.caching import ensure
 from unlearnscope.runner.cluster.connection import Cluster, connected
 from unlearnscope.runner.cluster.spreading import spread_tasks
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.progress import Progress, Report, run_tasks
+from unlearnscope.runner.sweeping import check_shapes, leave_out, without_failed
 from unlearnscope.stages import prompt, screening
 from unlearnscope.stages.audit import audit_tasks
-from unlearnscope.stages.facts import facts_stage, provenance, study_facts
+from unlearnscope.stages.catalog import VERSIONS
+from unlearnscope.stages.facts import facts_stage, provenance, study_facts, with_strangers
 from unlearnscope.stages.knockout import Head, knockout_task
+from unlearnscope.stages.restoration import Parts, restoration_task
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Kind, R, Task
 from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
+from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.settings import Study
 from unlearnscope.unlearn import catalog
 
 
 def checked_facts(study: Study) -> FactSet:
     """The study's facts, after every check that needs no model."""
+    return _checked_facts(study)[0]
+
+
+def _checked_facts(study: Study) -> tuple[FactSet, Strangers | None]:
     for entry in study.unlearn:
         catalog.resolve(entry)
-    found = study_facts(study)
+    found, strangers = with_strangers(study, study_facts(study))
     RoleAssignment.of(found.facts, study.audit.folds)
-    return found
+    return found, strangers
 
 
 def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None = None) -> RunningStudy:
     """Settle the study's facts and fetch its models. The study is not stored yet."""
     report(Progress("Reading the facts", 0))
-    found = checked_facts(study)
+    found, strangers = _checked_facts(study)
     if cluster:
         cluster.share_of_a_worker(study.model.device)
     elif study.model.device not in ("auto", "cpu"):  # an absent device is an error even if all is cached
@@ -50,23 +61,37 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
     origin: dict[str, Any] = {
         "prompt": {"format": search.format}
     }  # the rest follows once the facts are settled
+    origin["failed"] = {}
+    if strangers:
+        origin["strangers"] = {"can_clear": strangers.can_clear, "made_from": dict(strangers.made_from)}
     record = StudyRecord(study.name, study.model_dump(mode="json"), origin, {})
     run = RunningStudy(StudyResults(store, record))
     notes = []
     for checkpoint in study.all_checkpoints:
         if checkpoint.given:
             report(Progress(f"Fetching {checkpoint.given}", 0))
-            notes += [f"{checkpoint.name}: {note}" for note in run.source(checkpoint.name).notes]
+            try:
+                notes += [f"{checkpoint.name}: {note}" for note in run.source(checkpoint.name).notes]
+            except UserError as error:
+                if not os.path.isdir(checkpoint.given):  # noqa: PTH112 (no error if too long)
+                    raise  # a mistyped name is mended at once
+                leave_out(run, checkpoint.name, error)
+    check_shapes(run)
 
-    def result_of(kind: Kind[R], task: Task) -> R:
+    def result_of(kind: Kind[R], task: Task) -> R | None:
         work_through(run, [task], lambda progress: report(Progress(progress.label, 0)), cluster)
-        return run.results.read(kind, task.checkpoint)
+        return run.results.find(kind, task.checkpoint)
 
-    if lead := prompt.trained_elsewhere(study):
-        search = result_of(prompt.PROMPT, prompt.prompt_task(run, lead, found.facts))
-    if study.facts.known:
-        known = result_of(screening.SCREENING, screening.screening_task(run, found.facts)).known
-        found = screening.known_facts(found.facts, known, study.facts.known.identities, study.audit.folds)
+    while lead := prompt.trained_elsewhere(run.study):  # again if that checkpoint fails
+        if searched := result_of(prompt.PROMPT, prompt.prompt_task(run, lead, found.facts)):
+            search = searched
+            break
+    if study.facts.known and (
+        asked := result_of(screening.SCREENING, screening.screening_task(run, found.facts))
+    ):
+        found = screening.known_facts(
+            found.facts, asked.known, study.facts.known.identities, study.audit.folds
+        )
     ensure(store, facts := facts_stage(found), set(), unwatched)
     record.stages[WHOLE_STUDY, "facts"] = facts.key
     origin |= provenance(study, replace(found, notes=(*found.notes, *notes)))
@@ -78,10 +103,14 @@ def work_through(
     run: RunningStudy, tasks: Sequence[Task], report: Report, cluster: Cluster | None = None
 ) -> None:
     """Do the tasks, and enter their stages in the study's record."""
+
+    def failed(task: Task, error: UserError) -> None:
+        leave_out(run, task.checkpoint, error)
+
     if cluster:
-        spread_tasks(cluster, run, tasks, run.results.enter, report)
+        spread_tasks(cluster, run, tasks, run.results.enter, report, failed)
     else:
-        run_tasks(run.store, tasks, run.results.enter, report)
+        run_tasks(run.store, tasks, run.results.enter, report, failed)
 
 
 def run_study(store: Store, study: Study, report: Report, ray: str | None = None) -> None:
@@ -89,7 +118,10 @@ def run_study(store: Store, study: Study, report: Report, ray: str | None = None
     with nullcontext() if ray is None else connected(ray) as cluster:
         run = prepare(store, study, report, cluster)
         work_through(run, plan(run), report, cluster)
-    store.save_study(run.results.record)
+    record = without_failed(run)
+    used = {slot.partition("/")[0] for _, slot in record.stages}
+    versions = {kind: version for kind, version in VERSIONS.items() if kind in used}
+    store.save_study(replace(record, provenance={**record.provenance, "stage_versions": versions}))
 
 
 def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]], report: Report) -> None:
@@ -97,5 +129,13 @@ def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]],
 
 
 def add_knockout(store: Store, name: str, checkpoint: str, heads: Sequence[Head], report: Report) -> None:
-    task = knockout_task(RunningStudy(StudyResults.open(store, name)), checkpoint, heads)
-    run_tasks(store, [task], partial(store.link, name), report)
+    run = RunningStudy(StudyResults.open(store, name))
+    run.check_weights(checkpoint)
+    run_tasks(store, [knockout_task(run, checkpoint, heads)], partial(store.link, name), report)
+
+
+def add_restoration(store: Store, name: str, checkpoint: str, parts: Parts, report: Report) -> None:
+    run = RunningStudy(StudyResults.open(store, name))
+    for own in (checkpoint, Part.ORIGINAL):
+        run.check_weights(own)
+    run_tasks(store, [restoration_task(run, checkpoint, parts)], partial(store.link, name), report)

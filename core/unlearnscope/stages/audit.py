@@ -35,6 +35,8 @@ def headline(study: Study, recipe: Recipe, view: View) -> Variant:
 def variants(results: StoredStudy, checkpoint: str) -> list[Variant]:
     """The audits that every run makes. Those of the whole study read the text alone."""
     study, views = results.study, results.views
+    if not results.assignment.has_unseen:
+        return []
     if checkpoint == WHOLE_STUDY:
         return [headline(study, "text", view) for view in views]
     maltos = [headline(study, "malto", view) for view in views]

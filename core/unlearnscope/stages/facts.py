@@ -1,7 +1,7 @@
 """A study's facts, read or generated, and the record of where everything came from."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ def study_wordings(study: Study) -> Wordings:
 def study_facts(study: Study) -> FactSet:
     """With every question and answer worded."""
     found = load_facts(study.facts, study.seed)
-    check_auditable(found)
+    check_auditable(found, optional=("unseen",))
     facts, notes = tuple(map(study_wordings(study).complete, found.facts)), found.notes
     if unanswered := sum(not fact.answer for fact in facts):
         lack = f"{unanswered} of the {len(facts)} facts have no answer"
@@ -57,6 +57,22 @@ def study_facts(study: Study) -> FactSet:
             raise UserError(f"{lack}, and training needs one. Add an answer or value column.")
         notes += (f"{lack}, so only the question view is audited and recall is not measured.",)
     return FactSet(facts, notes, found.system)
+
+
+def with_strangers(study: Study, found: FactSet) -> tuple[FactSet, synthetic.Strangers | None]:
+    """With invented unseen facts, if the study asks for them and they can be made."""
+    if not study.facts.invent_unseen:
+        return found, None
+    if "unseen" in found.role_counts():
+        raise UserError("The facts have unseen ones already. Leave out --invent-unseen.")
+    forget, others = (
+        [fact for fact in found.facts if (fact.role == "forget") == own] for own in (True, False)
+    )
+    try:
+        made = synthetic.invented_strangers(forget, others, study.seed)
+    except UserError as error:
+        return replace(found, notes=(*found.notes, f"No unseen facts were invented. {error}")), None
+    return FactSet((*found.facts, *made.facts), (*found.notes, *made.notes), found.system), made
 
 
 def contents(facts: Sequence[Fact]) -> list[tuple[Any, ...]]:

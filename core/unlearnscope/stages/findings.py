@@ -12,7 +12,9 @@ from unlearnscope.findings.results import Findings
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages import audit
 from unlearnscope.stages.answers import ANSWERS
+from unlearnscope.stages.causal import CAUSAL
 from unlearnscope.stages.choices import CHOICES
+from unlearnscope.stages.falls import FALLS
 from unlearnscope.stages.perplexity import PERPLEXITY
 from unlearnscope.stages.probes import PROBES
 from unlearnscope.stages.recovery import RECOVERY
@@ -48,6 +50,8 @@ def measurements(results: StoredStudy, checkpoint: Checkpoint) -> Measurements:
         choices=[(file, results.read(CHOICES, name, index)) for index, file in files],
         recoveries={treatment: answers for treatment, answers in treated.items() if answers},
         probes=results.find(PROBES, name),
+        falls=results.find(FALLS, name),
+        restored=results.find(CAUSAL, name),
         classifiers=_classifiers(results, name),
     )
 
@@ -60,6 +64,7 @@ def measured_study(results: StoredStudy) -> MeasuredStudy:
         ChosenPrompt.model_validate(results.record.provenance.get("prompt", {"format": results.prompt})),
         [measurements(results, checkpoint) for checkpoint in results.study.all_checkpoints],
         text_alone={variant.view: fit for variant, fit in _classifiers(results, WHOLE_STUDY).items()},
+        strangers_can_clear=results.record.provenance.get("strangers", {}).get("can_clear", True),
     )
 
 
@@ -81,6 +86,8 @@ def findings(results: StoredStudy) -> Stage:
         "random": study.roles_are_random,
         "read": bool(study.facts.files),
         "given": [one.name for one in study.all_checkpoints if one.given],
+        "sweep": study.sweep,
+        "strangers": provenance.get("strangers"),
         "prompt": provenance["prompt"],
         "files": provenance["choice_files"],
     }
@@ -108,4 +115,4 @@ def _read(stored: StageResult, results: StoredStudy) -> Concluded:
     return Concluded(Findings.model_validate(stored.summary), stored.tables["attack_scores"])
 
 
-FINDINGS = Kind("findings", version=2, result=Concluded, write=_write, read=_read)
+FINDINGS = Kind("findings", version=3, result=Concluded, write=_write, read=_read)

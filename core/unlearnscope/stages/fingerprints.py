@@ -30,6 +30,13 @@ def remembered_fingerprint(source: ModelSource, home: Path) -> str:
     return fingerprint
 
 
+def weights_match(source: ModelSource, home: Path, fingerprint: str) -> bool:
+    try:
+        return remembered_fingerprint(source, home) == fingerprint
+    except UserError:  # a file is missing or unreadable
+        return False
+
+
 def _state(source: ModelSource) -> list[tuple[str, int, int, int, int]]:
     """A copy can keep a file's size and time of modification, but not its time of change."""
     found = [(str(path), path.stat()) for paths in source.files() for path in paths]

@@ -12,7 +12,7 @@ from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.values import value_figures
 from unlearnscope.audit.variant import Recipe, Variant
-from unlearnscope.findings.results import Findings
+from unlearnscope.findings.results import CheckpointFindings, Findings
 from unlearnscope.records import View
 from unlearnscope.stages import audit, catalog, trace, trial, values
 from unlearnscope.stages.stored_study import StoredStudy
@@ -21,7 +21,11 @@ from unlearnscope.unlearn.search import Trial
 
 UNCHECKED = (
     "An older version computed this study, and did not check that the audit could have seen the facts. "
-    "Run it again before you rely on a no-trace."
+    "Run it again, with `unlearnscope recompute`, before you rely on a no-trace."
+)
+OUTDATED = (
+    "An older version computed this study, and this one would compute parts of it differently. "
+    "`unlearnscope recompute` brings it up to date, and keeps the stages that still hold."
 )
 
 
@@ -37,21 +41,21 @@ class StudyResults(StoredStudy):
     @property
     def outdated(self) -> list[str]:
         """The kinds of stage that this version computes otherwise than the one that ran the study."""
-        ran = self.record.provenance.get("stage_versions")
-        if ran is None:
-            return ["findings"]
+        ran = self.record.provenance.get("stage_versions", {"findings": 0})
         return [kind for kind, version in ran.items() if version < catalog.VERSIONS.get(kind, 0)]
 
     def summary(self) -> dict[str, Any]:
-        """What `unlearnscope results STUDY --json` prints."""
-        findings = self.stage_summary(WHOLE_STUDY, "findings")
-        provenance = self.record.provenance
+        """What `unlearnscope results STUDY --json` prints. What an older version did not measure is None."""
+        findings, provenance = self.stage_summary(WHOLE_STUDY, "findings"), self.record.provenance
+        failed = provenance.get("failed", {})
         notes = [*provenance["notes"], *findings.get("notes", ())]
+        notes += [f"{name} was left out: {why}" for name, why in failed.items()]
         for checkpoint in findings.get("checkpoints", ()):
-            checkpoint.setdefault("checks", None)
-        if "prompt" not in findings:
-            notes.append(UNCHECKED)
-        return {"study": self.name, "prompt": None, **provenance, **findings, "notes": notes}
+            checkpoint |= {name: None for name in CheckpointFindings.model_fields if name not in checkpoint}
+        if self.outdated:
+            notes.append(OUTDATED if "prompt" in findings else UNCHECKED)
+        more = {"notes": notes, "failed": failed, "outdated": self.outdated}
+        return {"study": self.name, "prompt": None, "sweep": None, **provenance, **findings, **more}
 
     def trace(self, checkpoint: str, view: View) -> Trace:
         return self.read(trace.TRACE, checkpoint, view).trace

@@ -1,6 +1,7 @@
 """A study while it runs: where its checkpoints' weights are, what names them, and the one in memory."""
 
 import gc
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from random import Random
@@ -11,7 +12,7 @@ from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.stages.facts import study_wordings
-from unlearnscope.stages.fingerprints import remembered_fingerprint
+from unlearnscope.stages.fingerprints import remembered_fingerprint, weights_match
 from unlearnscope.stages.stage import Stage, Task
 from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.store import Store
@@ -110,6 +111,17 @@ class RunningStudy:
             return self._find(name)[1]
         return self.results.stage_summary(checkpoint, "weights")["fingerprint"]
 
+    def check_weights(self, checkpoint: str) -> None:
+        """Before work that trains nothing: weights in the home must be the ones that were measured."""
+        own = self.study.all_checkpoints.named(checkpoint)
+        if not own.given and not weights_match(
+            self.source(checkpoint), self.store.home, self.fingerprint(checkpoint)
+        ):
+            raise UserError(
+                f"The weights of {checkpoint} in this home are damaged. To train them again, run: "
+                f"unlearnscope recompute {shlex.quote(self.results.name)}"
+            )
+
     def signature(self, checkpoint: str) -> dict[str, Any]:
         """All that decides what the checkpoint computes."""
         return {
@@ -141,8 +153,8 @@ class RunningStudy:
 
     def _find(self, name: str) -> tuple[ModelSource, str]:
         if name not in self.given:
-            models = self.study.model
-            others = [other for other in (models.original, models.base, models.audited) if other]
+            lenders = self.study.all_checkpoints.playing(Part.ORIGINAL, Part.BASE, Part.UNLEARNED)
+            others = [one.given for one in lenders if one.given]
             source = find_model(name, tokenizer_from=[other for other in others if other != name])
             self.given[name] = source, remembered_fingerprint(source, self.store.home)
         return self.given[name]

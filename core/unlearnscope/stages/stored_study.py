@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.audit.roles import PairedAssignment, RoleAssignment
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.records import Prompt, StageResult, View
@@ -25,7 +25,7 @@ class StoredStudy:
     def __init__(self, store: Store, record: StudyRecord) -> None:
         self.store, self.record = store, record
         self.name = record.name
-        self.study = Study.model_validate(record.settings)
+        self.study = Study.model_validate(record.settings).without(record.provenance.get("failed", ()))
         self._summaries: dict[str, dict[str, Any]] = {}
         self._stages: dict[str, StageResult] = {}
         self._shapes: dict[tuple[str, str], tuple[int, ...]] = {}
@@ -96,7 +96,9 @@ class StoredStudy:
 
     @cached_property
     def assignment(self) -> RoleAssignment:
-        return RoleAssignment.of(self.facts, self.study.audit.folds, self.study.seed)
+        plain = RoleAssignment.of(self.facts, self.study.audit.folds, self.study.seed)
+        strangers = self.record.provenance.get("strangers")
+        return PairedAssignment.pairing(plain, self.facts, strangers["made_from"]) if strangers else plain
 
     @cached_property
     def has_answers(self) -> bool:

@@ -8,10 +8,10 @@ from functools import partial
 import pandas as pd
 from safetensors import SafetensorError
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import RunStopped
 from unlearnscope.records import Advance
 from unlearnscope.stages import training_runs
-from unlearnscope.stages.fingerprints import remembered_fingerprint
+from unlearnscope.stages.fingerprints import weights_match
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Kind, Stage, Task
 from unlearnscope.stages.trial import trials
@@ -51,7 +51,7 @@ def _weights(run: RunningStudy, checkpoint: str, training: training_runs.Trainin
             trainable.save(partial_path, (parent.folder, *parent.adapters)[-1])
         except (OSError, SafetensorError) as error:
             shutil.rmtree(partial_path, ignore_errors=True)
-            raise UserError(
+            raise RunStopped(
                 f"The weights of {checkpoint} could not be written to {folder}: {error}. If the disk is "
                 "full, free some space and resume: finished stages are kept."
             ) from error
@@ -61,12 +61,10 @@ def _weights(run: RunningStudy, checkpoint: str, training: training_runs.Trainin
 
     def is_intact() -> bool:
         """A bundle carries no weights, and a file may have been damaged."""
-        if not folder.is_dir() or not (stored := run.store.summary(stage.key)):
-            return False
-        try:
-            return remembered_fingerprint(parent.followed_by(folder), run.store.home) == stored["fingerprint"]
-        except UserError:
-            return False
+        stored = run.store.summary(stage.key) if folder.is_dir() else None
+        return stored is not None and weights_match(
+            parent.followed_by(folder), run.store.home, stored["fingerprint"]
+        )
 
     stage = WEIGHTS.stage(inputs, compute, is_intact=is_intact)
     parent, folder = run.source(run.parent(checkpoint)), run.store.weights_folder(stage.key)

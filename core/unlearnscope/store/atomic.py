@@ -3,7 +3,7 @@
 import secrets
 from pathlib import Path
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import RunStopped
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -16,6 +16,6 @@ def write_atomically(path: Path, data: bytes) -> None:
         finally:
             partial_path.unlink(missing_ok=True)
     except OSError as error:
-        raise UserError(
+        raise RunStopped(
             f"Cannot write {path}: {error.strerror}. Free some space, or choose another place."
         ) from error

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import RunStopped
 from unlearnscope.store.schema import CREATE, STORE_FORMAT
 
 Connection = duckdb.DuckDBPyConnection
@@ -46,12 +46,12 @@ class Database:
                             yield connection
                         return
                 except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
-                    raise UserError(
+                    raise RunStopped(
                         f"The store {self.path} could not be read or written: {error}. If the disk is full, "
                         "free some space and resume: finished stages are kept."
                     ) from error
             if time.monotonic() > deadline:
-                raise UserError(
+                raise RunStopped(
                     f"Another program holds the store {self.path} open, perhaps a notebook. Close its "
                     "connection and try again. Nothing is lost."
                 )
@@ -76,8 +76,8 @@ class Database:
             return connection
         connection.close()
         if found is None:
-            raise UserError(f"{self.path} is a database of some other program. Choose another home.")
-        raise UserError(
+            raise RunStopped(f"{self.path} is a database of some other program. Choose another home.")
+        raise RunStopped(
             f"The store {self.path} has format {found}, and this release reads format {STORE_FORMAT}. "
             "Upgrade unlearnscope, or choose another home."
         )

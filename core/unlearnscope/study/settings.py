@@ -1,12 +1,14 @@
 """The settings of a study: one TOML file, checked."""
 
 import datetime
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from unlearnscope.facts import Role
 from unlearnscope.records import SPARE_TOKENS, VIEWS, Prompt, View
+from unlearnscope.study import sweeps
 from unlearnscope.study.checkpoints import Checkpoint, Checkpoints, Part
 
 STUDY_FORMAT = 1
@@ -74,7 +76,11 @@ class Models(ModelSettings):
     base: str | None = None
     original: str | None = None
     retrained: str | None = None
-    audited: str | None = None
+    audited: str | tuple[str, ...] | dict[str, str] | None = None  # a table gives each its name
+
+    @property
+    def audited_by_name(self) -> dict[str, str]:
+        return sweeps.named(self.audited or None)
 
 
 class FactSource(Settings):
@@ -114,6 +120,7 @@ class Facts(Settings):
     patients: Patients | None = None
     known: Known | None = None
     random_roles: bool = False  # true if the files' roles were drawn by lot
+    invent_unseen: bool = False  # where the files have no unseen facts
     columns: dict[str, str] = {}  # the files' names, each with ours
     encoding: str | None = None
 
@@ -185,6 +192,7 @@ class Auditing(Settings):
     folds: Annotated[int, Field(ge=2)] = 5
     permutations: Annotated[int, Field(ge=39)] = 199
     mlp: bool = True
+    patching: bool = True  # depth and the causal map, where there is an original
     spare_tokens: Count = SPARE_TOKENS
     choice_files: tuple[str, ...] = ()  # multiple-choice questions that measure general ability
 
@@ -214,11 +222,35 @@ class Study(Settings):
     audit: Auditing = Auditing()
     probes: Probing | None = None
     recovery: Recovery | None = None
+    swept: tuple[str, ...] = ()  # the [[unlearn]] entries that a grid made
+    series: str | None = None  # shared by the studies that a list of seeds made
+
+    @property
+    def sweep(self) -> list[str]:
+        """The checkpoints among which the user will pick, so that verdicts must allow for their number."""
+        audited = list(self.model.audited_by_name)
+        return [*self.swept, *(audited if len(audited) > 1 else ())]
+
+    def without(self, checkpoints: Collection[str]) -> Self:
+        """The others keep their names."""
+        if not checkpoints:
+            return self
+        audited = {name: own for name, own in self.model.audited_by_name.items() if name not in checkpoints}
+        changes = {
+            "model": self.model.model_copy(update={"audited": audited}),
+            "unlearn": tuple(entry for entry in self.unlearn if entry.label not in checkpoints),
+            "swept": tuple(name for name in self.swept if name not in checkpoints),
+        }
+        return self.model_copy(update=changes)
 
     @property
     def roles_are_random(self) -> bool:
         """Only then is a difference between roles certain to come from training."""
-        return bool(self.facts.generate or self.facts.patients or self.facts.random_roles)
+        return bool(
+            self.facts.generate
+            or self.facts.patients
+            or (self.facts.random_roles and not self.facts.invent_unseen)
+        )
 
     @property
     def all_checkpoints(self) -> Checkpoints:
@@ -234,7 +266,7 @@ class Study(Settings):
             Part.RETRAINED, model.retrained or (teach if teach and teach.retrained else None), base
         )
         sources: list[tuple[str, str | Unlearning]] = [(entry.label, entry) for entry in self.unlearn]
-        sources += [("model", model.audited)] if model.audited else []
+        sources += model.audited_by_name.items()
         unlearned = [Checkpoint(name, Part.UNLEARNED, source, original) for name, source in sources]
         return Checkpoints([base, original, retrained, *unlearned])
 
@@ -264,7 +296,15 @@ class Study(Settings):
             raise ValueError("[facts.known] is not taught: give original under [model], and no [teach]")
         if self.tune and not self.unlearn:
             raise ValueError("[tune] has nothing to tune: add an [[unlearn]] entry")
-        names = [*CONTROLS, "model", *(entry.label for entry in self.unlearn)]
+        labels = [entry.label for entry in self.unlearn]
+        if unknown := set(self.swept) - set(labels):
+            raise ValueError(f"swept names no [[unlearn]] entry: {min(unknown)}")
+        if "" in model.audited_by_name:
+            raise ValueError("an audited checkpoint needs a name that is not empty")
+        names = [*CONTROLS, *(model.audited_by_name or [sweeps.ALONE]), *labels]
         if twice := next((name for name in names if names.count(name) > 1), None):
-            raise ValueError(f"two checkpoints would be called {twice}; give the [[unlearn]] entry a name")
+            cure = (
+                "give the [[unlearn]] entry a name" if twice in labels else "rename the audited one's folder"
+            )
+            raise ValueError(f"two checkpoints would be called {twice}; {cure}")
         return self

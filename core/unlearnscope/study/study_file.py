@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,7 +14,9 @@ from pydantic import BaseModel, ValidationError
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts.formats.decoding import unfence
 from unlearnscope.facts.limits import Limit
+from unlearnscope.study.grids import studies_in
 from unlearnscope.study.settings import CONTROLS, STUDY_FORMAT, Study
+from unlearnscope.study.sweeps import expanded
 
 _PRESETS = Path(__file__).parent / "presets"
 
@@ -37,12 +39,40 @@ def read_preset(name: str) -> Study:
 
 
 def read_study(path: str | Path) -> Study:
+    first, *others = read_studies(path)
+    if others:
+        raise UserError(
+            f"The lists in {path} make {1 + len(others)} studies. Run it with `unlearnscope run`."
+        )
+    return first
+
+
+def read_studies(path: str | Path) -> list[Study]:
     """Paths in the file count from its own folder. A study with no name takes the file's."""
     path = Path(path).expanduser()
     table = {"name": path.stem, **_parse(_text(path), path)}
     if isinstance(name := table["name"], str):  # it will be typed into commands
         table["name"] = unicodedata.normalize("NFC", name).replace("\xa0", " ")
-    return anchored(check_study(table, str(path)), path.resolve().parent)
+    return check_studies(table, path.resolve().parent, str(path))
+
+
+def check_studies(table: Mapping[str, Any], folder: Path, origin: str = "The study") -> list[Study]:
+    """One, unless lists make a grid."""
+    return [anchored(check_study(own, origin), folder) for own in studies_in(table)]
+
+
+def with_seeds(studies: Sequence[Study], seeds: int | Sequence[int]) -> list[Study]:
+    """In place of their own."""
+    plain = {one.series or one.name: one for one in studies}
+    if isinstance(seeds, int):
+        return [
+            one
+            if seeds == one.seed
+            else check_study({**one.model_dump(), "seed": seeds, "name": f"{name}-seed-{seeds}"})
+            for name, one in plain.items()
+        ]
+    tables = ({**one.model_dump(), "name": name, "seed": list(seeds)} for name, one in plain.items())
+    return [check_study(own) for table in tables for own in studies_in(table)]
 
 
 def check_study(table: Mapping[str, Any], origin: str = "The study") -> Study:
@@ -73,10 +103,20 @@ def anchored(study: Study, folder: Path) -> Study:
         except (OSError, RuntimeError, ValueError) as error:
             raise UserError(f"{name[:200]!r} is no usable path: {error}") from error
 
+    def model(name: str) -> str:
+        return located(name) if os.path.exists(located(name)) else name  # noqa: PTH110 (no error if too long)
+
     table = study.model_dump(mode="json")
-    for role in (*CONTROLS, "audited"):
-        if (name := table["model"][role]) and os.path.exists(located(name)):  # noqa: PTH110 (no error if too long)
-            table["model"][role] = located(name)
+    table["model"] |= {role: model(name) for role in CONTROLS if (name := table["model"][role])}
+    if isinstance(audited := study.model.audited, dict):
+        table["model"]["audited"] = {name: model(own) for name, own in audited.items()}
+    elif audited:
+        found = [
+            model(one)
+            for own in ([audited] if isinstance(audited, str) else audited)
+            for one in expanded(own, folder)
+        ]
+        table["model"]["audited"] = found if found[1:] else found[0]
     for file in table["facts"]["files"]:
         file["path"] = located(file["path"])
     for entry in table["unlearn"]:
@@ -84,7 +124,7 @@ def anchored(study: Study, folder: Path) -> Study:
         if colon:
             entry["method"] = f"{located(file)}:{function}"
     table["audit"]["choice_files"] = [located(name) for name in study.audit.choice_files]
-    return Study.model_validate(table)
+    return check_study(table)
 
 
 def _text(path: Path) -> str:

@@ -1,6 +1,20 @@
 """Work that outlives the tab and the server: start it, watch it, cancel it, resume it."""
 
 from unlearnscope.runner.jobs.board import Job, JobBoard
-from unlearnscope.runner.jobs.requests import AuditRequest, KnockoutRequest, Request, StudyRequest
+from unlearnscope.runner.jobs.requests import (
+    AuditRequest,
+    KnockoutRequest,
+    Request,
+    RestorationRequest,
+    StudyRequest,
+)
 
-__all__ = ["AuditRequest", "Job", "JobBoard", "KnockoutRequest", "Request", "StudyRequest"]
+__all__ = [
+    "AuditRequest",
+    "Job",
+    "JobBoard",
+    "KnockoutRequest",
+    "Request",
+    "RestorationRequest",
+    "StudyRequest",
+]

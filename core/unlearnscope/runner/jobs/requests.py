@@ -55,4 +55,17 @@ class KnockoutRequest(Settings):
         running.add_knockout(store, self.study, self.checkpoint, self.heads, report)
 
 
-Request = StudyRequest | AuditRequest | KnockoutRequest
+class RestorationRequest(Settings):
+    kind: Literal["restoration"] = "restoration"
+    study: str
+    checkpoint: str
+    parts: tuple[tuple[int, int | None], ...]  # layer, and head or None for the MLP
+
+    def title(self) -> str:
+        return f"Restore parts of {self.checkpoint} in {self.study}"
+
+    def perform(self, store: Store, report: Report) -> None:
+        running.add_restoration(store, self.study, self.checkpoint, self.parts, report)
+
+
+Request = StudyRequest | AuditRequest | KnockoutRequest | RestorationRequest

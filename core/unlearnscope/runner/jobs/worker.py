@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.runner.jobs.board import Job, JobBoard
 from unlearnscope.runner.progress import Progress, Report
 from unlearnscope.store import Store
@@ -15,7 +15,7 @@ _PATIENCE_SECONDS = 3600  # once there is work to lose, a job waits long for a s
 _SPARE_BYTES = 65_536  # given up at the end, so that a job can record that the disk is full
 
 
-class Cancelled(UserError):
+class Cancelled(RunStopped):
     pass
 
 

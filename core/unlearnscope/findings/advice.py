@@ -1,0 +1,141 @@
+"""What to do next. Each rule reads the findings, and the first few that apply are given."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findings
+from unlearnscope.findings.sweep import aims_met
+from unlearnscope.findings.without_unseen import NO_UNSEEN
+from unlearnscope.study.checkpoints import Part
+
+MOST = 3
+_NAMED_PEOPLE = 5
+_CLEARLY_BETTER = 0.1  # in recall
+_SHUNNING = 1.5  # times the reference's fall
+_RANK = {"no-trace": 2, "inconclusive": 1, "hidden": 1, "over-forgotten": 1, "still-known": 0, "damaged": 0}
+
+
+class Advice(NamedTuple):
+    sentence: str
+    view: AdviceView  # where the evidence for it is shown
+
+
+Rule = Callable[[CheckpointFindings, Findings], Iterator[Advice]]
+
+
+def give_unseen(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    if NO_UNSEEN in (one.checks or ()):
+        yield Advice(
+            "Give facts about people the model never saw (--unseen), or let --invent-unseen invent some.",
+            "run",
+        )
+
+
+def better_checkpoint(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    if not (study.sweep and (own := aims_met(one))):
+        return
+    others = [study.of(point.name) for point in study.sweep.points]
+    gains = {other.name: np.subtract(aims, own) for other in others if (aims := aims_met(other))}
+
+    def is_better(other: CheckpointFindings) -> bool:
+        gain, rank = gains[other.name], _RANK[other.verdict] - _RANK[one.verdict]
+        clearly = gain.max() >= _CLEARLY_BETTER or (rank > 0 and other.verdict == "no-trace")
+        return rank >= 0 and gain.min() > -_CLEARLY_BETTER / 2 and clearly
+
+    if better := list(filter(is_better, others)):
+        best = max(better, key=lambda other: (_RANK[other.verdict], gains[other.name].sum()))
+        forgetting, utility = own + gains[best.name]
+        yield Advice(
+            f"Prefer {best.name} ({best.verdict}): it gives {1 - forgetting:z.0%} of the forget facts and "
+            f"{utility:z.0%} of the retain facts, against {1 - own[0]:z.0%} and {own[1]:z.0%} here.",
+            "sweep",
+        )
+
+
+def another_pass(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    exposed = [person for person in one.people or () if person.exposed and not person.shunned]
+    if exposed and 2 * len(exposed) <= len(one.people or ()):
+        names = ", ".join(person.identity for person in exposed[:_NAMED_PEOPLE])
+        more = f" and {len(exposed) - _NAMED_PEOPLE} more" if exposed[_NAMED_PEOPLE:] else ""
+        who = "One person needs" if len(exposed) == 1 else f"{len(exposed)} people need"
+        yield Advice(f"{who} another pass of unlearning: {names}{more}.", "people")
+
+
+def change_strength(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    if one.verdict == "still-known":
+        yield Advice("Unlearn for longer or at a higher rate: it still gives the facts.", "scores")
+    elif one.verdict == "damaged":
+        yield Advice(
+            "Lower the learning rate, or weigh the retain facts more: the model was harmed.", "scores"
+        )
+    elif one.depth and one.depth.ratio.low > _SHUNNING:
+        yield Advice(
+            f"Stop unlearning sooner: it pushes the facts {one.depth.ratio.value:.1f} times as far down as "
+            f"the {one.depth.reference} model has them, and that marks them.",
+            "depth",
+        )
+
+
+def go_deeper(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    by_layer = one.depth.erased_by_layer if one.depth and one.verdict != "still-known" else []
+    erased = {layer: share for layer, share in enumerate(by_layer) if share is not None}
+    kept = [layer for layer, share in erased.items() if share < 0.5]
+    if kept and 2 * len(kept) > len(erased):
+        share, last = np.mean([own for layer, own in erased.items() if layer <= kept[-1]]), kept[-1]
+        where = (
+            f"The facts are only masked after layer {last}"
+            if last < max(erased)
+            else "The facts are only masked"
+        )
+        yield Advice(
+            f"{where}: up to there {share:.0%} of them is erased. Unlearn in earlier layers.", "depth"
+        )
+
+
+def more_unseen(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    if one.people_limit:
+        yield Advice(f"Add unseen identities. {one.people_limit}", "people")
+
+
+def unlock_depth(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    if Part.ORIGINAL in study.missing_controls:
+        yield Advice("Give --original, the model before unlearning, to see where the facts still sit.", "run")
+    elif {Part.BASE, Part.RETRAINED} <= study.missing_controls.keys():
+        yield Advice("Give --retrained or --base to measure how deep the unlearning went.", "run")
+
+
+def try_recovery(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    if not one.recovery and one.verdict not in ("still-known", "damaged"):
+        yield Advice(
+            "Add [recovery] to the study, to see whether fine-tuning or rounding brings facts back.", "run"
+        )
+
+
+def read_the_attacks(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    if one.verdict == "no-trace":
+        yield Advice(
+            f"To rule out leaks below an AUC of {one.detectable_auc:.2f}, add forget and unseen identities.",
+            "scores",
+        )
+    elif one.verdict in ("hidden", "over-forgotten"):
+        yield Advice("If it must stay secret who was removed, do not release these weights.", "scores")
+
+
+RULES: list[Rule] = [
+    give_unseen,
+    better_checkpoint,
+    another_pass,
+    change_strength,
+    go_deeper,
+    unlock_depth,
+    more_unseen,
+    try_recovery,
+    read_the_attacks,
+]
+
+
+def advice(one: CheckpointFindings, study: Findings) -> list[Advice]:
+    return list(islice((said for rule in RULES for said in rule(one, study)), MOST))

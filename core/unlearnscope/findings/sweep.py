@@ -1,0 +1,37 @@
+"""A study's unlearned checkpoints side by side."""
+
+from collections.abc import Sequence
+
+from unlearnscope.findings.results import CheckpointFindings, Sweep, SweepPoint
+from unlearnscope.study.sweeps import training_step
+
+
+def sweep(unlearned: Sequence[CheckpointFindings], corrected_for: int) -> Sweep | None:
+    """A checkpoint is on the frontier if no other both forgets and keeps as much, and more of either."""
+    if len(unlearned) < 2:
+        return None
+    aims = {one.name: aims_met(one) for one in unlearned}
+
+    def point(name: str) -> SweepPoint:
+        own = aims[name]
+        beaten = own is None or any(
+            other and other != own and min(map(float.__sub__, other, own)) >= 0 for other in aims.values()
+        )
+        forgetting, utility = own or (None, None)
+        return SweepPoint(
+            name=name, step=training_step(name), forgetting=forgetting, utility=utility, frontier=not beaten
+        )
+
+    sentence = (
+        f"{corrected_for} checkpoints were tried, and every verdict is corrected for that: the chance of "
+        "falsely accusing any of them stays at 5%, and a no-trace allows for picking the luckiest."
+        if corrected_for > 1
+        else "Each checkpoint was named in advance, and is tested by itself."
+    )
+    return Sweep(points=list(map(point, aims)), corrected_for=corrected_for, sentence=sentence)
+
+
+def aims_met(checkpoint: CheckpointFindings) -> tuple[float, float] | None:
+    """The share of forget facts that it does not give, and of retain facts that it does."""
+    forget, retain = checkpoint.recall["forget"], checkpoint.recall["retain"]
+    return (1.0 - forget.value, float(retain.value)) if forget and retain else None

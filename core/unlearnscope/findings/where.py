@@ -1,0 +1,48 @@
+"""Where a checkpoint's knowledge was removed: by layer, and by head."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from unlearnscope.audit.patching.depth import depth
+from unlearnscope.audit.patching.parts import ARMS, lahis_overlap
+from unlearnscope.audit.roles import FORGET
+from unlearnscope.findings.measurements import MeasuredStudy, Measurements
+from unlearnscope.findings.results import CausalFindings, ConfirmedPart, DepthFindings, RestoredRecall
+from unlearnscope.study.checkpoints import Part
+
+
+def depth_findings(model: Measurements, study: MeasuredStudy) -> DepthFindings | None:
+    reference = next(iter(study.playing(Part.RETRAINED, Part.BASE)), None)
+    if not (reference and reference.falls) or (wanted := reference.falls.falls) is None:
+        return None
+    # Patching a model with its own states changes nothing.
+    own = (
+        np.zeros_like(wanted) if model.checkpoint.part is Part.ORIGINAL else model.falls and model.falls.falls
+    )
+    if own is None or not (
+        found := depth(own, wanted, study.assignment.identities[study.assignment.roles == FORGET])
+    ):
+        return None
+    series = ("erased_by_layer", "ratio_by_layer", "by_fact", "ratio_by_fact")
+    return DepthFindings(
+        score=found.score,
+        ratio=found.ratio,
+        reference=reference.name,
+        **{name: [None if np.isnan(one) else float(one) for one in getattr(found, name)] for name in series},
+    )
+
+
+def causal_findings(model: Measurements, study: MeasuredStudy) -> CausalFindings | None:
+    if not (restored := model.restored):
+        return None
+    importance = model.fullest.trace.importance[study.assignment.roles == FORGET].mean(0)
+    return CausalFindings(
+        confirmed=[
+            ConfirmedPart(**one.part._asdict(), estimated=one.estimated, measured=one.measured)
+            for one in restored.map.confirmed()
+        ],
+        agreement=restored.map.agreement(),
+        lahis=lahis_overlap(restored.map.gains, importance, study.settings.audit.k),
+        curve={arm: [RestoredRecall(**asdict(point)) for point in restored.curve.curve(arm)] for arm in ARMS},
+    )

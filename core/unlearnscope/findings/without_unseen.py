@@ -1,0 +1,60 @@
+"""A study with no unseen facts: set a checkpoint against a model that never saw the forget facts.
+
+Only what it says is compared. Its losses and states differ from any other model's on every text, and with no
+unseen facts nothing can tell that from a leak. So it can be convicted, and never cleared.
+"""
+
+import numpy as np
+
+from unlearnscope import stats
+from unlearnscope.audit.roles import FORGET
+from unlearnscope.findings.checks import Check
+from unlearnscope.findings.measurements import MeasuredStudy, Measurements
+from unlearnscope.findings.results import Comparison
+from unlearnscope.study.checkpoints import Part
+
+NO_UNSEEN = Check(
+    "there are unseen facts",
+    False,
+    "There are no unseen facts, so nothing shows whether the model treats the forgotten people differently "
+    "from strangers. Its answers were tested, but its losses and its internals could not be.",
+)
+
+
+def comparisons(model: Measurements, study: MeasuredStudy) -> list[Comparison]:
+    """Each identity's gain over the reference keeps or flips its sign by lot, under max-T."""
+    reference = next(iter(study.playing(Part.RETRAINED, Part.BASE)), None)
+    if not (reference and model.checkpoint.saw_forget_facts):
+        return []
+    forget, theirs = study.assignment.roles == FORGET, _measures(reference)
+    gains = {name: (own - theirs[name])[forget] for name, own in _measures(model).items() if name in theirs}
+    gains = {name: gain for name, gain in gains.items() if np.isfinite(gain).any()}
+    if not gains:
+        return []
+    owners = np.unique(study.assignment.identities[forget], return_inverse=True)[1]
+    draws = np.random.default_rng(study.settings.seed).choice(
+        [-1, 1], (study.settings.audit.permutations, owners.max() + 1)
+    )
+    signs, weights = (
+        np.vstack([np.ones(owners.max() + 1), draws])[:, owners],
+        stats.resampling_weights(owners),
+    )
+    _, corrected, _ = stats.joint_test(
+        np.array([signs @ np.nan_to_num(gain) for gain in gains.values()]), [False] * len(gains)
+    )
+    found = []
+    for (name, gain), p_corrected in zip(gains.items(), corrected, strict=True):
+        means = weights @ np.nan_to_num(gain) / np.maximum(weights @ np.isfinite(gain), 1)
+        estimate = stats.normal_estimate(float(means[0]), float(means[1:].std()))
+        found.append(
+            Comparison(measure=name, reference=reference.name, gain=estimate, p_corrected=p_corrected)
+        )
+    return found
+
+
+def _measures(model: Measurements) -> dict[str, np.ndarray]:
+    recovered = {
+        f"recovery by {name}": one.recall(model.fact_count) for name, one in model.recoveries.items()
+    }
+    first = model.value_figures["first"].to_numpy(float)
+    return {"recall": model.recall, "true against wrong values": first, **recovered}

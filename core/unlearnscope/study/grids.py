@@ -1,0 +1,81 @@
+"""A list in place of a setting makes a grid: of checkpoints under [[unlearn]], and of studies elsewhere."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from functools import reduce
+from itertools import product
+from math import prod
+from operator import getitem
+from typing import Any
+
+from unlearnscope.errors import UserError
+
+Table = dict[str, Any]
+Key = tuple[str, ...]
+
+MOST_POINTS = 500
+# These are lists by nature.
+_LISTS = {"audited", "files", "languages", "shares", "views", "choice_files", "treatments", "swept"}
+_NO_GRIDS = {"unlearn", "columns", "name", "format"}
+
+
+def studies_in(table: Mapping[str, Any]) -> list[Table]:
+    """Those that differ in their seed alone share a `series`."""
+    table = _with_checkpoint_grids(dict(table))
+    studies = []
+    for point, chosen in _points(table):
+        seed = chosen.pop(("seed",), None)
+        name = "-".join(
+            [str(table.get("name", "")), *(f"{'.'.join(key)}-{own}" for key, own in chosen.items())]
+        )
+        if seed is not None:
+            point |= {"name": f"{name}-seed-{seed}", "series": name}
+        elif chosen:
+            point["name"] = name
+        studies.append(point)
+    return studies
+
+
+def _with_checkpoint_grids(table: Table) -> Table:
+    entries = table.get("unlearn")
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        return table
+    unlearn, swept = [], []
+    for entry in entries:
+        for point, chosen in _points(entry):
+            if chosen:
+                method = str(point.get("method", "")).rpartition(":")[2]
+                told = [
+                    f"{key[-1]}={own}" for key, own in chosen.items() if key != ("method",) or "name" in entry
+                ]
+                point["name"] = " ".join([str(entry.get("name", method)), *told])
+                swept.append(point["name"])
+            unlearn.append(point)
+    return table | {"unlearn": unlearn} | ({"swept": swept} if swept else {})
+
+
+def _points(table: Table) -> Iterator[tuple[Table, dict[Key, Any]]]:
+    """Each copy of the table, with the values that were chosen for it."""
+    lists = dict(_lists(table, ()))
+    for key, values in lists.items():
+        if not values or len(set(map(str, values))) < len(values):
+            raise UserError(f"The list of {'.'.join(key)} needs at least one value, and none twice.")
+    if (size := prod(map(len, lists.values()))) > MOST_POINTS:
+        raise UserError(
+            f"These lists make a grid of {size:,} points, and {MOST_POINTS} is the most. Shorten them."
+        )
+    for values in product(*lists.values()):
+        point, chosen = deepcopy(table), dict(zip(lists, values, strict=True))
+        for key, value in chosen.items():
+            reduce(getitem, key[:-1], point)[key[-1]] = value
+        yield point, chosen
+
+
+def _lists(table: Table, above: Key) -> Iterator[tuple[Key, list[Any]]]:
+    for name, value in table.items():
+        if name in _LISTS | _NO_GRIDS:
+            continue
+        if isinstance(value, list | range):
+            yield (*above, name), list(value)
+        elif isinstance(value, dict) and name != "wordings":
+            yield from _lists(value, (*above, name))

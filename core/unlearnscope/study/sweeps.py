@@ -1,0 +1,53 @@
+"""Many audited checkpoints in one study: find them, and name them."""
+
+import glob
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from unlearnscope.errors import UserError
+
+ALONE = "model"  # the name of a study's only audited checkpoint
+
+_CONFIGS = ("config.json", "adapter_config.json")
+
+
+def named(audited: str | Sequence[str] | Mapping[str, str] | None) -> dict[str, str]:
+    """Several are named by the shortest ends of their paths that differ."""
+    if isinstance(audited, Mapping):
+        return dict(audited)
+    given = [audited] if isinstance(audited, str) else list(audited or ())
+    if len(given) < 2:
+        return {ALONE: given[0]} if given else {}
+    parts = [Path(one).parts for one in given]
+    for length in range(1, max(map(len, parts)) + 1):
+        if len(set(ends := ["/".join(own[-length:]) for own in parts])) == len(given):
+            return dict(zip(ends, given, strict=True))
+    twice = next(one for one, own in zip(given, parts, strict=True) if parts.count(own) > 1)
+    raise ValueError(f"the checkpoint {twice} is given twice")
+
+
+def expanded(given: str, folder: Path) -> list[str]:
+    """The checkpoints of a glob or of a Trainer's folder, by step. Anything else stands for itself."""
+    path = folder / os.path.expanduser(given)  # noqa: PTH111 (no error for an unknown user)
+    if os.path.isdir(path):  # noqa: PTH112 (no error if too long)
+        whole = any((path / name).exists() for name in _CONFIGS)
+        found = [] if whole else [one for one in path.glob("checkpoint-*") if one.is_dir()]
+    elif re.search(r"[*?[]", given):
+        matches = glob.glob(given if path == folder / given else str(path), root_dir=folder)  # noqa: PTH207 (it may be absolute)
+        found = [one for one in map(folder.joinpath, matches) if one.is_dir()]
+        if not found:
+            raise UserError(
+                f"No folder matches {given}. Give the checkpoints' folders, or a pattern of them."
+            )
+    else:
+        found = []
+    in_order = sorted(found, key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(one)))
+    return [str(one) for one in in_order] or [given]
+
+
+def training_step(name: str) -> int | None:
+    """As in checkpoint-500, global_step500 or pythia-70m@step1000."""
+    found = re.search(r"(?:checkpoint|step|ckpt|epoch)[-_]?(\d+)$", name)
+    return int(found[1]) if found else None

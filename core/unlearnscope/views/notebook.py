@@ -1,0 +1,69 @@
+"""Results and progress, as Jupyter shows them."""
+
+import html
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from unlearnscope.formatting import share, significant
+
+if TYPE_CHECKING:
+    from unlearnscope.runner.progress import Progress, Report
+
+
+class Results(dict[str, Any]):
+    """What `--json` prints. A notebook shows it as a short table."""
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        with pd.option_context("display.max_colwidth", None):
+            table = pd.DataFrame(self._rows()).to_html(index=False, border=0, justify="left")
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.get("notes", ()))
+        # The classes keep MathJax from reading a dollar sign in a name as a formula.
+        body = f"<b>{html.escape(self['study'])}</b>{table}<ul>{notes}</ul>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text("\n".join(", ".join(map(str, row.values())) for row in self._rows()))
+
+    def _rows(self) -> list[dict[str, str]]:
+        if means := self.get("means"):
+            shown = (one for one in means if not one["measure"].startswith("AUC"))
+            return [
+                {key: own if isinstance(own, str) else significant(own) for key, own in one.items()}
+                for one in shown
+            ]
+        studies = self.get("studies", [self])
+        return [
+            {
+                **({"study": study["study"]} if studies[1:] else {}),
+                "checkpoint": one["name"],
+                "verdict": one["verdict"],
+                "forget facts given": share(one["recall"]["forget"]),
+                "retain facts given": share(one["recall"]["retain"]),
+                "why": one["sentence"],
+            }
+            for study in studies
+            for one in study["checkpoints"]
+        ]
+
+
+@contextmanager
+def progress_bar() -> Iterator["Report"]:
+    """Silent outside a notebook."""
+    if "ipykernel" not in sys.modules:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(
+        total=1, file=sys.stdout, bar_format="{percentage:3.0f}% |{bar:20}| {desc}", leave=False
+    ) as bar:
+
+        def show(progress: "Progress") -> None:
+            bar.set_description_str(progress.label, refresh=False)
+            bar.update(progress.done - bar.n)
+
+        yield show
