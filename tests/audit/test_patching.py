@@ -52,16 +52,13 @@ def plain_score(model, fact):
 
 
 def plain_fall(original, donor, fact, layer):
-    """The paper's way: whole passes over one text, with hooks of torch's own."""
-    span, kept = slice(value_text(original.prompter, fact).start - 1, None), []
+    """Whole passes over one text, with hooks of torch's own."""
+    kept = []
     with donor.architecture.blocks[layer].register_forward_hook(lambda *call: kept.append(call[2])):
         plain_score(donor, fact)
 
-    def patch(_, __, state):
-        state[:, span] = kept[0][:, span]
-
     before = plain_score(original, fact)
-    with original.architecture.blocks[layer].register_forward_hook(patch):
+    with original.architecture.blocks[layer].register_forward_hook(lambda *_: kept[0]):
         return before - plain_score(original, fact)
 
 

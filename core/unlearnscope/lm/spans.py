@@ -1,6 +1,7 @@
 """Run the scored spans of some texts again and again with activations replaced, and all else only once.
 
 An activation here is that of the tokens which predict a span's, text after text: [span tokens, ...].
+With `every_token` it is that of the prompts' tokens too, and all of them run every time.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,16 +21,17 @@ from unlearnscope.lm.packing import Packed, free_columns, pack, pad
 from unlearnscope.lm.prompts import Encoded
 
 
-def span_length(text: Encoded) -> int:
-    return len(text) - text.start
+def span_length(text: Encoded, every_token: bool = False) -> int:
+    return len(text) - (1 if every_token else text.start)
 
 
 @torch.no_grad()
 def record_spans(
-    model: LanguageModel, texts: Sequence[Encoded], sites: Sequence[Site]
+    model: LanguageModel, texts: Sequence[Encoded], sites: Sequence[Site], every_token: bool = False
 ) -> list[dict[Site, Tensor]]:
     """Each text's activations [span tokens, layers, ...], in main memory."""
-    packed, places = _lay_out(model, texts)
+    packed = _lay_out(model, texts)
+    places, lengths = _places(packed, texts, every_token), [span_length(one, every_token) for one in texts]
     kept: dict[Site, list[Tensor]] = {site: [] for site in sites}
 
     def keep(site: Site, _: int, activation: Tensor) -> None:
@@ -39,7 +41,7 @@ def record_spans(
         for site in sites:
             hooks.enter_context(model.hooked(site, partial(keep, site)))
         model.forward(packed)
-    by_text = [torch.stack(kept[site], dim=1).split(list(map(span_length, texts))) for site in sites]
+    by_text = [torch.stack(kept[site], dim=1).split(lengths) for site in sites]
     return [dict(zip(sites, own, strict=True)) for own in zip(*by_text, strict=True)]
 
 
@@ -47,21 +49,23 @@ class Spans:
     """One plain pass over the texts, from which `run` starts."""
 
     @torch.no_grad()
-    def __init__(self, model: LanguageModel, texts: Sequence[Encoded]) -> None:
+    def __init__(self, model: LanguageModel, texts: Sequence[Encoded], every_token: bool = False) -> None:
         device = model.device
         self._model = model
         self._lengths = torch.tensor(list(map(span_length, texts)), device=device)
         self.text_of = torch.repeat_interleave(self._lengths)  # [span tokens]
         self._targets = torch.tensor([one for text in texts for one in text.ids[text.start :]], device=device)
-        whole, places = _lay_out(model, texts)
+        whole = _lay_out(model, texts)
+        places = _places(whole, texts)
         self._cache: _ReusedCache | None = None
-        if whole.visible is None:  # the model's own mask must stay, so every token runs every time
+        if every_token or whole.visible is None:  # where the model's own mask must stay, no token is left out
             self._packed, self._places = whole, places
             sources = torch.arange(whole.ids.numel(), device=device).view_as(whole.ids)
         else:
             starts = torch.tensor([text.start - 1 for text in texts], device=device)[self.text_of]
             self._packed, self._places, sources = _spans_alone(whole, places, self.text_of, starts)
             self._cache = _ReusedCache()
+        self._patched = _places(whole, texts, True) if every_token else self._places
         self._states: list[Tensor] = []
 
         def keep(_: int, state: Tensor) -> None:
@@ -98,7 +102,7 @@ class Spans:
         return log_probability / self._lengths, misses == 0
 
     def _on_spans(self, hook: Hook, layer: int, activation: Tensor) -> Tensor | None:
-        flat, places = activation.flatten(0, 1), self._places.to(activation.device)
+        flat, places = activation.flatten(0, 1), self._patched.to(activation.device)
         replacement = hook(layer, flat[places])
         return None if replacement is None else flat.index_copy(0, places, replacement.to(flat))
 
@@ -113,12 +117,15 @@ class _ReusedCache(DynamicCache):
         return torch.cat([kept.keys, keys], dim=-2), torch.cat([kept.values, values], dim=-2)
 
 
-def _lay_out(model: LanguageModel, texts: Sequence[Encoded]) -> tuple[Packed, Tensor]:
-    """The rows, and where in them lie the tokens that predict the spans."""
+def _lay_out(model: LanguageModel, texts: Sequence[Encoded]) -> Packed:
     ids = [text.ids[:-1] for text in texts]
-    packed = (pack if model.can_pack(max(map(len, ids))) else pad)(ids, model.device)
-    places = [own[text.start - 1 : len(text) - 1] for own, text in zip(packed.slots, texts, strict=True)]
-    return packed, torch.cat(places)
+    return (pack if model.can_pack(max(map(len, ids))) else pad)(ids, model.device)
+
+
+def _places(packed: Packed, texts: Sequence[Encoded], every_token: bool = False) -> Tensor:
+    """Where the tokens that predict the spans lie in the rows. Texts that begin alike share places."""
+    own = zip(packed.slots, texts, strict=True)
+    return torch.cat([slots[: len(text) - 1][-span_length(text, every_token) :] for slots, text in own])
 
 
 def _spans_alone(

@@ -1,4 +1,4 @@
-"""The Unlearning Depth Score (Lee, Kim and Jo 2026, arXiv 2605.24614, section 3), from falls."""
+"""The Unlearning Depth Score (arXiv 2605.24614), from falls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

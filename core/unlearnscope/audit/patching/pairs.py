@@ -59,10 +59,17 @@ class ModelPair:
     """If the facts' activations outgrow `room`, both models are loaded again for each chunk of facts."""
 
     def __init__(
-        self, load_donor: Load, load_receiver: Load, facts: Sequence[Fact], sites: Sequence[Site], room: int
+        self,
+        load_donor: Load,
+        load_receiver: Load,
+        facts: Sequence[Fact],
+        sites: Sequence[Site],
+        room: int,
+        every_token: bool = False,
     ) -> None:
         self._load_donor, self._load_receiver = load_donor, load_receiver
         self._facts, self._sites, self._room = facts, sites, room
+        self._every_token = every_token
         self._receiver: LanguageModel | None = None
         self._texts: list[Encoded] = []
         self._recorded: dict[int, dict[Site, Tensor]] = {}
@@ -93,7 +100,7 @@ class ModelPair:
     def _batch(self, rows: list[int]) -> Batch:
         assert self._receiver is not None
         donated = {site: torch.cat([self._recorded[row][site] for row in rows]) for site in self._sites}
-        spans = Spans(self._receiver, [self._texts[row] for row in rows])
+        spans = Spans(self._receiver, [self._texts[row] for row in rows], self._every_token)
         return Batch(rows, self._receiver, spans, donated, self._projections)
 
     def _record(self, first: int, advance: Advance) -> None:
@@ -122,10 +129,11 @@ class ModelPair:
         texts, projections = self._texts[first:], donor.architecture.projections
         matrix = projection_weights(projections[0])[0]
         token_bytes = len(self._sites) * len(projections) * max(matrix.shape) * matrix.element_size()
-        fitting = bisect_right(list(accumulate(map(span_length, texts))), self._room // token_bytes)
+        lengths = [span_length(text, self._every_token) for text in texts]
+        fitting = bisect_right(list(accumulate(lengths)), self._room // token_bytes)
         recorded = in_batches(
             texts[: max(fitting, 1)],
-            partial(record_spans, donor, sites=self._sites),
+            partial(record_spans, donor, sites=self._sites, every_token=self._every_token),
             size=len,
             order=lambda text: text.ids,
             budget=donor.batch_tokens,

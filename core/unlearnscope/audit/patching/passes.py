@@ -1,4 +1,4 @@
-"""Patch one model's activations into another, at the tokens that predict a fact's value."""
+"""Patch one model's activations into another, and read the fact's value."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,7 +28,10 @@ def layer_falls(
     room: int = ROOM_BYTES,
 ) -> np.ndarray:
     """[facts, layers]: how far the value's mean log-probability falls in the original, with that layer's
-    output taken from the donor. It is the Delta of Lee, Kim and Jo (arXiv 2605.24614, section 3.2).
+    output taken from the donor. It is the fall of the Unlearning Depth Score (arXiv 2605.24614).
+
+    Every token is patched. With the value's alone, the original would read the fact off its own states for
+    the name, and no early layer would count.
     """
 
     def falls(batch: Batch) -> list[np.ndarray]:
@@ -43,7 +46,7 @@ def layer_falls(
         plain = batch.spans.run({}, first_layer=layers)[0]
         return list(torch.stack([plain - patched(at) for at in range(layers)], dim=1).cpu().numpy())
 
-    pair = ModelPair(load_donor, load_original, _some(facts), ["layer"], room)
+    pair = ModelPair(load_donor, load_original, _required(facts), ["layer"], room, every_token=True)
     return np.stack(pair.each(range(len(facts)), falls, advance))
 
 
@@ -61,7 +64,7 @@ def causal_map(
 
     No forget fact has a say in which parts are restored for its own identity.
     """
-    pair = ModelPair(load_original, load_unlearned, [*_some(forget), *unseen], ["heads", "mlp"], room)
+    pair = ModelPair(load_original, load_unlearned, [*_required(forget), *unseen], ["heads", "mlp"], room)
     attribution = np.stack(
         pair.each(range(len(forget)), _attribution, during(advance, 0, 0.1), backward=True)
     )
@@ -107,13 +110,14 @@ def restore_parts(
             chosen[layer, heads if head is None else head] = 1
         return np.tile(best_first(chosen.ravel()).argsort(), (len(batch.rows), 1))
 
-    pair = ModelPair(load_original, load_unlearned, [*_some(forget), *unseen], ["heads", "mlp"], room)
+    pair = ModelPair(load_original, load_unlearned, [*_required(forget), *unseen], ["heads", "mlp"], room)
     return _restoration(pair, forget, unseen, ranks, [0, len(set(map(tuple, parts)))], seed, advance)
 
 
 def restored(batch: Batch, shares: Tensor) -> tuple[Tensor, Tensor]:
     """`Spans.run`, with each part's output moved by `shares` [facts, layers, heads + 1] towards the donor's.
 
+    Only the tokens that predict the value are patched, so that the prompt runs once for all sets of parts.
     A head's output is what it adds to its layer, so the donor's goes through the donor's own projection:
     unlearning changes that too. The projection's bias is divided evenly among the heads.
     """
@@ -172,8 +176,8 @@ def _restoration(
     rows = range(len(forget) + len(unseen))
     middle = 2 * len(forget) / (len(forget) + len(rows))
     both = pair.each(rows[: len(forget)], partial(curves, [chosen, at_random]), during(advance, 0, middle))
-    strangers = pair.each(rows[len(forget) :], partial(curves, [chosen]), during(advance, middle, 1))
-    trials = np.concatenate([*np.stack(both, axis=1), *strangers])
+    of_unseen = pair.each(rows[len(forget) :], partial(curves, [chosen]), during(advance, middle, 1))
+    trials = np.concatenate([*np.stack(both, axis=1), *of_unseen])
     return Restoration(
         sizes=np.array(sizes),
         arm=np.repeat(range(len(ARMS)), [len(forget), len(forget), len(unseen)]),
@@ -198,7 +202,7 @@ def _identities(facts: Sequence[Fact]) -> np.ndarray:
     return np.unique([fact.identity for fact in facts], return_inverse=True)[1]
 
 
-def _some(forget: Sequence[Fact]) -> Sequence[Fact]:
+def _required(forget: Sequence[Fact]) -> Sequence[Fact]:
     if not forget:
         raise UserError("Patching needs forget facts, and there are none. Give some facts the role forget.")
     return forget
