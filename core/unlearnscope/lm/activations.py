@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.architecture import Architecture
+from unlearnscope.lm.architecture import USE_A_DECODER, Architecture
 
 Site = Literal[
     "layer_input",  # [rows, tokens, width]
@@ -39,7 +39,7 @@ def hooked(
     if not modules:
         raise UserError(
             "This model's layers have no part called mlp or feed_forward, so their MLPs cannot be patched. "
-            "Use a decoder like Llama, Mistral, Qwen, Gemma, Phi, GPT-2 or GPT-NeoX."
+            f"{USE_A_DECODER}"
         )
 
     def visit(layer: int, activation: Tensor) -> Tensor:

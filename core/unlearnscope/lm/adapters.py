@@ -61,7 +61,7 @@ def merge_adapter(network: Any, folder: Path) -> list[str]:
 def _merge(network: Any, folder: Path) -> list[str]:
     config, config_notes = _config(folder)
     weights, notes = _weights(network, folder)
-    before = _behaviour(network)
+    before = _logits_and_embeddings(network)
     rows = len(network.get_input_embeddings().weight)
     _fit_embeddings(network, weights)
     if len(network.get_input_embeddings().weight) > rows and not has_vocabulary(folder):
@@ -82,7 +82,7 @@ def _merge(network: Any, folder: Path) -> list[str]:
             f"The adapter in {folder} adds tokens, but lacks their rows of the embeddings or of the output "
             f"head. {_SAVE_EMBEDDINGS}"
         )
-    after = _behaviour(network)
+    after = _logits_and_embeddings(network)
     if not after[0].isfinite().all():
         raise UserError(
             f"With the adapter in {folder}, the logits are not numbers. Its training diverged, or its base "
@@ -198,14 +198,14 @@ def _fill(adapted: Any, weights: Weights, folder: Path) -> None:
     state = adapted.state_dict()
     held = {_plain(name): tensor for name, tensor in state.items()}
     # With the embeddings, peft saves a second copy of a weight that is tied to them.
-    strangers = [
+    unplaced = [
         name
         for name in map(_plain, report.unexpected_keys)
         if not (name in held and name in weights and torch.equal(held[name], weights[name].float()))
     ]
-    if strangers:
+    if unplaced:
         raise UserError(
-            f"The adapter in {folder} holds {some(strangers)}, for which its base model and its "
+            f"The adapter in {folder} holds {some(unplaced)}, for which its base model and its "
             f"{ADAPTER_CONFIG} have no place. {_CHECK_BASE}"
         )
     # The report misses all of the base too. Only what peft would save counts, under any of its names.
@@ -224,7 +224,7 @@ def _logits(network: Any) -> Tensor:
     return network(input_ids=torch.arange(5, 13)[None], use_cache=False).logits
 
 
-def _behaviour(network: Any) -> tuple[Tensor, Tensor]:
+def _logits_and_embeddings(network: Any) -> tuple[Tensor, Tensor]:
     """A few tokens' logits show any change but one to other tokens' embeddings."""
     return _logits(network), network.get_input_embeddings().weight.sum(1)
 

@@ -7,6 +7,8 @@ from torch import nn
 
 from unlearnscope.errors import UserError
 
+USE_A_DECODER = "Use a decoder like Llama, Mistral, Qwen, Gemma, Phi, GPT-2 or GPT-NeoX."
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -28,7 +30,7 @@ def locate_parts(network: Any) -> Architecture:
                 return getattr(module, name)
         raise UserError(
             f"The architecture {family} has no part called {' or '.join(names)}, so it cannot be audited. "
-            "Use a decoder like Llama, Mistral, Qwen, Gemma, Phi, GPT-2 or GPT-NeoX."
+            f"{USE_A_DECODER}"
         )
 
     decoder = getattr(network.base_model, "language_model", network.base_model)

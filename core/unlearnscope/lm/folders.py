@@ -15,6 +15,11 @@ GGUF_CURE = (
     "Give the model that it was made from, or load it with from_pretrained(gguf_file=...) and write it out "
     "with save_pretrained."
 )
+QUANTISED_CURE = (
+    "and the audit needs gradients of plain weights. Give the model from before quantisation, or dequantise "
+    "it and save it again."
+)
+_ANY_WEIGHTS = ("*.safetensors", "*.bin", "*.pt", "*.pth", "*.ckpt")
 _VOCABULARIES = ["tokenizer.json", "*.model", "vocab.json", "vocab.txt", "tekken.json", "*.tiktoken"]
 _WHOLE = ("model.safetensors", "pytorch_model.bin")
 _ADAPTER = ("adapter_model.safetensors", "adapter_model.bin")
@@ -105,7 +110,7 @@ def readable_sets(folder: Path, name: str, adapter: bool = False) -> tuple[list[
     if sets[0].files[0].suffix == ".safetensors":  # a download of one format leaves the other's index
         emptied.pop("pytorch_model.bin.index.json", None)
     known = {path for one in (*model_sets(folder), *adapter_sets(folder)) for path in one.files}
-    others = weight_files(folder, ("*.safetensors", "*.bin", "*.pt", "*.pth", "*.ckpt"))
+    others = weight_files(folder, _ANY_WEIGHTS)
     passed_over = [
         *(f"{one} (a git-LFS pointer)" for one in pointers),
         *(f"{index} (its shards are gone)" for index in emptied),
@@ -140,7 +145,7 @@ def why_no_model(folder: Path, name: str) -> str:
         )
     if matching(folder, ["*.gguf"]) or (not Path(name).is_dir() and "gguf" in name.lower()):
         return f"{name} holds a GGUF model, which is not read. {GGUF_CURE}"
-    if others := weight_files(folder, ("*.safetensors", "*.bin", "*.pt", "*.pth", "*.ckpt")):
+    if others := weight_files(folder, _ANY_WEIGHTS):
         usual = (_ADAPTER if (folder / ADAPTER_CONFIG).exists() else _WHOLE)[
             others[0].suffix != ".safetensors"
         ]
@@ -161,10 +166,7 @@ def refuse_quantised(folder: Path, name: str) -> None:
         return  # beside an adapter, the config only tells how the base was held in training
     unnamed = "bitsandbytes" if {"load_in_4bit", "load_in_8bit"} & stated.keys() else "its own method"
     method = str(stated.get("quant_method") or unnamed)
-    raise UserError(
-        f"{name} is quantised with {_QUANTISERS.get(method.lower(), method)}, and the audit needs gradients "
-        "of plain weights. Give the model from before quantisation, or dequantise it and save it again."
-    )
+    raise UserError(f"{name} is quantised with {_QUANTISERS.get(method.lower(), method)}, {QUANTISED_CURE}")
 
 
 def _indexed_sets(folder: Path) -> dict[str, WeightSet]:

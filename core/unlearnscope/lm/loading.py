@@ -86,18 +86,18 @@ def _network(
 ) -> tuple[Any, list[str]]:
     folder = source.folder
     with torch.device("meta"):
-        outline = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=trusted)
-    weights, notes = _weights(outline, folder)  # mapped from the files, and not yet in memory
+        weightless = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=trusted)
+    weights, notes = _weights(weightless, folder)  # mapped from the files, and not yet in memory
     if is_plain_save(folder) and not notes:
         read = partial(AutoModelForCausalLM.from_pretrained, folder, trust_remote_code=trusted)
     else:
-        read, config = partial(type(outline).from_pretrained, None, state_dict=weights), outline.config
+        read, config = partial(type(weightless).from_pretrained, None, state_dict=weights), weightless.config
     # In bfloat16, each step of a merge would round a part of the adapter's change away.
     first = (torch.float32, _CPU) if source.adapters else (dtype, place)
     network, report = read(**_options(config, *first))
     refuse_mismatches(report, weights, config.get_text_config(), folder)
     del read, weights
-    if is_tied(outline) and not is_tied(network):
+    if is_tied(weightless) and not is_tied(network):
         settle_tying(network, tied=False)
         notes.append(
             "The config ties the output head to the embeddings, but the weights hold a head that differs. "
@@ -116,13 +116,13 @@ def _network(
     return network, notes
 
 
-def _weights(outline: Any, folder: Path) -> tuple[Weights, list[str]]:
+def _weights(weightless: Any, folder: Path) -> tuple[Weights, list[str]]:
     weights, notes = read_weights(folder)
-    expected = outline.state_dict().keys()
+    expected = weightless.state_dict().keys()
     refuse_unmerged(weights.keys() - expected, folder)
     # A training module that holds the model puts its own name for it before every key.
     embeddings = next(
-        name for name, part in outline.named_modules() if part is outline.get_input_embeddings()
+        name for name, part in weightless.named_modules() if part is weightless.get_input_embeddings()
     )
     found = [name for name in weights if f".{name}".endswith(f".{embeddings}.weight")]
     prefix = found[0].removesuffix(f"{embeddings}.weight") if len(found) == 1 else ""

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.activations import Hook, Site, checkpointed, hooked
-from unlearnscope.lm.architecture import locate_parts
+from unlearnscope.lm.architecture import USE_A_DECODER, locate_parts
 from unlearnscope.lm.batching import batch_tokens, in_batches, logit_rows
 from unlearnscope.lm.decoding import Written, continue_texts, write_texts
 from unlearnscope.lm.packing import Ids, Packed, pack, pad
@@ -47,7 +47,7 @@ class LanguageModel:
         self._window = getattr(config, "sliding_window", None) or float("inf")
         arguments = inspect.signature(self.architecture.decoder.forward).parameters
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
-        self._packs = self._check_shortcuts()
+        self._packs = self._check_head_and_packing()
 
     def prompted(self, prompt: Prompt) -> "LanguageModel":
         """The same network, asked in another way."""
@@ -185,7 +185,7 @@ class LanguageModel:
         return caught[0].to(self.device)
 
     @torch.no_grad()
-    def _check_shortcuts(self) -> bool:
+    def _check_head_and_packing(self) -> bool:
         """Hold our head and packed rows against the model's plain forward. Says if packing is exact."""
         texts: list[Ids] = [(5, 6, 7, 8), (5, 9, 10, 11)]
         plain = pad(texts, self.device)
@@ -202,6 +202,6 @@ class LanguageModel:
         if not agrees(plain):
             raise UserError(
                 f"The architecture {self.network.config.model_type} makes its logits in a way that is not "
-                "supported. Use a decoder like Llama, Mistral, Qwen, Gemma, Phi, GPT-2 or GPT-NeoX."
+                f"supported. {USE_A_DECODER}"
             )
         return agrees(pack(texts, self.device))

@@ -21,7 +21,7 @@ class ModelSource:
 
     folder: Path
     adapters: tuple[Path, ...] = ()
-    borrowed_tokenizer: tuple[Path, ...] = ()  # the folders of the model that lends it
+    borrowed_tokenizer: tuple[Path, ...] = ()  # the folders of the model that it is taken from
     notes: tuple[str, ...] = ()  # what the user should know of these files
 
     def followed_by(self, saved: Path) -> "ModelSource":
@@ -55,9 +55,9 @@ def find_model(name: str, tokenizer_from: Sequence[str] = ()) -> ModelSource:
     source = _source(_folder(name), name)
     if not _has_tokenizer(source):
         for other in tokenizer_from:
-            if _has_tokenizer(lender := find_model(other)):
+            if _has_tokenizer(found := find_model(other)):
                 notes = (*source.notes, f"{name} holds no tokenizer, so that of {other} is used.")
-                return replace(source, borrowed_tokenizer=lender.tokenizer_folders(), notes=notes)
+                return replace(source, borrowed_tokenizer=found.tokenizer_folders(), notes=notes)
     return source
 
 
@@ -81,10 +81,10 @@ def _source(folder: Path, name: str, depth: int = 0) -> ModelSource:
         return replace(own, adapters=(folder,), notes=(*own.notes, note))
     _, notes = folders.readable_sets(folder, name, adapter=True)
     if depth == _MAX_ADAPTER_DEPTH:
-        raise _Circle(f"The adapter {name} leads back to itself: correct its {ADAPTER_CONFIG}.")
+        raise _AdapterCycle(f"The adapter {name} leads back to itself: correct its {ADAPTER_CONFIG}.")
     try:
         parent = _source(_folder(base), base, depth + 1)
-    except _Circle:
+    except _AdapterCycle:
         raise
     except UserError as error:
         raise UserError(
@@ -94,7 +94,7 @@ def _source(folder: Path, name: str, depth: int = 0) -> ModelSource:
     return replace(parent, adapters=(*parent.adapters, folder), notes=(*parent.notes, *notes))
 
 
-class _Circle(UserError):
+class _AdapterCycle(UserError):
     """Adapters that name each other. It is reported once, and not by each of them."""
 
 

@@ -16,7 +16,7 @@ from transformers.modeling_utils import load_state_dict
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import is_out_of_memory
-from unlearnscope.lm.folders import WeightSet, readable_sets
+from unlearnscope.lm.folders import QUANTISED_CURE, WeightSet, readable_sets
 
 Weights = dict[str, Tensor]
 
@@ -195,10 +195,7 @@ def _refuse_unusable(weights: Weights, folder: Path) -> None:
         name.endswith(".weight") and (tensor.element_size() == 1 or not tensor.is_floating_point())
         for name, tensor in weights.items()
     ):
-        raise UserError(
-            f"{folder} is quantised{f' with {methods[0]}' if methods else ''}, and the audit needs gradients "
-            "of plain weights. Give the model from before quantisation, or dequantise it and save it again."
-        )
+        raise UserError(f"{folder} is quantised{f' with {methods[0]}' if methods else ''}, {QUANTISED_CURE}")
 
 
 def is_tied(network: Any) -> bool:
