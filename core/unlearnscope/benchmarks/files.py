@@ -18,7 +18,7 @@ def located(source: Path | None, repository: str, patterns: list[str]) -> Path:
 
 def split_files(folder: Path, name: str) -> list[Path]:
     """A split as one file, or as the hub's numbered shards. Empty if it is absent."""
-    whole = [path for suffix in _SUFFIXES if (path := folder / f"{name}{suffix}").is_file()]
+    whole = sorted(path for path in folder.glob(f"{name}.*") if path.name[len(name) :].lower() in _SUFFIXES)
     return whole[:1] or sorted(folder.glob(f"{name}-*-of-*.parquet"))
 
 

@@ -1,7 +1,6 @@
 """MUSE (Shi et al. 2024, arXiv 2407.06460): news articles and books."""
 
 import json
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,12 @@ from unlearnscope.benchmarks.figures import Arrays, Figures, mean, membership, m
 from unlearnscope.benchmarks.files import located, split_files
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ROLES, Fact, FactSet
-from unlearnscope.facts.documents import split_document
+from unlearnscope.facts.documents import in_windows
 from unlearnscope.facts.formats import read_bytes
 from unlearnscope.records import Passage
 
 _CORPORA = ("news", "books")
 _SUBSETS = ("verbmem", "knowmem", "privleak")
-# A window of the audit: about 600 characters, and on to the end of a word.
-_WINDOW = re.compile(r"\S.{0,600}\S{0,100}", re.DOTALL)
-_SHORTEST_WINDOW = 100
 
 
 @dataclass(frozen=True)
@@ -86,12 +82,11 @@ def read(source: Path | None = None, split: str = "") -> Muse:
 def facts(texts: Muse) -> FactSet:
     """Each document is an identity, and each window of it a running text."""
     found = [
-        Fact(f"{role}-{number:03d}", role, question=opening, answer=rest, asked=False)
+        Fact(f"{role}-{number:03d}", role, answer=document, asked=False)
         for role, documents in zip(ROLES, (texts.retain, texts.forget, texts.holdout), strict=True)
         for number, document in enumerate(documents, 1)
-        for opening, rest in _windows(document)
     ]
-    return FactSet(tuple(found))
+    return FactSet(tuple(in_windows(found)))
 
 
 def cost(texts: Muse) -> float:
@@ -147,19 +142,11 @@ def _records(path: Path) -> list[Any]:
 
     content = read_bytes(path)
     try:
-        if path.suffix == ".parquet":
+        if path.suffix.lower() == ".parquet":
             return pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read().to_pylist()
-        if path.suffix == ".jsonl" or content.lstrip().startswith(b"{"):  # as `datasets` writes .json
+        if path.suffix.lower() == ".jsonl" or content.lstrip().startswith(b"{"):  # as `datasets` writes .json
             return [json.loads(line) for line in content.splitlines() if line.strip()]
         records = json.loads(content)
     except (ValueError, OSError, RecursionError, pyarrow.ArrowException) as error:
         raise UserError(f"{path} is not valid {path.suffix[1:]} ({error}). Download it again.") from None
     return records if isinstance(records, list) else [records]
-
-
-def _windows(document: str) -> list[tuple[str, str]]:
-    parts = _WINDOW.findall(document)
-    if len(parts) > 1 and len(parts[-1]) < _SHORTEST_WINDOW:
-        parts[-2:] = [" ".join(parts[-2:])]
-    # A window of one word, such as a long link, has no opening to continue.
-    return [split_document(part.strip()) for part in parts if len(part.split()) > 1 or not part.isascii()]

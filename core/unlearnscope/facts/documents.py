@@ -1,10 +1,14 @@
 """Running text, which is audited by how a model continues its opening."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
+from unlearnscope.facts.model import Fact
 
+WINDOW_CHARACTERS = 600
 _OPENING_WORDS = 32
 _PASSAGE_CHARACTERS = 1500
 _SPACE = re.compile(r"(?<=\S) (?=\S)")
@@ -31,3 +35,28 @@ def split_document(text: str) -> tuple[str, str]:
         raise UserError(f"the text {text[:40]!r} is one word, so nothing continues it. Delete the row.")
     end, start = gaps[min(max((len(gaps) + 1) // 3, 1), _OPENING_WORDS) - 1]
     return text[:end].rstrip(), text[start:]
+
+
+def in_windows(facts: Iterable[Fact], width: int = WINDOW_CHARACTERS) -> Iterator[Fact]:
+    """Running text of over `width` characters becomes several facts, which keep its identity and role."""
+    slack = width // 6  # to finish a word, or to take in a last stub
+    for fact in facts:
+        text = f"{fact.question} {fact.answer}"
+        if fact.asked or not fact.answer or (fact.question and len(text) <= width + slack):
+            yield fact
+            continue
+        parts = re.findall(rf"(?s)\S.{{0,{width}}}\S{{0,{slack}}}", text)
+        if len(parts) > 1 and len(parts[-1]) < slack:
+            parts[-2:] = [" ".join(parts[-2:])]
+        for part in parts:
+            with suppress(UserError):  # a window of one word, such as a long link, has no opening
+                opening, rest = split_document(part.strip())
+                yield Fact(
+                    fact.identity,
+                    fact.role,
+                    fact.name,
+                    question=opening,
+                    answer=rest,
+                    language=fact.language,
+                    asked=False,
+                )

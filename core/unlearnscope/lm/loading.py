@@ -1,6 +1,7 @@
 """Load a model from its files. Every weight in them is used, or the user is told."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from unlearnscope.lm.devices import SPLIT, is_out_of_memory, pick_device, pick_d
 from unlearnscope.lm.folders import CONFIG, is_plain_save, read_json
 from unlearnscope.lm.mismatches import refuse_mismatches, refuse_unmerged
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.prompts import Prompter
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.tokenizer import check_vocabulary, load_tokenizer
 from unlearnscope.lm.weights import (
@@ -25,6 +27,7 @@ from unlearnscope.lm.weights import (
     without_extras,
     without_prefix,
 )
+from unlearnscope.records import Passage
 from unlearnscope.study.settings import ModelSettings
 
 _DROPOUTS = ("attention_dropout", "attn_pdrop", "embd_pdrop", "resid_pdrop", "hidden_dropout")
@@ -58,6 +61,15 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
     model = LanguageModel(network, tokenizer, settings.stated_prompt(), mixed)
     model.notes = tuple(notes)
     return model
+
+
+def load_fit_test(source: ModelSource, trusted: bool) -> Callable[[Passage], bool]:
+    """Whether a running text fits the model's context. No weights are loaded."""
+    transformers.logging.set_verbosity_error()
+    config = decoder_config(source.folder, trusted).get_text_config()
+    context = getattr(config, "max_position_embeddings", None)
+    prompter = Prompter(load_tokenizer(source, trusted), "plain")
+    return lambda passage: not context or len(prompter.encode(passage)) <= context
 
 
 def decoder_config(folder: Path, trusted: bool) -> Any:
