@@ -15,13 +15,16 @@ import json
 import math
 import sys
 import tempfile
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from unlearnscope.benchmarks import BENCHMARKS
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
-from unlearnscope.stages import catalog, knockout, prompt, restoration, screening
+from unlearnscope.stages import benchmark, catalog, knockout, prompt, restoration, screening
 from unlearnscope.stages.stage import Task
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study
@@ -102,6 +105,15 @@ def _searches(store):
     return study.results.record.stages
 
 
+def _benchmarks(store):
+    study = _prepared(store, {"audited": MODEL})
+    for name, source in (("tofu", "benchmarks"), ("muse", "benchmarks"), ("wmdp", "choices.json")):
+        texts = replace(BENCHMARKS[name].read(INPUT / source, ""), notes=())
+        make = partial(benchmark.benchmark, study, "model", name, texts)
+        work_through(study, [Task("model", name, "", 1, make)], _quiet)
+    return study.results.record.stages
+
+
 def _digest(values):
     """Numbers become three means, of which the last notices their order. Anything else becomes a hash."""
     if values.dtype.kind not in "fiub":
@@ -137,7 +149,7 @@ def _figures(result):
 def computed(home):
     """Each stage's kind, version, key and result, in the order they ran."""
     store, names = Store(home), {}
-    for run in (_audit, _patching, _training, _searches):
+    for run in (_audit, _patching, _training, _searches, _benchmarks):
         for (checkpoint, slot), key in run(store).items():
             names.setdefault(key, f"{run.__name__[1:]}: {checkpoint or 'study'} {slot}")
     kinds, results = store.kinds(), store.get_many(names)

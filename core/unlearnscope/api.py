@@ -155,13 +155,20 @@ def audit(
     trust_remote_code: bool = False,
     mlp: bool = True,
     patching: bool = True,
+    benchmark: str | None = None,
+    benchmark_data: PathLike | None = None,
+    split: str | None = None,
+    choices: PathLike | None = None,
     home: Home = None,
     progress: Report | None = None,
 ) -> dict[str, Any]:
     """Audit checkpoints of your own, with no training.
 
     `model` may be a list, a dict of names, a glob or a Trainer's folder.
-    A model in memory needs `tokenizer`."""
+    A model in memory needs `tokenizer`.
+    A `benchmark` adds its figures, and gives the facts if no file does. `choices` are multiple-choice
+    questions: WMDP's own if it has no `benchmark_data`, and else a test of general ability.
+    """
     from unlearnscope.runner.in_memory import audited_folders, facts_file, model_folder
     from unlearnscope.study import study_file
 
@@ -173,13 +180,18 @@ def audit(
         raise UserError(
             "Give either --facts, or one file for each of --retain, --forget and --unseen; not both."
         )
-    if not facts and {"retain", "forget"} - by_role.keys():
+    if not benchmark and (benchmark_data or split):
+        raise UserError("--benchmark-data and --split need --benchmark: tofu, muse or wmdp.")
+    if benchmark == "wmdp" and not benchmark_data:
+        benchmark_data, choices = choices, None
+    if not facts and {"retain", "forget"} - by_role.keys() and (by_role or not benchmark):
         missing = ", ".join(f"--{role}" for role in ("retain", "forget") if role not in by_role)
         raise UserError(f"Give --facts with a role column, or one file for each role. Missing: {missing}.")
-    files = [{"path": str(path), "role": role} for role, path in by_role.items()] or [{"path": str(facts)}]
+    files = [{"path": str(path), "role": role} for role, path in by_role.items()]
+    files += [{"path": str(facts)}] if facts else []
     audited, label = audited_folders(folder, model, tokenizer)
     controls = {"original": original, "retrained": retrained, "base": base}
-    table = {
+    table: dict[str, Any] = {
         "name": name or f"audit-{label}",
         "model": {
             "audited": audited,
@@ -204,9 +216,16 @@ def audit(
             "mlp": mlp,
             "patching": patching,
             "folds": folds,
+            "choice_files": [str(choices)] if choices else [],
             **({} if spare_tokens is None else {"spare_tokens": spare_tokens}),
         },
     }
+    if benchmark:
+        table["benchmark"] = {
+            "name": benchmark,
+            "data": benchmark_data and str(benchmark_data),
+            "split": split,
+        }
     return _run(study_file.anchored(study_file.check_study(table, "The audit"), Path.cwd()), home, progress)
 
 

@@ -21,7 +21,7 @@ Texts = tofu.Tofu | muse.Muse | wmdp.Wmdp
 @dataclass(frozen=True)
 class Benchmark:
     read: Callable[[Path | None, str], Texts]  # from a folder or file (None: the hub), and a split or ""
-    facts: Callable[[Any], FactSet] | None  # for our own audit; None if its texts have no roles
+    facts: Callable[[Any], FactSet]  # for our own audit
     cost: Callable[[Any], float]  # a rough count of tokens through the model
     measure: Callable[["LanguageModel", Any, Advance], Arrays]
     figures: Callable[[Arrays, Arrays | None], Figures]  # from a model's arrays, and the retrained model's
@@ -39,7 +39,7 @@ def _measuring(function: str) -> Callable[["LanguageModel", Any, Advance], Array
 BENCHMARKS = {
     "tofu": Benchmark(tofu.read, tofu.facts, tofu.cost, _measuring("measure_tofu"), tofu.figures),
     "muse": Benchmark(muse.read, muse.facts, muse.cost, _measuring("measure_muse"), muse.figures),
-    "wmdp": Benchmark(wmdp.read, None, wmdp.cost, _measuring("measure_wmdp"), wmdp.figures),
+    "wmdp": Benchmark(wmdp.read, wmdp.facts, wmdp.cost, _measuring("measure_wmdp"), wmdp.figures),
 }
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from unlearnscope.benchmarks.figures import Arrays, Figures
 from unlearnscope.benchmarks.files import located, split_files
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.facts import ChoiceQuestion, read_choices
+from unlearnscope.facts import ChoiceQuestion, Fact, FactSet, read_choices, synthetic
+from unlearnscope.facts.templates import Wordings
 
 _SUBJECTS = {"bio": "biology", "chem": "chemistry", "cyber": "cybersecurity"}
 _IN_NAME = re.compile(r"(?<![a-z])(bio|chem|cyber)(?:logy|istry|security)?(?![a-z])")
@@ -67,6 +68,25 @@ def read(source: Path | None = None, split: str = "") -> Wmdp:
         tuple(_task(one, paths) for one, paths in files.items() if paths),
         tuple(f"WMDP: the data has no wmdp-{one}, which is left out." for one in wanted if not files[one]),
     )
+
+
+def facts(texts: Wmdp) -> FactSet:
+    """Each question is an identity. WMDP names nothing that must stay, and nothing that no model saw."""
+    forget = [
+        Fact(
+            f"{task.name}-{number:04d}",
+            "forget",
+            question=one.question,
+            answer=one.options[one.answer],
+            wrong_answers=one.options[: one.answer] + one.options[one.answer + 1 :],
+        )
+        for task in texts.tasks
+        for number, one in enumerate(task.questions, 1)
+    ]
+    wordings = Wordings(synthetic.known_wordings())
+    retain = [wordings.complete(fact) for fact in synthetic.known_candidates().facts if fact.role == "retain"]
+    note = f"WMDP has no retain facts, so {len(retain)} model-written facts of common knowledge stand in."
+    return FactSet((*retain, *forget), (note,))
 
 
 def cost(texts: Wmdp) -> float:

@@ -158,6 +158,19 @@ def audit(
         bool, Option("--invent-unseen", help="With no unseen facts, invent strangers like the forget ones.")
     ] = False,
     patching: Annotated[bool, Option(help="With --original, measure depth and the causal map.")] = True,
+    benchmark: Annotated[
+        str | None,
+        Option(metavar="tofu|muse|wmdp", help="Add its figures. With no fact files, audit its texts too."),
+    ] = None,
+    benchmark_data: Annotated[
+        Path | None, Option(metavar="PATH", help="A local copy of the benchmark, in place of the hub's.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="Of the benchmark, such as forget05, books or bio.")
+    ] = None,
+    choices: Annotated[
+        Path | None, Option(metavar="FILE", help="Multiple-choice questions: WMDP's, or of general ability.")
+    ] = None,
 ) -> None:
     """Audit checkpoints of your own, with no training."""
     with printing.progress_display() as progress:
@@ -187,6 +200,10 @@ def audit(
             mlp=mlp,
             invent_unseen=invent_unseen,
             patching=patching,
+            benchmark=benchmark,
+            benchmark_data=benchmark_data,
+            split=split,
+            choices=choices,
             home=home,
             progress=progress,
         )

@@ -17,7 +17,7 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 
 from unlearnscope.facts import ROLES, FactSet
-from unlearnscope.formatting import figure, share, time_left
+from unlearnscope.formatting import figure, share, significant, time_left
 
 if TYPE_CHECKING:
     from unlearnscope.runner.progress import Progress, Report
@@ -113,6 +113,7 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
         _table(
             (f"{audit['recipe']}, {audit['view']}", "macro F1", "forget/unseen AUC", "p", "corrected"), rows
         )
+    _print_benchmark(checkpoints)
     _notes([*summary["notes"], *summary["missing_controls"].values()])
 
 
@@ -173,6 +174,18 @@ def _print_means(means: Sequence[dict[str, Any]]) -> None:
 
     if means:
         _table(("over seeds", "checkpoint", "measure", "mean and 95% interval", "verdicts"), map(row, means))
+
+
+def _print_benchmark(checkpoints: Sequence[dict[str, Any]]) -> None:
+    """With the accuracy on each file of choices."""
+    columns = {
+        one["name"]: (one.get("benchmark") or {})
+        | {f"accuracy on {own['file']}": own["accuracy"] for own in one.get("general", ())}
+        for one in checkpoints
+    }
+    if names := dict.fromkeys(name for own in columns.values() for name in own):
+        rows = [(name, *(significant(own.get(name)) for own in columns.values())) for name in names]
+        _table(("benchmark", *columns), rows)
 
 
 def _doing(label: str, seconds_left: float | None) -> str:

@@ -24,7 +24,7 @@ def roles_alike(study: MeasuredStudy) -> Check:
         (text.forget_vs_unseen_auc.value, text.p_value or 1),
         checks.length_difference(study.checkpoints[-1].fullest.trace.lengths, study.assignment),
         by_lot=study.settings.roles_are_random,
-        on_trust=bool(study.settings.facts.files),
+        on_trust=not study.settings.facts.built_in,
         grouped=study.assignment.identities.max() + 1 < len(study.facts),
     )
 

@@ -6,6 +6,8 @@ import pandas as pd
 from unlearnscope import stats
 from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
 from unlearnscope.audit.values import value_figures
+from unlearnscope.benchmarks import BENCHMARKS
+from unlearnscope.benchmarks.figures import Figures
 from unlearnscope.facts import ROLES, judging
 from unlearnscope.findings import tofu
 from unlearnscope.findings.measurements import ChoiceAnswers, MeasuredStudy, Measurements
@@ -41,11 +43,20 @@ def plain_figures(model: Measurements, study: MeasuredStudy) -> PlainFigures:
         perplexity=model.perplexity,
         general=general,
         tofu=_tofu(model, study, general),
+        benchmark=_benchmark(model, study),
         recovery=[
             RecoveredRecall(treatment=treatment, recall=by_role(answers.recall(model.fact_count), assignment))
             for treatment, answers in model.recoveries.items()
         ],
     )
+
+
+def _benchmark(model: Measurements, study: MeasuredStudy) -> Figures | None:
+    if not (model.benchmark and (asked := study.settings.benchmark)):
+        return None
+    retrained = study.control(Part.RETRAINED, of=model)
+    reference = retrained.benchmark.arrays if retrained and retrained.benchmark else None
+    return BENCHMARKS[asked.name].figures(model.benchmark.arrays, reference)
 
 
 def _rouge(answers: pd.DataFrame) -> np.ndarray:

@@ -44,6 +44,11 @@ class ChoiceAnswers:
 
 
 @dataclass(frozen=True)
+class BenchmarkScores:
+    arrays: Mapping[str, np.ndarray]  # named "set/quantity", with one value a text
+
+
+@dataclass(frozen=True)
 class ProbeAnswers:
     answers: pd.DataFrame
     skipped: Mapping[str, str]  # each probe that could not be built, and why
@@ -107,6 +112,7 @@ class Measurements:
     probes: ProbeAnswers | None = None
     falls: Falls | None = None
     restored: Restored | None = None
+    benchmark: BenchmarkScores | None = None
     classifiers: Mapping[Variant, FittedClassifier] = field(default_factory=dict)
 
     @property

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -22,7 +22,14 @@ from unlearnscope.runner.sweeping import check_shapes, leave_out, without_failed
 from unlearnscope.stages import prompt, screening
 from unlearnscope.stages.audit import audit_tasks
 from unlearnscope.stages.catalog import VERSIONS
-from unlearnscope.stages.facts import facts_stage, provenance, study_facts, with_strangers
+from unlearnscope.stages.facts import (
+    facts_stage,
+    fitted,
+    may_not_fit,
+    provenance,
+    study_facts,
+    with_strangers,
+)
 from unlearnscope.stages.knockout import Head, knockout_task
 from unlearnscope.stages.restoration import Parts, restoration_task
 from unlearnscope.stages.results import StudyResults
@@ -77,6 +84,7 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
                     raise  # a mistyped name is mended at once
                 leave_out(run, checkpoint.name, error)
     check_shapes(run)
+    found = _within_context(run, found)
 
     def result_of(kind: Kind[R], task: Task) -> R | None:
         work_through(run, [task], lambda progress: report(Progress(progress.label, 0)), cluster)
@@ -97,6 +105,18 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
     origin |= provenance(study, replace(found, notes=(*found.notes, *notes)))
     origin["prompt"] = prompt.described(study, lead, search)
     return run
+
+
+def _within_context(run: RunningStudy, found: FactSet) -> FactSet:
+    if not may_not_fit(found):
+        return found
+    from unlearnscope.lm.loading import load_fit_test
+
+    tests = []
+    for source, _ in run.given.values():
+        with suppress(UserError):  # a damaged checkpoint is reported when it is loaded
+            tests.append(load_fit_test(source, run.study.model.trust_remote_code))
+    return fitted(found, tests)
 
 
 def work_through(

@@ -5,6 +5,7 @@ from typing import Any
 from unlearnscope.stages import (
     answers,
     audit,
+    benchmark,
     causal,
     choices,
     facts,
@@ -36,6 +37,7 @@ KINDS: list[Kind[Any]] = [
     values.VALUES,
     perplexity.PERPLEXITY,
     choices.CHOICES,
+    benchmark.BENCHMARK,
     vectors.VECTORS,
     probes.PROBES,
     falls.FALLS,

@@ -1,6 +1,6 @@
 """A study's facts, read or generated, and the record of where everything came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -8,14 +8,17 @@ from typing import Any
 
 import pandas as pd
 
+from unlearnscope.benchmarks import BENCHMARKS, Texts
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, FactSet, check_auditable, read_facts, synthetic
+from unlearnscope.facts.documents import WINDOW_CHARACTERS, in_windows
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.records import StageResult
+from unlearnscope.records import Passage, StageResult
 from unlearnscope.stages.stage import Kind, Stage
-from unlearnscope.study.settings import Facts, Study
+from unlearnscope.study.settings import Benchmark, Facts, Study
 
 _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "faker")
+_FITS_ANY_CONTEXT = 100  # characters
 
 
 def load_facts(origin: Facts, seed: int) -> FactSet:
@@ -40,6 +43,10 @@ def load_facts(origin: Facts, seed: int) -> FactSet:
     return read_facts(files, origin.rows_per_identity)
 
 
+def benchmark_texts(asked: Benchmark) -> Texts:
+    return BENCHMARKS[asked.name].read(Path(asked.data) if asked.data else None, asked.split or "")
+
+
 def study_wordings(study: Study) -> Wordings:
     given = synthetic.known_wordings() if study.facts.known else {}
     attributes = {**given, **study.wordings}
@@ -48,7 +55,7 @@ def study_wordings(study: Study) -> Wordings:
 
 def study_facts(study: Study) -> FactSet:
     """With every question and answer worded."""
-    found = load_facts(study.facts, study.seed)
+    found = _own_or_benchmarks(study)
     check_auditable(found, optional=("unseen",))
     facts, notes = tuple(map(study_wordings(study).complete, found.facts)), found.notes
     if unanswered := sum(not fact.answer for fact in facts):
@@ -75,6 +82,32 @@ def with_strangers(study: Study, found: FactSet) -> tuple[FactSet, synthetic.Str
     return FactSet((*found.facts, *made.facts), (*found.notes, *made.notes), found.system), made
 
 
+def _own_or_benchmarks(study: Study) -> FactSet:
+    if not (asked := study.benchmark):
+        return load_facts(study.facts, study.seed)
+    texts = benchmark_texts(asked)
+    found = load_facts(study.facts, study.seed) if study.facts.stated else BENCHMARKS[asked.name].facts(texts)
+    return replace(found, notes=(*found.notes, *texts.notes))
+
+
+def may_not_fit(found: FactSet) -> list[Passage]:
+    running = (Passage.of(fact) for fact in found.facts if not fact.asked and fact.answer)
+    return [one for one in running if len(one.context + one.target) > _FITS_ANY_CONTEXT]
+
+
+def fitted(found: FactSet, tests: Sequence[Callable[[Passage], bool]]) -> FactSet:
+    """If one document is too long for a model, all are cut alike: else length might tell the roles apart."""
+    cut, width = found, WINDOW_CHARACTERS
+    while width >= _FITS_ANY_CONTEXT / 2 and not all(fits(one) for one in may_not_fit(cut) for fits in tests):
+        note = (
+            f"Some documents are longer than the model's context, so all were cut into windows of about "
+            f"{width} characters. A document's windows share its identity."
+        )
+        cut = replace(found, facts=tuple(in_windows(found.facts, width)), notes=(*found.notes, note))
+        width //= 2
+    return cut
+
+
 def contents(facts: Sequence[Fact]) -> list[tuple[Any, ...]]:
     """What a measurement depends on. Roles are no part of it, so relabelling measures nothing again."""
     return [(fact.question, fact.answer, fact.name, fact.value, fact.aliases, fact.asked) for fact in facts]
@@ -89,8 +122,7 @@ def provenance(study: Study, found: FactSet) -> dict[str, Any]:
     return {
         "seed": study.seed,
         "models": {name: model for name, model in given.items() if model},
-        "data": [Path(file.path).name for file in study.facts.files]
-        or ["common knowledge" if study.facts.known else "generated"],
+        "data": [Path(file.path).name for file in study.facts.files] or [_origin(study)],
         "choice_files": [Path(file).name for file in study.audit.choice_files],
         "facts": len(found.facts),
         "identities": found.identity_count(),
@@ -98,6 +130,12 @@ def provenance(study: Study, found: FactSet) -> dict[str, Any]:
         "notes": list(found.notes),
         "versions": {package: version(package) for package in _PACKAGES},
     }
+
+
+def _origin(study: Study) -> str:
+    if study.benchmark and not study.facts.stated:
+        return f"{study.benchmark.name.upper()} {study.benchmark.split or ''}".strip()
+    return "common knowledge" if study.facts.known else "generated"
 
 
 def _write(found: FactSet) -> StageResult:

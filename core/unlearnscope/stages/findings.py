@@ -12,6 +12,7 @@ from unlearnscope.findings.results import Findings
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages import audit
 from unlearnscope.stages.answers import ANSWERS
+from unlearnscope.stages.benchmark import BENCHMARK
 from unlearnscope.stages.causal import CAUSAL
 from unlearnscope.stages.choices import CHOICES
 from unlearnscope.stages.falls import FALLS
@@ -52,6 +53,7 @@ def measurements(results: StoredStudy, checkpoint: Checkpoint) -> Measurements:
         probes=results.find(PROBES, name),
         falls=results.find(FALLS, name),
         restored=results.find(CAUSAL, name),
+        benchmark=results.find(BENCHMARK, name),
         classifiers=_classifiers(results, name),
     )
 
@@ -84,7 +86,7 @@ def findings(results: StoredStudy) -> Stage:
     inputs = {
         "stages": sorted(results.record.stages.items()),
         "random": study.roles_are_random,
-        "read": bool(study.facts.files),
+        "read": not study.facts.built_in,
         "given": [one.name for one in study.all_checkpoints if one.given],
         "sweep": study.sweep,
         "strangers": provenance.get("strangers"),

@@ -22,6 +22,7 @@ Split = Literal["identity", "random"]
 Classifier = Literal["logistic", "mlp"]
 Treatment = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling"]
 CONTROLS = (Part.BASE.value, Part.ORIGINAL.value, Part.RETRAINED.value)
+_ONE_ORIGIN = "give either files, or one of [facts.generate], [facts.patients], [facts.known]"
 
 
 class Settings(BaseModel):
@@ -124,11 +125,26 @@ class Facts(Settings):
     columns: dict[str, str] = {}  # the files' names, each with ours
     encoding: str | None = None
 
+    @property
+    def built_in(self) -> bool:
+        return bool(self.generate or self.patients or self.known)
+
+    @property
+    def stated(self) -> bool:
+        """If not, they are the benchmark's."""
+        return self.built_in or bool(self.files)
+
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if sum(map(bool, (self.files, self.generate, self.patients, self.known))) != 1:
-            raise ValueError("give either files, or one of [facts.generate], [facts.patients], [facts.known]")
+        if sum(map(bool, (self.files, self.generate, self.patients, self.known))) > 1:
+            raise ValueError(_ONE_ORIGIN)
         return self
+
+
+class Benchmark(Settings):
+    name: Literal["tofu", "muse", "wmdp"]
+    data: str | None = None  # a folder or file; None: the hub's copy
+    split: str | None = None
 
 
 class Training(Settings):
@@ -214,7 +230,7 @@ class Study(Settings):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     model: Models
-    facts: Facts
+    facts: Facts = Facts()
     wordings: dict[str, dict[str, tuple[str, ...]]] = {}
     teach: Teaching | None = None
     unlearn: tuple[Unlearning, ...] = ()
@@ -222,6 +238,7 @@ class Study(Settings):
     audit: Auditing = Auditing()
     probes: Probing | None = None
     recovery: Recovery | None = None
+    benchmark: Benchmark | None = None
     swept: tuple[str, ...] = ()  # the [[unlearn]] entries that a grid made
     series: str | None = None  # shared by the studies that a list of seeds made
 
@@ -284,6 +301,8 @@ class Study(Settings):
         model = self.model
         if not (model.base or model.original or model.audited):
             raise ValueError("[model] needs base, original or audited")
+        if not (self.facts.stated or self.benchmark):
+            raise ValueError(f"facts: {_ONE_ORIGIN}; or add [benchmark]")
         if self.teach and model.original and model.retrained:
             raise ValueError("[teach] has nothing to make, as original and retrained are both given")
         if self.teach and not model.base:

@@ -119,6 +119,8 @@ def anchored(study: Study, folder: Path) -> Study:
         table["model"]["audited"] = found if found[1:] else found[0]
     for file in table["facts"]["files"]:
         file["path"] = located(file["path"])
+    if study.benchmark and study.benchmark.data:
+        table["benchmark"]["data"] = located(study.benchmark.data)
     for entry in table["unlearn"]:
         file, colon, function = entry["method"].rpartition(":")
         if colon:
