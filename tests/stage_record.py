@@ -24,7 +24,7 @@ import numpy as np
 from unlearnscope.benchmarks import BENCHMARKS
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
-from unlearnscope.stages import benchmark, catalog, knockout, prompt, restoration, screening
+from unlearnscope.stages import benchmark, catalog, first_look, knockout, prompt, restoration, screening
 from unlearnscope.stages.stage import Task
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study
@@ -71,6 +71,7 @@ def _audit(store):
 def _patching(store):
     study = _prepared(store, {"base": BASE, "original": MODEL, "audited": BASE})
     tasks = [one for one in plan(study) if one.slot in ("falls", "causal")]
+    tasks.append(Task("original", "first-look", "", 1, lambda: first_look.first_look(study, "original")))
     work_through(study, [*tasks, restoration.restoration_task(study, "model", [(1, 0), (0, None)])], _quiet)
     return study.results.record.stages
 

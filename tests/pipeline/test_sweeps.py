@@ -15,6 +15,7 @@ from plain_training import PLAIN, trained
 from unlearnscope import api
 from unlearnscope.cli.printing import print_results
 from unlearnscope.errors import UserError
+from unlearnscope.stages import first_look
 from unlearnscope.stages.results import OUTDATED, StudyResults
 from unlearnscope.store import Store
 from unlearnscope.views.tidy import TABLES
@@ -164,6 +165,22 @@ def test_invented_strangers_share_their_originals_fold_and_show_a_leak(audit, mo
     pairs = summary["strangers"]["made_from"]
     assert len(pairs) == len(FORGOTTEN)
     assert all(folds[stranger] == folds[person] for stranger, person in pairs.items())
+
+
+def test_provisional_figures_come_before_the_controls_are_measured(models, monkeypatch):
+    monkeypatch.setattr(first_look, "FROM_FACTS", len(FACTS))
+    seen = []
+    summary = api.audit(
+        models / "original", facts=TABLE, retrained=models / "retrained", progress=seen.append, **QUICK
+    )
+    first = next(one for one in seen if one.provisional)
+    assert first.label == "Questioning model"
+    assert "100% of 16 forget facts" in first.provisional[0]
+    assert first.provisional[1].endswith("loss 1.00.")
+    later = next(one for one in seen if one.label == "Questioning retrained").provisional
+    model = by_name(summary)["model"]
+    assert f"{model['recall']['unseen']:.0%} of 90 unseen facts" in later[2]
+    assert all(f"{one['attack']} {one['auc']:.2f}" in later[3] for one in model["attacks"][2:6])
 
 
 def test_bad_sweeps_are_refused_before_any_work(audit, models, tmp_path):

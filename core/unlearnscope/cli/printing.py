@@ -34,6 +34,21 @@ def print_json(value: Any) -> None:
 
 @contextmanager
 def progress_display() -> Iterator[Report]:
+    """With each provisional figure as it comes."""
+    shown: list[str] = []
+    with _bar_or_log() as show:
+
+        def report(progress: Progress) -> None:
+            for sentence in progress.provisional[len(shown) :]:
+                shown.append(sentence)
+                print(_CONTROL.sub("\ufffd", sentence), file=sys.stderr, flush=True)
+            show(progress)
+
+        yield report
+
+
+@contextmanager
+def _bar_or_log() -> Iterator[Report]:
     """A bar on a terminal. In a log, a line for each stage that takes time."""
     if sys.stderr.isatty():
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)

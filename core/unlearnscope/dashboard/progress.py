@@ -10,6 +10,8 @@ from unlearnscope.errors import UserError
 from unlearnscope.formatting import time_left
 from unlearnscope.runner.jobs import Job, JobBoard, Request
 
+_PROVISIONAL_LINES = 4
+
 
 def job_manager() -> JobBoard:
     return JobBoard(store())
@@ -49,3 +51,5 @@ def _progress(job_id: str) -> None:
         if not read_only() and st.button("Cancel", key=f"cancel-{job_id}", disabled=stopping):
             with suppress(UserError):  # it may have ended this very moment
                 job_manager().cancel(job_id)
+    for sentence in job.provisional[-_PROVISIONAL_LINES:]:
+        note(sentence)

@@ -16,6 +16,7 @@ class Progress:
     label: str
     done: float
     seconds_left: float | None = None
+    provisional: tuple[str, ...] = ()  # the figures so far, oldest first
 
 
 Report = Callable[[Progress], None]
@@ -34,6 +35,7 @@ class Meter:
 
     def __init__(self, tasks: Sequence[Task], report: Report) -> None:
         self._tasks, self._report = tasks, report
+        self.provisional: tuple[str, ...] = ()
         self._shares = [0.0] * len(tasks)
         self._started: dict[int, float] = {}  # of the running tasks
         self._work: dict[int, tuple[float, float]] = {}  # per task: cost done, seconds taken
@@ -73,7 +75,7 @@ class Meter:
         seconds = None
         if self._work:
             seconds = sum(cost * self._pace(group) for group, cost in left.items()) / len(running)
-        self._report(Progress(label, max(done, 0.0), seconds))
+        self._report(Progress(label, max(done, 0.0), seconds, self.provisional))
 
     def _pace(self, group: str) -> float:
         alike = [work for index, work in self._work.items() if self._tasks[index].group == group]
@@ -101,6 +103,8 @@ def run_tasks(
                 ensure(store, stage, known, partial(meter.advance, index))
                 finished(task.checkpoint, stage.slot or task.slot, stage.key)
                 task.verify()
+                if stage.key not in known:
+                    meter.provisional += tuple(filter(None, task.provisional()))
             except UserError as error:
                 failed(task, error)
                 given_up.add(task.checkpoint)

@@ -10,6 +10,7 @@ import pandas as pd
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, judging
 from unlearnscope.findings.measurements import Answers
+from unlearnscope.findings.provisional import recall_so_far
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, unwatched
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
@@ -76,10 +77,19 @@ def check_teaching(results: StoredStudy, checkpoint: str) -> None:
         )
 
 
+def _provisional(results: StoredStudy, checkpoint: str) -> list[str]:
+    recall = results.read(ANSWERS, checkpoint).recall(len(results.facts))
+    return [recall_so_far(checkpoint, recall, results.assignment.roles)]
+
+
 def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
     if run.results.has_answers:
         task = run.task(checkpoint, "answers", "Questioning", 1.5 * run.tokens, answers)
-        yield replace(task, verify=partial(check_teaching, run.results, checkpoint.name))
+        yield replace(
+            task,
+            verify=partial(check_teaching, run.results, checkpoint.name),
+            provisional=partial(_provisional, run.results, checkpoint.name),
+        )
 
 
 ANSWERS = Kind("answers", version=2, result=Answers, tasks=_tasks)

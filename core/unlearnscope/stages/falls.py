@@ -51,4 +51,4 @@ def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
         yield needing_original(run.task(checkpoint, "falls", "Patching the layers of", 2 * run.tokens, falls))
 
 
-FALLS = Kind("falls", version=1, result=Falls, tasks=_tasks)
+FALLS = Kind("falls", version=2, result=Falls, tasks=_tasks)

@@ -51,6 +51,7 @@ class Task:
     # The stages it waits for, of those that the study has. None: every task before it.
     needs: tuple[Place, ...] | None = None
     verify: Callable[[], None] = lambda: None  # raises if its result should stop the run
+    provisional: Callable[[], Iterable[str | None]] = tuple  # sentences to show once it is computed
 
     @property
     def group(self) -> str:

@@ -2,11 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
 from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.findings.measurements import Traced
+from unlearnscope.findings.output_attacks import output_attacks
+from unlearnscope.findings.provisional import attacks_so_far
 from unlearnscope.records import Advance, Passage, StageResult, View
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
@@ -47,10 +51,22 @@ def shape(results: StoredStudy, checkpoint: str) -> tuple[int, int]:
     return layers, heads
 
 
+def _provisional(results: StoredStudy, checkpoint: str, view: View) -> list[str | None]:
+    texts = [fact.question if view == "question" else fact.answer for fact in results.facts]
+    scores = output_attacks(results.read(TRACE, checkpoint, view).trace, texts, None)
+    return [attacks_so_far(checkpoint, scores, results.assignment.roles)]
+
+
 def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
     for view in run.results.views:
-        yield run.task(
+        task = run.task(
             checkpoint, f"trace/{view}", f"Tracing the {view} view of", 3 * run.tokens, tracing, view
+        )
+        shown = view == run.results.views[-1] and not checkpoint.is_control
+        yield (
+            replace(task, provisional=partial(_provisional, run.results, checkpoint.name, view))
+            if shown
+            else task
         )
 
 

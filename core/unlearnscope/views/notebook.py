@@ -61,8 +61,12 @@ def progress_bar() -> Iterator["Report"]:
     with tqdm(
         total=1, file=sys.stdout, bar_format="{percentage:3.0f}% |{bar:20}| {desc}", leave=False
     ) as bar:
+        shown: list[str] = []
 
         def show(progress: "Progress") -> None:
+            for sentence in progress.provisional[len(shown) :]:
+                shown.append(sentence)
+                bar.write(sentence, file=sys.stdout)
             bar.set_description_str(progress.label, refresh=False)
             bar.update(progress.done - bar.n)
 

@@ -34,6 +34,7 @@ class Job(Settings):
     label: str = "Starting"
     done: float = 0.0
     seconds_left: float | None = None
+    provisional: tuple[str, ...] = ()
     error: str | None = None
     pid: int | None = None
 

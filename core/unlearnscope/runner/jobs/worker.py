@@ -55,7 +55,7 @@ def work(board: JobBoard, job: Job, report: Report = lambda _: None) -> None:
             with suppress(UserError):  # a full disk must not hide the error that it caused
                 end(state="failed", error=reason)
             raise
-        end(state="done", label="Done", done=1.0)
+        end(state="done", label="Done", done=1.0, provisional=())
 
 
 if __name__ == "__main__":
