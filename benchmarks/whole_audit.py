@@ -1,0 +1,108 @@
+"""A whole audit, stage by stage: its CPU time and memory at two sizes, and how soon it shows a figure.
+
+python benchmarks/whole_audit.py [--facts 800 8000] [--model M] [--tofu FOLDER] [--released CHECKOUT]
+
+By default the model is the tests' tiny one, so that the work around the model shows. `--tofu` takes the facts
+from TOFU's files. `--released` runs the same audit with the code of another checkout, as the baseline.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+TINY = ROOT / "tests" / "fixed_input"
+_TOFU = {"retain": "retain90", "forget": "forget10", "unseen": "holdout10"}
+
+
+def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]:
+    if tofu:
+        for role, name in _TOFU.items():
+            rows = (tofu / f"{name}.json").read_text(encoding="utf-8").splitlines()[: count // 3]
+            (folder / f"{role}.jsonl").write_text("\n".join(rows), encoding="utf-8")
+        return {role: str(folder / f"{role}.jsonl") for role in _TOFU} | {"rows_per_identity": 20}
+    from unlearnscope.facts import synthetic, write_facts
+
+    write_facts(synthetic.generate(count // 4, 4).facts, folder / "facts.jsonl")
+    return {"facts": str(folder / "facts.jsonl")}
+
+
+def audit(options: dict[str, Any]) -> dict[str, Any]:
+    """In a process of its own, and with no call that version 0.2.0 lacks."""
+    from unlearnscope import api
+
+    stages: Counter[str] = Counter()
+    found: dict[str, Any] = {"stages": stages, "first figure": None}
+    doing, since = "Starting", 0.0
+
+    def watch(progress: Any) -> None:
+        nonlocal doing, since
+        stages[doing] += (now := time.process_time()) - since  # type: ignore[assignment]
+        name, _, variant = progress.label.partition(": ")
+        words = name.split()
+        doing, since = f"Classifier: {variant}" if variant else " ".join(words[:-1] or words), now
+        if getattr(progress, "provisional", None):
+            found["first figure"] = found["first figure"] or now
+
+    name = api.audit(**options, progress=watch)["study"]
+    stages[doing] += (total := time.process_time()) - since  # type: ignore[assignment]
+    return found | {
+        "total": total,
+        "MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
+        "study": name,
+    }
+
+
+def measured(options: dict[str, Any], checkout: Path) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as home:
+        command = [sys.executable, __file__, "--one", json.dumps(options | {"home": home})]
+        environment = os.environ | {"PYTHONPATH": str(checkout / "core")}
+        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+        size = Path(home, "store.duckdb").stat().st_size / 1e6
+    return json.loads(done.stdout) | {"store MB": size}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--facts", type=int, nargs="+", default=[800, 8000])
+    parser.add_argument("--model", help="a hub name or a folder")
+    parser.add_argument("--tofu", type=Path)
+    parser.add_argument("--released", type=Path)
+    parser.add_argument("--no-mlp", action="store_true")
+    parser.add_argument("--one", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.one:
+        print(json.dumps(audit(json.loads(given.one))))
+        return
+    tiny = {"model": str(TINY / "model"), "original": str(TINY / "model"), "base": str(TINY / "base")}
+    runs = {}
+    for count in given.facts:
+        with tempfile.TemporaryDirectory() as folder:
+            options = {"model": given.model} if given.model else tiny
+            options = {**options, "mlp": not given.no_mlp, **facts_options(count, given.tofu, Path(folder))}
+            runs[f"{count} facts"] = measured(options, ROOT)
+            if given.released:
+                runs[f"{count} facts, released"] = measured(options, given.released)
+    print(f"| CPU seconds | {' | '.join(runs)} |\n|---|{'---|' * len(runs)}")
+    rows = {
+        name: [run["stages"].get(name) for run in runs.values()]
+        for own in runs.values()
+        for name in own["stages"]
+    }
+    rows |= {
+        name: [run[name] for run in runs.values()] for name in ("total", "first figure", "MB", "store MB")
+    }
+    for name, figures in rows.items():
+        print(f"| {name} | {' | '.join('' if one is None else f'{one:.1f}' for one in figures)} |")
+
+
+if __name__ == "__main__":
+    main()
