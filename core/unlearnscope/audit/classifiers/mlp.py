@@ -61,9 +61,9 @@ class Mlp:
         )
         weights = 1 / roles.bincount(minlength=3).clamp(min=1)  # every class counts alike
         model = seeded_network(kept.shape[1], seed).to(self.device)
-        for layer in model[:-1]:
+        for layer in list(model)[:-1]:
             if isinstance(layer, nn.Linear):
-                layer.bias = None  # the batch norm takes it away, so Adam would only follow rounding errors
+                layer.register_parameter("bias", None)  # the batch norm cancels it, leaving only noise
         optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
         for masks in map(iter, dropout_masks(len(seen), seed, self.epochs, self.device)):
             states = seen
