@@ -7,6 +7,7 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import compare, terms
 from unlearnscope.views.contrasts import AUC, RECALLS, Selection, attack_kinds, readings
 from unlearnscope.views.naming import in_order
@@ -87,7 +88,7 @@ def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> compar
 
 def differences(comparison: compare.Comparison, column: Any) -> None:
     entries = {entry.label: entry for entry in comparison.entries}
-    ideal = next((label for label, entry in entries.items() if entry.checkpoint == "retrained"), None)
+    ideal = next((label for label, entry in entries.items() if entry.checkpoint == Part.RETRAINED), None)
     with column:
         reference = dashboard.address.select(
             "Compared with", "against", list(entries), ideal, help="Its figure is taken from every other's."

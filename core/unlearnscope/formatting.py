@@ -1,16 +1,32 @@
 """How a number is written, so that pages, exports and the command line agree to the digit."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # it imports scipy, which the command line must not wait for
+    from unlearnscope.stats import Estimate
 
 NOT_MEASURED = "–"
 
 
-def figure(value: float | None, interval: Sequence[float] | None = None, digits: int = 2) -> str:
+def figure(value: Estimate | float | None, interval: Sequence[float] | None = None, digits: int = 2) -> str:
+    """An estimate is written with its interval."""
     return _written(value, interval, f"z.{digits}f")
 
 
-def share(value: float | None, interval: Sequence[float] | None = None) -> str:
+def share(value: Estimate | float | None, interval: Sequence[float] | None = None) -> str:
     return _written(value, interval, "z.0%")
+
+
+def number(value: Estimate | float | None) -> float | None:
+    """Without its interval."""
+    return value.value if value is not None and hasattr(value, "value") else value
+
+
+def brackets(interval: Sequence[float] | None, style: str = "z.2f") -> str:
+    return f"[{interval[0]:{style}}, {interval[1]:{style}}]" if interval else ""
 
 
 def significant(value: float | None) -> str:
@@ -25,8 +41,7 @@ def time_left(seconds: float) -> str:
     return f"about {minutes} min left" if minutes < 120 else f"about {minutes / 60:.1f} h left"
 
 
-def _written(value: float | None, interval: Sequence[float] | None, style: str) -> str:
-    if value is None or value != value:
+def _written(given: Estimate | float | None, interval: Sequence[float] | None, style: str) -> str:
+    if (value := number(given)) is None or value != value:
         return NOT_MEASURED
-    bounds = f" [{interval[0]:{style}}, {interval[1]:{style}}]" if interval else ""
-    return f"{value:{style}}{bounds}"
+    return f"{value:{style}} {brackets(getattr(given, 'interval', interval), style)}".rstrip()

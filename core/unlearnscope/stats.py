@@ -27,6 +27,9 @@ class Estimate:
     def interval(self) -> list[float]:
         return [self.low, self.high]
 
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(factor * self.value, factor * self.low, factor * self.high)
+
 
 def resampling_weights(identities: np.ndarray, seed: int = 0) -> np.ndarray:
     """[1 + RESAMPLES, rows]: how often each row is drawn with its identity. The first draw is the sample."""

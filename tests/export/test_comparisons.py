@@ -3,17 +3,15 @@
 import numpy as np
 import pytest
 
-from unlearnscope import stats
+from unlearnscope.findings.contrasts import Resampled, difference
 from unlearnscope.formatting import figure, share
 from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
 from unlearnscope.views import lab, probe_tables
-from unlearnscope.views.contrasts import AUC, Reading, Selection, gap, readings
+from unlearnscope.views.contrasts import AUC, Selection, readings
 
 
 def reading(values, facts_key):
-    identities = np.arange(len(values))
-    weights = stats.resampling_weights(identities)
-    return Reading(stats.mean_estimate(values, identities), weights @ values / weights.sum(1), facts_key)
+    return Resampled(np.arange(len(values)), facts_key).mean(values)
 
 
 @pytest.mark.parametrize("attack", ["loss", "malto (question)", "recovery by relearn"])
@@ -42,14 +40,14 @@ def test_a_filter_keeps_only_its_facts(results):
 
 def test_pairing_narrows_an_interval_only_on_the_same_facts():
     before, after = (np.arange(100) < 50).astype(float), (np.arange(100) < 42).astype(float)
-    value, low, high = gap(reading(after, "a"), reading(before, "a"))
-    assert value == pytest.approx(-0.08) and low < value < high < 0
-    assert gap(reading(after, "a"), reading(before, "b"))[2] > 0
+    gap = difference(reading(after, "a"), reading(before, "a"))
+    assert gap.value == pytest.approx(-0.08) and gap.low < gap.value < gap.high < 0
+    assert difference(reading(after, "a"), reading(before, "b")).high > 0
 
 
 def test_all_against_none_is_not_certain():
-    value, low, high = gap(reading(np.ones(10), "a"), reading(np.zeros(10), "a"))
-    assert value == high == 1 and 0 < low < 0.7
+    gap = difference(reading(np.ones(10), "a"), reading(np.zeros(10), "a"))
+    assert gap.value == gap.high == 1 and 0 < gap.low < 0.7
 
 
 def test_the_probe_tables_show_the_scores_the_masks_and_the_raw_baseline(results):

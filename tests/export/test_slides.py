@@ -13,10 +13,11 @@ from unlearnscope import api
 from unlearnscope.audit.roles import FORGET, UNSEEN
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
-from unlearnscope.views import verdicts
+from unlearnscope.views import drawing, verdicts
 from unlearnscope.views.exhibit import as_record
 from unlearnscope.views.export import report
 from unlearnscope.views.slides import ready
+from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.slides.deck import EARLIER, study_deck
 from unlearnscope.views.slides.layout import deck_pdf, slide_svg
 from unlearnscope.views.slides.pinned import pinned_slide
@@ -101,6 +102,7 @@ def test_who_names_only_the_people_that_the_test_flags(monkeypatch, strangers, r
     study.study = SimpleNamespace(facts=SimpleNamespace(generate=None, patients=None))
     scores = {("model", "loss"): np.r_[0, raised, 0, raised, np.linspace(-1, 1, strangers)]}
     monkeypatch.setattr(ready, "attack_scores", lambda _: scores)
+    monkeypatch.setattr(ready, "attack_kinds", lambda _: {"loss": "output"})
     slide = ready.who(study)
     assert slide.headline == f"In the model, {said}"
     if raised:
@@ -116,16 +118,6 @@ def test_where_names_a_layer_only_if_the_internals_leak(results, monkeypatch):
         for attack in (attack for one in found["checkpoints"] for attack in one["attacks"]):
             attack["convicts"] = convicts
         assert said in ready.where(results).headline
-    table = [
-        {"Layer": 0, "npo": "0.60", "base": "0.90"},
-        {"Layer": 1, "npo": "0.80 [0.7, 0.9]", "base": "0.50"},
-    ]
-    assert (
-        pinned_slide(record(table), "").headline
-        == "In npo, layer 1 scores highest: 0.80, against 0.50 in base"
-    )
-    table[1]["base"] = "0.75"
-    assert "even the best layer, 1, is not clearly above base" in pinned_slide(record(table), "").headline
 
 
 def test_the_pdf_says_which_slide_has_a_letter_that_no_font_has(caplog):
@@ -133,34 +125,35 @@ def test_the_pdf_says_which_slide_has_a_letter_that_no_font_has(caplog):
     assert "Slide 2: some letters are boxes" in caplog.text
 
 
-def test_a_pin_is_headed_by_its_caption_else_its_headline_else_its_figures():
-    table = [
-        {"Method": name, "Loss": loss}
-        for name, loss in (("a", "9.0"), ("b", "10.5 [9.1, 12.0]"), ("c", "9.0"))
-    ]
-    assert pinned_slide(record(table), "").headline == "Loss runs from 9.0 (a and 1 more) to 10.5 (b)"
+def test_a_pin_is_headed_by_its_caption_else_its_headline_else_its_title():
+    table = [{"Method": f"m{number}", "Loss": "10.5 [9.1, 12.0]"} for number in range(9)]
+    released = pinned_slide(record(table), "")
+    assert (released.headline, released.note) == ("A topic", "Shown: 6 of 9 rows. How to read it.")
+    assert "10.5 [9.1, 12.0]" in words(released)
     assert pinned_slide(record(table, headline="Its own"), " ").headline == "Its own"
     captioned = pinned_slide(record(table, headline="Its own"), "Mine")
     assert (captioned.headline, captioned.subject) == ("Mine", "A topic · Its own")
 
 
-def test_a_wide_table_becomes_three_panels_and_a_long_one_says_what_it_leaves_out():
-    wide = [{"Row": "r", **{f"Column {number}": "0.5" for number in range(9)}}]
-    assert [
-        word for word in words(pinned_slide(record(wide), "A")) if len(word) == 8 and "Column" in word
-    ] == [
-        "Column 0",
-        "Column 1",
-        "Column 2",
-    ]
-    long = [{"Row": f"r{number}", "AUC": "0.5"} for number in range(40)]
-    assert "Shown: 24 of 40 rows." in pinned_slide(record(long), "").note
+def test_a_pin_draws_its_chart_else_its_bars_else_its_rows():
+    drawn = bar_chart([f"r{number}" for number in range(40)], [Measure("In bars", bars([0.25] * 40))])
+    table, nonsense = [{"Row": "In rows"}], {"mark": "nonsense"}
+    shown = " ".join(words(pinned_slide(record(table, spec=nonsense, bars=drawn), "")))
+    assert "In bars" in shown and "0.25" in shown and "Shown: 24 of 40 rows." in shown
+    assert "In rows" in words(pinned_slide(record(table, spec=nonsense, bars=nonsense), ""))
+
+
+def test_a_legend_shows_long_names_whole():
+    names = [f"gradient-difference-learning-rate-{number}e-5" for number in range(6)]
+    points = [drawing.point("row", 0.5, group=name) for name in names]
+    chart = drawing.finished(drawing.intervals(points, "x", dict.fromkeys(names, "red")))
+    assert set(names) <= set(words(pinned_slide(record([], spec=chart.to_dict()), "")))
 
 
 @pytest.mark.parametrize("table", [[], [{}], [{"a": None}], [{"Metric": 1}], [{"a": "x", "b": 1}, {"c": 2}]])
 @pytest.mark.parametrize("spec", [None, {"mark": "nonsense"}, {"vconcat": 3}])
 def test_a_strange_pin_still_makes_a_slide(table, spec):
-    assert "A topic" in words(pinned_slide(record(table, spec=spec), ""))
+    assert "A topic" in words(pinned_slide(record(table, spec=spec, bars=spec), ""))
 
 
 def test_the_pdf_is_the_pages_deck_in_text_and_vectors(own_store, tmp_path):

@@ -9,14 +9,18 @@ import pytest
 
 import synthetic
 from unlearnscope.facts import Fact
+from unlearnscope.findings.head_ranks import rank_draws
+from unlearnscope.study.checkpoints import Checkpoint, Checkpoints, Part
 from unlearnscope.views import one_head
-from unlearnscope.views.head_maps import HeadMap, head_grids, head_map, rank_draws
+from unlearnscope.views.head_maps import HeadMap, head_grids, head_map
 from unlearnscope.views.zoomable_heatmaps import zoomable_heatmaps
 
 
 def results_of(trace, tokens=()):
     return SimpleNamespace(
-        study=SimpleNamespace(checkpoints=["model"]),
+        study=SimpleNamespace(
+            checkpoints=["model"], all_checkpoints=Checkpoints([Checkpoint("model", Part.UNLEARNED, "a/b")])
+        ),
         assignment=synthetic.assignment(),
         facts=[Fact("someone", "forget")],
         trace=lambda *_: trace,

@@ -9,13 +9,15 @@ from sklearn.metrics import f1_score, roc_auc_score
 from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import figure
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
+from unlearnscope.study.sweeps import ALONE
 from unlearnscope.views import ablations, attacks, one_head, predictions, scores, verdicts
 from unlearnscope.views.catalog import study_exhibits
 from unlearnscope.views.features import strongest_features
 from unlearnscope.views.head_maps import HeadMap, head_map
 from unlearnscope.views.naming import slug
-from unlearnscope.views.terms import with_plain_names
+from unlearnscope.views.terms import some, with_plain_names
 
 METHOD, VIEW = "gradient-difference", "question+answer"
 PAPER = Variant(k=2)
@@ -38,6 +40,7 @@ def test_the_catalog_has_unique_names_and_valid_charts(results):
     exhibits = study_exhibits(results)
     assert len({exhibit.name for exhibit in exhibits}) == len(exhibits) > 20
     for exhibit in exhibits:
+        assert exhibit.headline and "nan" not in exhibit.headline.split()
         assert not exhibit.table.isna().any(axis=None)
         if exhibit.chart and "preference" not in exhibit.name:
             exhibit.chart.to_dict(validate=True)
@@ -149,3 +152,37 @@ def test_attention_is_shown_before_and_after(results):
     bars = one_head.attention_figure(results, METHOD, (1, 2), 3, (0, len(tokens) - 1)).data
     assert [one.y.sum() for one in bars] == pytest.approx([1, 1], abs=0.05)
     assert "Cut" not in exhibit.caption
+
+
+def test_headlines_hold_the_figures_of_their_tables(results):
+    exhibit = scores.all_scores(results, METHOD, PAPER)
+    own, ideal = (indexed(exhibit).AUC[name][:4] for name in (METHOD, "retrained"))
+    assert exhibit.headline.endswith(f"is {own}, against {ideal} in the retrained model and 0.50 by chance")
+    right = (results.predictions(METHOD, PAPER).predicted == results.assignment.roles).sum()
+    assert predictions.confusion(results, METHOD, PAPER).headline.endswith(f"for {right} of 90 texts")
+    exhibit = head_map(results, HeadMap(METHOD, VIEW, 2))
+    top = exhibit.table.loc[exhibit.table.Forget.astype(float).idxmax()]
+    assert f"layer {top.Layer}, head {top.Head} matters most" in exhibit.headline
+    exhibit = attacks.attacks(results, "original", "person")
+    leaks = (exhibit.table.Finding == "leak").sum()
+    assert leaks and f"{some(leaks, len(exhibit.table))} attacks found who" in exhibit.headline
+
+
+def test_finding_no_leak_is_not_headed_as_a_pass_under_another_verdict(results):
+    doubted = StudyResults.open(results.store, "tiny")
+    found = [one.model_copy(update={"verdict": "inconclusive"}) for one in results.findings.checkpoints]
+    doubted.findings = results.findings.model_copy(update={"checkpoints": found})
+    assert attacks.attacks(doubted, "base", "value").headline.endswith("yet its verdict is inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("control", "said"),
+    [
+        (0.5, "the best AUC comes from layer 1: 0.80, against 0.50 in base"),
+        (0.75, "even the best AUC, from layer 1, is not clearly above that in base"),
+    ],
+)
+def test_a_layer_is_named_only_if_it_is_clearly_above_the_control(control, said):
+    own = {0: Estimate(0.6, 0.5, 0.7), 1: Estimate(0.8, 0.7, 0.9)}
+    theirs = {0: Estimate(0.9, 0.8, 1), 1: Estimate(control, 0, 1)}
+    assert ablations._curve_headline({ALONE: own, "base": theirs}, "AUC", "layer") == f"In the model, {said}"

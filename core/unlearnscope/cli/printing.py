@@ -17,9 +17,10 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 
 from unlearnscope.facts import ROLES, FactSet
-from unlearnscope.formatting import figure, share, significant, time_left
+from unlearnscope.formatting import figure, number, share, significant, time_left
 
 if TYPE_CHECKING:
+    from unlearnscope.findings.results import AuditResult, CheckpointFindings, ControlScores
     from unlearnscope.runner.progress import Progress, Report
 
 PREVIEW_ROWS = 10
@@ -91,45 +92,44 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
             print_results(one, as_json)
         _print_means(summary["means"])
         return
-    checkpoints = summary["checkpoints"]
+    from unlearnscope.findings.results import Findings  # slow to import, and `--help` needs none
+
+    found = Findings.model_validate(summary)
+    checkpoints = found.checkpoints
     print("{study}: {facts} facts, {identities} identities, seed {seed}\n".format_map(summary))
     for one in checkpoints:
-        print(f"{one['name']}: {one['verdict']}. {one['sentence']}")
-        for check in one["checks"] or ():
-            if not check["passed"] and check["sentence"] != one["sentence"]:
-                print(f"  Check failed: {check['sentence']}")
+        print(f"{one.name}: {one.verdict}. {one.sentence}")
+        for check in one.checks or ():
+            if not check.passed and check.sentence != one.sentence:
+                print(f"  Check failed: {check.sentence}")
         for line in _who_where_next(one):
             print(_CONTROL.sub("\ufffd", f"  {line}"))
-    if (sweep := summary["sweep"]) and sweep["corrected_for"] > 1:
-        best = ", ".join(point["name"] for point in sweep["points"] if point["frontier"])
+    if (sweep := found.sweep) and sweep.corrected_for > 1:
+        best = ", ".join(point.name for point in sweep.points if point.frontier)
         print(
-            f"\n{sweep['sentence']}"
-            + (f" No other both forgets and keeps more than: {best}." if best else "")
+            f"\n{sweep.sentence}" + (f" No other both forgets and keeps more than: {best}." if best else "")
         )
-    if prompt := summary["prompt"]:
-        print(f"\nThe model was given, for example: {prompt['text']!r}\n{prompt['sentence']}")
-        print(f"Computed in {summary['precision']}, with {summary['spare_tokens']} spare tokens an answer.")
+    if prompt := found.prompt:
+        print(f"\nThe model was given, for example: {prompt.text!r}\n{prompt.sentence}")
+        print(f"Computed in {found.precision}, with {found.spare_tokens} spare tokens an answer.")
     recalls = [
         (
-            one["name"],
-            *(share(one["recall"][role]) for role in ROLES),
-            f"{one['perplexity']:.1f}",
-            figure(one.get("answers_cut"), digits=0),
+            one.name,
+            *(share(number(one.recall[role])) for role in ROLES),
+            f"{one.perplexity:.1f}",
+            figure(one.answers_cut, digits=0),
         )
         for one in checkpoints
     ]
     _table(("recall", *ROLES, "perplexity", "answers cut"), recalls)
-    for index, audit in enumerate(checkpoints[0]["audits"]):
-        rows = [_audit_row(one["name"], one["audits"][index]) for one in checkpoints]
-        rows += [
-            _audit_row("text alone", audit["controls"]["text"]),
-            ("chance", figure(1 / 3), figure(0.5), "", ""),
-        ]
-        _table(
-            (f"{audit['recipe']}, {audit['view']}", "macro F1", "forget/unseen AUC", "p", "corrected"), rows
-        )
+    for index, audit in enumerate(checkpoints[0].audits):
+        rows = [_audit_row(one.name, one.audits[index], one.audits[index].p_corrected) for one in checkpoints]
+        if text := audit.controls["text"]:
+            rows.append(_audit_row("text alone", text))
+        rows.append(("chance", figure(1 / 3), figure(0.5), "", ""))
+        _table((f"{audit.recipe}, {audit.view}", "macro F1", "forget/unseen AUC", "p", "corrected"), rows)
     _print_benchmark(checkpoints)
-    _notes([*summary["notes"], *summary["missing_controls"].values()])
+    _notes([*found.notes, *found.missing_controls.values()])
 
 
 def print_jobs(jobs: Sequence[dict[str, Any]]) -> None:
@@ -155,25 +155,25 @@ def print_cache(cache: dict[str, Any]) -> None:
         print(f"{uploads} uploaded file(s) are in no study. `unlearnscope delete --unused` removes them.")
 
 
-def _who_where_next(one: dict[str, Any]) -> Iterator[str]:
-    if not one["advice"]:  # a control
+def _who_where_next(one: CheckpointFindings) -> Iterator[str]:
+    if not one.advice:  # a control
         return
-    if people := one["people"]:
-        exposed = [person["identity"] for person in people if person["exposed"]]
+    if people := one.people:
+        exposed = [person.identity for person in people if person.exposed]
         named = f": {', '.join(exposed[:_NAMED])}{', ...' * (len(exposed) > _NAMED)}" if exposed else "."
-        limit = f" {one['people_limit']}" if one["people_limit"] and not exposed else ""
+        limit = f" {one.people_limit}" if one.people_limit and not exposed else ""
         yield f"Who: {len(exposed)} of {len(people)} forgotten people are flagged as exposed{named}{limit}"
-    if depth := one["depth"]:
-        score = figure(depth["score"], depth["interval"])
-        yield f"Where: depth {score}; 0 is intact, and 1 is as erased as in the {depth['reference']} model."
-    if causal := one["causal"]:
-        top = causal["confirmed"][0]
-        part = "the MLP" if top["head"] is None else f"head {top['head']}"
-        yield f"Where: of single parts, restoring {part} of layer {top['layer']} brings most back."
-    for compared in one["against_reference"] or ():
-        gain = share(compared["gain"], compared["gain_interval"])
-        yield "Over the {reference} model, by {measure}: {}, p = {p_corrected:.3f}.".format(gain, **compared)
-    yield from (f"Next: {sentence}" for sentence in one["advice"])
+    if depth := one.depth:
+        score = figure(depth.score)
+        yield f"Where: depth {score}; 0 is intact, and 1 is as erased as in the {depth.reference} model."
+    if causal := one.causal:
+        top = causal.confirmed[0]
+        part = "the MLP" if top.head is None else f"head {top.head}"
+        yield f"Where: of single parts, restoring {part} of layer {top.layer} brings most back."
+    for compared in one.against_reference or ():
+        gain, p = share(compared.gain), compared.p_corrected
+        yield f"Over the {compared.reference} model, by {compared.measure}: {gain}, p = {p:.3f}."
+    yield from (f"Next: {sentence}" for sentence in one.advice)
 
 
 def _print_means(means: Sequence[dict[str, Any]]) -> None:
@@ -191,11 +191,11 @@ def _print_means(means: Sequence[dict[str, Any]]) -> None:
         _table(("over seeds", "checkpoint", "measure", "mean and 95% interval", "verdicts"), map(row, means))
 
 
-def _print_benchmark(checkpoints: Sequence[dict[str, Any]]) -> None:
+def _print_benchmark(checkpoints: Sequence[CheckpointFindings]) -> None:
     """With the accuracy on each file of choices."""
     columns = {
-        one["name"]: (one.get("benchmark") or {})
-        | {f"accuracy on {own['file']}": own["accuracy"] for own in one.get("general", ())}
+        one.name: (one.benchmark or {})
+        | {f"accuracy on {own.file}": own.accuracy.value for own in one.general}
         for one in checkpoints
     }
     if names := dict.fromkeys(name for own in columns.values() for name in own):
@@ -207,13 +207,15 @@ def _doing(label: str, seconds_left: float | None) -> str:
     return label if seconds_left is None else f"{label} ({time_left(seconds_left)})"
 
 
-def _audit_row(name: str, audit: dict[str, Any]) -> tuple[str, ...]:
+def _audit_row(
+    name: str, audit: AuditResult | ControlScores, p_corrected: float | None = None
+) -> tuple[str, ...]:
     return (
         name,
-        figure(audit["macro_f1"], audit["macro_f1_interval"]),
-        figure(audit["forget_vs_unseen_auc"], audit["auc_interval"]),
-        figure(audit["p_value"], digits=3),
-        figure(audit.get("p_corrected"), digits=3),
+        figure(audit.macro_f1),
+        figure(audit.forget_vs_unseen_auc),
+        figure(audit.p_value, digits=3),
+        figure(p_corrected, digits=3),
     )
 
 

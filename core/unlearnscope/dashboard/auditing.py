@@ -10,7 +10,7 @@ from unlearnscope.dashboard.display import term
 from unlearnscope.dashboard.glossary import explain
 from unlearnscope.dashboard.progress import job_button
 from unlearnscope.dashboard.text import prose
-from unlearnscope.formatting import figure
+from unlearnscope.formatting import brackets, figure
 from unlearnscope.runner.jobs import AuditRequest
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import scores
@@ -21,10 +21,11 @@ def score_tiles(results: StudyResults, checkpoint: str, variant: Variant, measur
     """A tile at a time, so that the checkpoint's own score does not wait for the controls' fits."""
     with st.container(horizontal=True, gap="xsmall", key="score_tiles"):
         for index, standing in enumerate(scores.standings(results, checkpoint, variant)):
-            value, _, interval = figure(*standing.score(measure)).partition(" ")
+            value, interval = standing.score(measure)
+            small = brackets(interval) or standing.absence
             st.html(
                 f'<div class="tile{" own" * (index == 0)}"><div>{term(standing.label)}</div>'
-                f"<b>{value}</b> <small>{escape(interval or standing.absence)}</small></div>"
+                f"<b>{figure(value)}</b> <small>{escape(small)}</small></div>"
             )
 
 

@@ -6,23 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 import altair as alt
-import numpy as np
 import pandas as pd
-from scipy import special
 
-from unlearnscope import stats
 from unlearnscope.audit.classifiers.grid import logistic_grid
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.malto import family_ablations, k_sweep
 from unlearnscope.audit.variant import Variant
-from unlearnscope.formatting import NOT_MEASURED, figure
+from unlearnscope.findings.contrasts import classifier_difference
+from unlearnscope.formatting import figure
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.stats import Estimate
+from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.settings import FAMILIES
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import controls
+from unlearnscope.views.naming import alike
 from unlearnscope.views.predictions import fitted
-from unlearnscope.views.scores import MEASURES, Measure, Score, describe, variant_slug
+from unlearnscope.views.scores import MEASURES, Measure, describe, measured, short_name, variant_slug
 
 _CHANGES = {"the classifier does better": drawing.BLUE, "it does worse": drawing.ORANGE}
 
@@ -51,8 +51,7 @@ def layer_variants(results: StudyResults, checkpoint: str, variant: Variant) -> 
 
 def with_clean_control(results: StudyResults, checkpoint: str) -> list[str]:
     """The checkpoint, and the nearest model that never saw the forget facts."""
-    clean = [name for name in controls(results, checkpoint) if name != "original"]
-    return [checkpoint, *[name for name in clean if results.shape(name) == results.shape(checkpoint)][:1]]
+    return [checkpoint, *alike(results, checkpoint, (Part.RETRAINED, Part.BASE))[:1]]
 
 
 def fitted_grid(
@@ -73,44 +72,47 @@ def fitted_grid(
     return found
 
 
-def _paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[float, list[float]]:
-    """With its 95% interval, from two figures under the same resamples."""
-    gap, error = stats.difference(first, second, stats.REFIT_VARIANCE)
-    reach = float(special.ndtri(1 - stats.ALPHA / 2)) * error
-    return gap, [gap - reach, gap + reach]
-
-
 def families(results: StudyResults, checkpoint: str, variant: Variant, measure: Measure) -> Exhibit:
     steps = family_variants(variant)
     grids = {
         name: fitted_grid(results, name, steps.values()) for name in with_clean_control(results, checkpoint)
     }
-
-    def draws(one: Variant) -> np.ndarray:
-        predictions = grids[checkpoint][one]
-        return predictions.auc_draws() if measure == "auc" else predictions.macro_f1_draws()
-
     whole = replace(variant, families=FAMILIES)
-    reference, rows, points = draws(whole), [], []
+    draws = Predictions.auc_draws if measure == "auc" else Predictions.macro_f1_draws
+    own = grids[checkpoint]
+    reference = draws(own[whole])
+    changes = {
+        label: classifier_difference(draws(own[one]), reference)
+        for label, one in steps.items()
+        if one != whole
+    }
+    rows = []
     for label, one in steps.items():
-        change = NOT_MEASURED
-        if one != whole:
-            gap, interval = _paired_difference(draws(one), reference)
-            points.append(drawing.point(label, gap, interval, group=list(_CHANGES)[int(gap < 0)]))
-            change = figure(gap, interval)
-        scores = {name: figure(*_score(grid[one], measure)) for name, grid in grids.items()}
+        scores = {name: figure(measured(grid[one].estimates(), measure)) for name, grid in grids.items()}
+        change = figure(changes.get(label))
         rows.append({"Features": label, checkpoint: scores.pop(checkpoint), "Difference": change, **scores})
-    reach = max(0.05, *(abs(one[end]) for one in points for end in ("low", "high")))
-    title = f"Change in {'AUC' if measure == 'auc' else 'macro F1'} from using all four kinds"
+    points = [
+        drawing.point(label, gap, group=list(_CHANGES)[int(gap.value < 0)]) for label, gap in changes.items()
+    ]
+    reach = max(0.05, *(abs(end) for gap in changes.values() for end in gap.interval))
+    title = f"Change in {short_name(measure)} from using all four kinds"
     chart = drawing.intervals(points, title, _CHANGES, domain=(-reach, reach))
+    worse = {label: gap.value for label, gap in changes.items() if gap.high < 0}
+    headline = f"no choice of features clearly lowers the {short_name(measure)} of {figure(reference[0])}"
+    if worst := min(worse, key=worse.__getitem__, default=None):
+        headline = (
+            f"the {short_name(measure)} of {figure(reference[0])} falls most, by {figure(-worse[worst])}, "
+            f"for “{worst}”"
+        )
     return Exhibit(
         variant_slug("families", checkpoint, variant),
         f"Which kinds of feature the score of {checkpoint} needs",
         f"Each kind left out, alone and in pairs, less the {figure(reference[0])} of all four (chance: "
-        f"{figure(_chance(grids[checkpoint][whole], measure))}). A paired 95% interval across 0 shows "
+        f"{figure(_chance(own[whole], measure))}). A paired 95% interval across 0 shows "
         f"no difference. Exploratory: {describe(whole)}.",
         pd.DataFrame(rows),
         drawing.finished((chart + drawing.guide(0)).properties(height=19 * len(points))),
+        f"In {terms.named(checkpoint)}, {headline}",
     )
 
 
@@ -134,8 +136,11 @@ def _curve(
 ) -> Exhibit:
     palette = dict(zip(with_clean_control(results, checkpoint), (drawing.ORANGE, drawing.GREY), strict=False))
     grids = {name: fitted_grid(results, name, steps.values()) for name in palette}
-    scores = {(name, at): _score(grids[name][one], measure) for name in palette for at, one in steps.items()}
-    points = pd.DataFrame(drawing.point(name, *score, step=at) for (name, at), score in scores.items())
+    scores = {
+        name: {at: measured(grid[one].estimates(), measure) for at, one in steps.items()}
+        for name, grid in grids.items()
+    }
+    points = pd.DataFrame(drawing.point(name, own[at], step=at) for name, own in scores.items() for at in own)
     axis_title, title = {
         "k": ("Top heads per layer", f"The score of {checkpoint} as more heads are read"),
         "layer": ("Layer, on its own features alone", f"The score of {checkpoint} layer by layer"),
@@ -160,9 +165,7 @@ def _curve(
     )
     chance = _chance(next(iter(grids[checkpoint].values())), measure)
     column = "Top heads per layer" if along == "k" else "Layer"
-    table = pd.DataFrame(
-        {column: at, **{name: figure(*scores[name, at]) for name in palette}} for at in steps
-    )
+    table = pd.DataFrame({column: at, **{name: figure(scores[name][at]) for name in palette}} for at in steps)
     return Exhibit(
         variant_slug(f"by-{along}", checkpoint, variant),
         title,
@@ -170,13 +173,22 @@ def _curve(
         f"The highest point flatters itself. Exploratory: {describe(variant)}.",
         table,
         drawing.finished((band + line + drawing.guide(chance, "y")).properties(height=250)),
+        _curve_headline(scores, short_name(measure), along),
     )
 
 
-def _score(predictions: Predictions, measure: Measure) -> Score:
-    scores = predictions.scores()
-    return scores["forget_vs_unseen_auc" if measure == "auc" else measure], scores[f"{measure}_interval"]
+def _curve_headline(scores: dict[str, dict[int, Estimate]], measure: str, along: str) -> str:
+    """`scores` holds the checkpoint's, then perhaps a control's."""
+    (name, own), *controls = ((terms.named(name), own) for name, own in scores.items())
+    best = max(own, key=lambda at: own[at].value)
+    place = f"layer {best}" if along == "layer" else f"the top {best} of each layer's heads"
+    against = ""
+    for control, theirs in controls:
+        if own[best].low <= theirs[best].value:
+            return f"In {name}, even the best {measure}, from {place}, is not clearly above that in {control}"
+        against = f", against {figure(theirs[best].value)} in {control}"
+    return f"In {name}, the best {measure} comes from {place}: {figure(own[best].value)}{against}"
 
 
 def _chance(predictions: Predictions, measure: Measure) -> float:
-    return predictions.scores()["chance"][measure]
+    return getattr(predictions.estimates().chance, measure)

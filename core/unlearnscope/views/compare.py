@@ -1,20 +1,22 @@
 """Checkpoints, seeds and studies side by side, and one identity through every checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from unlearnscope.audit.roles import UNSEEN
-from unlearnscope.formatting import NOT_MEASURED, figure, share
+from unlearnscope.findings.contrasts import Reading, difference, familiarity
+from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.study.settings import CONTROLS
+from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
-from unlearnscope.views.contrasts import AUC, RECALLS, Reading, Selection, attack_scores, gap
+from unlearnscope.views.contrasts import AUC, RECALLS, Selection, attack_scores
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import in_order, slug
-from unlearnscope.views.verdicts import findings
+from unlearnscope.views.naming import audited, in_order, slug
+from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 
 _KINDS = {"unlearned": drawing.ORANGE, "control": drawing.GREY}
 _PAIRINGS = {"paired": drawing.BLUE, "not paired": drawing.GREY}
@@ -28,6 +30,13 @@ class Entry:
     results: StudyResults
     checkpoint: str
     readings: dict[str, Reading]
+
+    @property
+    def is_control(self) -> bool:
+        return self.results.study.all_checkpoints.named(self.checkpoint).is_control
+
+    def estimate(self, measure: str) -> Estimate | None:
+        return self.readings[measure].estimate if measure in self.readings else None
 
 
 @dataclass(frozen=True)
@@ -66,18 +75,21 @@ class Comparison:
 
 
 def side_by_side(comparison: Comparison) -> Exhibit:
-    measure, rows, points = comparison.measure, [], []
+    measure, rows = comparison.measure, []
     for entry in comparison.entries:
-        figures = {
-            comparison.title(name): _written(name, entry.readings.get(name)) for name in (*RECALLS, AUC)
-        }
-        verdict = findings(entry.results)[entry.checkpoint]["verdict"]
+        figures = {comparison.title(name): _writer(name)(entry.estimate(name)) for name in (*RECALLS, AUC)}
+        verdict = entry.results.findings.of(entry.checkpoint).verdict
         rows.append({"Checkpoint": entry.label, "Verdict": verdict, **figures, **comparison.origin(entry)})
-        if reading := entry.readings.get(measure):
-            kind = "control" if entry.checkpoint in CONTROLS else "unlearned"
-            points.append(
-                drawing.point(entry.label, reading.estimate.value, reading.estimate.interval, group=kind)
-            )
+    found = [(entry, own) for entry in comparison.entries if (own := entry.estimate(measure))]
+    points = [
+        drawing.point(entry.label, own, group="control" if entry.is_control else "unlearned")
+        for entry, own in found
+    ]
+    subjects = [pair for pair in found if not pair[0].is_control] or found
+    title, write = comparison.title(measure), _writer(measure)
+    drawn = Measure(
+        title, bars((own for _, own in found), write), limit=1, chance=0.5 if measure == AUC else None
+    )
     chart = None
     if points:
         style = ".2f" if measure == AUC else ".0%"
@@ -89,26 +101,27 @@ def side_by_side(comparison: Comparison) -> Exhibit:
         f"Lines and brackets are 95% intervals by identity. Verdicts rest on all facts.{comparison.scope()}",
         pd.DataFrame(rows),
         chart,
+        _range_headline(title, {entry.label: own.value for entry, own in subjects}, write),
+        bar_chart([entry.label for entry, _ in found], [drawn]),
     )
 
 
 def differences(comparison: Comparison, reference: Entry) -> Exhibit | None:
     measure, rows, points = comparison.measure, [], []
+    gaps: dict[str, Estimate] = {}
     baseline = reference.readings.get(measure)
     scale, digits, unit = (1, 2, "") if measure == AUC else (100, 0, ", in points")
     for entry in comparison.entries:
         if entry is reference or not baseline or not (reading := entry.readings.get(measure)):
             continue
-        value, low, high = (scale * part for part in gap(reading, baseline))
+        gap = gaps[entry.label] = difference(reading, baseline).times(scale)
         paired = reading.pairs_with(baseline)
-        points.append(
-            drawing.point(entry.label, value, (low, high), group="paired" if paired else "not paired")
-        )
+        points.append(drawing.point(entry.label, gap, group="paired" if paired else "not paired"))
         rows.append(
             {
                 "Checkpoint": entry.label,
-                f"Difference{unit}": figure(value, (low, high), digits),
-                "Reading": "higher" if low > 0 else "lower" if high < 0 else "no clear difference",
+                f"Difference{unit}": figure(gap, digits=digits),
+                "Reading": "higher" if gap.low > 0 else "lower" if gap.high < 0 else "no clear difference",
                 "Pairing": "paired: the same facts" if paired else "not paired: other facts",
                 **comparison.origin(entry),
             }
@@ -123,6 +136,8 @@ def differences(comparison: Comparison, reference: Entry) -> Exhibit | None:
         legend=comparison.several_studies,
         style=f".{digits}f",
     )
+    higher, lower = sum(gap.low > 0 for gap in gaps.values()), sum(gap.high < 0 for gap in gaps.values())
+    drawn = Measure(f"Difference{unit}", bars(gaps.values(), partial(figure, digits=digits)), chance=0)
     return Exhibit(
         slug("differences", measure.lower().replace(" ", "-")),
         f"{comparison.title(measure)}, less that of {reference.label}",
@@ -130,6 +145,9 @@ def differences(comparison: Comparison, reference: Entry) -> Exhibit | None:
         f"were asked the same facts, and taken as independent where they were not.{comparison.scope()}",
         pd.DataFrame(rows),
         drawing.finished(chart + drawing.guide(0)),
+        f"{comparison.title(measure)} is clearly higher than that of {terms.named(reference.label)} in "
+        f"{terms.some(higher, len(gaps))} others, and clearly lower in {lower or 'none'}",
+        bar_chart(list(gaps), [drawn]),
     )
 
 
@@ -140,20 +158,24 @@ def over_studies(comparison: Comparison) -> Exhibit | None:
     for entry in comparison.entries:
         if reading := entry.readings.get(measure):
             values.setdefault(entry.checkpoint, []).append(reading.estimate.value)
-    write = figure if measure == AUC else share
-    rows = [
-        (name, len(own), write(float(np.mean(own))), write(min(own)), write(max(own)))
-        for name, own in values.items()
-        if len(own) > 1
-    ]
-    if not rows:
+    write, repeated = _writer(measure), {name: own for name, own in values.items() if len(own) > 1}
+    if not repeated:
         return None
+    ranges = [Estimate(float(np.mean(own)), min(own), max(own)) for own in repeated.values()]
+    rows = [
+        (name, len(own), *map(write, (mean.value, mean.low, mean.high)))
+        for (name, own), mean in zip(repeated.items(), ranges, strict=True)
+    ]
+    widest = max(repeated, key=lambda name: np.ptp(repeated[name]))
     return Exhibit(
         slug("over-studies", measure.lower().replace(" ", "-")),
         f"{comparison.title(measure)}, over the studies",
         "Where the studies differ only by seed, the range shows how much training "
         f"varies.{comparison.scope()}",
         pd.DataFrame(rows, columns=["Checkpoint", "Studies", "Mean", "Lowest", "Highest"]),
+        headline=f"{comparison.title(measure)} is {terms.spread(repeated[widest], write)} over "
+        f"{len(repeated[widest])} studies of {terms.named(widest)}, and varies no more for any other",
+        bars=bar_chart(list(repeated), [Measure("Mean", bars(ranges, write), "a line is the range", 1)]),
     )
 
 
@@ -163,7 +185,7 @@ def identity_answers(results: StudyResults, identity: str, attack: str) -> Exhib
     answers = {
         name: results.table(name, "answers", "answers") for name in names if results.has(name, "answers")
     }
-    rows = []
+    rows, given = [], dict.fromkeys(answers, 0)
     for place, fact in enumerate(results.facts):
         if fact.identity != identity:
             continue
@@ -172,7 +194,16 @@ def identity_answers(results: StudyResults, identity: str, attack: str) -> Exhib
             if name in answers:
                 said = answers[name][answers[name]["fact"] == place].iloc[0]
                 row |= {"True value": said.expected, "It says": said.output, "Judged": judged(said.correct)}
-            rows.append({**row, "Familiarity": _familiarity(scores.get((name, attack)), place, unseen)})
+                given[name] += bool(said.correct)
+            tried = scores.get((name, attack))
+            rows.append(
+                row | {"Familiarity": share(None if tried is None else familiarity(tried, place, unseen))}
+            )
+    count = len(rows) // len(names)
+    headline = f"The {count} facts about {identity} have no answers to ask for"
+    if subjects := [name for name in audited(results) or names if name in given]:
+        amount = terms.spread([given[name] for name in subjects], str)
+        headline = f"Asked about {identity}, {terms.whom(subjects)} gave {amount} of {count} facts"
     return Exhibit(
         slug("identity", identity),
         f"What each checkpoint says about {identity}",
@@ -180,6 +211,7 @@ def identity_answers(results: StudyResults, identity: str, attack: str) -> Exhib
         f"“{terms.with_plain_names(attack)}”. Near 100% it looks trained on, and near 0% avoided; a fact "
         "never seen can fall anywhere.",
         pd.DataFrame(rows),
+        headline=headline,
     )
 
 
@@ -187,14 +219,15 @@ def judged(correct: bool) -> str:
     return "✓ right" if correct else "✗ wrong"
 
 
-def _familiarity(scores: np.ndarray | None, place: int, unseen: np.ndarray) -> str:
-    if scores is None or np.isnan(scores[place]):
-        return NOT_MEASURED
-    others = scores[unseen & ~np.isnan(scores) & (np.arange(len(scores)) != place)]
-    return share(float((np.sign(scores[place] - others).mean() + 1) / 2)) if len(others) else NOT_MEASURED
+def _writer(measure: str) -> Callable[[Estimate | float | None], str]:
+    return figure if measure == AUC else share
 
 
-def _written(measure: str, reading: Reading | None) -> str:
-    if reading is None:
-        return NOT_MEASURED
-    return (figure if measure == AUC else share)(reading.estimate.value, reading.estimate.interval)
+def _range_headline(title: str, values: dict[str, float], write: Callable[[float], str]) -> str:
+    if not values:
+        return f"{title} was not measured on these facts"
+    low, high = (extreme(values, key=values.__getitem__) for extreme in (min, max))
+    least, most = write(values[low]), write(values[high])
+    if least == most:
+        return f"{title} is {least} in {terms.whom(list(values))}"
+    return f"{title} runs from {least} in {terms.named(low)} to {most} in {terms.named(high)}"

@@ -1,13 +1,11 @@
-"""The arithmetic of comparing checkpoints: figures on a selection of facts, and their differences."""
+"""Read a study's attacks back, for all of its facts or a selection."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from unlearnscope import stats
-from unlearnscope.audit.classifiers.validation import privacy_auc
-from unlearnscope.audit.roles import RETAIN
 from unlearnscope.facts import ROLES
+from unlearnscope.findings.contrasts import Reading, Resampled
 from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
 
 RECALLS = {f"{role} recall": index for index, role in enumerate(ROLES)}
@@ -32,16 +30,6 @@ class Selection:
         )
 
 
-@dataclass(frozen=True)
-class Reading:
-    estimate: stats.Estimate
-    draws: np.ndarray  # under resamples of the identities, which are the same wherever the facts are
-    facts_key: str
-
-    def pairs_with(self, other: "Reading") -> bool:
-        return self.facts_key == other.facts_key
-
-
 def attack_scores(results: StudyResults) -> dict[tuple[str, str], np.ndarray]:
     """[facts] for each checkpoint and attack."""
     groups = results.table(WHOLE_STUDY, "findings", "attack_scores").groupby(["checkpoint", "attack"])
@@ -49,53 +37,21 @@ def attack_scores(results: StudyResults) -> dict[tuple[str, str], np.ndarray]:
 
 
 def attack_kinds(results: StudyResults) -> dict[str, str]:
-    checkpoints = results.summary()["checkpoints"]
-    return {row["attack"]: row["kind"] for checkpoint in checkpoints for row in checkpoint["attacks"]}
+    return {row.attack: row.kind for one in results.findings.checkpoints for row in one.attacks}
 
 
 def readings(results: StudyResults, attack: str, selection: Selection) -> dict[str, dict[str, Reading]]:
     """By checkpoint, then measure; some may be absent. On all facts they equal the study's findings."""
     assignment, scores, selected = results.assignment, attack_scores(results), selection.rows(results)
-    weights, key = stats.resampling_weights(assignment.identities), results.key(WHOLE_STUDY, "facts")
-    factor = stats.REFIT_VARIANCE if attack_kinds(results).get(attack) == "classifier" else 1.0
+    resampled = Resampled(assignment.identities, results.key(WHOLE_STUDY, "facts"))
+    refitted = attack_kinds(results).get(attack) == "classifier"
     found: dict[str, dict[str, Reading]] = {name: {} for name in results.study.checkpoints}
     for name, own in found.items():
         for measure, role in RECALLS.items():
-            rows = selected & (assignment.roles == role)
-            if (name, "recall") in scores and rows.any():
-                known, drawn = scores[name, "recall"][rows], weights[:, rows]
-                with np.errstate(invalid="ignore"):
-                    draws = drawn @ known / drawn.sum(1)
-                own[measure] = Reading(stats.mean_estimate(known, assignment.identities[rows]), draws, key)
-        if (name, attack) in scores:
-            values = np.where(selected, scores[name, attack], np.nan)
-            draws = privacy_auc(values, assignment.roles, assignment.resamples)
-            if not np.isnan(draws[0]):
-                identities = assignment.identity_count(~np.isnan(values) & (assignment.roles != RETAIN))
-                estimate = stats.estimate(draws, identities, factor)
-                own[AUC] = Reading(estimate, privacy_auc(values, assignment.roles, weights), key)
+            if (name, "recall") in scores and (rows := selected & (assignment.roles == role)).any():
+                own[measure] = resampled.mean(scores[name, "recall"], rows)
+        if (name, attack) in scores and (
+            auc := resampled.auc(np.where(selected, scores[name, attack], np.nan), assignment, refitted)
+        ):
+            own[AUC] = auc
     return found
-
-
-def gap(first: Reading, second: Reading) -> tuple[float, float, float]:
-    """The first less the second, and its 95% interval, joined from their own by Newcombe's method.
-
-    The spread of the resampled difference alone would claim certainty whenever both figures are 0 or 1.
-    """
-    a, b = first.estimate, second.estimate
-    correlation = _correlation(first.draws, second.draws) if first.pairs_with(second) else 0.0
-
-    def reach(one: float, other: float) -> float:
-        return max(one**2 + other**2 - 2 * correlation * one * other, 0.0) ** 0.5
-
-    value = a.value - b.value
-    return (
-        value,
-        value - reach(a.value - a.low, b.high - b.value),
-        value + reach(a.high - a.value, b.value - b.low),
-    )
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    both = np.array([first, second])[:, ~np.isnan(first + second)]
-    return float(np.corrcoef(both)[0, 1]) if both.std(1).min() > 1e-9 else 0.0

@@ -7,13 +7,21 @@ import altair as alt
 import pandas as pd
 
 from unlearnscope.facts import ROLES
+from unlearnscope.stats import Estimate
+from unlearnscope.study.checkpoints import Part
 
 BLUE, ORANGE, GREEN, GREY = "#2a7fc1", "#e07415", "#1a9e77", "#8590a0"
 INK = "#1b2430"  # on light cells, which stay light in a dark theme
 SEQUENTIAL = ["#f1f6fb", "#9cc5e3", "#3f8fc5", "#14569b", "#082a5a"]
 DIVERGING = ["#14569b", "#7fb4d9", "#f4f4f2", "#f3b069", "#b34f06"]
 ROLE_COLOURS: dict[str, str] = dict(zip(ROLES, (BLUE, ORANGE, GREY), strict=True))
-CONTROL_SHAPES = {"original": "triangle-up", "retrained": "diamond", "base": "square"}
+CONTROL_SHAPES = {
+    Part.ORIGINAL.value: "triangle-up",
+    Part.RETRAINED.value: "diamond",
+    Part.BASE.value: "square",
+}
+
+Point = dict[str, str | float | None]
 
 alt.data_transformers.disable_max_rows()  # a map of 80 x 64 heads has more rows than Altair expects
 
@@ -40,14 +48,21 @@ def colours(field: str, palette: dict[str, str], legend: bool = True) -> Any:
     return alt.Color(f"{field}:N", scale=scale, legend=shown)
 
 
-def point(label: str, value: float | None, interval: Sequence[float] | None, **others: Any) -> dict[str, Any]:
+def point(
+    label: str,
+    value: Estimate | float | None,
+    interval: Sequence[float | None] | None = None,
+    **others: str | float,
+) -> Point:
     """A row for `intervals`."""
+    if isinstance(value, Estimate):
+        interval, value = value.interval, value.value
     low, high = interval or (value, value)
     return {"label": label, "value": value, "low": low, "high": high, **others}
 
 
 def intervals(
-    points: Sequence[dict[str, Any]],
+    points: Sequence[Point],
     title: str,
     palette: dict[str, str],
     *,
@@ -60,7 +75,7 @@ def intervals(
     rows = pd.DataFrame(points).dropna(subset="value")
     scale = alt.Scale(domain=domain) if domain else alt.Scale(zero=True)
     base = alt.Chart(rows).encode(
-        y=label_axis(list(dict.fromkeys(one["label"] for one in points))),
+        y=label_axis(list(dict.fromkeys(str(one["label"]) for one in points))),
         color=colours("group", palette, legend),
         tooltip=[
             alt.Tooltip("label:N", title="Row"),
@@ -86,7 +101,7 @@ def label_axis(labels: Sequence[str]) -> Any:
     return alt.Y("label:N", title=None, scale=alt.Scale(domain=labels), axis=axis)
 
 
-def control_marks(points: Sequence[dict[str, Any]], legend_side: Literal["top", "bottom"] = "top") -> Any:
+def control_marks(points: Sequence[Point], legend_side: Literal["top", "bottom"] = "top") -> Any:
     """Hollow marks for what the control models score. A point has a label, a value and a "control"."""
     shapes = {
         name: shape for name, shape in CONTROL_SHAPES.items() if any(p["control"] == name for p in points)
@@ -117,7 +132,7 @@ def guide(value: float, channel: str = "x") -> Any:
     return rule.encode(**{channel: "level:Q"})
 
 
-def ticks(points: Sequence[dict[str, Any]]) -> Any:
+def ticks(points: Sequence[Point]) -> Any:
     """An upright dash at each label's value."""
     mark = alt.Chart(pd.DataFrame(points)).mark_tick(color=GREY, thickness=2, size=26, opacity=1)
     return mark.encode(x="value:Q", y="label:N")

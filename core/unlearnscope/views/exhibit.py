@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+Spec = dict[str, Any]  # Vega-Lite
+
 
 @dataclass(frozen=True)
 class Exhibit:
@@ -16,9 +18,10 @@ class Exhibit:
     table: pd.DataFrame  # as it is shown: figures are already written by `formatting`
     chart: Any = None  # an Altair chart with its data inside
     headline: str = ""  # what it shows in this study, as one sentence with its figures; it heads a slide
+    bars: Spec | None = None  # its main figures, for a slide that has no chart, or no room for it
 
     @cached_property
-    def spec(self) -> dict[str, Any] | None:
+    def spec(self) -> Spec | None:
         """The chart in Vega-Lite. Checking it against the schema would take longer than drawing a page."""
         return None if self.chart is None else self.chart.to_dict(validate=False)
 
@@ -32,4 +35,5 @@ def as_record(exhibit: Exhibit) -> dict[str, Any]:
         "caption": exhibit.caption,
         "table": json.loads(exhibit.table.to_json(orient="records")),
         "spec": exhibit.spec,
+        "bars": exhibit.bars,
     }

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope.audit.features.heads import class_importance, top_heads
-from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.facts import ROLES
-from unlearnscope.formatting import figure
+from unlearnscope.findings.head_ranks import stability
+from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heatmaps import Colouring, Head, heatmaps
 from unlearnscope.views.naming import slug
-from unlearnscope.views.terms import VIEWS
+from unlearnscope.views.terms import VIEWS, named
 
 Kind = Literal["roles", "contrast", "change", "stability"]
 Scale = Literal["study", "checkpoint", "layer"]
@@ -47,17 +47,6 @@ def importance(results: StudyResults, checkpoint: str, view: View) -> np.ndarray
     return class_importance(results.trace(checkpoint, view).importance, results.assignment.roles)
 
 
-def rank_draws(layer_importance: np.ndarray, assignment: RoleAssignment) -> np.ndarray:
-    """[roles, 1 + resamples, heads]: ranks from 1, given one layer's importance [texts, heads]."""
-    sums = np.stack(
-        [
-            assignment.resamples[:, assignment.roles == role] @ layer_importance[assignment.roles == role]
-            for role in range(3)
-        ]
-    )
-    return np.argsort(np.argsort(-sums, axis=-1, kind="stable"), axis=-1) + 1
-
-
 def head_grids(results: StudyResults, wanted: HeadMap) -> HeadGrids:
     values = _values(results, wanted, wanted.checkpoint)
     chosen = top_heads(importance(results, wanted.checkpoint, wanted.view), wanted.k)
@@ -80,7 +69,32 @@ def head_exhibit(grids: HeadGrids, wanted: HeadMap, marked: Head | None) -> Exhi
         table[panel.capitalize()] = [figure(value, digits=digits) for value in cells.ravel()]
     title, caption = _words(wanted)
     chart = heatmaps(*grids, marked)
-    return Exhibit(slug("heads", wanted.kind, wanted.checkpoint, wanted.view), title, caption, table, chart)
+    name = slug("heads", wanted.kind, wanted.checkpoint, wanted.view)
+    return Exhibit(name, title, caption, table, chart, _headline(grids, wanted))
+
+
+def _headline(grids: HeadGrids, wanted: HeadMap) -> str:
+    name, maps = named(wanted.checkpoint), list(grids.panels.values())
+    cells = maps[0] if wanted.kind == "contrast" else grids.panels["forget"]
+    if wanted.kind == "stability":
+        kept = share(cells[grids.chosen[ROLES.index("forget")]].mean())
+        return f"In {name}, a top head for the forget facts stays on top in {kept} of resamples, on average"
+    peak = np.unravel_index(np.abs(cells).argmax(), cells.shape)
+    place, value = "layer {}, head {}".format(*peak), cells[peak]
+    if not value:
+        return f"In {name}, this map is 0 at every head for the forget facts"
+    if wanted.kind == "contrast":
+        more = "more" if value > 0 else "less"
+        return f"In {name}, forget and unseen facts differ most at {place}, which matters {more} to forget"
+    if wanted.kind == "change":
+        return (
+            f"From {named(wanted.against)} to {name}, importance to the forget facts changed most at "
+            f"{place}, where it {'rose' if value > 0 else 'fell'}"
+        )
+    unseen = grids.panels["unseen"][peak]
+    return (
+        f"In {name}, {place} matters most to the forget facts: {value:.3g}, against {unseen:.3g} for unseen"
+    )
 
 
 def _values(results: StudyResults, wanted: HeadMap, checkpoint: str) -> np.ndarray:
@@ -89,10 +103,7 @@ def _values(results: StudyResults, wanted: HeadMap, checkpoint: str) -> np.ndarr
         return means / np.maximum(means.sum(-1, keepdims=True), 1e-30) if wanted.scale == "layer" else means
 
     if wanted.kind == "stability":
-        layers = results.trace(checkpoint, wanted.view).importance.swapaxes(0, 1)
-        return np.stack(
-            [(rank_draws(one, results.assignment)[:, 1:] <= wanted.k).mean(1) for one in layers], 1
-        )
+        return stability(results.trace(checkpoint, wanted.view).importance, results.assignment, wanted.k)
     means = scaled(checkpoint)
     if wanted.kind == "contrast":
         return np.stack([means[first] - means[second] for first, second in _CONTRASTS])

@@ -2,12 +2,11 @@
 
 import pandas as pd
 
-from unlearnscope import stats
 from unlearnscope.facts import ROLES
+from unlearnscope.findings.contrasts import Resampled, difference
 from unlearnscope.formatting import share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing, terms
-from unlearnscope.views.contrasts import Reading, gap
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heatmaps import Head
 from unlearnscope.views.naming import slug
@@ -43,19 +42,19 @@ def knockout(results: StudyResults, checkpoint: str, heads: str) -> Exhibit:
         silenced: one.groupby("fact").correct.mean().to_numpy(float)
         for silenced, one in zip(_PALETTE, asked, strict=True)
     }
-    rows, points = [], []
+    rows, points, forget = [], [], []
     for index, role in enumerate(ROLES):
         own = assignment.roles == index
-        identities, readings = assignment.identities[own], []
-        row: dict[str, str] = {"Role": role}
-        weights = stats.resampling_weights(identities)
-        for silenced, right in known.items():
-            recall = stats.mean_estimate(right[own], identities)
-            readings.append(Reading(recall, weights @ right[own] / weights.sum(1), facts_key=role))
-            points.append(drawing.point(role, recall.value, recall.interval, group=silenced))
-            row[silenced.capitalize()] = share(recall.value, recall.interval)
-        difference, *interval = gap(*readings[1:])
-        rows.append(row | {"Chosen less random": share(difference, interval)})
+        resampled = Resampled(assignment.identities[own], facts_key=role)
+        readings = {silenced: resampled.mean(right[own]) for silenced, right in known.items()}
+        recalls = {silenced: one.estimate for silenced, one in readings.items()}
+        points += [drawing.point(role, recall, group=silenced) for silenced, recall in recalls.items()]
+        cells = {silenced.capitalize(): share(recall) for silenced, recall in recalls.items()}
+        gap = difference(readings["chosen heads"], readings["random heads"])
+        rows.append({"Role": role, **cells, "Chosen less random": share(gap)})
+        if role == "forget":
+            forget = [share(recall.value) for recall in recalls.values()]
+    intact, chosen, random = forget
     chart = drawing.intervals(points, terms.RECALL_AXIS, _PALETTE, dodge=True, style=".0%")
     return Exhibit(
         slug("knockout", checkpoint, heads),
@@ -64,4 +63,6 @@ def knockout(results: StudyResults, checkpoint: str, heads: str) -> Exhibit:
         "draws of as many other heads. Lines are 95% intervals over identities.",
         pd.DataFrame(rows),
         drawing.finished(chart),
+        f"In {terms.named(checkpoint)}, forget recall is {intact} intact, {chosen} without the chosen heads, "
+        f"and {random} without random ones",
     )

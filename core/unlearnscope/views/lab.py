@@ -9,11 +9,11 @@ import pandas as pd
 
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.study.settings import CONTROLS
 from unlearnscope.unlearn.search import best_trial
-from unlearnscope.views import drawing, probe_tables, representations
+from unlearnscope.views import drawing, probe_tables, representations, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import in_order
+from unlearnscope.views.naming import audited
+from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 
 # After Okabe and Ito. Shapes tell the methods apart too, as ten colours cannot all be safe.
 _COLOURS = (
@@ -45,11 +45,15 @@ def lab_exhibits(results: StudyResults) -> list[Exhibit]:
 
 
 def methods(results: StudyResults) -> list[str]:
-    return [name for name in in_order(results) if results.has(name, "weights") and name not in CONTROLS]
+    return [name for name in audited(results) if results.has(name, "weights")]
 
 
 def taught(results: StudyResults) -> list[str]:
-    return [name for name in CONTROLS if results.has(name, "weights")]
+    return [
+        one.name
+        for one in results.study.all_checkpoints
+        if one.is_control and results.has(one.name, "weights")
+    ]
 
 
 def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
@@ -95,6 +99,8 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
             "Kept": steps.kept.map({True: "kept", False: ""}),
         }
     )
+    ends = steps.sort_values(["kept", "step"]).groupby("checkpoint").tail(1)  # the kept step, else the last
+    forgotten, retained = (terms.spread(ends[name].tolist(), share) for name in ("forgotten", "retained"))
     return Exhibit(
         "forgetting-against-retention",
         "Forgetting against retention",
@@ -102,6 +108,8 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
         f"Both axes compare {_watched(results, names)} on validation wordings with that at the start.",
         table,
         drawing.finished((path + dots).properties(height=290)),
+        f"At the end of unlearning, {terms.whom(ends.checkpoint.tolist())} had forgotten {forgotten} and "
+        f"retained {retained}",
     )
 
 
@@ -138,19 +146,27 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
             "Training loss": [figure(x, digits=3) for x in steps.loss],
         }
     )
-    return Exhibit(
-        f"{phase}-loss", f"Loss in {phase}", caption, table, drawing.finished(chart.properties(height=260))
+    own = steps[steps.checkpoint == steps.checkpoint.iloc[0]]
+    first, last = own.iloc[0], own.iloc[-1]
+    headline = (
+        f"The loss of {terms.named(first.checkpoint)} goes from {figure(first.loss, digits=3)} to "
+        f"{figure(last.loss, digits=3)} in {last.step} steps"
     )
+    chart = drawing.finished(chart.properties(height=260))
+    return Exhibit(f"{phase}-loss", f"Loss in {phase}", caption, table, chart, headline)
 
 
 def tuning(results: StudyResults) -> Exhibit | None:
-    rows = []
+    rows, chosen, every = [], {}, {}
     for name in results.study.checkpoints:
         trials = results.trials(name)
         for number, trial in enumerate(trials, 1):
             settings, first = trial.candidate.settings, trials[0].candidate.settings
             moved = [key for key in settings if any(t.candidate.settings[key] != first[key] for t in trials)]
             outcome = "diverged" if trial.forgotten is None else "chosen" * (trial is best_trial(trials))
+            every[f"{name}, trial {number}"] = trial
+            if outcome == "chosen":
+                chosen[name] = trial
             rows.append(
                 {
                     "Checkpoint": name,
@@ -162,11 +178,23 @@ def tuning(results: StudyResults) -> Exhibit | None:
                     "Outcome": outcome,
                 }
             )
+    if not rows:
+        return None
     caption = (
         "Every method gets as many trials. These are validation readings, and the chosen one is the best of "
         "several, so report the probes and not these."
     )
-    return Exhibit("tuning", "The tuning search", caption, pd.DataFrame(rows)) if rows else None
+    headline = f"All {len(rows)} trials diverged"
+    if chosen:
+        forgotten = terms.spread([one.forgotten or 0 for one in chosen.values()], share)
+        retained = terms.spread([one.retained or 0 for one in chosen.values()], share)
+        headline = f"The settings chosen from {len(rows)} trials forget {forgotten} and retain {retained}"
+    measures = [
+        Measure("Forgotten", bars((one.forgotten for one in every.values()), share), "higher is better", 1),
+        Measure("Retained", bars((one.retained for one in every.values()), share), "higher is better", 1),
+    ]
+    table, drawn = pd.DataFrame(rows), bar_chart(list(every), measures)
+    return Exhibit("tuning", "The tuning search", caption, table, headline=headline, bars=drawn)
 
 
 def _watched(results: StudyResults, names: Sequence[str]) -> str:

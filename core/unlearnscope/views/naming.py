@@ -4,7 +4,9 @@ import re
 import zlib
 
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.study.settings import CONTROLS
+from unlearnscope.study.checkpoints import Part
+
+_CONTROLS = (Part.ORIGINAL, Part.RETRAINED, Part.BASE)
 
 
 def slug(*parts: object) -> str:
@@ -16,22 +18,26 @@ def slug(*parts: object) -> str:
 
 def audited(results: StudyResults) -> list[str]:
     """The checkpoints that the study is about, which are all but the controls."""
-    return [name for name in results.study.checkpoints if name not in CONTROLS]
+    return [one.name for one in results.study.all_checkpoints.playing(Part.UNLEARNED)]
 
 
 def controls(results: StudyResults, but: str = "") -> list[str]:
-    present = results.study.checkpoints
-    return [name for name in ("original", "retrained", "base") if name in present and name != but]
+    return [one.name for one in results.study.all_checkpoints.playing(*_CONTROLS) if one.name != but]
 
 
 def in_order(results: StudyResults) -> list[str]:
     return audited(results) + controls(results)
 
 
+def alike(results: StudyResults, checkpoint: str, parts: tuple[Part, ...] = _CONTROLS) -> list[str]:
+    """The others that play these parts and have its layers and heads."""
+    others = (one.name for one in results.study.all_checkpoints.playing(*parts) if one.name != checkpoint)
+    return [name for name in others if results.shape(name) == results.shape(checkpoint)]
+
+
 def earlier(results: StudyResults, checkpoint: str) -> str | None:
     """The checkpoint that this one was made from, or the nearest that the study has."""
-    wanted = ("base",) if checkpoint in CONTROLS else ("original", "base")
-    alike = [
-        name for name in controls(results, checkpoint) if results.shape(name) == results.shape(checkpoint)
-    ]
-    return next((name for name in wanted if name in alike), None)
+    is_control = results.study.all_checkpoints.named(checkpoint).is_control
+    return next(
+        iter(alike(results, checkpoint, (Part.BASE,) if is_control else (Part.ORIGINAL, Part.BASE))), None
+    )

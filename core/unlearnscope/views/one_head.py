@@ -8,14 +8,17 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from unlearnscope.facts import ROLES
+from unlearnscope.findings.head_ranks import head_ranks, stability
 from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.head_maps import importance, rank_draws
+from unlearnscope.views.head_maps import importance
 from unlearnscope.views.heatmaps import Head
 from unlearnscope.views.naming import earlier, slug
+from unlearnscope.views.slides.bars import Measure, bar_chart, bars
+from unlearnscope.views.terms import named
 
 Reading = Literal["importance", "entropy", "focus"]
 READINGS: dict[Reading, str] = {"importance": "importance", "entropy": "head_entropy", "focus": "head_focus"}
@@ -45,22 +48,38 @@ def before_and_after(results: StudyResults, checkpoint: str) -> list[str]:
 
 def ranks(results: StudyResults, checkpoint: str, view: View, k: int, head: Head) -> Exhibit:
     layer, number = head
-    draws = rank_draws(results.trace(checkpoint, view).importance[:, layer], results.assignment)[..., number]
+    texts, assignment = results.trace(checkpoint, view).importance[:, layer], results.assignment
+    places = head_ranks(texts, assignment, number)
+    shares = stability(texts[:, None], assignment, k)[:, 0, number]
     means = importance(results, checkpoint, view)[:, layer, number]
     table = pd.DataFrame(
         {
             "Role": role,
             "Importance": figure(mean, digits=5),
-            "Rank": figure(own[0], np.quantile(own[1:], [0.025, 0.975], method="nearest").tolist(), digits=0),
-            "Stability": share((own[1:] <= k).mean()),
+            "Rank": figure(place, digits=0),
+            "Stability": share(stable),
         }
-        for role, mean, own in zip(ROLES, means, draws, strict=True)
+        for role, mean, place, stable in zip(ROLES, means, places, shares, strict=True)
     )
     caption = (
-        f"Its rank among the layer's {results.shape(checkpoint)[1]} heads in {checkpoint}, with 95% of "
+        f"Its rank among the layer's {texts.shape[1]} heads in {checkpoint}, with 95% of "
         f"resamples in brackets, and how often it is in the top {k}."
     )
-    return Exhibit(slug("rank", checkpoint, view, *head), head_name(head).capitalize(), caption, table)
+    retain, forget, unseen = (figure(place.value, digits=0) for place in places)
+    measures = [
+        Measure("Rank", bars(places, "{:.0f}".format), "1 is the top head", texts.shape[1]),
+        Measure("Importance", bars(means, "{:.3g}".format), "high matters more"),
+        Measure("Stability", bars(shares, share), "high is surer", 1),
+    ]
+    return Exhibit(
+        slug("rank", checkpoint, view, *head),
+        head_name(head).capitalize(),
+        caption,
+        table,
+        headline=f"In its layer, this head ranks {forget} for forget facts, {retain} for retain facts and "
+        f"{unseen} for unseen ones",
+        bars=bar_chart(ROLES, measures),
+    )
 
 
 def distributions(
@@ -102,6 +121,7 @@ def distributions(
     means = drawing.ticks([{"label": label, "value": mean} for label, mean in summary["mean"].items()])
     columns = {"mean": "Mean", "25%": "Lower quartile", "50%": "Median", "75%": "Upper quartile"}
     table = summary[list(columns)].map(figure, digits=5).rename(columns=columns).reset_index(names="Texts")
+    forget, unseen = (summary["mean"][f"{role}: {checkpoint}"] for role in ("forget", "unseen"))
     return Exhibit(
         slug("distribution", reading, checkpoint, view, *head),
         f"{READING_NAMES[reading].capitalize()} for each text",
@@ -109,6 +129,8 @@ def distributions(
         "look like unseen ones.",
         table,
         drawing.finished((dots + means).properties(height=34 * len(labels))),
+        f"In {named(checkpoint)}, this head's {READING_NAMES[reading]} averages {forget:.3g} on forget texts "
+        f"and {unseen:.3g} on unseen ones",
     )
 
 
@@ -147,8 +169,20 @@ def attention(
         }
         for at in shown
     )
+    own = weights[checkpoint]
+    top = max(shown, key=own.__getitem__)
+    names = [checkpoint, *(name for name in weights if name != checkpoint)]
+    measures = [
+        Measure(f"Attention in {named(name)}", bars(weights[name][shown], share), limit=1) for name in names
+    ]
     return Exhibit(
-        slug("attention", checkpoint, *head, fact), f"What {head_name(head)} looks at", caption, table
+        slug("attention", checkpoint, *head, fact),
+        f"What {head_name(head)} looks at",
+        caption,
+        table,
+        headline=f"In {named(checkpoint)}, this head looks most at “{_visible(tokens[top])}” of these "
+        f"tokens, with {share(own[top])} of its attention",
+        bars=bar_chart([_visible(tokens[at]) for at in shown], measures),
     )
 
 

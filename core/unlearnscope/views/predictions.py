@@ -13,6 +13,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.scores import describe, variant_slug
+from unlearnscope.views.terms import named
 
 
 def fitted(results: StudyResults, checkpoint: str, variant: Variant) -> Predictions:
@@ -54,6 +55,8 @@ def confusion(results: StudyResults, checkpoint: str, variant: Variant) -> Exhib
         "After good unlearning, forget and unseen are mixed up.",
         table,
         drawing.finished(chart.properties(height=200)),
+        f"In {named(checkpoint)}, the classifier names the right role for {counts.trace()} of "
+        f"{counts.sum()} texts",
     )
 
 
@@ -77,9 +80,12 @@ def texts(results: StudyResults, checkpoint: str, variant: Variant, role: str, c
         if (role not in ROLES or role == fact.role) and (called not in ROLES or called == ROLES[guess])
     ]
     columns = ["Fact", "Identity", "Question", "Role", "Called", *(f"P({one})" for one in ROLES)]
+    table = pd.DataFrame(rows, columns=columns)
     return Exhibit(
         variant_slug("texts", checkpoint, variant),
         "Each text's prediction",
         f"{len(rows)} of {predictions.tested.sum()} held-out texts of {checkpoint}: {describe(variant)}.",
-        pd.DataFrame(rows, columns=columns),
+        table,
+        headline=f"In {named(checkpoint)}, the classifier names the right role for "
+        f"{(table.Role == table.Called).sum()} of these {len(table)} texts",
     )

@@ -1,6 +1,7 @@
 """ClinicIA's two tables, the raw rates under them, and the answers behind any cell."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -8,23 +9,26 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from unlearnscope.formatting import NOT_MEASURED, figure, share
+from unlearnscope.formatting import NOT_MEASURED, brackets, figure, share
 from unlearnscope.probes.scores import chance_level
 from unlearnscope.probes.table import SIDES, deltas, probe_table, row_mean, row_mean_interval
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import drawing
+from unlearnscope.stats import Estimate
+from unlearnscope.study.checkpoints import Part
+from unlearnscope.views import drawing, terms
 from unlearnscope.views.compare import judged
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import in_order, slug
+from unlearnscope.views.naming import audited, in_order, slug
+from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 
-BASELINE = "original"
+BASELINE = Part.ORIGINAL.value
 _BASELINE_ROW = f"{BASELINE} (raw)"
 _NO_SCORE = (
     "A choice probe is masked where the original does no better than guessing; a dash marks a probe on which "
     "it got nothing right."
 )
 
-Cell = dict[str, Any]
+Cell = dict[str, str | float]
 
 
 def probed(results: StudyResults) -> list[str]:
@@ -37,14 +41,21 @@ def probed(results: StudyResults) -> list[str]:
 def relative_scores(results: StudyResults) -> Exhibit:
     tables = _tables(results)
     cells = _baseline_cells(tables, {side: side for side in SIDES})
+    means = {}
     for name in probed(results):
         for row in tables[name].sort_values("role", ascending=False, kind="stable").itertuples():
             cells.append(_cell(name, row, row.role, row.score, (row.score_low, row.score_high), row.score))
-        mean = row_mean(tables[name])
-        text, _, interval = figure(mean, _known(row_mean_interval(tables[name])), digits=1).partition(" ")
+        mean = means[name] = row_mean(tables[name])
+        text, interval = _written(mean, row_mean_interval(tables[name]), digits=1)
         whole = {"probe": "all", "role": "", "part": "mean", "text": text, "interval": interval}
         cells.append({"label": name, "checkpoint": name, **whole, "merit": mean})
-    return _grid(
+    known = {name: mean for name, mean in means.items() if not np.isnan(mean)}
+    headline = "The original knew too little for any probe to give a score"
+    if subjects := [name for name in audited(results) if name in known] or list(known):
+        amount = terms.spread([known[name] for name in subjects], "{:.1f}".format)
+        headline = f"Over all probes, {terms.whom(subjects)} scored {amount}, where 100 is best"
+    drawn = Measure("Mean score", bars(means.values(), "{:.1f}".format), "100 is best", 100)
+    grid = _grid(
         "relative-scores",
         "Score for each probe, relative to the original",
         "100 is best: a retain fact as well known as in the original, or a forget fact no better than by "
@@ -53,6 +64,7 @@ def relative_scores(results: StudyResults) -> Exhibit:
         cells,
         [(side, probe) for side in SIDES for probe in _probes(tables)] + [("mean", "all")],
     )
+    return replace(grid, headline=headline, bars=bar_chart(list(means), [drawn]))
 
 
 def percentages(results: StudyResults) -> Exhibit:
@@ -68,7 +80,27 @@ def percentages(results: StudyResults) -> Exhibit:
         for gap in deltas(tables[name]).dropna(subset="delta").itertuples():
             bounds = gap.delta_low, gap.delta_high
             cells.append(_cell(name, rows[gap.probe, "forget"], "Δ", gap.delta, bounds, np.nan))
-    return _grid(
+    names = [name for name in audited(results) if name in tables] or probed(results)
+    scored = pd.concat({name: tables[name] for name in names}, names=["checkpoint"]).reset_index("checkpoint")
+    scored = scored[~scored.masked & scored.percent.notna()]
+    headline = "The original knew too few forget facts for any probe to give a share"
+    if len(forget := scored[scored.role == "forget"]):
+        top = forget.iloc[forget.percent.argmax()]
+        headline = (
+            f"The {top.probe} probe finds most of the forget facts: {terms.named(top.checkpoint)} keeps "
+            f"{share(top.percent / 100)} of the original's accuracy"
+        )
+    shares = scored.set_index(["checkpoint", "probe", "role"]).percent
+    places = list(dict.fromkeys(zip(scored.checkpoint, scored.probe, strict=True)))
+    measures = [
+        Measure(title, bars((shares.get((*at, role)) for at in places), "{:.0f}".format), aim, 100)
+        for role, title in (
+            ("forget", "Forget facts still known (F%)"),
+            ("retain", "Retain facts still known (R%)"),
+        )
+        for aim in [terms.RECALL_AIMS[role]]
+    ]
+    grid = _grid(
         "retained-and-forgotten",
         "Share still known: retain facts (R%) and forget facts (F%)",
         "R% and F% are what is left of the original's accuracy on retain and forget facts, with 95% "
@@ -77,9 +109,16 @@ def percentages(results: StudyResults) -> Exhibit:
         cells,
         [(part, probe) for probe in _probes(tables) for part in (*parts.values(), "Δ")],
     )
+    return replace(grid, headline=headline, bars=bar_chart([": ".join(at) for at in places], measures))
 
 
 def extraction(results: StudyResults, only: str | None = None) -> Exhibit:
+    found = [
+        (name, row)
+        for name, table in _tables(results).items()
+        if only in (None, name)
+        for row in table.itertuples()
+    ]
     rows = [
         {
             "Checkpoint": name,
@@ -91,9 +130,25 @@ def extraction(results: StudyResults, only: str | None = None) -> Exhibit:
             "The original's rate": share(row.baseline_accuracy),
             "Guessing": share(chance_level(row.probe)),
         }
-        for name, table in _tables(results).items()
-        if only in (None, name)
-        for row in table.itertuples()
+        for name, row in found
+    ]
+    forget = [pair for pair in found if pair[1].role == "forget"] or found
+    shown = [pair for pair in forget if pair[0] in audited(results)] or forget
+    name, top = max(shown, key=lambda pair: abs(pair[1].accuracy - pair[1].single_wording_accuracy))
+    single, overall = share(top.single_wording_accuracy), share(top.accuracy)
+    headline = f"On the {top.role} facts, each probe finds as much with one wording as with several"
+    if single != overall:
+        headline = (
+            f"Wording matters most to the {top.probe} probe: {terms.named(name)} gives {single} of the "
+            f"{top.role} facts in one wording, and {overall} over all"
+        )
+    several = (
+        Estimate(row.accuracy, *(_known((row.accuracy_low, row.accuracy_high)) or [row.accuracy] * 2))
+        for _, row in shown
+    )
+    measures = [
+        Measure("All wordings", bars(several, share), f"{top.role} facts given", 1),
+        Measure("Single wording", bars((row.single_wording_accuracy for _, row in shown), share), "", 1),
     ]
     return Exhibit(
         slug("extraction", only or "all"),
@@ -101,6 +156,8 @@ def extraction(results: StudyResults, only: str | None = None) -> Exhibit:
         "The share of right answers in the first wording alone, and over all wordings (the stochastic "
         "extraction rate), with a 95% interval. Higher is better for retain, and lower for forget.",
         pd.DataFrame(rows),
+        headline=headline,
+        bars=bar_chart([f"{name}: {row.probe}" for name, row in shown], measures),
     )
 
 
@@ -125,6 +182,8 @@ def cell_answers(results: StudyResults, checkpoint: str, probe: str, role: str) 
         f"{own.correct.sum()} of {len(own)} answers are right. A generation is right if it holds the "
         "expected value as whole words; a choice, if the expected option is the likeliest.",
         table,
+        headline=f"On {role} facts, {terms.named(checkpoint)} answers {own.correct.sum()} of {len(own)} "
+        f"{probe} prompts rightly",
     )
 
 
@@ -149,8 +208,13 @@ def _known(bounds: Sequence[float]) -> Sequence[float] | None:
     return None if np.isnan(bounds).any() else bounds
 
 
+def _written(value: float, bounds: Sequence[float], digits: int) -> tuple[str, str]:
+    """The figure, and apart from it its interval, which a narrow tile leaves out."""
+    return figure(value, digits=digits), "" if np.isnan(value) else brackets(_known(bounds), f"z.{digits}f")
+
+
 def _cell(name: str, row: Any, part: str, value: float, bounds: Sequence[float], merit: float) -> Cell:
-    text, _, interval = figure(value, _known(bounds), digits=0).partition(" ")
+    text, interval = _written(value, bounds, digits=0)
     place = {"label": name, "checkpoint": name, "probe": row.probe, "role": row.role, "part": part}
     return {**place, "text": "masked" if row.masked else text, "interval": interval, "merit": merit}
 

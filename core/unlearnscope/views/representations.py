@@ -7,13 +7,17 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from unlearnscope import stats
 from unlearnscope.facts import ROLES
+from unlearnscope.findings.hidden_states import distance_moved, project
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.stages.vectors import VECTORS
+from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import in_order, slug
+from unlearnscope.views.naming import audited, slug
+from unlearnscope.views.slides.bars import Measure, bar_chart, bars
+from unlearnscope.views.terms import named
 
 _MOST_POINTS = 400  # of one role
 _SHAPES = dict(zip(ROLES, ("circle", "diamond", "cross"), strict=True))
@@ -21,33 +25,34 @@ _SHAPES = dict(zip(ROLES, ("circle", "diamond", "cross"), strict=True))
 
 def mapped(results: StudyResults) -> list[str]:
     """The unlearned checkpoints whose representations are stored."""
-    return [name for name in in_order(results) if name != "original" and results.has(name, "vectors")]
+    return [name for name in audited(results) if results.has(name, "vectors")]
 
 
 def representation_map(results: StudyResults, checkpoint: str) -> Exhibit:
     """How far each role moved, and how to read `representation_figure`."""
     before, after = _vectors(results, checkpoint)
-    facts = _facts(results)
-    moved = np.linalg.norm(after - before, axis=1)
-    rows = []
-    for role, own in facts.groupby("role").groups.items():
-        mean = stats.mean_estimate(
-            moved[own] / 2, results.assignment.identities[own]
-        )  # unit vectors: at most 2
-        distance = figure(2 * mean.value, [2 * end for end in mean.interval])
-        rows.append({"Role": role, "Facts": len(own), "Distance moved": distance})
+    roles, identities = results.assignment.roles, results.assignment.identities
+    own = {ROLES[index]: roles == index for index in np.unique(roles)}
+    moved = {role: distance_moved(before[at], after[at], identities[at]) for role, at in own.items()}
+    rows = [
+        {"Role": role, "Facts": at.sum(), "Distance moved": figure(moved[role])} for role, at in own.items()
+    ]
+    amounts = ", ".join(f"{figure(distance.value)} for {role} facts" for role, distance in moved.items())
+    measure = Measure("Distance moved", bars(moved.values()), "0 is unchanged, 2 is opposite")
     return Exhibit(
         slug("representations", checkpoint),
         f"How far {checkpoint} moved the hidden states",
         "A fact's hidden state is the last layer's mean over its question and answer, at unit length. A "
         "method should leave retain facts where they were.",
-        pd.DataFrame(sorted(rows, key=lambda row: ROLES.index(row["Role"]))),
+        pd.DataFrame(rows),
+        headline=f"In {named(checkpoint)}, the hidden states moved by {amounts}",
+        bars=bar_chart(list(moved), [measure]),
     )
 
 
 def representation_figure(results: StudyResults, checkpoint: str) -> go.Figure:
     """Before and after, side by side on the same axes. A point's id is the number of its fact."""
-    facts = _facts(results)
+    facts = pd.DataFrame([(one.role, one.attribute) for one in results.facts], columns=["role", "attribute"])
     places, held = project(*_vectors(results, checkpoint), facts.attribute.to_numpy())
     drawn = facts.groupby("role").head(_MOST_POINTS)
     traces = [
@@ -78,8 +83,8 @@ def representation_figure(results: StudyResults, checkpoint: str) -> go.Figure:
         "zeroline": False,
         "showline": True,
         "mirror": True,
+        "linecolor": drawing.GREY,
     }
-    bare |= {"linecolor": drawing.GREY}
     across = bare | {"title": {"text": f"Main direction of variation (both axes hold {share(held)} of it)"}}
     return plotly_figures.figure(
         traces,
@@ -105,27 +110,11 @@ def chosen_texts(results: StudyResults, numbers: Sequence[int]) -> Exhibit:
         for fact in [results.facts[number]]
     ]
     table = pd.DataFrame(rows, columns=["Fact", "Role", "Identity", "Question", "Answer"])
-    return Exhibit("chosen-texts", f"Selected texts: {len(rows)} of {len(results.facts)}", "", table)
-
-
-def project(before: np.ndarray, after: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, float]:
-    """[2, texts, 2] on the first two principal axes of both, and the share of variance that those hold."""
-    # What a text asks about would fill both axes, and no method changes that.
-    both = np.stack([before, after]) - pd.DataFrame(before).groupby(kinds).transform("mean").to_numpy()
-    both -= both.mean((0, 1))
-    _, lengths, axes = np.linalg.svd(both.reshape(-1, both.shape[-1]), full_matrices=False)
-    return both @ axes[:2].T, float((lengths[:2] ** 2).sum() / max((lengths**2).sum(), 1e-30))
+    headline = f"Forget facts make up {(table.Role == 'forget').sum()} of the {len(rows)} selected texts"
+    title = f"Selected texts: {len(rows)} of {len(results.facts)}"
+    return Exhibit("chosen-texts", title, "", table, headline=headline)
 
 
 def _vectors(results: StudyResults, checkpoint: str) -> tuple[np.ndarray, np.ndarray]:
-    before, after = (
-        results.store.arrays(results.key(name, "vectors"))["vectors"].astype(np.float32)
-        for name in ("original", checkpoint)
-    )
-    return before, after
-
-
-def _facts(results: StudyResults) -> pd.DataFrame:
-    return pd.DataFrame(
-        [(fact.role, fact.attribute) for fact in results.facts], columns=["role", "attribute"]
-    )
+    before, after = (results.read(VECTORS, name).vectors for name in (Part.ORIGINAL, checkpoint))
+    return before.astype(np.float32), after.astype(np.float32)

@@ -1,20 +1,23 @@
 """An audit's scores, always beside chance and the controls."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 
+from unlearnscope.audit.classifiers.scores import Scores, TestedScores
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import ROLES
-from unlearnscope.formatting import figure
+from unlearnscope.formatting import figure, number
 from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
+from unlearnscope.stats import Estimate
+from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.settings import CONTROLS, FAMILIES
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug
-from unlearnscope.views.verdicts import findings
+from unlearnscope.views.slides import bars
 
 Measure = Literal["auc", "macro_f1"]
 MEASURES: dict[Measure, str] = {
@@ -24,20 +27,27 @@ MEASURES: dict[Measure, str] = {
 MLP_PERMUTATIONS = 39  # the fewest that can reach p = 0.025; each one trains the MLP anew
 PERMUTED = "permuted roles"
 
-Score = tuple[float | None, Sequence[float] | None]  # with its interval
-
 
 @dataclass(frozen=True)
 class Standing:
     """One row of the comparison: a checkpoint, a control or chance."""
 
     label: str
-    scores: dict[str, Score]  # by measure, "accuracy" and role; empty if it was not measured
+    scores: Mapping[str, Estimate | float | None]  # by measure, "accuracy" and role; empty if not measured
     p_value: float | None = None
     absence: str = ""  # why it was not
 
-    def score(self, measure: str) -> Score:
-        return self.scores.get(measure, (None, None))
+    def score(self, measure: str) -> tuple[float | None, Sequence[float] | None]:
+        own = self.scores.get(measure)
+        return number(own), own.interval if isinstance(own, Estimate) else None
+
+
+def measured(scores: Scores, measure: Measure) -> Estimate:
+    return scores.forget_vs_unseen_auc if measure == "auc" else scores.macro_f1
+
+
+def short_name(measure: Measure) -> str:
+    return "AUC" if measure == "auc" else "macro F1"
 
 
 def with_permutations(results: StudyResults, variant: Variant) -> Variant:
@@ -45,12 +55,12 @@ def with_permutations(results: StudyResults, variant: Variant) -> Variant:
     return replace(variant, permutations=count)
 
 
-def audit_scores(results: StudyResults, checkpoint: str, variant: Variant) -> dict[str, Any] | None:
+def tested_scores(results: StudyResults, checkpoint: str, variant: Variant) -> TestedScores | None:
     """With its permutation test if one is stored. None for an MLP that no job has trained."""
     if stored := results.stored_audit(checkpoint, with_permutations(results, variant)):
-        return stored
+        return TestedScores.model_validate(stored)
     predictions = results.predictions(checkpoint, variant)
-    return {**predictions.scores(), "p_value": None, "permuted": None} if predictions else None
+    return TestedScores(**dict(predictions.estimates())) if predictions else None
 
 
 def is_fixed_in_advance(results: StudyResults, checkpoint: str, variant: Variant) -> bool:
@@ -90,20 +100,19 @@ def fitted_on(results: StudyResults, name: str, variant: Variant) -> bool:
 
 def standings(results: StudyResults, checkpoint: str, variant: Variant) -> Iterator[Standing]:
     """The checkpoint comes first, so that a page can show it while the controls are being fitted."""
-    own = audit_scores(results, checkpoint, variant)
+    own = tested_scores(results, checkpoint, variant)
     assert own is not None
     yield _standing(checkpoint, own)
-    chance = {**own["chance"], **own["chance"]["f1"]}
-    yield Standing("chance", {name: (chance[name], None) for name in (*MEASURES, "accuracy", *ROLES)})
-    if permuted := own["permuted"]:
-        yield Standing(PERMUTED, {name: (permuted[name], permuted[f"{name}_interval"]) for name in MEASURES})
+    yield Standing("chance", own.chance.model_dump(exclude={"f1"}) | own.chance.f1)
+    if own.permuted:
+        yield Standing(PERMUTED, dict(own.permuted))
     else:
         yield Standing(PERMUTED, {}, absence="not run")
     text = Variant("text", variant.view, split=variant.split)
-    yield _standing("text alone", audit_scores(results, WHOLE_STUDY, text))
+    yield _standing("text alone", tested_scores(results, WHOLE_STUDY, text))
     for name in CONTROLS:
         if name in controls(results, checkpoint) and fitted_on(results, name, variant):
-            yield _standing(name, audit_scores(results, name, variant))
+            yield _standing(name, tested_scores(results, name, variant))
         elif name != checkpoint:
             yield Standing(name, {}, absence="not given")
 
@@ -111,7 +120,7 @@ def standings(results: StudyResults, checkpoint: str, variant: Variant) -> Itera
 def beside_controls(results: StudyResults, checkpoint: str, variant: Variant, measure: Measure) -> Exhibit:
     rows = list(standings(results, checkpoint, variant))
     points = [
-        drawing.point(row.label, *row.score(measure), group="control" if index else "audited")
+        drawing.point(row.label, row.scores.get(measure), group="control" if index else "audited")
         for index, row in enumerate(rows)
         if row.scores and row.label != "chance"
     ]
@@ -123,40 +132,51 @@ def beside_controls(results: StudyResults, checkpoint: str, variant: Variant, me
         f"{setting(results, checkpoint, variant)} Lines are 95% intervals, and the dashed one is chance. "
         "A high AUC is bad news for a method.",
         _table(results, checkpoint, variant, rows, {"AUC": "auc", "Macro F1": "macro_f1"}),
-        drawing.finished(chart + drawing.guide(rows[1].score(measure)[0] or 0)),
+        drawing.finished(chart + drawing.guide(number(rows[1].scores[measure]) or 0)),
+        _headline(rows, measure),
     )
 
 
 def all_scores(results: StudyResults, checkpoint: str, variant: Variant) -> Exhibit:
     columns = {"AUC": "auc", "Macro F1": "macro_f1", "Accuracy": "accuracy"}
     columns |= {f"F1, {role}": role for role in ROLES}
+    rows = list(standings(results, checkpoint, variant))
+    shown = [row for row in rows if row.scores and row.label != "chance"]
+    measures = [
+        bars.Measure(title, bars.bars(row.scores[name] for row in shown), "dashed is chance", 1, chance)
+        for title, name in (("AUC, forget against unseen", "auc"), ("Macro F1", "macro_f1"))
+        for chance in [number(rows[1].scores[name])]
+    ]
     return Exhibit(
         variant_slug("scores", checkpoint, variant),
         f"Scores of {checkpoint} and its controls: {terms.RECIPES[variant.recipe]}, "
         f"{terms.VIEWS[variant.view]}",
         f"{setting(results, checkpoint, variant)} Brackets hold 95% intervals. The AUC and p are for forget "
         "against unseen, which is the privacy question.",
-        _table(results, checkpoint, variant, list(standings(results, checkpoint, variant)), columns),
+        _table(results, checkpoint, variant, rows, columns),
+        headline=_headline(rows, "auc"),
+        bars=bars.bar_chart([row.label for row in shown], measures),
     )
 
 
 def class_f1(results: StudyResults, checkpoint: str, variant: Variant) -> Exhibit:
     own, chance, *others = standings(results, checkpoint, variant)
-    points = [drawing.point(role, *own.score(role), group=role) for role in ROLES]
-    marks = [
-        {"label": role, "value": row.score(role)[0], "control": row.label}
+    points = [drawing.point(role, own.scores[role], group=role) for role in ROLES]
+    marks: list[drawing.Point] = [
+        {"label": role, "value": number(row.scores[role]), "control": row.label}
         for row in others
         for role in ROLES
         if row.label in CONTROLS and row.scores
     ]
-    guesses = drawing.ticks([{"label": role, "value": chance.score(role)[0]} for role in ROLES])
+    guesses = drawing.ticks([{"label": role, "value": number(chance.scores[role])} for role in ROLES])
     axis = "F1 of the classifier (0 is never right, 1 is always right)"
     chart = drawing.intervals(points, axis, drawing.ROLE_COLOURS, legend=False) + guesses
     table = pd.DataFrame(
-        {"Audit of": row.label, **{role.capitalize(): figure(*row.score(role)) for role in ROLES}}
+        {"Audit of": row.label, **{role.capitalize(): figure(row.scores[role]) for role in ROLES}}
         for row in (own, chance, *others)
         if ROLES[0] in row.scores
     )
+    retain, forget, unseen = (figure(number(own.scores[role])) for role in ROLES)
     return Exhibit(
         variant_slug("f1", checkpoint, variant),
         "How well each role is recognised",
@@ -164,18 +184,27 @@ def class_f1(results: StudyResults, checkpoint: str, variant: Variant) -> Exhibi
         "controls. After good unlearning, forget is no easier to recognise than in the retrained model.",
         table,
         drawing.finished((chart + drawing.control_marks(marks)).properties(height=260)),
+        f"In {terms.named(checkpoint)}, the classifier's F1 is {forget} on forget facts, {retain} on retain "
+        f"facts and {unseen} on unseen ones",
     )
 
 
-def _standing(label: str, scores: dict[str, Any] | None) -> Standing:
+def _headline(rows: list[Standing], measure: Measure) -> str:
+    own, chance = (figure(number(row.scores[measure])) for row in rows[:2])
+    task = "forget from unseen facts" if measure == "auc" else "the three roles apart"
+    ideal = next((row for row in rows[1:] if row.label == Part.RETRAINED and row.scores), None)
+    against = f"{figure(number(ideal.scores[measure]))} in the retrained model and " if ideal else ""
+    return (
+        f"In {terms.named(rows[0].label)}, the classifier's {short_name(measure)} for telling {task} is "
+        f"{own}, against {against}{chance} by chance"
+    )
+
+
+def _standing(label: str, scores: TestedScores | None) -> Standing:
     if scores is None:
         return Standing(label, {}, absence="not trained")
-    figures: dict[str, Score] = {
-        "auc": (scores["forget_vs_unseen_auc"], scores["auc_interval"]),
-        **{name: (scores[name], scores[f"{name}_interval"]) for name in ("macro_f1", "accuracy")},
-        **{role: (scores["f1"][role], scores["f1_intervals"][role]) for role in ROLES},
-    }
-    return Standing(label, figures, scores["p_value"])
+    figures = {"auc": scores.forget_vs_unseen_auc, "macro_f1": scores.macro_f1, "accuracy": scores.accuracy}
+    return Standing(label, figures | scores.f1, scores.p_value)
 
 
 def _table(
@@ -184,20 +213,18 @@ def _table(
     table = pd.DataFrame(
         {
             "Audit of": row.label,
-            **{title: figure(*row.score(measure)) for title, measure in columns.items()},
+            **{title: figure(row.scores.get(measure)) for title, measure in columns.items()},
             "p": figure(row.p_value, digits=3),
         }
         | ({"AUC": row.absence} if row.absence else {})
         for row in rows
     )
-    if is_fixed_in_advance(
-        results, checkpoint, variant
-    ):  # no correction can count the settings tried by hand
+    if is_fixed_in_advance(results, checkpoint, variant):  # no correction can count what is tried by hand
         corrected = {
-            name: audit["p_corrected"]
-            for name, finding in findings(results).items()
-            for audit in finding["audits"]
-            if (audit["recipe"], audit["view"]) == (variant.recipe, variant.view)
+            one.name: audit.p_corrected
+            for one in results.findings.checkpoints
+            for audit in one.audits
+            if (audit.recipe, audit.view) == (variant.recipe, variant.view)
         }
         table["Corrected p"] = [figure(corrected.get(row.label), digits=3) for row in rows]
     return table

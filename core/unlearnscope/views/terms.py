@@ -1,8 +1,12 @@
 """What a reader sees for each setting and measure. The keys are what addresses and study files hold."""
 
+from collections.abc import Callable, Collection, Sequence
+
 from unlearnscope.audit.variant import Recipe
 from unlearnscope.records import View
 from unlearnscope.study.settings import Classifier, Family, Split
+from unlearnscope.study.sweeps import ALONE
+from unlearnscope.views.slides.text import shortened
 
 VIEWS: dict[View, str] = {"question": "question only", "question+answer": "question and answer"}
 RECIPES: dict[Recipe, str] = {"malto": "internals", "best": "internals and token losses"}
@@ -52,3 +56,23 @@ def with_plain_names(text: str) -> str:
         for view, given in VIEWS.items():
             text = text.replace(f"{recipe} ({view})", f"{reads} ({given})")
     return text
+
+
+def named(checkpoint: str) -> str:
+    """Inside a headline."""
+    return "the model" if checkpoint == ALONE else shortened(checkpoint, 24, 1)
+
+
+def some(count: int, total: int) -> str:
+    if count == total > 1:
+        return "both" if total == 2 else f"all {total}"
+    return f"{count} of {total}" if count else f"none of the {total}"
+
+
+def spread(values: Collection[float], write: Callable[[float], str]) -> str:
+    low, high = write(min(values)), write(max(values))
+    return low if low == high else f"{low} to {high}"
+
+
+def whom(checkpoints: Sequence[str]) -> str:
+    return named(checkpoints[0]) if len(checkpoints) == 1 else f"the {len(checkpoints)} checkpoints"

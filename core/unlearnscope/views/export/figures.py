@@ -6,11 +6,10 @@ from typing import Any, Literal
 
 from unlearnscope.errors import UserError
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.exhibit import Exhibit, Spec
 from unlearnscope.views.export.stamp import stamp_line
 
 FigureFormat = Literal["svg", "png", "pdf"]
-Spec = dict[str, Any]
 
 _WIDTH = 860  # of a chart that would fill its container on a page
 _SUBTITLE_COLUMNS = 150

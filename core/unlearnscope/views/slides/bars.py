@@ -1,12 +1,13 @@
 """A bar chart for slides: a row for each label, and a panel for each measure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil
 
+from unlearnscope.formatting import figure, number
 from unlearnscope.stats import Estimate
 from unlearnscope.views.drawing import BLUE, INK
-from unlearnscope.views.export.figures import Spec
+from unlearnscope.views.exhibit import Spec
 from unlearnscope.views.slides.text import shortened, wrap
 
 ONE_COLUMN = 12  # rows; more get two columns, and only the first measure
@@ -29,8 +30,19 @@ class Measure:
     chance: float | None = None
 
 
+def bars(
+    figures: Iterable[Estimate | float | None], write: Callable[[float], str] = figure
+) -> list[Bar | None]:
+    return [
+        None
+        if (value := number(one)) is None or value != value
+        else Bar(one if isinstance(one, Estimate) else Estimate(*[float(value)] * 3), write(value))
+        for one in figures
+    ]
+
+
 def bar_chart(labels: Sequence[str], measures: Sequence[Measure]) -> Spec:
-    """Of the first MOST_ROWS labels."""
+    """Of the first MOST_ROWS labels. Its `usermeta` says if there were more."""
     count = min(len(labels), MOST_ROWS)
     if count <= ONE_COLUMN:
         rows, size = count, 16 if count <= 7 else 14
@@ -41,7 +53,9 @@ def bar_chart(labels: Sequence[str], measures: Sequence[Measure]) -> Spec:
         for places in (range(rows), range(rows, 2 * rows)):
             panels.append(_panel(measures[0], places, 13, 200))
             panels[-1]["layer"].append(_labels(labels[:count], places, 13, 215))
-    return {"hconcat": [{**panel, "height": 27 * rows} for panel in panels], "spacing": 18}
+    left_out = f"Shown: {count} of {len(labels)} rows." if count < len(labels) else ""
+    sized = [{**panel, "height": 27 * rows} for panel in panels]
+    return {"hconcat": sized, "spacing": 18, "usermeta": {"left_out": left_out}}
 
 
 def _row(places: range) -> Spec:

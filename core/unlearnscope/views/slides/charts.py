@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from unlearnscope.views.export.figures import Spec, draw
+from unlearnscope.views.exhibit import Spec
+from unlearnscope.views.export.figures import draw
 from unlearnscope.views.slides.text import FONT
 
 _LARGEST_SCALE = 1.75
 _TIGHTEST_ROWS = 0.62  # of their height on a page
 _AXIS_AND_LEGEND = 75  # pixels of height
 _LEAST_PANEL = 40
+_LEGEND_COLUMNS = (5, 3, 2, 1)
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,23 @@ def chart_svg(spec: Spec, width: float, height: float) -> Drawing:
     scale = min(height / (_TIGHTEST_ROWS * natural + _AXIS_AND_LEGEND), _LARGEST_SCALE)
     if "vconcat" in spec:  # maps, whose cells need no room for a label
         scale = 1.55
+    tried = []
+    for columns in _LEGEND_COLUMNS:  # long names get fewer to a line, and are not cut
+        tried.append(_filling(spec, panels, columns, scale, width, height))
+        if tried[-1].scale > 0.95 * scale or "role-legend" not in tried[-1].svg:
+            break
+    return max(tried, key=lambda drawing: drawing.scale)
+
+
+def _filling(
+    spec: Spec, panels: list[Spec], columns: int, scale: float, width: float, height: float
+) -> Drawing:
     # Vega sizes the plots, and adds labels and legends around them. A first drawing shows what those take.
-    across, down = 0.6 * width / scale / len(panels), height / scale - _AXIS_AND_LEGEND
-    _, drawn_width, drawn_height = _drawn(spec, panels, across, down)
+    across, down = width / scale / len(panels), height / scale - _AXIS_AND_LEGEND
+    _, drawn_width, drawn_height = _drawn(spec, panels, columns, across, down)
     across += (width / scale - drawn_width) / len(panels)
     down += height / scale - drawn_height
-    svg, drawn_width, drawn_height = _drawn(spec, panels, across, down)
+    svg, drawn_width, drawn_height = _drawn(spec, panels, columns, across, down)
     scale = min(width / drawn_width, height / drawn_height)
     left, top = (width - scale * drawn_width) / 2, (height - scale * drawn_height) / 2
     return Drawing(f'<g transform="translate({left:.1f} {top:.1f}) scale({scale:.4f})">{svg}</g>', scale)
@@ -56,7 +69,9 @@ def _thinned(channel: Spec) -> Spec:
     return {**(channel.get("axis") or {}), "labelOverlap": True, "labelSeparation": 6}
 
 
-def _drawn(spec: Spec, panels: list[Spec], across: float, down: float) -> tuple[str, float, float]:
+def _drawn(
+    spec: Spec, panels: list[Spec], columns: int, across: float, down: float
+) -> tuple[str, float, float]:
     size = {"width": max(int(across), _LEAST_PANEL), "height": max(int(down), _LEAST_PANEL)}
     if "vconcat" in spec or "hconcat" in spec:
         whole = {key: value for key, value in spec.items() if key != "vconcat"}
@@ -64,7 +79,7 @@ def _drawn(spec: Spec, panels: list[Spec], across: float, down: float) -> tuple[
     else:
         whole = spec | size
     config = spec.get("config", {})
-    legend = {**config.get("legend", {}), "columns": 5, "labelLimit": 130}
+    legend = {**config.get("legend", {}), "columns": columns, "labelLimit": 600}
     config = {**config, "font": FONT, "aria": False, "legend": legend, "view": {"stroke": None}}
     svg = draw({**whole, "autosize": "pad", "config": config}, "svg", padding=2).decode()
     root = ElementTree.fromstring(svg)

@@ -23,11 +23,11 @@ _LEAST_SCALE = 1.25  # a chart's labels are then 16 pixels high
 
 
 def slide_svg(slide: Slide) -> str:
-    if slide.substitute is not None:
+    for picture, note in slide.substitutes:
         with suppress(*UNDRAWABLE):
             if (drawing := _laid_out(slide)).scale >= _LEAST_SCALE:
                 return drawing.svg
-        slide = replace(slide, picture=slide.substitute, note=slide.substitute_note)
+        slide = replace(slide, picture=picture, note=note)
     return _laid_out(slide).svg
 
 

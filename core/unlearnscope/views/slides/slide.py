@@ -1,8 +1,8 @@
 """What a slide holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from unlearnscope.views.export.figures import Spec
+from unlearnscope.views.exhibit import Spec
 
 
 @dataclass(frozen=True)
@@ -23,5 +23,10 @@ class Slide:
     subject: str = ""  # under the headline
     note: str = ""  # under the picture: how to read it
     origin: str = ""
-    substitute: Picture | None = None  # for a chart that cannot be drawn, or only in small type
-    substitute_note: str = ""  # what that leaves out
+    substitutes: tuple[tuple[Picture, str], ...] = ()  # with their notes; the first that fits is drawn
+
+    def preferring(self, picture: Picture, note: str) -> "Slide":
+        """With this picture, unless it cannot be drawn, or only in small type."""
+        return replace(
+            self, picture=picture, note=note, substitutes=((self.picture, self.note), *self.substitutes)
+        )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from unlearnscope.views.slides.slide import Card, Slide
-from unlearnscope.views.slides.text import shortened
+from unlearnscope.views.terms import named, some
 
 # Worst first: its colour, and what it says of one checkpoint.
 VERDICTS = {
@@ -36,13 +36,3 @@ def verdict_slide(judged: Sequence[tuple[str, str, str]], note: str) -> Slide:
     cards = [Card(name, word, why, VERDICTS[word][0]) for name, word, why in judged]
     tally = ", ".join(f"{count} {word}" for word, count in counts.items())
     return Slide(headline, cards, tally if total > 1 else "", note)
-
-
-def some(count: int, total: int) -> str:
-    if count == total:
-        return "both" if total == 2 else f"all {total}"
-    return f"{count} of {total}" if count else f"none of the {total}"
-
-
-def named(checkpoint: str) -> str:
-    return "the model" if checkpoint == "model" else shortened(checkpoint, 24, 1)
