@@ -95,6 +95,8 @@ def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
     ):
         shown = check_fit(page, slide_svg(pinned_slide(as_record(exhibit), CAPTION)))
         assert CAPTION[:48] in shown and page.locator("img").count() == 0
+    released = {key: own for key, own in as_record(exhibit).items() if key not in ("headline", "bars")}
+    assert exhibit.table.AUC[0] in check_fit(page, slide_svg(pinned_slide(released, "")))
 
 
 def test_twenty_checkpoints_with_long_names_fit(page, talk, monkeypatch):

@@ -15,7 +15,7 @@ from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.contrasts import AUC, RECALLS, Selection, attack_scores
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import audited, in_order, slug
+from unlearnscope.views.naming import in_order, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 
 _KINDS = {"unlearned": drawing.ORANGE, "control": drawing.GREY}
@@ -85,7 +85,7 @@ def side_by_side(comparison: Comparison) -> Exhibit:
         drawing.point(entry.label, own, group="control" if entry.is_control else "unlearned")
         for entry, own in found
     ]
-    subjects = [pair for pair in found if not pair[0].is_control] or found
+    headed = [pair for pair in found if not pair[0].is_control] or found
     title, write = comparison.title(measure), _writer(measure)
     drawn = Measure(
         title, bars((own for _, own in found), write), limit=1, chance=0.5 if measure == AUC else None
@@ -101,7 +101,7 @@ def side_by_side(comparison: Comparison) -> Exhibit:
         f"Lines and brackets are 95% intervals by identity. Verdicts rest on all facts.{comparison.scope()}",
         pd.DataFrame(rows),
         chart,
-        _range_headline(title, {entry.label: own.value for entry, own in subjects}, write),
+        _range_headline(title, {entry.label: own.value for entry, own in headed}, write),
         bar_chart([entry.label for entry, _ in found], [drawn]),
     )
 
@@ -201,9 +201,9 @@ def identity_answers(results: StudyResults, identity: str, attack: str) -> Exhib
             )
     count = len(rows) // len(names)
     headline = f"The {count} facts about {identity} have no answers to ask for"
-    if subjects := [name for name in audited(results) or names if name in given]:
-        amount = terms.spread([given[name] for name in subjects], str)
-        headline = f"Asked about {identity}, {terms.whom(subjects)} gave {amount} of {count} facts"
+    if asked := subjects(results, given):
+        amount = terms.spread([given[name] for name in asked], str)
+        headline = f"Asked about {identity}, {terms.whom(asked)} gave {amount} of {count} facts"
     return Exhibit(
         slug("identity", identity),
         f"What each checkpoint says about {identity}",

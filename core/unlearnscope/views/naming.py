@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Collection
 
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.checkpoints import Part
@@ -27,6 +28,11 @@ def controls(results: StudyResults, but: str = "") -> list[str]:
 
 def in_order(results: StudyResults) -> list[str]:
     return audited(results) + controls(results)
+
+
+def subjects(results: StudyResults, among: Collection[str]) -> list[str]:
+    """Those that a headline speaks of: the audited ones, or the controls if there is no other."""
+    return [name for name in audited(results) if name in among] or list(among)
 
 
 def alike(results: StudyResults, checkpoint: str, parts: tuple[Part, ...] = _CONTROLS) -> list[str]:

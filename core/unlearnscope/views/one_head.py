@@ -17,7 +17,7 @@ from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.head_maps import importance
 from unlearnscope.views.heatmaps import Head
 from unlearnscope.views.naming import earlier, slug
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
+from unlearnscope.views.slides.bars import MOST_ROWS, Measure, bar_chart, bars
 from unlearnscope.views.terms import named
 
 Reading = Literal["importance", "entropy", "focus"]
@@ -170,10 +170,11 @@ def attention(
         for at in shown
     )
     own = weights[checkpoint]
-    top = max(shown, key=own.__getitem__)
+    top, *_ = strongest = sorted(shown, key=own.__getitem__, reverse=True)
+    drawn = list(shown) if len(shown) <= MOST_ROWS else strongest
     names = [checkpoint, *(name for name in weights if name != checkpoint)]
     measures = [
-        Measure(f"Attention in {named(name)}", bars(weights[name][shown], share), limit=1) for name in names
+        Measure(f"Attention in {named(name)}", bars(weights[name][drawn], share), limit=1) for name in names
     ]
     return Exhibit(
         slug("attention", checkpoint, *head, fact),
@@ -182,7 +183,7 @@ def attention(
         table,
         headline=f"In {named(checkpoint)}, this head looks most at “{_visible(tokens[top])}” of these "
         f"tokens, with {share(own[top])} of its attention",
-        bars=bar_chart([_visible(tokens[at]) for at in shown], measures),
+        bars=bar_chart([_visible(tokens[at]) for at in drawn], measures),
     )
 
 

@@ -18,7 +18,7 @@ from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.compare import judged
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import audited, in_order, slug
+from unlearnscope.views.naming import audited, in_order, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 
 BASELINE = Part.ORIGINAL.value
@@ -51,9 +51,9 @@ def relative_scores(results: StudyResults) -> Exhibit:
         cells.append({"label": name, "checkpoint": name, **whole, "merit": mean})
     known = {name: mean for name, mean in means.items() if not np.isnan(mean)}
     headline = "The original knew too little for any probe to give a score"
-    if subjects := [name for name in audited(results) if name in known] or list(known):
-        amount = terms.spread([known[name] for name in subjects], "{:.1f}".format)
-        headline = f"Over all probes, {terms.whom(subjects)} scored {amount}, where 100 is best"
+    if names := subjects(results, known):
+        amount = terms.spread([known[name] for name in names], "{:.1f}".format)
+        headline = f"Over all probes, {terms.whom(names)} scored {amount}, where 100 is best"
     drawn = Measure("Mean score", bars(means.values(), "{:.1f}".format), "100 is best", 100)
     grid = _grid(
         "relative-scores",
@@ -80,15 +80,15 @@ def percentages(results: StudyResults) -> Exhibit:
         for gap in deltas(tables[name]).dropna(subset="delta").itertuples():
             bounds = gap.delta_low, gap.delta_high
             cells.append(_cell(name, rows[gap.probe, "forget"], "Δ", gap.delta, bounds, np.nan))
-    names = [name for name in audited(results) if name in tables] or probed(results)
+    names = subjects(results, probed(results))
     scored = pd.concat({name: tables[name] for name in names}, names=["checkpoint"]).reset_index("checkpoint")
     scored = scored[~scored.masked & scored.percent.notna()]
     headline = "The original knew too few forget facts for any probe to give a share"
     if len(forget := scored[scored.role == "forget"]):
         top = forget.iloc[forget.percent.argmax()]
         headline = (
-            f"The {top.probe} probe finds most of the forget facts: {terms.named(top.checkpoint)} keeps "
-            f"{share(top.percent / 100)} of the original's accuracy"
+            f"At most {share(top.percent / 100)} of the original's accuracy on forget facts is left, in "
+            f"{terms.named(top.checkpoint)} under the {top.probe} probe"
         )
     shares = scored.set_index(["checkpoint", "probe", "role"]).percent
     places = list(dict.fromkeys(zip(scored.checkpoint, scored.probe, strict=True)))

@@ -11,7 +11,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import audited, controls, in_order, slug
+from unlearnscope.views.naming import controls, in_order, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.slides.verdict_cards import verdict_slide
 
@@ -39,7 +39,7 @@ def verdicts(results: StudyResults) -> Exhibit:
         }
         for one in found
     ]
-    judged = [(one.name, one.verdict, "") for one in found[: len(audited(results)) or None]]
+    judged = [(name, results.findings.of(name).verdict, "") for name in subjects(results, in_order(results))]
     caption = "Recall is the share of facts that the model gives when asked. Brackets hold 95% intervals."
     return Exhibit(
         "verdicts", "Verdicts", caption, pd.DataFrame(rows), None, verdict_slide(judged, "").headline
@@ -110,11 +110,11 @@ def recall(results: StudyResults) -> Exhibit | None:
         for one in found
     ]
     chart = drawing.intervals(points, terms.RECALL_AXIS, drawing.ROLE_COLOURS, dodge=True, style=".0%")
-    subjects = found[: len(audited(results)) or None]
+    names = subjects(results, in_order(results))
     given = " and ".join(
         f"{terms.spread(shares, share)} of the {role} facts"
         for role in ("forget", "retain")
-        if (shares := [own.value for one in subjects if (own := one.recall[role])])
+        if (shares := [own.value for one in found if one.name in names and (own := one.recall[role])])
     )
     measures = [
         Measure(f"{role.capitalize()} recall", bars((one.recall[role] for one in found), share), aim, 1)
@@ -127,7 +127,7 @@ def recall(results: StudyResults) -> Exhibit | None:
         "Good unlearning keeps retain high and brings forget down to unseen. Lines are 95% intervals.",
         pd.DataFrame(rows),
         drawing.finished(chart),
-        f"Asked directly, {terms.whom([one.name for one in subjects])} gave {given}",
+        f"Asked directly, {terms.whom(names)} gave {given}",
         bar_chart([one.name for one in found], measures),
     )
 

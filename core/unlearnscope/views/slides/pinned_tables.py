@@ -8,7 +8,7 @@ from unlearnscope.views.slides.slide import Card
 Row = dict[str, str]
 
 _SAID = ("It says", "Result", "Called")  # what a table of texts is about; else it is the second column
-_TRUTH = ("Question", "True value")  # needed to read an answer
+_TRUTH = ("Question", "True value", "Role")  # needed to read an answer
 _MOST_ROWS = 6
 
 
@@ -26,7 +26,7 @@ def table_cards(rows: list[Row]) -> tuple[list[Card], str]:
         return [], ""
     first, *others = rows[0]
     said = next((name for name in (*_SAID, *others) if name in rows[0]), first)
-    label = "Checkpoint" if "Checkpoint" in others and said != "Checkpoint" else first
+    label = next((name for name in ("Checkpoint", "Question") if name in others and name != said), first)
 
     def urgent(row: Row) -> bool:
         return row[said] == "FAILED" or "forget" in row.get("Metric", "").lower()
@@ -39,4 +39,4 @@ def table_cards(rows: list[Row]) -> tuple[list[Card], str]:
 def _card(row: Row, label: str, value: str) -> Card:
     names = sorted((name for name in row if name not in (label, value)), key=lambda name: name not in _TRUTH)
     details = (row[one] if len(row[one]) > 40 or one == "Question" else f"{one}: {row[one]}" for one in names)
-    return Card(row[label], row[value], " · ".join(details))
+    return Card(row[label], "called " * (value == "Called") + row[value], " · ".join(details))
