@@ -283,7 +283,7 @@ def import_(bundle: PathLike, *, home: Home = None) -> dict[str, Any]:
 
 def jobs(*, home: Home = None) -> list[dict[str, Any]]:
     """Newest first."""
-    return [job.overview() for job in _board(home).jobs()]
+    return _board(home).overviews()
 
 
 def cancel(job: str, *, home: Home = None) -> None:

@@ -7,11 +7,12 @@ import multiprocessing
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -169,3 +170,50 @@ def test_two_jobs_at_once_share_their_stages(uninterrupted):
     right = uninterrupted.store.study("cheap").stages
     assert board.store.study("one").stages == board.store.study("two").stages == right
     assert_whole(board.store, uninterrupted)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json", "tokenizer.json"])
+def test_damaged_weights_are_trained_again_whatever_became_of_locks_and_notes(uninterrupted, tmp_path, name):
+    home = shutil.copytree(uninterrupted.store.home, tmp_path / "copy")
+    (file,) = home.glob(f"weights/*/{name}")
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    for pattern in ("*.lock", "locks/*", "jobs/*/lock", "fingerprints/*"):
+        for path in home.glob(pattern):
+            path.write_bytes(b"\xff" * 64)
+    assert api.recompute("cheap", home=home) == api.results("cheap", home=uninterrupted.store.home)
+    assert_whole(Store(home), uninterrupted)
+
+
+def test_a_study_that_takes_the_name_meanwhile_is_replaced_only_when_allowed(uninterrupted, tmp_path):
+    store = Store(shutil.copytree(uninterrupted.store.home, tmp_path / "copy"))
+    record = store.study("cheap")
+
+    def take_the_name(progress):
+        if progress.label == "Reading the facts":
+            store.save_study(replace(record, settings={**record.settings, "seed": 7}))
+
+    with pytest.raises(UserError, match="Another study was stored as cheap"):
+        api.recompute("cheap", home=store.home, progress=take_the_name)
+    assert store.study("cheap").settings["seed"] == 7
+    job = api.jobs(home=store.home)[0]["id"]
+    with pytest.raises(UserError, match="A newer study"):
+        api.resume(job, home=store.home)
+    api.resume(job, replace=True, home=store.home)
+    assert store.study("cheap").settings == record.settings
+
+
+def test_a_training_that_cannot_fit_is_refused_before_any_model_is_loaded(uninterrupted, monkeypatch):
+    """The audit alone would fit, and so would the teaching that comes first."""
+    from unlearnscope.lm import loading, memory
+
+    study = uninterrupted.study.model_dump(mode="json")
+    study["unlearn"] = [{"method": "npo", "batch_size": [8, 100_000]}]
+    monkeypatch.setattr(memory, "device_bytes", lambda _: 10**9)
+    monkeypatch.setattr(loading, "load", lambda *_, **__: pytest.fail("A model was loaded."))
+    with pytest.raises(
+        UserError, match=r"Training the model .* has 1\.0 GB\. This would fit: .*accumulation"
+    ):
+        api.run(study)
+
+    monkeypatch.setattr(memory, "device_bytes", lambda _: 1)  # a run that is all cached needs none
+    api.recompute("cheap", home=shutil.copytree(uninterrupted.store.home, Store().home / "copy"))

@@ -8,7 +8,7 @@ from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.text import note
 from unlearnscope.facts import ROLES, parse_columns
-from unlearnscope.store.uploads import find_upload, keep_upload
+from unlearnscope.store.uploads import check_upload, find_upload, keep_upload
 from unlearnscope.study.settings import Facts, FactSource, Generated
 
 PAGES = ("data", "run")
@@ -114,6 +114,8 @@ def chosen() -> Facts | None:
     files = tuple(FactSource(path=str(path), role=role) for role, path in paths.items() if path)
     if not files:
         return None
+    for path in filter(None, paths.values()):
+        check_upload(store().home, path)
     columns = st.query_params.get("columns", "").strip()
     return Facts(
         files=files,

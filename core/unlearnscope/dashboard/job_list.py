@@ -17,7 +17,9 @@ _STATES = {"starting": "blue", "running": "blue", "done": "green", "failed": "re
 
 def job_list() -> None:
     jobs = sorted(job_manager().jobs(), key=lambda job: not job.active)
-    if not jobs:
+    for advice in (damaged := job_manager().damaged()).values():
+        st.warning(escape(advice))
+    if not (jobs or damaged):
         st.info("No job has been started yet. Start one under New run.")
     for job in jobs[:_SHOWN]:
         with st.container(border=True, key=f"job-{job.id}", gap="xsmall"):

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Variant
-from unlearnscope.errors import UserError
+from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import FactSet
 from unlearnscope.facts.synthetic import Strangers
 from unlearnscope.records import unwatched
@@ -19,7 +20,7 @@ from unlearnscope.runner.cluster.spreading import spread_tasks
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.progress import Progress, Report, run_tasks
 from unlearnscope.runner.sweeping import check_shapes, leave_out, without_failed
-from unlearnscope.stages import prompt, screening
+from unlearnscope.stages import memory_needs, prompt, screening
 from unlearnscope.stages.audit import audit_tasks
 from unlearnscope.stages.catalog import VERSIONS
 from unlearnscope.stages.facts import (
@@ -36,6 +37,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Kind, R, Task
 from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
+from unlearnscope.store.uploads import check_upload
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.settings import Study
 from unlearnscope.unlearn import catalog
@@ -57,6 +59,8 @@ def _checked_facts(study: Study) -> tuple[FactSet, Strangers | None]:
 def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None = None) -> RunningStudy:
     """Settle the study's facts and fetch its models. The study is not stored yet."""
     report(Progress("Reading the facts", 0))
+    for file in study.facts.files:
+        check_upload(store.home, Path(file.path))
     found, strangers = _checked_facts(study)
     if cluster:
         cluster.share_of_a_worker(study.model.device)
@@ -85,6 +89,7 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
                 leave_out(run, checkpoint.name, error)
     check_shapes(run)
     found = _within_context(run, found)
+    run.unchecked_tokens = memory_needs.longest_text(found.facts, run.results.prompt)
 
     def result_of(kind: Kind[R], task: Task) -> R | None:
         work_through(run, [task], lambda progress: report(Progress(progress.label, 0)), cluster)
@@ -135,13 +140,25 @@ def work_through(
 
 def run_study(store: Store, study: Study, report: Report, ray: str | None = None) -> None:
     """`ray` is a cluster's address. A study of the same name stays as it is until this run has finished."""
+    saved = store.saved_at(study.name)
     with nullcontext() if ray is None else connected(ray) as cluster:
         run = prepare(store, study, report, cluster)
         work_through(run, plan(run), report, cluster)
+    if is_taken(store, study, since=saved or 0):
+        raise RunStopped(
+            f"Another study was stored as {study.name} while this one ran, and it was not replaced. This "
+            "one's stages are kept: run it under another name, or resume its job and agree to replace."
+        )
     record = without_failed(run)
     used = {slot.partition("/")[0] for _, slot in record.stages}
     versions = {kind: version for kind, version in VERSIONS.items() if kind in used}
     store.save_study(replace(record, provenance={**record.provenance, "stage_versions": versions}))
+
+
+def is_taken(store: Store, study: Study, since: float) -> bool:
+    """Whether a study with other settings was stored under this one's name after that time."""
+    newer = (store.saved_at(study.name) or 0) > since
+    return newer and Study.model_validate(store.study(study.name).settings) != study
 
 
 def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]], report: Report) -> None:

@@ -13,6 +13,7 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.stages.facts import study_wordings
 from unlearnscope.stages.fingerprints import remembered_fingerprint, weights_match
+from unlearnscope.stages.memory_needs import check_before_loading, rough_tokens
 from unlearnscope.stages.stage import Stage, Task
 from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.store import Store
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
-_TOKENS_PER_CHARACTER = 0.3
 
 
 class RunningStudy:
@@ -34,6 +34,7 @@ class RunningStudy:
     ) -> None:
         self.results = results
         self.given = dict(given or {})  # the models found so far, by name, with their fingerprints
+        self.unchecked_tokens = 0  # of the longest text, until memory has been checked for the whole study
         self._loaded: dict[str, LanguageModel] = {}
         self._derived: dict[Callable[..., Any], Any] = {}
 
@@ -48,9 +49,7 @@ class RunningStudy:
     @cached_property
     def tokens(self) -> float:
         """Roughly, in all the facts: the unit of a task's cost."""
-        return sum(
-            6 + _TOKENS_PER_CHARACTER * len(fact.question + fact.answer) for fact in self.results.facts
-        )
+        return sum(rough_tokens(fact.question + fact.answer) for fact in self.results.facts)
 
     def task(
         self,
@@ -142,6 +141,9 @@ class RunningStudy:
         from unlearnscope.lm.loading import load
 
         self.unload()
+        if self.unchecked_tokens:
+            check_before_loading(self.study, checkpoint, self.source, self.unchecked_tokens)
+            self.unchecked_tokens = 0
         # The study's prompt may bring a chat template that this checkpoint lacks.
         settings = self.study.model.model_copy(update={"prompt": "plain"})
         model = load(self.source(checkpoint), settings, master_weights=master_weights)

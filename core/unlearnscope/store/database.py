@@ -1,8 +1,9 @@
 """Short connections to the DuckDB file, which admits one writing process or several readers, never both."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -13,6 +14,14 @@ from unlearnscope.store.schema import CREATE, STORE_FORMAT
 
 Connection = duckdb.DuckDBPyConnection
 _RETRY_SECONDS = 0.2
+_HEADER_BYTES = 3 * 4096  # before a DuckDB file's first block
+_LOG_START = b"d\0b"  # of every write-ahead log
+_DAMAGE = {  # DuckDB's words, and ours
+    "not a valid DuckDB": "it was emptied or overwritten",
+    "read enough bytes": "it was cut short",
+    "Corrupt": "a part of it was overwritten",
+}
+_UNWRITABLE = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 
 
 class Database:
@@ -20,6 +29,8 @@ class Database:
         self.path = path
         self.patience = 5.0  # seconds to wait for another program that holds the file
         self.on_wait: Callable[[], None] = lambda: None
+        self._log = path.with_name(f"{path.name}.wal")
+        self._whole_bytes = math.inf  # the file's size when it was last found to hold all its blocks
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -45,7 +56,11 @@ class Database:
                         with connection:
                             yield connection
                         return
-                except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
+                except duckdb.Error as error:
+                    if how := next((ours for sign, ours in _DAMAGE.items() if sign in str(error)), None):
+                        raise self._damaged(how, in_log="Corrupt WAL" in str(error)) from error
+                    if not isinstance(error, _UNWRITABLE):
+                        raise
                     raise RunStopped(
                         f"The store {self.path} could not be read or written: {error}. If the disk is full, "
                         "free some space and resume: finished stages are kept."
@@ -62,6 +77,37 @@ class Database:
         """None while another program holds the file."""
         if not self.path.exists():
             self._create()
+        if not self._is_whole():
+            return None
+        return self._connect(read_only)
+
+    def _is_whole(self) -> bool:
+        """Raises on damage that DuckDB would write over. False while another program holds the file."""
+        with suppress(FileNotFoundError), self._log.open("rb") as log:
+            if not _LOG_START.startswith(log.read(len(_LOG_START))):
+                raise self._damaged("it was overwritten", in_log=True)
+        if (size := self.path.stat().st_size) < self._whole_bytes:
+            if not (connection := self._connect(read_only=True)):
+                return False
+            with connection:
+                if _lacks_blocks(connection, size):
+                    raise self._damaged("it was cut short")
+        self._whole_bytes = size
+        return True
+
+    def _damaged(self, how: str, in_log: bool = False) -> RunStopped:
+        if in_log:
+            return RunStopped(
+                f"The store's log {self._log} is damaged: {how}. It was left as it is. Move it out of the "
+                "home to go on. It holds only the latest writes, and running their study again repeats them."
+            )
+        return RunStopped(
+            f"The store {self.path} is damaged: {how}. It was left as it is. Put a backup in its place. Or "
+            f"move it out of the home, with {self._log.name} if there is one, and a new store is made: then "
+            "import your bundles, or run the studies again."
+        )
+
+    def _connect(self, read_only: bool) -> Connection | None:
         try:
             connection = duckdb.connect(self.path, read_only=read_only)
         except (duckdb.IOException, duckdb.ConnectionException) as error:
@@ -90,3 +136,15 @@ class Database:
             for statement in CREATE:
                 connection.execute(statement)
         partial_path.rename(self.path)
+
+
+def _lacks_blocks(connection: Connection, size: int) -> bool:
+    """Whether a table rests on a block past the file's end. DuckDB itself cuts off free blocks."""
+    ((blocks, block_bytes),) = connection.execute(
+        "SELECT total_blocks, block_size FROM pragma_database_size()"
+    ).fetchall()
+    if (held := (size - _HEADER_BYTES) // block_bytes) >= blocks:
+        return False
+    query = "SELECT 1 FROM pragma_storage_info(?) WHERE list_max([block_id] || additional_block_ids) >= ?"
+    tables = connection.execute("SHOW TABLES").fetchall()
+    return any(connection.execute(query, [table, held]).fetchall() for (table,) in tables)

@@ -189,7 +189,7 @@ class Store:
             for key in set(_WEIGHTS.findall(texts.pop())) - named:
                 named.add(key)
                 configs = self.weights_folder(key).glob("adapter_config.json")
-                texts += [config.read_text(encoding="utf-8") for config in configs]
+                texts += [config.read_text("utf-8", "replace") for config in configs]
         return named
 
     def _delete_weights(self, keys: Iterable[str]) -> None:

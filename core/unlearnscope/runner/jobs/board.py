@@ -16,9 +16,10 @@ from pydantic import Field, ValidationError
 
 from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs.requests import Request, StudyRequest
+from unlearnscope.runner.running import is_taken
 from unlearnscope.store import Store
 from unlearnscope.store.atomic import write_atomically
-from unlearnscope.study.settings import Settings, Study
+from unlearnscope.study.settings import Settings
 
 State = Literal["starting", "running", "done", "failed", "cancelled", "interrupted"]
 
@@ -82,22 +83,37 @@ class JobBoard:
         return job
 
     def jobs(self) -> list[Job]:
-        """Newest first."""
-        found = [self.job(path.parent.name) for path in self._folder.glob("*/job.json")]
+        """Newest first, and without the damaged ones."""
+        found = []
+        for job_id in self._ids():
+            with suppress(UserError):
+                found.append(self.job(job_id))
         return sorted(found, key=lambda job: -job.created)
+
+    def damaged(self) -> dict[str, str]:
+        """The jobs whose record cannot be read, each with what to do."""
+        found = {}
+        for job_id in self._ids():
+            try:
+                self._read(job_id)
+            except UserError as error:
+                found[job_id] = str(error)
+        return found
+
+    def overviews(self) -> list[dict[str, Any]]:
+        """The damaged ones come last, with the keys of any other."""
+        blank = dict.fromkeys(Job.model_fields.keys() - {"request"})
+        blank |= {"title": "Unknown", "study": None, "state": "damaged"}
+        damaged = [blank | {"id": job_id, "error": error} for job_id, error in self.damaged().items()]
+        return [job.overview() for job in self.jobs()] + damaged
 
     def job(self, job_id: str) -> Job:
         job = self._read(job_id)
         overdue = job.state == "starting" and time.time() - job.updated > _START_SECONDS
-        if job.state == "running" or overdue:
-            try:
-                # The system frees a dead process's lock, however it died.
-                # Watchers take turns, or one would mistake another's look for the job's own hold.
-                with FileLock(self._folder / "watching.lock"), self.lock(job_id).acquire(timeout=0):
-                    if (job := self._read(job_id)).active:
-                        return job.model_copy(update={"state": "interrupted", "seconds_left": None})
-            except Timeout:
-                pass
+        if (job.state == "running" or overdue) and not self._has_process(job_id):
+            last, job = job, self._read(job_id)  # it may have ended, or begun, meanwhile
+            if job == last:
+                return job.model_copy(update={"state": "interrupted", "seconds_left": None})
         return job
 
     def cancel(self, job_id: str) -> None:
@@ -113,9 +129,7 @@ class JobBoard:
     def would_replace_newer(self, job: Job) -> bool:
         """Whether another study has taken the job's name since the job was made."""
         request = job.request
-        if not isinstance(request, StudyRequest) or (self.store.saved_at(request.study) or 0) < job.created:
-            return False
-        return Study.model_validate(self.store.study(request.study).settings) != request.settings
+        return isinstance(request, StudyRequest) and is_taken(self.store, request.settings, job.created)
 
     def reopen(self, job_id: str, replace: bool = False) -> Job:
         """Make a stopped job ready to be worked on again. `replace` lets it replace a newer study."""
@@ -145,7 +159,10 @@ class JobBoard:
 
     def require_idle(self) -> None:
         """Before deleting stages: a running job may rest on any of them."""
-        if busy := [job.id for job in self.jobs() if job.active]:
+        if busy := [
+            *(job.id for job in self.jobs() if job.active),
+            *filter(self._has_process, self.damaged()),
+        ]:
             raise UserError(
                 f"The job {busy[0]} is running. Let it finish, or cancel it, before deleting anything."
             )
@@ -166,6 +183,20 @@ class JobBoard:
             if self._read(job.id).updated == job.updated:
                 self.update(job, state="interrupted")
 
+    def _ids(self) -> list[str]:
+        return [path.parent.name for path in self._folder.glob("*/job.json")]
+
+    def _has_process(self, job_id: str) -> bool:
+        """The system frees a dead process's lock, however it died."""
+        # Watchers take turns, or one would mistake another's look for the job's own hold.
+        with (
+            suppress(Timeout),
+            FileLock(self._folder / "watching.lock"),
+            self.lock(job_id).acquire(timeout=0),
+        ):
+            return False
+        return True
+
     def _cancel_path(self, job_id: str) -> Path:
         return self._folder / job_id / "cancel"
 
@@ -175,7 +206,8 @@ class JobBoard:
             raise UserError(f"There is no job {job_id}. `unlearnscope jobs` lists them.")
         try:
             return Job.model_validate_json(path.read_bytes())
-        except ValidationError as error:
+        except (ValidationError, OSError) as error:
             raise UserError(
-                f"{path} is damaged, or from a newer release. Delete its folder, or upgrade."
+                f"{path} is damaged, or from a newer release. Delete its folder, or upgrade. Finished stages "
+                "are kept, and running the study again goes on from them."
             ) from error

@@ -25,6 +25,7 @@ def delete_study(board: JobBoard, name: str) -> None:
     """With its pinned views, its jobs, and the uploads that it alone used."""
     board.require_idle()
     of_no_study = unused_uploads(board)  # these may be on someone's Data page
+    Pins(board.store.home).list()  # damaged pins stop it here, and not halfway
     board.store.delete_study(name)
     Pins(board.store.home).remove_study(name)
     board.forget(name)

@@ -1,0 +1,77 @@
+"""The memory that a study's audits and trainings need, from its models' configs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from unlearnscope.errors import RunStopped, UserError
+from unlearnscope.facts import Fact
+from unlearnscope.lm.source import ModelSource
+from unlearnscope.records import Prompt
+from unlearnscope.study.checkpoints import Checkpoint
+from unlearnscope.study.settings import Study, Teaching, Training, Unlearning
+from unlearnscope.unlearn import catalog
+
+SourceOf = Callable[[str], ModelSource]  # by a checkpoint's name
+_Work = tuple[Training | None, bool, int | None]  # None: an audit. Then check_memory's reference and layers
+
+
+def rough_tokens(text: str) -> float:
+    return 6 + 0.3 * len(text)
+
+
+def longest_text(facts: Sequence[Fact], prompt: Prompt) -> int:
+    """In tokens, roughly."""
+    frame = prompt.system + prompt.template
+    return round(max(rough_tokens(frame + fact.question + fact.answer) for fact in facts))
+
+
+def given_ancestor(checkpoint: Checkpoint) -> Checkpoint:
+    """Itself, or the model that it is trained from. They have one shape."""
+    return checkpoint if checkpoint.given or not checkpoint.parent else given_ancestor(checkpoint.parent)
+
+
+def peak_bytes(study: Study, checkpoints: Sequence[Checkpoint], source_of: SourceOf, tokens: int) -> int:
+    """The most that any work on these checkpoints needs. Raises if some of it cannot fit."""
+    from unlearnscope.lm.memory import check_memory
+
+    done, peak = [], 0
+    for checkpoint in checkpoints:
+        source = source_of(given_ancestor(checkpoint).name)
+        for training, reference, layers in _work(study, checkpoint):
+            sizes = training and training.model_dump(include=set(Training.model_fields))
+            if (case := (source, sizes, reference, layers)) not in done:  # a grid has hundreds alike
+                done.append(case)
+                with suppress(ValueError, ImportError):  # transformers cannot build it, and loading says why
+                    needed = check_memory(
+                        source, study.model, tokens, training, reference=reference, layers=layers
+                    )
+                    peak = max(peak, needed.total)
+    return peak
+
+
+def check_before_loading(study: Study, checkpoint: str, source_of: SourceOf, tokens: int) -> None:
+    """The checkpoints of a sweep share a shape, so this one stands for all. No other fault leaves it out."""
+    every = study.all_checkpoints
+    swept = [one for one in every.audited if one.name in study.sweep]
+    own = [one for one in swept if one.name == checkpoint]
+    peak_bytes(study, own, source_of, tokens)
+    try:
+        peak_bytes(study, [one for one in every if one not in swept], source_of, tokens)
+    except UserError as error:
+        raise RunStopped(str(error)) from error
+
+
+def _work(study: Study, checkpoint: Checkpoint) -> Iterator[_Work]:
+    settings, recovery = checkpoint.source, study.recovery
+    yield None, False, None
+    if isinstance(settings, Teaching):
+        yield settings, bool(settings.replay), None
+    elif isinstance(settings, Unlearning):
+        method = catalog.resolve(settings)
+        yield (
+            settings,
+            method.needs_reference,
+            int(method.settings["layers"]) if method.loss == "rmu" else None,
+        )
+    if recovery and not checkpoint.is_control and {"relearn", "retain-finetune"} & set(recovery.treatments):
+        yield Training(weights=recovery.weights, batch_size=4), False, None
