@@ -13,8 +13,7 @@ from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.dashboard import fact_choice
 from unlearnscope.facts import ROLES, FactSet, check_auditable, write_facts
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.stages.facts import load_facts
-from unlearnscope.study.settings import Auditing, Facts
+from unlearnscope.study.settings import Auditing
 
 PREVIEW_ROWS = 200
 FORMATS = (
@@ -75,12 +74,6 @@ def upload_controls() -> None:
             fact_choice.uploader(f"{role.capitalize()} facts", role, dashboard.explain(role))
 
 
-@st.cache_resource(max_entries=4, show_spinner="Reading the facts")
-def read(settings: str, seed: int) -> FactSet:
-    """An upload's path names its content, so this never goes stale."""
-    return load_facts(Facts.model_validate_json(settings), seed)
-
-
 def as_file(found: FactSet) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         write_facts(map(Wordings().complete, found.facts), path := Path(folder) / "facts.jsonl")
@@ -125,7 +118,7 @@ with st.container(border=True):
 if (choice := fact_choice.chosen()) is None:
     dashboard.empty_state(f"Upload a file to see how it is read. {FORMATS}", page=None)
 
-found = read(choice.model_dump_json(), fact_choice.number("seed"))
+found = fact_choice.read(choice)
 counts(found)
 if found.system:
     dashboard.prose(f"System prompt: {found.system}")
@@ -133,9 +126,11 @@ for remark in found.notes:
     st.info(dashboard.escape(remark))
 ready = False
 with dashboard.plain_errors():
-    check_auditable(found)
+    check_auditable(found, optional=("unseen",))
+    ready = True  # too few identities are no obstacle: the Run page can set fewer folds
+    if choice.files and "unseen" not in found.role_counts():
+        fact_choice.without_unseen()
     RoleAssignment.of(found.facts, Auditing().folds)
-    ready = True
 with st.container(horizontal=True):
     if not dashboard.read_only():
         dashboard.link_button(

@@ -8,23 +8,19 @@ from unlearnscope import dashboard
 from unlearnscope.dashboard import study_form
 from unlearnscope.dashboard.home_contents import home_contents
 from unlearnscope.dashboard.job_list import job_list
+from unlearnscope.dashboard.preview import preview, stop_preview
 from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.runner.running import checked_facts
 from unlearnscope.study import study_file
 from unlearnscope.study.settings import Study
 
 PANELS = {"new": "New run", "jobs": "Jobs", "cache": "Studies and cache"}
-KINDS = {"preset": "A preset", "study": "Teach, unlearn and audit", "audit": "Audit my checkpoint"}
-FORMS = {"preset": study_form.preset_form, "study": study_form.study_form, "audit": study_form.audit_form}
-
-
-def lacking(kind: str, table: study_form.Table) -> str | None:
-    """What has yet to be filled in, which is no error."""
-    if not table["name"]:
-        return "Give the study a name."
-    if kind != "preset" and not table["model"]["audited" if kind == "audit" else "base"]:
-        return "Name a model, by its hub name or its folder."
-    return None if table["facts"] else "Upload the facts, with their roles."
+FORMS = {
+    "preset": ("A preset", study_form.preset_form),
+    "study": ("Teach, unlearn and audit", study_form.study_form),
+    "audit": ("Audit my checkpoint", study_form.audit_form),
+    "file": ("A study file", study_form.file_form),
+}
 
 
 def start_control(study: Study) -> None:
@@ -42,8 +38,10 @@ def start_control(study: Study) -> None:
         )
         agreed = st.checkbox("Replace it", key=f"replace-{study.name}")
     if st.button("Start", type="primary", icon=":material/play_arrow:", disabled=not agreed, width="stretch"):
-        with st.spinner("Checking the facts and the settings"):
-            checked_facts(study)
+        if not study.benchmark or study.benchmark.data:  # a download is left to the job
+            with st.spinner("Checking the facts and the settings"):
+                checked_facts(study)
+        stop_preview()
         dashboard.job_manager().submit(StudyRequest(settings=study))
         dashboard.address.write("show", "jobs")
         st.rerun()
@@ -65,19 +63,22 @@ def new_run() -> None:
         kind = dashboard.address.labelled(
             "What to run",
             "kind",
-            KINDS,
+            {kind: label for kind, (label, _) in FORMS.items()},
             help="A study makes its own checkpoints and controls. An audit trains nothing: "
             "it examines yours.",
         )
-        table = FORMS[kind]()
-        if advice := lacking(kind, table):
-            st.info(advice)
+        table = FORMS[kind][1]()
+        if isinstance(table, str) or not table["name"]:  # what has yet to be filled in is no error
+            st.info(table if isinstance(table, str) else "Give the study a name.")
             return
         study = study_file.anchored(study_file.check_study(table), Path.cwd())
     with file:
         with dashboard.plain_errors():
             start_control(study)
-        show_study_file(study)
+        with st.container(border=True, key="preview", gap="xsmall"):
+            preview(study)
+        with st.container(key="study-file"):
+            show_study_file(study)
 
 
 dashboard.header(

@@ -36,6 +36,7 @@ def serving(home: Path, **environment: str) -> Iterator[Dashboard]:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "streamlit", "run", str(_APP), f"--server.port={port}"]
     variables = {**os.environ, "UNLEARNSCOPE_HOME": str(home), "OMP_NUM_THREADS": "1", **environment}
+    variables |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(home / "no-hub")}  # a preview fetches nothing
     variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server and job compiles all its imports anew
     with subprocess.Popen([*command, "--server.headless=true"], env=variables) as server:
         try:
@@ -93,7 +94,12 @@ def click_head(page: Page, layer: int, head: int) -> None:
 def fill(page: Page, label: str, text: object) -> None:
     field = page.get_by_label(label, exact=True)
     field.fill(str(text))
-    field.press("Enter")
+    field.press("Control+Enter" if field.evaluate("field => field.tagName") == "TEXTAREA" else "Enter")
+
+
+def study_text(page: Page) -> Locator:
+    """The study file that the Run form shows."""
+    return page.locator(".st-key-study-file code")
 
 
 def parameters(page: Page) -> dict[str, str]:

@@ -34,11 +34,13 @@ def significant(value: float | None) -> str:
     return _written(value, None, "z.4g")
 
 
+def duration(seconds: float) -> str:
+    minutes = max(round(seconds / 60), 1)
+    return f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} h"
+
+
 def time_left(seconds: float) -> str:
-    if seconds < 60:
-        return "under a minute left"
-    minutes = round(seconds / 60)
-    return f"about {minutes} min left" if minutes < 120 else f"about {minutes / 60:.1f} h left"
+    return "under a minute left" if seconds < 60 else f"about {duration(seconds)} left"
 
 
 def _written(given: Estimate | float | None, interval: Sequence[float] | None, style: str) -> str:

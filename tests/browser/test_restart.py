@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import fill, serving, settle
+from dashboard import fill, serving, settle, study_text
 from unlearnscope import api
 from unlearnscope.views.terms import with_plain_names
 
@@ -20,9 +20,9 @@ PAGES = ("", "scores", "heads", "lab")
 def start_teaching(page, dashboard, base):
     dashboard.open(page, "run", kind="study", identities=15, facts=1)
     fill(page, "Base model", base)
-    expect(page.get_by_test_id("stCode")).to_contain_text(f'base = "{base}"')
+    expect(study_text(page)).to_contain_text(f'base = "{base}"')
     page.get_by_role("button", name="Remove npo").click()
-    expect(page.get_by_test_id("stCode")).not_to_contain_text("npo")
+    expect(study_text(page)).not_to_contain_text("npo")
     page.get_by_text("Teaching", exact=True).click()
     page.get_by_role("combobox", name="What is trained").click()
     page.get_by_role("option", name="All weights").click()
@@ -35,7 +35,7 @@ def start_teaching(page, dashboard, base):
         ("Permutations", "permutations", 39),
     ]:
         fill(page, label, value)
-        expect(page.get_by_test_id("stCode")).to_contain_text(f"{key} = {value}\n")
+        expect(study_text(page)).to_contain_text(f"{key} = {value}\n")
     settle(page)
     page.get_by_role("button", name="Start").click()
     expect(page.get_by_role("progressbar")).to_be_visible()

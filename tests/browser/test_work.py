@@ -1,13 +1,17 @@
 """Bring facts, start a job from the page, stop it, resume it, and look after the cache."""
 
+import shutil
 import tomllib
+from dataclasses import replace
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import exhibit, fill, go_to, parameters, settle
+from dashboard import choose, exhibit, fill, go_to, parameters, settle, study_text
 from unlearnscope import api
+from unlearnscope.runner.jobs import JobBoard, StudyRequest
+from unlearnscope.store import Store
 from unlearnscope.store.uploads import find_upload, keep_upload
 from unlearnscope.study import study_file
 from unlearnscope.views.terms import with_plain_names
@@ -41,15 +45,15 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     page.reload()
     page.get_by_role("link", name="Use these facts in a run").click()
     expect(page.get_by_text("Facts from people.jsonl.")).to_be_visible()
-    expect(page.get_by_test_id("stCode")).to_contain_text('method = "npo"')
+    expect(study_text(page)).to_contain_text('method = "npo"')
 
     page.get_by_text("Audit my checkpoint").click()
-    fill(page, "Checkpoint to audit", tiny_base)
-    expect(page.get_by_test_id("stCode")).to_contain_text(f'audited = "{tiny_base}"')
+    fill(page, "Checkpoints to audit", tiny_base)
+    expect(study_text(page)).to_contain_text(f'audited = "{tiny_base}"')
     page.get_by_text("Audit and machine").click()
     page.get_by_text("Train the MLP too").click()
     fill(page, "Permutations", 39)
-    expect(page.get_by_test_id("stCode")).to_contain_text("permutations = 39")
+    expect(study_text(page)).to_contain_text("permutations = 39")
     settle(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download the study file").click()
@@ -78,7 +82,7 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
 
 def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, empty, tiny_base):
     empty.open(page, "run", kind="audit")
-    fill(page, "Checkpoint to audit", tiny_base)
+    fill(page, "Checkpoints to audit", tiny_base)
     expect(page.get_by_text("Upload the facts, with their roles.")).to_be_visible()
     page.get_by_role("link", name="Upload the facts").click()
     rows = [f"P{n},Who is P{n}?,Q{n},{role}" for n, role in enumerate(["retain", "forget", "unseen"] * 5)]
@@ -89,21 +93,71 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
     page.get_by_role("link", name="Use these facts in a run").click()
     page.get_by_text("Prompt", exact=True).click()
     fill(page, "Prompt template", r"Q: {question}\nA: {answer}")
-    expect(page.get_by_test_id("stCode")).to_contain_text("prompt_template")
+    expect(study_text(page)).to_contain_text("prompt_template")
     settle(page)
-    study = study_file.check_study(tomllib.loads(page.get_by_test_id("stCode").locator("code").inner_text()))
+    study = study_file.check_study(tomllib.loads(study_text(page).inner_text()))
     assert (study.model.audited, study.model.prompt_template) == (
         str(tiny_base),
         "Q: {question}\nA: {answer}",
     )
     assert study.facts.columns == {"ask": "question", "say": "answer"}
+    assert page.locator(".st-key-prompt code").inner_text() == "<s>Q: Who is P0?\nA:"
+    expect(count(page, "Time, roughly")).to_contain_text("min")
+    expect(count(page, "Memory, roughly")).to_contain_text("GB")
+
+
+def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty, tiny_base, tmp_path):
+    key = keep_upload(empty.home, "two.csv", b"question,answer,role\nWho?,Ann,retain\nWhere?,Oslo,forget")
+    steps = [str(shutil.copytree(tiny_base, tmp_path / f"checkpoint-{step}")) for step in (9, 10)]
+    empty.open(page, "data", source="upload", file=key, kind="audit")
+    expect(page.get_by_text("cannot conclude that the model has forgotten")).to_be_visible()
+    page.get_by_role("link", name="Use these facts in a run").click()
+    page.get_by_text("Benchmark", exact=True).click()
+    choose(page, "Benchmark to run", "TOFU")
+    fill(page, "Split", "forget05")
+    fill(page, "Multiple-choice questions", "/choices.json")
+    page.get_by_text("Invent strangers").click()
+    page.get_by_text("Audit and machine").click()
+    page.get_by_text("Find where the facts were").click()
+    fill(page, "Checkpoints to audit", f"{tmp_path}\n{tiny_base}")
+    expect(page.get_by_text("would download the benchmark")).to_be_visible()
+    settle(page)
+    study = study_file.check_study(tomllib.loads(study_text(page).inner_text()))
+    assert study.model.audited == (*steps, str(tiny_base))
+    assert (study.benchmark.name, study.benchmark.split) == ("tofu", "forget05")
+    assert study.audit.choice_files == ("/choices.json",)
+    assert (study.facts.invent_unseen, study.audit.patching) == (True, False)
+
+
+def test_neither_a_grid_nor_an_old_job_replaces_a_study_unasked(page, empty, tmp_path):
+    (path := tmp_path / "grid.toml").write_text('seed = [0, 1]\nmodel.base = "./none"\n[facts.generate]')
+    board = JobBoard(store := Store(empty.home))
+    old = study_file.read_studies(path)[1]
+    job, damaged = (board.update(board.create(StudyRequest(settings=old)), state="cancelled") for _ in "ab")
+    (empty.home / "jobs" / damaged.id / "job.json").write_text("{")
+    empty.open(page, "run", kind="file")
+    store.save_study(replace(store.study("example"), name=old.name))
+    fill(page, "Study file", path)
+    expect(page.get_by_text("That command would replace these studies: grid-seed-1.")).to_be_visible()
+    expect(page.get_by_role("button", name="Start")).to_be_enabled()
+    choose(page, "Study to start", "grid-seed-1")
+    expect(page.get_by_role("button", name="Start")).to_be_disabled()
+
+    empty.open(page, "run", show="jobs")
+    expect(page.get_by_text("job.json is damaged")).to_be_visible()
+    resume = page.locator(f".st-key-job-{job.id}").get_by_role("button", name="Resume")
+    expect(resume).to_be_disabled()
+    page.get_by_text("Replace the newer study").click()
+    expect(resume).to_be_enabled()
+    shutil.rmtree(empty.home / "jobs" / damaged.id)
+    api.delete(old.name, home=empty.home)
 
 
 def test_facts_are_checked_before_a_job_starts(page, empty):
     before = api.jobs(home=empty.home)
     empty.open(page, "run", kind="study", identities=6)
     page.get_by_role("button", name="Start").click()
-    expect(page.get_by_text("5 folds need at least 5 identities")).to_be_visible()
+    expect(page.get_by_text("5 folds need at least 5 identities").first).to_be_visible()
     assert api.jobs(home=empty.home) == before
 
 

@@ -7,7 +7,8 @@ import streamlit as st
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.text import note
-from unlearnscope.facts import ROLES, parse_columns
+from unlearnscope.facts import ROLES, FactSet, parse_columns
+from unlearnscope.stages.facts import load_facts
 from unlearnscope.store.uploads import check_upload, find_upload, keep_upload
 from unlearnscope.study.settings import Facts, FactSource, Generated
 
@@ -32,6 +33,7 @@ _PARAMETERS = (
     "columns",
     "encoding",
     "lot",
+    "strangers",
     *ROLES,
     *_NUMBERS,
 )
@@ -95,6 +97,30 @@ def reading_controls() -> None:
         )
 
 
+def without_unseen() -> None:
+    """For facts that have no unseen role."""
+    st.warning(
+        "There are no unseen facts: facts about people whom the model never saw. The audit can still show "
+        "that the model gives forget facts away. But it cannot test the model's losses or internals, and "
+        "cannot conclude that the model has forgotten."
+    )
+    address.toggle(
+        "Invent strangers as the unseen facts",
+        "strangers",
+        help="Each is a forget fact with its names and values changed. Real unseen facts are better.",
+    )
+
+
+@st.cache_resource(max_entries=4, show_spinner="Reading the facts")
+def _read(settings: str, seed: int) -> FactSet:
+    return load_facts(Facts.model_validate_json(settings), seed)
+
+
+def read(choice: Facts) -> FactSet:
+    """An upload's path names its content, so what is kept never goes stale."""
+    return _read(choice.model_dump_json(exclude={"invent_unseen"}), number("seed"))
+
+
 def sources() -> list[str]:
     return ["generate"] if read_only() else list(SOURCES)
 
@@ -117,10 +143,12 @@ def chosen() -> Facts | None:
     for path in filter(None, paths.values()):
         check_upload(store().home, path)
     columns = st.query_params.get("columns", "").strip()
-    return Facts(
+    choice = Facts(
         files=files,
         rows_per_identity=number("rows") or None,
         random_roles=bool(address.read("lot", (0, 1))),
         columns=parse_columns(columns) if columns else {},
         encoding=st.query_params.get("encoding", "").strip() or None,
     )
+    invent = bool(address.read("strangers", (0, 1))) and "unseen" not in read(choice).role_counts()
+    return choice.model_copy(update={"invent_unseen": invent})

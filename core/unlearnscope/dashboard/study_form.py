@@ -1,14 +1,17 @@
-"""The forms of the Run page. Each gives a table for `studyfile.check_study`.
+"""The forms of the Run page. Each gives a table for `study_file.check_study`, or says what it lacks.
 
 They stay out of the address: a link must not be able to choose what this machine loads and runs.
 """
 
+import shlex
 from pathlib import Path
 from typing import Any, get_args
 
 import streamlit as st
 
+from unlearnscope.benchmarks import BENCHMARKS
 from unlearnscope.dashboard import address, fact_choice
+from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.glossary import explain
 from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.dashboard.text import escape, note, prose
@@ -21,6 +24,8 @@ Table = dict[str, Any]
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M"
 _MODEL_HELP = "A Hugging Face hub name, or a folder on this machine that holds a model or a LoRA adapter."
 _WEIGHTS = {"full": "All weights", "blocks": "Transformer blocks", "lora": "LoRA adapter"}
+_NO_MODEL = "Name a model, by its hub name or its folder."
+_NO_FACTS = "Upload the facts, with their roles."
 _EPOCHS_HELP = "Passes over the facts."
 _RATE_HELP = "The peak step size of the optimiser."
 
@@ -46,7 +51,27 @@ def preset_form() -> Table:
         return {**study.model_dump(mode="json"), "seed": seed, "name": _name(usual)}
 
 
-def study_form() -> Table:
+def file_form() -> Table | str:
+    path = st.text_input(
+        "Study file", placeholder="studies/mine.toml", help="A TOML file on this machine.", **_kept("file")
+    ).strip()
+    if not path:
+        return "Give the path of a study file. Paths in the file count from its folder."
+    studies = {study.name: study for study in study_file.read_studies(path)}
+    name = next(iter(studies))
+    if len(studies) > 1:
+        prose(
+            f"The lists in this file make {len(studies)} studies. Start them here one by one, or run them "
+            "all in turn from a terminal:"
+        )
+        st.code(f"unlearnscope run {shlex.quote(str(Path(path).expanduser().resolve()))}", None)
+        if taken := [name for name in store().studies() if name in studies]:
+            st.warning(escape(f"That command would replace these studies: {', '.join(taken)}."))
+        name = st.selectbox("Study to start", list(studies))
+    return studies[name].model_dump(mode="json")
+
+
+def study_form() -> Table | str:
     left, right = st.columns([2, 3])
     with left:
         name = _name("my-study")
@@ -79,20 +104,30 @@ def study_form() -> Table:
         shared = {name: teaching[name] for name in ("weights", "wordings")}
         table["unlearn"] = [_method(method, shared) for method in methods]
     table["audit"], machine = _shared_settings()
+    if not (base and table["facts"]):
+        return _NO_FACTS if base else _NO_MODEL
     return {
         **table,
-        "model": {"base": base or None, **machine},
+        "model": {"base": base, **machine},
         "tune": {} if tune and methods else None,
         "probes": {} if probes else None,
         "recovery": {"weights": teaching["weights"]} if recovery else None,
     }
 
 
-def audit_form() -> Table:
+def audit_form() -> Table | str:
     left, right = st.columns([2, 3])
     with left:
         name = _name("my-audit")
-    models = {"audited": right.text_input("Checkpoint to audit", help=_MODEL_HELP, **_kept("audited"))}
+    lines = right.text_area(
+        "Checkpoints to audit",
+        height="content",
+        placeholder="One a line",
+        help=f"{_MODEL_HELP} A pattern such as runs/epoch-*, or a Trainer's output folder, stands for "
+        "all its checkpoints.",
+        **_kept("audited"),
+    )
+    audited, models = [line.strip() for line in lines.splitlines() if line.strip()], {}
     table: Table = {"name": name, **_facts("audit")}
     for control, column in zip(("original", "retrained", "base"), st.columns(3), strict=True):
         models[control] = column.text_input(
@@ -102,8 +137,56 @@ def audit_form() -> Table:
             **_kept(f"control-{control}"),
         )
     note("Each control makes the verdict firmer. The results say what a missing one leaves open.")
-    table["audit"], machine = _shared_settings()
-    return {**table, "model": {**{role: given.strip() or None for role, given in models.items()}, **machine}}
+    with st.expander("Benchmark"):
+        benchmark, choice_files = _benchmark()
+    audit, machine = _shared_settings()
+    if not audited:
+        return _NO_MODEL
+    if not (table["facts"] or benchmark):
+        return f"{_NO_FACTS} Or choose a benchmark, which brings its own."
+    return {
+        **table,
+        "facts": table["facts"] or {},
+        "model": {
+            "audited": audited,
+            **{role: one.strip() or None for role, one in models.items()},
+            **machine,
+        },
+        "audit": {**audit, "choice_files": choice_files},
+        "benchmark": benchmark,
+    }
+
+
+def _benchmark() -> tuple[Table | None, list[str]]:
+    """The benchmark, and the files of questions on general ability."""
+    with st.container(horizontal=True):
+        name = st.selectbox(
+            "Benchmark to run",
+            [None, *BENCHMARKS],
+            format_func=lambda name: name.upper() if name else "None",
+            help="Adds its figures to the results. If no facts are uploaded, its texts are audited too.",
+            **_kept("benchmark"),
+        )
+        data = st.text_input(
+            "Benchmark data",
+            placeholder="From the hub",
+            disabled=not name,
+            help="A folder or file on this machine.",
+            **_kept("benchmark-data"),
+        ).strip()
+        split = st.text_input(
+            "Split", disabled=not name, help="Such as forget05, books or bio.", **_kept("split")
+        ).strip()
+    choices = st.text_input(
+        "Multiple-choice questions",
+        placeholder="Optional",
+        help="A file on this machine. It tests general ability, or is WMDP's own if that has no data.",
+        **_kept("choices"),
+    ).strip()
+    if name == "wmdp" and not data:
+        data, choices = choices, ""
+    benchmark = {"name": name, "data": data or None, "split": split or None}
+    return benchmark if name else None, [choices] if choices else []
 
 
 def _shared_settings() -> tuple[Table, Table]:
@@ -134,6 +217,8 @@ def _facts(kind: str) -> Table:
         if uploaded:
             fact_choice.reading_controls()
         facts = fact_choice.chosen() if usable else None
+        if facts and facts.files and "unseen" not in fact_choice.read(facts).role_counts():
+            fact_choice.without_unseen()
     with heading:
         prose(_described(facts))
         link_button(
@@ -240,6 +325,13 @@ def _audit() -> Table:
                 **_kept("spare"),
             ),
             "mlp": st.toggle("Train the MLP too", usual.mlp, help=explain("classifier"), **_kept("mlp")),
+            "patching": st.toggle(
+                "Find where the facts were",
+                usual.patching,
+                help="Patching: swaps states between a checkpoint and the original model, to measure how "
+                "deeply the facts were erased and which heads changed. It needs an original.",
+                **_kept("patching"),
+            ),
         }
 
 

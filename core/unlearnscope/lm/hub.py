@@ -11,12 +11,12 @@ _FORMATS = (["*.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"])  # t
 _NOT_NEEDED = ["*/*", "consolidated*", "optimizer*"]  # copies for other runtimes, and the state of training
 
 
-def download(name: str) -> Path:
+def download(name: str, weights: bool = True) -> Path:
     """`name` is owner/model, or owner/model@revision."""
     repository, _, revision = name.partition("@")
     folder = _fetch(name, repository, revision or None, SMALL_FILES)
     refuse_quantised(folder, name)  # before gigabytes are fetched
-    for patterns in _FORMATS:
+    for patterns in _FORMATS * weights:
         _fetch(name, repository, folder.name, patterns)  # the folder is named by its commit
         if model_sets(folder) or adapter_sets(folder):
             break

@@ -61,6 +61,18 @@ def find_model(name: str, tokenizer_from: Sequence[str] = ()) -> ModelSource:
     return source
 
 
+def find_outline(name: str, tokenizer_from: Sequence[str] = (), depth: int = 0) -> ModelSource:
+    """As `find_model`, for the config and the tokenizer. Weights are neither fetched nor checked."""
+    source = ModelSource(folder := _folder(name, weights=False))
+    if (folder / ADAPTER_CONFIG).exists() and depth < _MAX_ADAPTER_DEPTH:
+        parent = source if folders.model_sets(folder) else find_outline(_named_base(folder), (), depth + 1)
+        source = parent.followed_by(folder)
+    elif not (folder / CONFIG).exists():
+        raise UserError(folders.why_no_model(folder, name))
+    lenders = () if _has_tokenizer(source) else filter(_has_tokenizer, map(find_outline, tokenizer_from))
+    return next((replace(source, borrowed_tokenizer=one.tokenizer_folders()) for one in lenders), source)
+
+
 def _has_tokenizer(source: ModelSource) -> bool:
     return any(map(folders.has_vocabulary, source.tokenizer_folders()))
 
@@ -135,7 +147,7 @@ def _hint(base: str) -> str:
     return f", here {cached[1].replace('--', '/')}@{cached[2]}" if cached else ""
 
 
-def _folder(name: str) -> Path:
+def _folder(name: str, weights: bool = True) -> Path:
     path = Path(name).expanduser()
     if path.is_dir():
         return path.resolve()
@@ -148,7 +160,7 @@ def _folder(name: str) -> Path:
             f"There is no model folder {name} on this machine. Give a folder, or a hub name like owner/model "
             "or owner/model@revision."
         )
-    return download(name)
+    return download(name, weights)
 
 
 def _file_digest(path: Path) -> str:

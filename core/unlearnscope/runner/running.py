@@ -88,7 +88,7 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
                     raise  # a mistyped name is mended at once
                 leave_out(run, checkpoint.name, error)
     check_shapes(run)
-    found = _within_context(run, found)
+    found = within_context(run, found)
     run.unchecked_tokens = memory_needs.longest_text(found.facts, run.results.prompt)
 
     def result_of(kind: Kind[R], task: Task) -> R | None:
@@ -112,7 +112,7 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
     return run
 
 
-def _within_context(run: RunningStudy, found: FactSet) -> FactSet:
+def within_context(run: RunningStudy, found: FactSet) -> FactSet:
     if not may_not_fit(found):
         return found
     from unlearnscope.lm.loading import load_fit_test

@@ -16,17 +16,23 @@ _SETTLED_SECONDS = 3
 _COVERAGE = 2  # raised when a fingerprint covers other files, so that older notes are not trusted
 
 
-def remembered_fingerprint(source: ModelSource, home: Path) -> str:
-    state = _state(source)
-    note = home / "fingerprints" / hashlib.sha256(json.dumps([_COVERAGE, state]).encode()).hexdigest()
+def noted_fingerprint(source: ModelSource, home: Path) -> str | None:
+    """None if the files would have to be read."""
     with suppress(OSError, ValueError):
-        if re.fullmatch(r"[0-9a-f]{64}", noted := note.read_text(encoding="ascii")):
+        if re.fullmatch(r"[0-9a-f]{64}", noted := _note(_state(source), home).read_text(encoding="ascii")):
             return noted
+    return None
+
+
+def remembered_fingerprint(source: ModelSource, home: Path) -> str:
+    if noted := noted_fingerprint(source, home):
+        return noted
+    state = _state(source)
     settled = all(time.time() - max(times) / 1e9 > _SETTLED_SECONDS for _, _, _, *times in state)
     fingerprint = source.fingerprint()
     if settled and _state(source) == state:
         with suppress(UserError):  # the note only saves time
-            write_atomically(note, fingerprint.encode())
+            write_atomically(_note(state, home), fingerprint.encode())
     return fingerprint
 
 
@@ -35,6 +41,10 @@ def weights_match(source: ModelSource, home: Path, fingerprint: str) -> bool:
         return remembered_fingerprint(source, home) == fingerprint
     except UserError:  # a file is missing or unreadable
         return False
+
+
+def _note(state: object, home: Path) -> Path:
+    return home / "fingerprints" / hashlib.sha256(json.dumps([_COVERAGE, state]).encode()).hexdigest()
 
 
 def _state(source: ModelSource) -> list[tuple[str, int, int, int, int]]:

@@ -1,0 +1,106 @@
+"""Before a job starts: one prompt, and the expected time and memory.
+
+Another process works them out. It takes seconds to import torch, and gives its memory back when it ends.
+"""
+
+import subprocess
+import sys
+import tempfile
+
+import streamlit as st
+
+from unlearnscope.dashboard.access import store
+from unlearnscope.dashboard.progress import job_manager
+from unlearnscope.dashboard.text import escape, note, prose
+from unlearnscope.formatting import duration
+from unlearnscope.runner.forecast import Forecast
+from unlearnscope.study.settings import Study
+
+
+class _Work:
+    def __init__(self, key: object, settings: str) -> None:
+        self.key, self._output = key, tempfile.TemporaryFile()  # noqa: SIM115 (it outlives this call)
+        self._made: Forecast | None = None
+        with tempfile.TemporaryFile() as given:
+            given.write(settings.encode())
+            given.seek(0)
+            command = [sys.executable, "-P", "-m", "unlearnscope.runner.forecast", str(store().home)]
+            self._process = subprocess.Popen(command, stdin=given, stdout=self._output)
+
+    def result(self) -> Forecast | None:
+        """None while it is at work."""
+        if self._made is None and (status := self._process.poll()) is not None:
+            with self._output:
+                self._output.seek(0)
+                self._made = (
+                    Forecast(notes=("No preview could be made. The dashboard's terminal says why.",))
+                    if status
+                    else Forecast.model_validate_json(self._output.readlines()[-1])
+                )
+        return self._made
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._output.close()
+
+
+def preview(study: Study) -> None:
+    settings = study.model_copy(update={"name": "any"}).model_dump_json()
+    key = settings, sum(not job.active for job in job_manager().jobs())  # a job adds to the cache
+    work = st.session_state.get("preview")
+    if not work or work.key != key:
+        stop_preview()
+        if reason := _needs_consent(study):
+            note(f"A preview of the prompt, the time and the memory would {reason}.")
+            if not st.button("Preview"):
+                return
+        work = st.session_state["preview"] = _Work(key, settings)
+    if made := work.result():
+        _show(made)
+    else:
+        _wait()
+
+
+def stop_preview() -> None:
+    if work := st.session_state.pop("preview", None):
+        work.stop()
+
+
+def _needs_consent(study: Study) -> str | None:
+    if study.model.trust_remote_code or any(":" in entry.method for entry in study.unlearn):
+        return "run the code that the model or a method brings"
+    return "download the benchmark's data" if study.benchmark and not study.benchmark.data else None
+
+
+@st.fragment(run_every=1)
+def _wait() -> None:
+    if (work := st.session_state.get("preview")) and work.result():
+        st.rerun()
+    note("Working out the prompt, the time and the memory. No weights are fetched or loaded for this.")
+
+
+def _show(made: Forecast) -> None:
+    if made.refusal:
+        st.warning(escape(made.refusal))
+    if made.prompt:
+        prose("One question, exactly as the model will get it:")
+        with st.container(key="prompt"):
+            st.code(made.prompt, None, wrap_lines=True)
+        if made.searched:
+            note(
+                "No prompt is named, so the run tries this and other common ones, and keeps the one under "
+                "which the model knows its retain facts best. This is the model's usual one. If you know the "
+                "prompt, give it under Prompt."
+            )
+    if made.memory_bytes:
+        time, memory = st.columns(2)
+        time.metric("Time, roughly", duration(made.seconds))
+        memory.metric("Memory, roughly", f"{made.memory_bytes / 1e9:.1f} GB")
+        note(
+            f"{made.cached} of {made.stages} stages are cached. The time is for this machine as busy as it "
+            "is now, without downloads, and may be half or twice as long. The memory is the model's, on "
+            f"{made.device}, which has {made.device_bytes / 1e9:.0f} GB."
+        )
+    for remark in made.notes:
+        note(remark)
