@@ -126,7 +126,7 @@ for remark in found.notes:
     st.info(dashboard.escape(remark))
 ready = False
 with dashboard.plain_errors():
-    check_auditable(found, optional=("unseen",))
+    check_auditable(found, optional=["unseen"])
     ready = True  # too few identities are no obstacle: the Run page can set fewer folds
     if choice.files and "unseen" not in found.role_counts():
         fact_choice.without_unseen()

@@ -103,7 +103,7 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
     assert study.facts.columns == {"ask": "question", "say": "answer"}
     assert page.locator(".st-key-prompt code").inner_text() == "<s>Q: Who is P0?\nA:"
     expect(count(page, "Time, roughly")).to_contain_text("min")
-    expect(count(page, "Memory, roughly")).to_contain_text("GB")
+    expect(count(page, "Memory, roughly")).to_contain_text("MB")
 
 
 def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty, tiny_base, tmp_path):

@@ -99,11 +99,12 @@ def reading_controls() -> None:
 
 def without_unseen() -> None:
     """For facts that have no unseen role."""
-    st.warning(
-        "There are no unseen facts: facts about people whom the model never saw. The audit can still show "
-        "that the model gives forget facts away. But it cannot test the model's losses or internals, and "
-        "cannot conclude that the model has forgotten."
-    )
+    if not address.read("strangers", (0, 1)):
+        st.warning(
+            "There are no unseen facts: facts about people whom the model never saw. The audit can still "
+            "show that the model gives forget facts away. But it cannot test the model's losses or "
+            "internals, and cannot conclude that the model has forgotten."
+        )
     address.toggle(
         "Invent strangers as the unseen facts",
         "strangers",

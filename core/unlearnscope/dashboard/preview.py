@@ -8,6 +8,7 @@ import sys
 import tempfile
 
 import streamlit as st
+from rich.filesize import decimal
 
 from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.progress import job_manager
@@ -84,23 +85,27 @@ def _show(made: Forecast) -> None:
     if made.refusal:
         st.warning(escape(made.refusal))
     if made.prompt:
-        prose("One question, exactly as the model will get it:")
+        prose(
+            "One question, in the likeliest prompt:"
+            if made.searched
+            else "One question, exactly as the model will get it:"
+        )
         with st.container(key="prompt"):
             st.code(made.prompt, None, wrap_lines=True)
         if made.searched:
             note(
                 "No prompt is named, so the run tries this and other common ones, and keeps the one under "
-                "which the model knows its retain facts best. This is the model's usual one. If you know the "
-                "prompt, give it under Prompt."
+                "which the model knows its retain facts best. If none works, that takes longer than is "
+                "shown. If you know the prompt, give it under Prompt."
             )
     if made.memory_bytes:
         time, memory = st.columns(2)
         time.metric("Time, roughly", duration(made.seconds))
-        memory.metric("Memory, roughly", f"{made.memory_bytes / 1e9:.1f} GB")
+        memory.metric("Memory, roughly", decimal(made.memory_bytes))
         note(
             f"{made.cached} of {made.stages} stages are cached. The time is for this machine as busy as it "
-            "is now, without downloads, and may be half or twice as long. The memory is the model's, on "
-            f"{made.device}, which has {made.device_bytes / 1e9:.0f} GB."
+            "is now, without downloads, and may be off by a factor of three. The memory is the model's "
+            f"alone; the device ({made.device}) has {decimal(made.device_bytes)}."
         )
     for remark in made.notes:
         note(remark)

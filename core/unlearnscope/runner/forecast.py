@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.lm.source import find_outline
+from unlearnscope.lm.source import ModelSource, find_outline
 from unlearnscope.probes import prompt_search
 from unlearnscope.records import Passage
 from unlearnscope.runner.plan import plan
@@ -60,8 +61,7 @@ def forecast(store: Store, study: Study, clock: Clock = time.perf_counter) -> Fo
     lenders = study.all_checkpoints.playing(Part.ORIGINAL, Part.BASE, Part.UNLEARNED)
     names = [one.given for one in lenders if one.given]
     sources = {one.given: find_outline(one.given, names) for one in study.all_checkpoints if one.given}
-    # A model that this home has never read has no fingerprint here, and so no stage of it is found.
-    given = {name: (one, noted_fingerprint(one, store.home) or "") for name, one in sources.items()}
+    given = {name: (one, _fingerprint(name, one, store)) for name, one in sources.items()}
     run, known = RunningStudy(StudyResults(store, record), given), set(store.kinds())
 
     def is_cached(task: Task) -> bool:
@@ -120,6 +120,12 @@ def pace(clock: Clock, device: str, precision: str = "float32") -> float:
         (matrix @ matrix)[0, 0].item()
         products += 1
     return products * 2 * side**3 / (clock() - start)
+
+
+def _fingerprint(name: str, source: ModelSource, store: Store) -> str:
+    """The hub names weights by their content. A folder that this home has never read matches no stage."""
+    on_hub = not Path(name).is_dir()
+    return source.fingerprint() if on_hub else noted_fingerprint(source, store.home) or ""
 
 
 def _tokens(facts: Sequence[Fact]) -> float:
