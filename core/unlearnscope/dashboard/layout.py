@@ -5,7 +5,7 @@ from typing import NoReturn
 import streamlit as st
 
 from unlearnscope.dashboard import navigation, pinning
-from unlearnscope.dashboard.access import read_only
+from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.stages.results import StudyResults
 
@@ -26,6 +26,7 @@ def study_page(title: str, purpose: str, pin: bool = True) -> StudyResults:
     results = navigation.picked_study()
     header(title, purpose, pin and results is not None)
     if results is None:
+        store().studies()  # a damaged store says so here, and does not pass for an empty one
         empty_state("There is no study here yet. Run one, and its results appear on this page.")
     if results.record.provenance.get("example"):
         _example_notice()
