@@ -1,5 +1,6 @@
 """Layer by head maps of importance: of each role, between roles, between checkpoints, and its stability."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -48,13 +49,24 @@ def importance(results: StudyResults, checkpoint: str, view: View) -> np.ndarray
 
 
 def head_grids(results: StudyResults, wanted: HeadMap) -> HeadGrids:
-    values = _values(results, wanted, wanted.checkpoint)
-    chosen = top_heads(importance(results, wanted.checkpoint, wanted.view), wanted.k)
+    name, view = wanted.checkpoint, wanted.view
+    means = {name: importance(results, name, view)}
+    chosen = top_heads(means[name], wanted.k)
+    if wanted.kind == "stability":
+        values = stability(results.trace(name, view).importance, results.assignment, wanted.k)
+        colouring = Colouring(f"Share of resamples in the top {wanted.k} (darker is surer)", 1, style=".0%")
+    else:
+        if wanted.scale != "checkpoint":
+            alike = (one for one in results.study.checkpoints if results.shape(one) == chosen.shape[1:])
+            means = {one: importance(results, one, view) for one in alike}
+        against = importance(results, wanted.against, view) if wanted.kind == "change" else None
+        maps = {one: _values(own, against, wanted) for one, own in means.items()}
+        values, colouring = maps[name], _colour(maps.values(), wanted)
     panels: list[str] = list(ROLES)
     if wanted.kind == "contrast":
         chosen = chosen[[first for first, _ in _CONTRASTS]]
         panels = [f"{ROLES[first]} minus {ROLES[second]}" for first, second in _CONTRASTS]
-    return HeadGrids(dict(zip(panels, values, strict=True)), chosen, _colour(results, wanted, values))
+    return HeadGrids(dict(zip(panels, values, strict=True)), chosen, colouring)
 
 
 def head_map(results: StudyResults, wanted: HeadMap, marked: Head | None = None) -> Exhibit:
@@ -97,26 +109,17 @@ def _headline(grids: HeadGrids, wanted: HeadMap) -> str:
     )
 
 
-def _values(results: StudyResults, wanted: HeadMap, checkpoint: str) -> np.ndarray:
-    def scaled(name: str) -> np.ndarray:
-        means = importance(results, name, wanted.view)
-        return means / np.maximum(means.sum(-1, keepdims=True), 1e-30) if wanted.scale == "layer" else means
+def _values(means: np.ndarray, against: np.ndarray | None, wanted: HeadMap) -> np.ndarray:
+    def scaled(own: np.ndarray) -> np.ndarray:
+        return own / np.maximum(own.sum(-1, keepdims=True), 1e-30) if wanted.scale == "layer" else own
 
-    if wanted.kind == "stability":
-        return stability(results.trace(checkpoint, wanted.view).importance, results.assignment, wanted.k)
-    means = scaled(checkpoint)
+    means = scaled(means)
     if wanted.kind == "contrast":
         return np.stack([means[first] - means[second] for first, second in _CONTRASTS])
-    return means - scaled(wanted.against) if wanted.kind == "change" else means
+    return means if against is None else means - scaled(against)
 
 
-def _colour(results: StudyResults, wanted: HeadMap, values: np.ndarray) -> Colouring:
-    if wanted.kind == "stability":
-        return Colouring(f"Share of resamples in the top {wanted.k} (darker is surer)", 1, style=".0%")
-    maps = [values]
-    if wanted.scale != "checkpoint":
-        alike = [name for name in results.study.checkpoints if results.shape(name) == values.shape[1:]]
-        maps = [_values(results, wanted, name) for name in alike]
+def _colour(maps: Iterable[np.ndarray], wanted: HeadMap) -> Colouring:
     limit = max(float(np.quantile(np.abs(one), _FULL_COLOUR)) for one in maps) or 1.0
     signed = wanted.kind != "roles"
     if wanted.scale == "layer":

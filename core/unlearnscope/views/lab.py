@@ -99,13 +99,15 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
             "Kept": steps.kept.map({True: "kept", False: ""}),
         }
     )
+    watches = {entry.watch for entry in results.study.unlearn if entry.label in names}
+    watched = " or ".join(sorted({one if one == "recall" else "the answers' probability" for one in watches}))
     ends = steps.sort_values(["kept", "step"]).groupby("checkpoint").tail(1)  # the kept step, else the last
     forgotten, retained = (terms.spread(ends[name].tolist(), share) for name in ("forgotten", "retained"))
     return Exhibit(
         "forgetting-against-retention",
         "Forgetting against retention",
         "Each path starts at the top left; the top right is ideal. The large mark is the step that was kept. "
-        f"Both axes compare {_watched(results, names)} on validation wordings with that at the start.",
+        f"Both axes compare {watched} on validation wordings with that at the start.",
         table,
         drawing.finished((path + dots).properties(height=290)),
         f"At the end of unlearning, {terms.whom(ends.checkpoint.tolist())} had forgotten {forgotten} and "
@@ -195,13 +197,6 @@ def tuning(results: StudyResults) -> Exhibit | None:
     ]
     table, drawn = pd.DataFrame(rows), bar_chart(list(every), measures)
     return Exhibit("tuning", "The tuning search", caption, table, headline=headline, bars=drawn)
-
-
-def _watched(results: StudyResults, names: Sequence[str]) -> str:
-    watched = {entry.watch for entry in results.study.unlearn if entry.label in names}
-    return " or ".join(
-        sorted({"recall" if one == "recall" else "the answers' probability" for one in watched})
-    )
 
 
 def _steps(results: StudyResults, names: Sequence[str]) -> pd.DataFrame:

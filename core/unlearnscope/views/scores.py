@@ -131,7 +131,7 @@ def beside_controls(results: StudyResults, checkpoint: str, variant: Variant, me
         f"The audit of {checkpoint} beside its controls",
         f"{setting(results, checkpoint, variant)} Lines are 95% intervals, and the dashed one is chance. "
         "A high AUC is bad news for a method.",
-        _table(results, checkpoint, variant, rows, {"AUC": "auc", "Macro F1": "macro_f1"}),
+        _table(rows, {"AUC": "auc", "Macro F1": "macro_f1"}, _corrected(results, checkpoint, variant)),
         drawing.finished(chart + drawing.guide(number(rows[1].scores[measure]) or 0)),
         _headline(rows, measure),
     )
@@ -153,7 +153,7 @@ def all_scores(results: StudyResults, checkpoint: str, variant: Variant) -> Exhi
         f"{terms.VIEWS[variant.view]}",
         f"{setting(results, checkpoint, variant)} Brackets hold 95% intervals. The AUC and p are for forget "
         "against unseen, which is the privacy question.",
-        _table(results, checkpoint, variant, rows, columns),
+        _table(rows, columns, _corrected(results, checkpoint, variant)),
         headline=_headline(rows, "auc"),
         bars=bars.bar_chart([row.label for row in shown], measures),
     )
@@ -207,9 +207,19 @@ def _standing(label: str, scores: TestedScores | None) -> Standing:
     return Standing(label, figures | scores.f1, scores.p_value)
 
 
-def _table(
-    results: StudyResults, checkpoint: str, variant: Variant, rows: list[Standing], columns: dict[str, str]
-) -> pd.DataFrame:
+def _corrected(results: StudyResults, checkpoint: str, variant: Variant) -> dict[str, float] | None:
+    """Each checkpoint's p-value. No correction can count the settings that are tried by hand."""
+    if not is_fixed_in_advance(results, checkpoint, variant):
+        return None
+    return {
+        one.name: audit.p_corrected
+        for one in results.findings.checkpoints
+        for audit in one.audits
+        if (audit.recipe, audit.view) == (variant.recipe, variant.view)
+    }
+
+
+def _table(rows: list[Standing], columns: dict[str, str], corrected: dict[str, float] | None) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "Audit of": row.label,
@@ -219,12 +229,6 @@ def _table(
         | ({"AUC": row.absence} if row.absence else {})
         for row in rows
     )
-    if is_fixed_in_advance(results, checkpoint, variant):  # no correction can count what is tried by hand
-        corrected = {
-            one.name: audit.p_corrected
-            for one in results.findings.checkpoints
-            for audit in one.audits
-            if (audit.recipe, audit.view) == (variant.recipe, variant.view)
-        }
+    if corrected is not None:
         table["Corrected p"] = [figure(corrected.get(row.label), digits=3) for row in rows]
     return table
