@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -22,7 +23,20 @@ from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import install_example
 
 TEXTS, ROUNDS = 1000, 5
-PAGES = ("Heads", "Ablations", "Scores", "Compare", "Lab", "Present", "Data", "Run", "Verdict")
+PAGES = (
+    "People",
+    "Where",
+    "Sweep",
+    "Heads",
+    "Ablations",
+    "Scores",
+    "Compare",
+    "Lab",
+    "Present",
+    "Data",
+    "Run",
+    "Verdict",
+)
 # Runs in the browser, so that the driver's own polling is not timed.
 CHANGE_PAGE = """title => new Promise(done => {
     const started = performance.now(), find = query => document.querySelector(query);
@@ -65,6 +79,30 @@ def tour(page: Page) -> list[float]:
     return times
 
 
+def answer(page: Page, heading: str, action: Callable[[], None]) -> float:
+    """Seconds until the heading of that exhibit changes. It includes the driver's own delay."""
+    text = f"document.querySelector('[class*=st-key-exhibit-{heading}] h3')?.innerText"
+    before, started = page.evaluate(text), time.perf_counter()
+    action()
+    page.wait_for_function(f"before => ({text} ?? before) !== before", arg=before)
+    seconds = time.perf_counter() - started
+    page.wait_for_timeout(1000)
+    return seconds
+
+
+def actions(page: Page, url: str) -> dict[str, list[float]]:
+    """Each is done to and fro, so that all but the first are warm."""
+    page.goto(f"{url}/people")
+    bars = page.locator(".mark-rect.role-mark path")
+    page.locator(".told").first.wait_for()
+    clicks = [answer(page, "person", bars.nth(1 - turn % 2).click) for turn in range(ROUNDS + 1)]
+    page.goto(f"{url}/where?show=restore")
+    page.get_by_role("heading", name="Restore parts of your own choice").wait_for()
+    keys, thumb = ("ArrowRight", "ArrowLeft"), page.get_by_role("slider")
+    slides = [answer(page, "restoration", partial(thumb.press, keys[turn % 2])) for turn in range(ROUNDS + 1)]
+    return {"Click a person": clicks, "Slide the restored parts": slides}
+
+
 def pages(home: str) -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -77,11 +115,14 @@ def pages(home: str) -> None:
             page.goto(f"http://127.0.0.1:{port}")
             page.get_by_role("heading", name="About this study").wait_for(timeout=120_000)
             first, *warm = (tour(page) for _ in range(4))
+            done = actions(page, f"http://127.0.0.1:{port}")
         finally:
             server.terminate()
             server.communicate()  # Streamlit does not stop if it cannot print that it is stopping
     for title, cold, *later in zip(PAGES, first, *warm, strict=True):
         row(f"Change to {title}", later, cold)
+    for label, (cold, *later) in done.items():
+        row(label, later, cold)
 
 
 def main() -> None:

@@ -92,7 +92,7 @@ def outcome(results: StudyResults, checkpoint: str, variant: Variant, measure: s
 
 
 results = dashboard.study_page(
-    "Ablations", "Change what the classifier reads, and see what its score rests on."
+    "Ablations", "Change what the classifier reads, and see what its score rests on.", needs_unseen=True
 )
 with st.container(horizontal=True, gap="medium", wrap=False, key="settings-and-outcome"):
     with st.container(width=270, border=True, key="settings", gap="xsmall"):

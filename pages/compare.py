@@ -120,7 +120,9 @@ def one_identity(results: StudyResults) -> None:
 
 
 results = dashboard.study_page(
-    "Compare", "Set methods, seeds and studies side by side, or follow one person through them."
+    "Compare",
+    "Set methods, seeds and studies side by side, or follow one person through them.",
+    needs_unseen=True,
 )
 panel = dashboard.address.labelled("Show", "show", PANELS, label_visibility="collapsed")
 if panel == "identity":

@@ -147,7 +147,9 @@ def knockout_panel(results: StudyResults, wanted: HeadMap, head: Head) -> None:
 
 
 results = dashboard.study_page(
-    "Heads", "Which attention heads matter to each role? Click one to look inside it, or drag to zoom."
+    "Heads",
+    "Which attention heads matter to each role? Click one to look inside it, or drag to zoom.",
+    needs_unseen=True,
 )
 wanted = pick_settings(results)
 layers, heads = results.shape(wanted.checkpoint)

@@ -66,7 +66,9 @@ def exact_prompt(results: StudyResults, checkpoint: str, view: View, numbers: li
 
 
 results = dashboard.study_page(
-    "Scores", "Can a classifier tell retain, forget and unseen texts apart by looking inside the model?"
+    "Scores",
+    "Can a classifier tell retain, forget and unseen texts apart by looking inside the model?",
+    needs_unseen=True,
 )
 with st.container(horizontal=True, wrap=False):
     checkpoint = pickers.checkpoint(results)

@@ -1,15 +1,19 @@
-"""The first page: a verdict per checkpoint, with its evidence one click away."""
+"""The first page: one picture of every verdict, then who, where and what next, and the evidence."""
 
 import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pinning
-from unlearnscope.dashboard.verdict_cards import verdict_card
+from unlearnscope.dashboard.findings import drawn, show_finding
+from unlearnscope.dashboard.verdict_cards import failed_checkpoints, verdict_card, who_where_next
 from unlearnscope.formatting import figure
-from unlearnscope.stages.results import UNCHECKED, StudyResults
-from unlearnscope.views import attacks, scores, verdicts
+from unlearnscope.runner.jobs import StudyRequest
+from unlearnscope.stages.results import OUTDATED, UNCHECKED, StudyResults
+from unlearnscope.study.study_file import check_study
+from unlearnscope.views import attacks, overview, scores, verdicts
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import audited, controls
+from unlearnscope.views.slides.verdict_cards import LEAKS
 
 PANELS = {
     "value": "Is the value held?",
@@ -19,7 +23,7 @@ PANELS = {
     "recovery": "Recovery",
     "tofu": "TOFU metrics",
 }
-ACCUSATIONS = ("still-known", "hidden", "over-forgotten")
+MOST_CARDS = 4  # of more checkpoints, one is shown at a time
 NO_ANSWERS = "To fill this, run the study on facts that have answers, with “question+answer” among its views."
 
 
@@ -31,17 +35,20 @@ def show_or_say(exhibit: Exhibit | None, absence: str) -> None:
 
 
 def evidence(results: StudyResults, name: str) -> None:
-    finding = verdicts.findings(results)[name]
-    leaks = {attack["question"] for attack in finding["attacks"] if attack["convicts"]}
-    first = "value" if "value" in leaks else "person"
-    if finding["verdict"] == "inconclusive" and finding["checks"]:
+    finding = results.findings.of(name)
+    leaks = {attack.question for attack in finding.attacks if attack.convicts}
+    first = "value" if "value" in leaks or not finding.attacks else "person"
+    if finding.verdict == "inconclusive" and finding.checks:
         first = "checks"
     panel = address.segments(
         "Evidence", "panel", list(PANELS), first, format_func=PANELS.__getitem__, label_visibility="collapsed"
     )
-    if panel in attacks.QUESTIONS:
+    if panel in (*attacks.QUESTIONS, "controls") and not finding.attacks:
+        compared = drawn(overview.against_reference, results, name) if panel == "value" else None
+        show_or_say(compared, overview.NO_UNSEEN)
+    elif panel in attacks.QUESTIONS:
         show_or_say(dashboard.cached(attacks.attacks, results, name, panel), NO_ANSWERS)
-        detectable = finding["detectable_auc"]
+        detectable = finding.detectable_auc
         dashboard.note(
             f"The smallest leak that this sample would probably reveal has an AUC of {figure(detectable)}."
         )
@@ -70,7 +77,7 @@ def open_evidence(name: str) -> None:
 def card(results: StudyResults, name: str, is_open: bool) -> None:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="medium"):
-            verdict_card(verdicts.findings(results)[name])
+            verdict_card(results.findings.of(name))
             st.button(
                 "Evidence",
                 key=f"evidence-{name}",
@@ -80,6 +87,19 @@ def card(results: StudyResults, name: str, is_open: bool) -> None:
             )
         if is_open:
             evidence(results, name)
+        if name in audited(results):
+            who_where_next(results.findings.of(name), results.findings)
+
+
+def offer_recompute(results: StudyResults) -> None:
+    unchecked = "It did not check that the audit could have seen the facts, so do not rely on a no-trace. "
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        st.warning(
+            f"An older version computed this study. {unchecked * (not results.findings.prompt)}Recomputing "
+            "replaces its results, and keeps the stages that still hold."
+        )
+        request = StudyRequest(settings=check_study(results.record.settings))
+        dashboard.job_button("Recompute", request, "recompute")
 
 
 results = dashboard.study_page(
@@ -87,20 +107,32 @@ results = dashboard.study_page(
 )
 summary = results.summary()
 opened = address.read("evidence", ["", *results.study.checkpoints])
-overview = dashboard.cached(verdicts.verdicts, results)
-if not opened:
-    pinning.remember_shown(overview)
+table = dashboard.cached(verdicts.verdicts, results)
+if results.outdated:
+    offer_recompute(results)
+picture = dashboard.cached(overview.study_overview, results)
+show_finding(picture or dashboard.cached(verdicts.recall, results), NO_ANSWERS)
+if not picture:
+    st.info(dashboard.escape(f"No picture sets the forgotten people against strangers. {overview.NO_UNSEEN}"))
+if opened:
+    pinning.forget_shown()  # a pin then holds the evidence alone
+else:
+    pinning.remember_shown(table)
+failed_checkpoints(results)
 
-if not summary["prompt"]:
-    st.warning(UNCHECKED)
-for name in audited(results):
+names = audited(results)
+if len(names) > MOST_CARDS:
+    names = [address.select("Checkpoint", "checkpoint", names, opened, width=420)]
+for name in names:
     card(results, name, name == opened)
+if benchmark := dashboard.cached(overview.study_benchmark, results):
+    dashboard.show(benchmark)
 for absence in summary["missing_controls"].values():
     st.info(dashboard.escape(absence))
 if controls(results):
     st.subheader("Controls", anchor=False, help=dashboard.explain("original", "retrained", "base"))
 for name in controls(results):
-    if name != "original" and verdicts.findings(results)[name]["verdict"] in ACCUSATIONS:
+    if name != "original" and results.findings.of(name).verdict in LEAKS:
         st.warning(
             f"The {name} model should not know the forget facts, yet it is accused. That is a false alarm, "
             "as one test in twenty gives, or the sets differ by themselves. Weigh the other verdicts by it."
@@ -123,13 +155,13 @@ if prompt := summary["prompt"]:
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     st.subheader("About this study", anchor=False)
-    dashboard.downloads(overview, results, "Save the verdicts")
+    dashboard.downloads(table, results, "Save the verdicts")
 roles = ", ".join(f"{count} {role}" for role, count in summary["roles"].items())
 models = "; ".join(f"{name} is {model}" for name, model in summary["models"].items())
 dashboard.prose(
     f"{summary['facts']} facts ({roles}) about {summary['identities']} identities. Data: "
     f"{', '.join(summary['data'])}. Models: {models}. Seed {summary['seed']}."
 )
-for note in (*summary["notes"], overview.caption):
-    if note != UNCHECKED:
+for note in (*summary["notes"], table.caption):
+    if note not in (UNCHECKED, OUTDATED) and note.partition(" was left out: ")[0] not in summary["failed"]:
         dashboard.note(note)

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +58,19 @@ def go_to(page: Page, name: str) -> None:
     page.locator(".st-key-menu").get_by_role("link", name=name).click()
     expect(page.locator("h1")).to_have_text(name)
     settle(page)
+
+
+def entries(page: Page) -> int:
+    return page.evaluate("history.length")
+
+
+def step(page: Page, action: Callable[[], None], **expected: str) -> None:
+    """Do it, and check that it made one entry in the history, which holds the parameters."""
+    count, before = entries(page), page.url
+    action()
+    page.wait_for_url(lambda _: page.url != before and expected.items() <= parameters(page).items())
+    settle(page)
+    assert entries(page) == count + 1
 
 
 def choose(page: Page, label: str, option: str) -> None:

@@ -3,24 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import choose, click_head, exhibit, fill, go_to, parameters, pixel, plot, settle
+from dashboard import choose, click_head, entries, exhibit, fill, go_to, parameters, pixel, plot, settle, step
 
 pytestmark = pytest.mark.browser
 
-PICTURE = ".js-plotly-plot, [data-testid=stVegaLiteChart] :is(svg.marks, canvas), .card"
-
-
-def entries(page):
-    return page.evaluate("history.length")
-
-
-def step(page, action, **expected):
-    """Do it, and check that it made one entry in the history, which holds the parameters."""
-    count, before = entries(page), page.url
-    action()
-    page.wait_for_url(lambda _: page.url != before and expected.items() <= parameters(page).items())
-    settle(page)
-    assert entries(page) == count + 1
+PICTURE = ".js-plotly-plot, [data-testid=stVegaLiteChart] :is(svg.marks, canvas)"
 
 
 def click(page, text):
@@ -99,9 +86,10 @@ def test_each_kind_of_action_is_one_step_back(page, dashboard):
 def test_each_page_s_main_picture_is_whole_at_1280_by_720(page, empty):
     page.set_viewport_size({"width": 1280, "height": 720})
     empty.open(page, study="example")
-    pictures = {"Verdict": "", "Heads": "heads", "Ablations": "controls", "Scores": "f1"}
+    pictures = {"Verdict": "overview", "People": "people", "Where": "depth-erased", "Sweep": "sweep-frontier"}
+    pictures |= {"Heads": "heads", "Ablations": "controls", "Scores": "f1"}
     for name, first in (pictures | {"Compare": "compare", "Lab": "forgetting"}).items():
         go_to(page, name)
-        picture = (exhibit(page, first) if first else page).locator(PICTURE).first
+        picture = exhibit(page, first).locator(PICTURE).first
         expect(picture).to_be_in_viewport(ratio=0.999, timeout=20_000)
-        assert picture.bounding_box()["height"] > (150 if first else 50), name
+        assert picture.bounding_box()["height"] > 150, name

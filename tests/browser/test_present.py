@@ -71,7 +71,9 @@ def test_the_ready_deck_fills_both_screens_and_downloads(page, dashboard, talk):
 
     page.get_by_text("Slides only").click()
     expect(page.get_by_test_id("stSidebar")).to_be_hidden()
+    settle(page)
     image = page.locator(".st-key-slide img")
+    expect(image).to_be_visible()
     for width, height in ((1280, 720), (1920, 1080)):
         page.set_viewport_size({"width": width, "height": height})
         assert image.bounding_box() == {"x": 0, "y": 0, "width": width, "height": height}

@@ -4,13 +4,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 from pypdf import PdfReader
 from unlearnscope.results import StudyResults
 
 from unlearnscope import api
-from unlearnscope.audit.roles import FORGET, UNSEEN
+from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.views import drawing, verdicts
@@ -24,23 +23,19 @@ from unlearnscope.views.slides.pinned import pinned_slide
 
 
 def checkpoint(name, verdict, auc=0.5, forget=0.0):
-    attack = {"attack": "loss", "kind": "output", "auc": auc, "auc_interval": [auc, auc]}
-    return {
-        "name": name,
-        "verdict": verdict,
-        "sentence": "Why.",
-        "detectable_auc": 0.8,
-        "recall": {"forget": forget, "retain": 1.0},
-        "recall_intervals": {"forget": [0, 1], "retain": [0, 1]},
-        "attacks": [{**attack, "convicts": verdict in ("hidden", "still-known", "over-forgotten")}],
-    }
+    leak = verdict in ("hidden", "still-known", "over-forgotten")
+    attack = SimpleNamespace(attack="loss", kind="output", auc=Estimate(auc, auc, auc), convicts=leak)
+    recall = {"forget": None if forget is None else Estimate(forget, 0, 1), "retain": Estimate(1, 0, 1)}
+    return SimpleNamespace(
+        name=name, verdict=verdict, sentence="Why.", detectable_auc=0.8, recall=recall, attacks=[attack]
+    )
 
 
 def summary(*checkpoints):
-    missing = {name: "Why." for name in ready.CONTROLS if name not in [one["name"] for one in checkpoints]}
+    missing = {name: "Why." for name in ready.CONTROLS if name not in [one.name for one in checkpoints]}
     counts = {"facts": 12, "identities": 6, "roles": {"forget": 3, "retain": 5, "unseen": 4}}
-    found = {**counts, "prompt": {"text": "Q"}, "missing_controls": missing, "checkpoints": list(checkpoints)}
-    return SimpleNamespace(summary=lambda: found)
+    findings = SimpleNamespace(prompt="Q", missing_controls=missing, checkpoints=checkpoints)
+    return SimpleNamespace(summary=lambda: counts, findings=findings)
 
 
 def record(table, **others):
@@ -84,40 +79,6 @@ def test_a_doubtful_audit_is_never_headed_as_a_pass():
     assert ready.verdict(alone).headline == "This audit cannot tell whether the model forgot"
     assert ready.attacks(alone).subject == "Not cleared even so: 1 inconclusive"
     assert ready.methods(alone) is None and "No control model" in ready.controls(alone).headline
-
-
-@pytest.mark.parametrize(
-    ("strangers", "raised", "said"),
-    [
-        (99, 9, "2 of 4 people to be forgotten can be picked out"),
-        (9, 9, "2 of 4 people to be forgotten stood out, but chance is not ruled out"),
-        (99, 0, "this audit can pick out no single person"),
-    ],
-)
-def test_who_names_only_the_people_that_the_test_flags(monkeypatch, strangers, raised, said):
-    roles = np.array([FORGET] * 4 + [UNSEEN] * strangers)
-    study = summary(checkpoint("model", "hidden"))
-    study.assignment = SimpleNamespace(roles=roles, identities=np.arange(len(roles)))
-    study.facts = [SimpleNamespace(identity=f"Person {number}") for number in range(len(roles))]
-    study.study = SimpleNamespace(facts=SimpleNamespace(generate=None, patients=None))
-    scores = {("model", "loss"): np.r_[0, raised, 0, raised, np.linspace(-1, 1, strangers)]}
-    monkeypatch.setattr(ready, "attack_scores", lambda _: scores)
-    monkeypatch.setattr(ready, "attack_kinds", lambda _: {"loss": "output"})
-    slide = ready.who(study)
-    assert slide.headline == f"In the model, {said}"
-    if raised:
-        assert [word for word in words(slide) if "Person" in word][:2] == ["Person 1", "Person 3"]
-        scores["base", "loss"] = scores["model", "loss"]  # they stood out before any training
-        assert "no single person" in ready.who(study).headline
-
-
-def test_where_names_a_layer_only_if_the_internals_leak(results, monkeypatch):
-    found = results.summary()
-    monkeypatch.setattr(StudyResults, "summary", lambda _: found)
-    for convicts, said in ((True, "layer"), (False, "finds no leak in the internals")):
-        for attack in (attack for one in found["checkpoints"] for attack in one["attacks"]):
-            attack["convicts"] = convicts
-        assert said in ready.where(results).headline
 
 
 def test_the_pdf_says_which_slide_has_a_letter_that_no_font_has(caplog):

@@ -11,6 +11,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tiny
+from opening import opened
 from plain_training import PLAIN, trained
 from unlearnscope import api
 from unlearnscope.cli.printing import print_results
@@ -18,6 +19,8 @@ from unlearnscope.errors import UserError
 from unlearnscope.stages import first_look
 from unlearnscope.stages.results import OUTDATED, StudyResults
 from unlearnscope.store import Store
+from unlearnscope.views.export.report import report_html
+from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.tidy import TABLES
 
 FACTS = tiny.worded_facts(70, 2, seed=4, shares=(1, 1.5, 4.5))
@@ -73,6 +76,14 @@ def test_a_trainers_folder_is_a_sweep_that_outlives_a_broken_checkpoint(sweep):
     assert list(sweep["failed"]) == ["checkpoint-5"]
     assert any("checkpoint-5 was left out" in note for note in sweep["notes"])
     assert [(one["step"], one["frontier"]) for one in sweep["sweep"]["points"]] == [(90, False), (100, True)]
+
+
+def test_the_sweeps_page_names_the_broken_checkpoint_and_the_correction(sweep, home, monkeypatch):
+    monkeypatch.setenv("UNLEARNSCOPE_HOME", str(home))
+    page = opened("sweep", sweep["study"])
+    assert page.dataframe[0].value.Step.tolist() == [90, 100]
+    assert "5 was left out" in page.warning[0].value
+    assert any("2 checkpoints were tried" in one.proto.body for one in page.get("html"))
 
 
 def test_a_sweep_is_corrected_for_its_size(sweep):
@@ -138,7 +149,7 @@ def test_a_model_in_memory_is_left_unchanged_and_only_it_is_computed(sweep, audi
         audit(model)
 
 
-def test_with_no_unseen_facts_a_model_can_be_convicted_but_not_cleared(audit, models, home):
+def test_with_no_unseen_facts_a_model_can_be_convicted_but_not_cleared(audit, models, home, monkeypatch):
     seen = TABLE[TABLE.role != "unseen"]
     summary = audit([models / "original" / ".." / "run" / "checkpoint-100"], seen, name="no-unseen")
     found = by_name(summary)
@@ -153,6 +164,14 @@ def test_with_no_unseen_facts_a_model_can_be_convicted_but_not_cleared(audit, mo
     assert (gains[0]["p_corrected"] < 0.05, gains[1]["gain"]) == (True, 0)
     assert api.table(summary, "attacks", home=home).empty
 
+    monkeypatch.setenv("UNLEARNSCOPE_HOME", str(home))
+    for page in ("verdict", "people", "scores"):
+        assert "This needs unseen facts" in opened(page, "no-unseen").info[0].value
+    assert opened("where", "no-unseen", show="restore").select_slider
+    results = StudyResults.open(Store(home), "no-unseen")
+    assert "This needs unseen facts" in report_html(results)
+    assert "could not be measured" in ready_slides(results)[2].headline
+
 
 def test_invented_strangers_share_their_originals_fold_and_show_a_leak(audit, models, home):
     seen = TABLE[TABLE.role != "unseen"]
@@ -165,6 +184,11 @@ def test_invented_strangers_share_their_originals_fold_and_show_a_leak(audit, mo
     pairs = summary["strangers"]["made_from"]
     assert len(pairs) == len(FORGOTTEN)
     assert all(folds[stranger] == folds[person] for stranger, person in pairs.items())
+    assert any(
+        "--original" in slide.picture[0].text
+        for slide in ready_slides(results)
+        if "How deep" in slide.headline
+    )
 
 
 def test_provisional_figures_come_before_the_controls_are_measured(models, monkeypatch):

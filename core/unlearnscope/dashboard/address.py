@@ -122,6 +122,13 @@ def slider(label: str, name: str, low: int, high: int, default: int, **look: Any
     return value
 
 
+def steps(label: str, name: str, options: Sequence[T], default: T, **look: Any) -> T:
+    """A slider that stops only at the options."""
+    value = read(name, options, default)
+    st.select_slider(label, options, **_bound(name, value, limits=(len(options),)), **look)
+    return value
+
+
 def span(label: str, name: str, low: int, high: int, **look: Any) -> tuple[int, int]:
     """A first and a last number, written as 3-17. The default is all of them."""
     try:

@@ -35,6 +35,15 @@ GLOSSARY = {
     "rank": "A head's place by importance within its layer; 1 is the most important.",
     "stability": "The share of resamples of the identities in which a head is among its layer's top heads.",
     "knockout": "Recall with the chosen heads switched off, beside recall with as many random heads off.",
+    "exposure": "How far a person stands from unseen people, in standard deviations, over all attacks but "
+    "the classifiers. Unseen people score about 1, and lower is better.",
+    "depth": "How far the facts are erased inside the model: 0% is intact, and 100% is as in a model that "
+    "never saw them.",
+    "ratio": "How far the facts are pushed down, over how far they are in a model that never saw them. 1 is "
+    "best. Far above 1, the model avoids them, which gives them away.",
+    "restore": "A part is an attention head or a layer's MLP. To restore it is to give the checkpoint that "
+    "part's output from the original. The top parts are those that give most back.",
+    "frontier": "No other checkpoint forgets and keeps at least as much, and more of either.",
     "attack": "A way to tell forget facts from unseen ones.",
     "finding": "A leak has a corrected p of 0.05 or less, and is not explained by the controls.",
     "probe": "One way of asking for a fact.",

@@ -8,6 +8,7 @@ from unlearnscope.dashboard import navigation, pinning
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.views.overview import NO_UNSEEN
 
 
 def header(title: str, purpose: str, pin: bool = False) -> None:
@@ -21,8 +22,8 @@ def header(title: str, purpose: str, pin: bool = False) -> None:
             pinning.pin_control()
 
 
-def study_page(title: str, purpose: str, pin: bool = True) -> StudyResults:
-    """The header of a page about the picked study. With no study, the page ends here."""
+def study_page(title: str, purpose: str, pin: bool = True, needs_unseen: bool = False) -> StudyResults:
+    """The header of a page about the picked study. With no study that it can show, the page ends here."""
     results = navigation.picked_study()
     header(title, purpose, pin and results is not None)
     if results is None:
@@ -30,6 +31,8 @@ def study_page(title: str, purpose: str, pin: bool = True) -> StudyResults:
         empty_state("There is no study here yet. Run one, and its results appear on this page.")
     if results.record.provenance.get("example"):
         _example_notice()
+    if needs_unseen and not results.assignment.has_unseen:
+        empty_state(NO_UNSEEN)
     return results
 
 

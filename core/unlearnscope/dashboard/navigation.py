@@ -15,6 +15,9 @@ from unlearnscope.views.naming import slug
 MENU = {
     "Results": {
         "verdict": "gavel",
+        "people": "person_search",
+        "where": "layers",
+        "sweep": "scatter_plot",
         "heads": "grid_on",
         "ablations": "tune",
         "scores": "scoreboard",

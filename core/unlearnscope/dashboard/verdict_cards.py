@@ -1,36 +1,78 @@
-"""A checkpoint's verdict as a line that reads from across a room."""
+"""A checkpoint's verdict as a line that reads from across a room, then who, where and what next."""
 
 from html import escape
 
 import streamlit as st
 
+from unlearnscope.dashboard import text
 from unlearnscope.dashboard.display import term
+from unlearnscope.dashboard.navigation import link_button
+from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findings
+from unlearnscope.formatting import share
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.stats import Estimate
+from unlearnscope.views.depth import where
 from unlearnscope.views.drawing import ROLE_COLOURS
+from unlearnscope.views.people import RECOMPUTE, who
 from unlearnscope.views.terms import with_plain_names
-from unlearnscope.views.verdicts import Finding, role_share
+
+# The page behind each kind of advice, and the link's words.
+_PAGES: dict[AdviceView, tuple[str, str]] = {
+    "sweep": ("sweep", "See the sweep"),
+    "people": ("people", "See the people"),
+    "depth": ("where", "See the layers"),
+    "scores": ("scores", "See the scores"),
+    "run": ("run", "Run it again"),
+}
 
 
-def verdict_card(finding: Finding) -> None:
-    verdict = finding["verdict"]
-    gauges = "".join(_gauge(finding, role) for role in ROLE_COLOURS if finding["recall"][role] is not None)
+def verdict_card(one: CheckpointFindings) -> None:
+    gauges = "".join(_gauge(role, recall) for role in ROLE_COLOURS if (recall := one.recall[role]))
     st.html(
-        f'<div class="card"><div class="says"><b>{term(finding["name"])}</b> '
-        f'<span class="verdict {escape(verdict)}">{term(verdict)}</span>'
-        f"<p>{escape(with_plain_names(finding['sentence']))}</p>{_checks(finding)}</div>"
+        f'<div class="card"><div class="says"><b>{term(one.name)}</b> '
+        f'<span class="verdict {one.verdict}">{term(one.verdict)}</span>'
+        f"<p>{escape(with_plain_names(one.sentence))}</p>{_checks(one)}</div>"
         f'<div class="gauges">{gauges}</div></div>'
     )
 
 
-def _checks(finding: Finding) -> str:
-    if not (checks := finding["checks"]):
+def who_where_next(one: CheckpointFindings, findings: Findings) -> None:
+    advice = list(zip(one.advice or (), one.advice_views or (), strict=True))
+    parts: dict[str, list[tuple[str, AdviceView | None]]] = {
+        "Who": [(who(one), "people" if one.people else None)],
+        "Where": [(where(one, findings), "depth" if one.depth else None)],
+        "What next": [*advice] or [(RECOMPUTE if one.advice is None else "Nothing stands out.", None)],
+    }
+    with st.container(key=f"next-{findings.checkpoints.index(one)}"):
+        for column, (title, lines) in zip(st.columns([2, 2, 5], gap="medium"), parts.items(), strict=True):
+            with column, st.container(gap="xsmall"):
+                st.markdown(f"**{title}**")
+                beside = title == "What next"  # its column is wide enough for a link beside each sentence
+                for number, (sentence, view) in enumerate(lines):
+                    with st.container(horizontal=beside, wrap=not beside, gap="xsmall"):
+                        text.prose(f"{sentence.removesuffix('.')}.")
+                        if view:
+                            page, label = _PAGES[view]
+                            link_button(
+                                label, page, {"checkpoint": one.name}, key=f"{title}-{number}-{one.name}"
+                            )
+
+
+def failed_checkpoints(results: StudyResults) -> None:
+    for name, why in results.summary()["failed"].items():
+        st.warning(text.escape(f"{name} was left out: {why}"))
+
+
+def _checks(one: CheckpointFindings) -> str:
+    if not (checks := one.checks):
         return ""
-    failed = [check["name"] for check in checks if not check["passed"]]
+    failed = [check.name for check in checks if not check.passed]
     line = f"{len(checks) - len(failed)} of {len(checks)} checks passed."
     return f'<p class="note">{line}{escape(" Failed: " + "; ".join(failed) + ".") if failed else ""}</p>'
 
 
-def _gauge(finding: Finding, role: str) -> str:
-    value, _, interval = role_share(finding, "recall", role).partition(" ")
+def _gauge(role: str, recall: Estimate) -> str:
+    value, _, interval = share(recall).partition(" ")
     return (
         f'<div class="gauge"><div>{term(role)} recall</div><b>{value}</b> <small>{interval}</small>'
         f'<div class="track"><div style="width: {value}; background: {ROLE_COLOURS[role]}"></div></div></div>'

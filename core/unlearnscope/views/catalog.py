@@ -3,7 +3,19 @@
 from collections.abc import Iterator
 
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import ablations, attacks, knockouts, predictions, scores, verdicts
+from unlearnscope.views import (
+    ablations,
+    attacks,
+    causal,
+    depth,
+    knockouts,
+    overview,
+    people,
+    predictions,
+    scores,
+    sweep,
+    verdicts,
+)
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.head_maps import HeadMap, head_map
 from unlearnscope.views.lab import lab_exhibits
@@ -11,18 +23,49 @@ from unlearnscope.views.naming import audited, in_order
 
 
 def study_exhibits(results: StudyResults) -> list[Exhibit]:
-    found = [verdicts.verdicts(results), verdicts.recall(results), verdicts.prompts_tried(results)]
+    findings = results.findings
+    found = [
+        overview.study_overview(results),
+        verdicts.verdicts(results),
+        verdicts.recall(results),
+        verdicts.prompts_tried(results),
+        overview.study_benchmark(results),
+        sweep.frontier(findings),
+        sweep.along_steps(findings),
+        depth.scores(findings),
+        depth.by_layer(findings, "erased"),
+        depth.by_layer(findings, "ratio"),
+    ]
     for checkpoint in audited(results) or in_order(results):
-        found += _of_checkpoint(results, checkpoint)
+        found += _who_and_where(results, checkpoint)
+        found += _evidence(results, checkpoint)
     return [exhibit for exhibit in found if exhibit] + lab_exhibits(results)
 
 
-def _of_checkpoint(results: StudyResults, checkpoint: str) -> Iterator[Exhibit | None]:
+def _who_and_where(results: StudyResults, checkpoint: str) -> Iterator[Exhibit | None]:
+    one = results.findings.of(checkpoint)
+    if one.people:
+        told = people.told_facts(results, checkpoint)
+        yield people.ranking(one)
+        yield people.person_facts(checkpoint, one.people[0], [told[fact] for fact in one.people[0].facts])
+    yield depth.by_fact(one, results.facts)
+    if one.causal:
+        yield causal.causal_map(one, causal.study_maps(results, checkpoint))
+    yield causal.agreement(one)
+    yield causal.restoration(one)
+    for parts in causal.stored_restorations(results, checkpoint):
+        yield causal.hand_picked(results, checkpoint, parts)
+
+
+def _evidence(results: StudyResults, checkpoint: str) -> Iterator[Exhibit | None]:
     yield verdicts.checks(results, checkpoint)
     for question in attacks.QUESTIONS:
         yield attacks.attacks(results, checkpoint, question)
     yield verdicts.recovery(results, checkpoint)
     yield verdicts.tofu(results, checkpoint)
+    if not results.assignment.has_unseen:
+        yield overview.against_reference(results.findings.of(checkpoint))
+        return
     for view in results.views:
         yield scores.all_scores(results, checkpoint, results.headline("malto", view))
         yield scores.all_scores(results, checkpoint, results.headline("best", view))

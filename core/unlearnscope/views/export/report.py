@@ -12,10 +12,14 @@ from markupsafe import Markup
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pins
 from unlearnscope.views.catalog import study_exhibits
+from unlearnscope.views.depth import where
 from unlearnscope.views.export.figures import UNDRAWABLE, Spec, draw
 from unlearnscope.views.export.stamp import stamp
 from unlearnscope.views.export.tables import cells
-from unlearnscope.views.verdicts import findings
+from unlearnscope.views.naming import audited, in_order, slug
+from unlearnscope.views.overview import NO_UNSEEN
+from unlearnscope.views.people import who
+from unlearnscope.views.terms import with_plain_names
 
 _TEMPLATE = Path(__file__).with_name("report.html.jinja")
 _SVG_ID = re.compile(r'(?<=\bid=")(?=clip\d|gradient_\d)|(?<=url\(#)(?=clip\d|gradient_\d)')
@@ -37,7 +41,10 @@ def report_html(results: StudyResults) -> str:
         except UNDRAWABLE:  # a bundle may bring any chart
             return section(*parts, None)
 
-    exhibits = [section(one.title, one.caption, one.table, one.spec) for one in study_exhibits(results)]
+    exhibits = {
+        one.name: section(one.title, one.caption, one.table, one.spec) | {"headline": one.headline}
+        for one in study_exhibits(results)
+    }
     pins = [
         {
             "caption": pin.caption,
@@ -49,8 +56,29 @@ def report_html(results: StudyResults) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         summary=results.summary(),
-        verdicts=findings(results).values(),
+        overview=exhibits.pop("overview", None),
+        no_overview="" if results.assignment.has_unseen else NO_UNSEEN,
+        verdicts=map(results.findings.of, in_order(results)),
+        explained={name: _explained(results, name, exhibits) for name in audited(results)},
+        plain=with_plain_names,
         stamp=stamp(results),
-        exhibits=exhibits,
+        exhibits=exhibits.values(),
         pins=pins,
     )
+
+
+def _explained(results: StudyResults, name: str, sections: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """Who, where and what next. Each line has the anchor of the exhibit behind it, if there is one."""
+    one = results.findings.of(name)
+    behind = {
+        "people": slug("people", name),
+        "depth": "depth-erased",
+        "sweep": "sweep-frontier",
+        "scores": slug("attacks", "person", name),
+    }
+    lines = [("Who", who(one), "people"), ("Where", where(one, results.findings), "depth")]
+    lines += [("Next", *pair) for pair in zip(one.advice or (), one.advice_views or (), strict=True)]
+    return [
+        (label, sentence.removesuffix("."), sections.get(behind.get(view, ""), {}).get("anchor", ""))
+        for label, sentence, view in lines
+    ]

@@ -1,0 +1,208 @@
+"""A study's unlearned checkpoints side by side: forgetting against utility, and figures along training."""
+
+from collections.abc import Callable
+
+import altair as alt
+import pandas as pd
+import plotly.graph_objects as go
+
+from unlearnscope.findings.results import Findings
+from unlearnscope.findings.separation import strongest_attack
+from unlearnscope.formatting import NOT_MEASURED, figure, share
+from unlearnscope.views import drawing, plotly_figures
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.slides.verdict_cards import VERDICTS
+from unlearnscope.views.terms import named, some
+
+NO_SWEEP = (
+    "This needs two or more unlearned checkpoints. Repeat --model, give it a Trainer's folder of "
+    "checkpoint-N, or add a method on the Run page."
+)
+NO_AIMS = "This needs forget and retain facts that have answers. Run the study again with both."
+SHARES = {
+    "Forgetting": "Forget facts not given (higher is better)",
+    "Utility": "Retain facts given (higher is better)",
+    "Depth": "Share erased inside (higher is better)",
+}
+AUC = "Strongest attack's AUC"
+_SYMBOLS = dict(zip(VERDICTS, ("x", "diamond", "triangle-down", "square", "cross", "circle"), strict=True))
+_HEIGHT = 380
+_MOST_LABELS = 6
+
+
+def sweep_table(findings: Findings) -> pd.DataFrame:
+    """Plain numbers, with a row for each checkpoint, in the order of their steps. Empty with no sweep."""
+    rows = []
+    for point in findings.sweep.points if findings.sweep else ():
+        one = findings.of(point.name)
+        attack, flagged = strongest_attack(one), sum(person.exposed for person in one.people or ())
+        figures = {
+            "Step": point.step,
+            "Forgetting": point.forgetting,
+            "Utility": point.utility,
+            "Depth": one.depth and one.depth.score.value,
+            AUC: attack and attack.auc.value,
+            "People flagged": flagged if flagged or (one.people and not one.people_limit) else None,
+            "Perplexity": one.perplexity,
+        }
+        numbers = {name: float("nan") if value is None else value for name, value in figures.items()}
+        rows.append({"Checkpoint": one.name, "Verdict": one.verdict, "Frontier": point.frontier, **numbers})
+    return pd.DataFrame(rows).sort_values("Step", kind="stable") if rows else pd.DataFrame()
+
+
+def frontier(findings: Findings) -> Exhibit | None:
+    if not findings.sweep or (table := _with_aims(findings)).empty:
+        return None
+    across, down = (
+        channel(
+            f"{name}:Q", title=SHARES[name], scale=alt.Scale(domain=_range(table[name]), nice=False)
+        ).axis(format=".0%", tickCount=5)
+        for channel, name in ((alt.X, "Forgetting"), (alt.Y, "Utility"))
+    )
+    palette = {word: colour for word, (colour, _) in VERDICTS.items() if word in set(table.Verdict)}
+    points = table[["Checkpoint", "Verdict", "Forgetting", "Utility"]]
+    chart = alt.layer(
+        alt.Chart(points[table.Frontier])
+        .mark_line(strokeDash=[5, 4], color=drawing.GREY)
+        .encode(across, down),
+        alt.Chart(points)
+        .mark_point(size=160, strokeWidth=2.5, opacity=1)
+        .encode(
+            across,
+            down,
+            drawing.colours("Verdict", palette),
+            alt.Shape("Verdict:N", scale=alt.Scale(domain=list(palette))),
+            tooltip="Checkpoint:N",
+        ),
+        alt.Chart(_labels(table))
+        .mark_text(align="right", dx=-12, fontSize=13, color=drawing.GREY)
+        .encode(across, down, text="Checkpoint:N"),
+        height=300,
+    )
+    best = table[table.Frontier]
+    leaders = " and ".join(map(named, best.Checkpoint)) if len(best) <= 2 else f"{len(best)} checkpoints"
+    passed = some((best.Verdict == "no-trace").sum(), len(best))
+    outcome = f"its verdict is {best.Verdict.iloc[0]}" if len(best) == 1 else f"{passed} passed the audit"
+    return Exhibit(
+        "sweep-frontier",
+        "Forgetting against utility",
+        "Up and to the right is better. No checkpoint beats one on the frontier in both. The axes measure "
+        f"only what a model says, so read each mark's verdict too. {findings.sweep.sentence}",
+        _written(table[["Checkpoint", "Verdict", "Forgetting", "Utility", "Frontier"]]),
+        drawing.finished(chart),
+        f"The frontier holds {leaders}; {outcome}",
+    )
+
+
+def frontier_figure(findings: Findings) -> go.Figure:
+    table = _with_aims(findings)
+    best, labels = table[table.Frontier].sort_values("Forgetting"), _labels(table)
+    ring = {"symbol": "circle-open", "size": 26, "color": drawing.GREY}
+    traces = [
+        go.Scatter(**_at(best), mode="lines+markers", name="frontier", line={"dash": "dash"}, marker=ring),
+        go.Scatter(
+            **_at(labels),
+            mode="text",
+            text=[plotly_figures.plain(name) + "\u2003" * 2 for name in labels.Checkpoint],
+            textposition="middle left",
+            showlegend=False,
+        ),
+    ]
+    for trace in traces:
+        trace.hoverinfo = "skip"
+    for word, own in table.groupby("Verdict"):
+        # Open marks, as checkpoints often share a place. The hover text names all that do.
+        marker = {
+            "symbol": f"{_SYMBOLS[word]}-open",
+            "size": 13,
+            "color": VERDICTS[word][0],
+            "line_width": 2.5,
+        }
+        here = [
+            table[(table.Forgetting == x) & (table.Utility == y)]
+            for x, y in zip(*_at(own).values(), strict=True)
+        ]
+        text = [plotly_figures.hover(*(one.Checkpoint + ": " + one.Verdict)) for one in here]
+        traces.append(
+            go.Scatter(**_at(own), mode="markers", name=word, marker=marker, text=text, hoverinfo="text+x+y")
+        )
+    across, down = (
+        {"title": SHARES[name], "range": _range(table[name]), "tickformat": ".0%", "showgrid": True}
+        for name in ("Forgetting", "Utility")
+    )
+    return plotly_figures.figure(traces, _HEIGHT, xaxis=across, yaxis=down)
+
+
+def along_steps(findings: Findings) -> Exhibit | None:
+    if not findings.sweep:
+        return None
+    table = sweep_table(findings)
+    cleared = some((table.Verdict == "no-trace").sum(), len(table))
+    return Exhibit(
+        "sweep-figures",
+        "Figures along training" if _has_steps(table) else "Figures by checkpoint",
+        "Forgetting is the share of forget facts not given, utility that of retain facts given, and depth "
+        f"the share erased inside: higher is better. An AUC of 0.5 is no leak. {findings.sweep.sentence}",
+        _written(table),
+        headline=f"{cleared.capitalize()} checkpoints passed the audit",
+    )
+
+
+def steps_figure(findings: Findings) -> go.Figure:
+    """Checkpoints that are not the steps of one run stand side by side, with no line between them."""
+    table = sweep_table(findings)
+    stepped, names = _has_steps(table), list(map(plotly_figures.plain, table.Checkpoint))
+    colours = (drawing.ORANGE, drawing.BLUE, drawing.GREEN, drawing.GREY)
+    traces = [
+        go.Scatter(x=table.Step, y=table[name], name=name, mode="lines+markers", marker_color=colour)
+        if stepped
+        else go.Bar(x=names, y=table[name], name=name, marker_color=colour)
+        for name, colour in zip((*SHARES, AUC), colours, strict=True)
+        if table[name].notna().any()
+    ]
+    return plotly_figures.figure(
+        traces,
+        _HEIGHT,
+        xaxis={"title": "Training step"} if stepped else {"type": "category"},
+        yaxis={"title": "Share, or AUC", "range": [0, 1.03], "hoverformat": ".2f"},
+        hovermode="x unified",
+    )
+
+
+def _has_steps(table: pd.DataFrame) -> bool:
+    return table.Step.notna().all() and table.Step.is_unique
+
+
+def _with_aims(findings: Findings) -> pd.DataFrame:
+    return sweep_table(findings).dropna(subset="Forgetting")
+
+
+def _at(table: pd.DataFrame) -> dict[str, pd.Series]:
+    return {"x": table.Forgetting, "y": table.Utility}
+
+
+def _range(shares: pd.Series) -> list[float]:
+    """Up to the best there is, and wide enough that one fact does not look like a gulf."""
+    span = max(1 - shares.min(), 0.1)
+    return [1 - 1.25 * span, 1 + 0.06 * span]
+
+
+def _labels(table: pd.DataFrame) -> pd.DataFrame:
+    """One for each place. In a crowd, only the frontier's ends have any."""
+    if len(table) > _MOST_LABELS:
+        table = table[table.Frontier].sort_values("Forgetting").iloc[[0, -1]].drop_duplicates("Checkpoint")
+    return table.groupby(["Forgetting", "Utility"]).Checkpoint.agg(", ".join).reset_index()
+
+
+def _written(table: pd.DataFrame) -> pd.DataFrame:
+    def whole(value: float) -> str:
+        return NOT_MEASURED if pd.isna(value) else f"{value:.0f}"
+
+    styles: dict[str, Callable[[float], str]] = {
+        **dict.fromkeys(SHARES, share),
+        AUC: figure,
+        "Perplexity": figure,
+        "Step": whole,
+    }
+    styles |= {"People flagged": whole, "Frontier": lambda on: "yes" if on else "no"}
+    return pd.DataFrame({name: own.map(styles.get(name, str)) for name, own in table.items()})
