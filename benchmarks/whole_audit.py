@@ -26,8 +26,8 @@ _TOFU = {"retain": "retain90", "forget": "forget10", "unseen": "holdout10"}
 def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]:
     if tofu:
         for role, name in _TOFU.items():
-            rows = (tofu / f"{name}.json").read_text(encoding="utf-8").splitlines()[: count // 3]
-            (folder / f"{role}.jsonl").write_text("\n".join(rows), encoding="utf-8")
+            rows = (tofu / f"{name}.json").read_bytes().splitlines()[: count // 3]
+            (folder / f"{role}.jsonl").write_bytes(b"\n".join(rows))
         return {role: str(folder / f"{role}.jsonl") for role in _TOFU} | {"rows_per_identity": 20}
     from unlearnscope.facts import synthetic, write_facts
 

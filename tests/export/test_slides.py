@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 from pypdf import PdfReader
-from unlearnscope.results import StudyResults
+from unlearnscope.stages.results import StudyResults
 
 from unlearnscope import api
 from unlearnscope.stats import Estimate

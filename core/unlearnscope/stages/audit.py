@@ -147,4 +147,4 @@ def _read(stored: StageResult, results: StoredStudy) -> FittedClassifier:
     return FittedClassifier(TestedScores.model_validate(stored.summary), predictions, **stored.arrays)
 
 
-AUDIT = Kind("audit", version=2, result=FittedClassifier, tasks=_tasks, write=_write, read=_read)
+AUDIT = Kind("audit", version=3, result=FittedClassifier, tasks=_tasks, write=_write, read=_read)
