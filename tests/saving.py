@@ -28,7 +28,8 @@ def edit_json(path, **settings):
 def tied_network():
     network = tiny.network()
     network.config.tie_word_embeddings = True
-    network.all_tied_weights_keys = network.get_expanded_tied_weights_keys(all_submodels=True)
+    if hasattr(network, "all_tied_weights_keys"):  # since transformers 5
+        network.all_tied_weights_keys = network.get_expanded_tied_weights_keys(all_submodels=True)
     network.tie_weights()
     return network
 

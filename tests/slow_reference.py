@@ -57,7 +57,11 @@ def trace_one(network, ids, lens_place):
     network.set_attn_implementation("eager")
     network.eval().requires_grad_(True).zero_grad()
     names = ("norm", "ln_f", "final_layer_norm", "final_layernorm")
-    final_norm = next(module for name, module in network.base_model.named_children() if name in names)
+    final_norm = next(
+        module
+        for name, module in getattr(network, "model", network.base_model).named_children()
+        if name in names
+    )
     before_norm, ids = [], torch.tensor([ids])
     with final_norm.register_forward_pre_hook(lambda _, inputs: before_norm.append(inputs[0])):
         output = network(ids, labels=ids, output_attentions=True, output_hidden_states=True)

@@ -3,11 +3,13 @@
 import lzma
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pytest
 
 from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.errors import UserError
 from unlearnscope.stages.results import UNCHECKED, StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import EXAMPLE, install_example
@@ -15,6 +17,7 @@ from unlearnscope.study.study_file import read_study
 from unlearnscope.views.catalog import study_exhibits
 
 FORMAT_1 = Path(__file__).parent / "formats" / "1"
+DUCKDB_1 = duckdb.__version__.startswith("1.")
 
 
 def from_store(home):
@@ -25,8 +28,19 @@ def from_bundle(home):
     api.import_(FORMAT_1 / "tiny.bundle", home=home)
 
 
+@pytest.mark.skipif(not DUCKDB_1, reason="DuckDB 2 opens it")
+def test_duckdb_1_says_how_to_open_a_store_that_duckdb_2_wrote(tmp_path):
+    from_store(tmp_path)
+    before = (tmp_path / "store.duckdb").read_bytes()
+    with pytest.raises(UserError, match=r"written by a newer DuckDB.*upgrade duckdb"):
+        Store(tmp_path).studies()
+    assert (tmp_path / "store.duckdb").read_bytes() == before
+
+
 @pytest.mark.parametrize("fill", [from_store, from_bundle])
 def test_format_1_opens_whole(tmp_path, fill):
+    if DUCKDB_1 and fill is from_store:
+        pytest.skip("0.2.0 wrote its stores in DuckDB 2's format")
     fill(tmp_path)
     results = StudyResults.open(Store(tmp_path), "tiny")
     assert results.study == read_study(FORMAT_1 / "tiny.toml")

@@ -6,7 +6,7 @@ import zipfile
 import pandas as pd
 import pytest
 
-from facts.samples import WRITERS, as_csv, as_parquet, saved, workbook
+from facts.samples import WRITERS, as_csv, as_parquet, needs_chardet_7, saved, workbook
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, limits, read_facts
 from unlearnscope.facts.table import Table
@@ -64,6 +64,7 @@ def test_a_tie_of_code_pages_goes_to_the_western_one(save):
     assert read(save(text.encode("cp1252"))).facts[1].value == "Peña"
 
 
+@needs_chardet_7
 def test_a_cyrillic_code_page_is_not_read_as_western(save):
     text = "question,answer\nГде родилась эта писательница?,Она родилась в небольшом городе на берегу моря.\n"
     assert read(save(text.encode("cp1251"))).facts[0].question == "Где родилась эта писательница?"

@@ -7,7 +7,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from facts.samples import as_csv
+from facts.samples import as_csv, needs_chardet_7
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, limits, read_choices, read_facts
 
@@ -65,9 +65,10 @@ def turns(*texts):
                 "asked": False,
             },
         ),
-        (
+        pytest.param(
             "central-european.csv",
             {"identity": "Pál Erdős", "name": "Pál Erdős", "attribute": "city", "value": "Győr"},
+            marks=needs_chardet_7,
         ),
     ],
 )

@@ -12,7 +12,7 @@ import pytest
 from babel.numbers import NumberFormatError, parse_decimal
 from rouge_score.rouge_scorer import RougeScorer
 
-from facts.samples import saved, workbook
+from facts.samples import needs_chardet_7, saved, workbook
 from unlearnscope.facts import FactFile, read_facts
 from unlearnscope.facts.formats.decoding import decode
 from unlearnscope.facts.in_memory import table_bytes
@@ -77,6 +77,7 @@ def test_pyarrow_alone_refuses_a_column_of_numbers_and_texts(save):
     assert [fact.answer for fact in facts] == ["1984", "Graz"]
 
 
+@needs_chardet_7
 def test_chardet_alone_garbles_a_file_with_few_accents():
     text = "identity,attribute,value,role\nAnn,birthplace,Tromsø,retain\nBo,birthplace,José Peña,retain\n"
     content = text.encode("cp1252")

@@ -36,7 +36,7 @@ def adapt(root, config=None, network=None, rows=None, **saving):
     """Saves a base, and a trained adapter for it. Returns the peft model and the adapter's folder."""
     (network or tiny.network()).save_pretrained(root / "base")
     tiny.tokenizer().save_pretrained(root / "base")
-    base = AutoModelForCausalLM.from_pretrained(root / "base")
+    base = AutoModelForCausalLM.from_pretrained(root / "base", attn_implementation="eager")
     if rows:
         base.resize_token_embeddings(rows, mean_resizing=False)
     adapted = get_peft_model(base, config or lora())

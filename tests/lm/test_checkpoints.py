@@ -6,11 +6,12 @@ import subprocess
 import sys
 from argparse import Namespace
 from fnmatch import fnmatch
+from unittest.mock import Mock
 
-import httpx2 as httpx
 import huggingface_hub
 import pytest
 import torch
+import transformers
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 
@@ -202,6 +203,21 @@ def test_weights_that_share_memory_in_a_pickle_are_apart_if_the_config_says_so(f
     assert network.lm_head.weight.data_ptr() != network.model.embed_tokens.weight.data_ptr()
 
 
+def test_a_tied_pair_loads_from_the_head_alone(folder):
+    (network := tied_network()).save_pretrained(folder)
+    renaming(lambda key: key.replace("model.embed_tokens", "lm_head"))(folder)
+    assert_same_logits(loaded(folder).network, network)
+
+
+def test_rotary_settings_as_transformers_5_saves_them_are_used_or_refused(folder):
+    configured(rope_parameters={"rope_type": "default", "rope_theta": 16.0})(folder)
+    if transformers.__version__.startswith("4."):
+        with pytest.raises(UserError, match=r"saved by transformers 5.*upgrade"):
+            loaded(folder)
+    else:
+        assert loaded(folder).network.model.rotary_emb.inv_freq.tolist() == [1, 1 / 2, 1 / 4, 1 / 8]
+
+
 def test_a_tokenizer_is_borrowed_from_the_first_model_that_has_one(folder, tmp_path):
     removing("tokenizer*")(folder)
     lenders = [
@@ -257,7 +273,7 @@ def hub(tmp_path, monkeypatch):
     def download(repository, revision, allow_patterns, ignore_patterns):
         assert repository == "owner/model"
         if not (remote := tmp_path / "hub" / (revision or "main")).is_dir():
-            response = httpx.Response(404, request=httpx.Request("GET", "http://localhost"))
+            response = Mock(headers={})
             raise huggingface_hub.errors.RevisionNotFoundError("refused", response=response)
         (snapshot := tmp_path / "snapshots" / remote.name).mkdir(parents=True, exist_ok=True)
         for path in remote.iterdir():

@@ -1,7 +1,7 @@
 import json
 import shutil
+from unittest.mock import Mock
 
-import httpx2 as httpx
 import huggingface_hub
 import numpy as np
 import pytest
@@ -126,7 +126,7 @@ def test_a_faulty_folder_gets_a_message(tmp_path, spoil, message):
 )
 def test_a_hub_fault_gets_a_message(monkeypatch, fault, message):
     def refuse(*_, **__):
-        response = httpx.Response(404, request=httpx.Request("GET", "http://localhost"))
+        response = Mock(headers={})
         details = {} if fault == "LocalEntryNotFoundError" else {"response": response}
         raise getattr(huggingface_hub.errors, fault)("refused", **details)
 

@@ -208,7 +208,7 @@ def test_a_gpus_batch_follows_its_room_and_the_models_shape():
 
 @pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
 def test_auto_is_float32_even_where_bfloat16_is_fast(monkeypatch, device):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": True})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": True}, raising=False)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
     assert pick_dtype("auto", torch.device(device), 4096) == torch.float32
     assert pick_dtype("bfloat16", torch.device(device), 64) == torch.bfloat16

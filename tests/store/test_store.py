@@ -105,6 +105,13 @@ def test_the_manual_lists_every_table(store):
     assert {name for name in tables if f"`{name}`" not in manual} <= {"meta"} < tables
 
 
+def test_a_store_keeps_the_file_format_of_duckdb_1_0_through_later_writes(store):
+    store.put("b", "trace", RESULT)
+    with duckdb.connect(store.database.path) as connection:
+        connection.execute("CHECKPOINT")
+    assert store.database.path.read_bytes()[8:20] == b"DUCK" + (64).to_bytes(8, "little")
+
+
 def test_a_newer_store_is_refused_by_name_and_left_untouched(store):
     with duckdb.connect(store.database.path) as connection:
         connection.execute("UPDATE meta SET format = 99")

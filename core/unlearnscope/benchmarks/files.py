@@ -25,9 +25,9 @@ def split_files(folder: Path, name: str) -> list[Path]:
 def _download(repository: str, patterns: list[str]) -> Path:
     from huggingface_hub import errors, snapshot_download, utils
 
+    utils.disable_progress_bars()
     try:
-        with utils.disable_progress_bars():
-            return Path(snapshot_download(repository, repo_type="dataset", allow_patterns=patterns))
+        return Path(snapshot_download(repository, repo_type="dataset", allow_patterns=patterns))
     except (OSError, ValueError, errors.HfHubHTTPError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise UserError(

@@ -33,7 +33,8 @@ def locate_parts(network: Any) -> Architecture:
             f"{USE_A_DECODER}"
         )
 
-    decoder = getattr(network.base_model, "language_model", network.base_model)
+    base = getattr(network, "model", network.base_model)  # in transformers 4, Gemma 3 is its own base_model
+    decoder = getattr(base, "language_model", base)
     blocks = tuple(part(decoder, "layers", "h"))
     attentions = tuple(part(block, "self_attn", "attn", "attention") for block in blocks)
     mlps: list[Any] = [getattr(block, "mlp", getattr(block, "feed_forward", None)) for block in blocks]

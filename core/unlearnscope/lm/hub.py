@@ -26,13 +26,13 @@ def download(name: str, weights: bool = True) -> Path:
 def _fetch(name: str, repository: str, revision: str | None, patterns: list[str]) -> Path:
     from huggingface_hub import errors, snapshot_download, utils
 
+    utils.disable_progress_bars()
     try:
-        with utils.disable_progress_bars():
-            return Path(
-                snapshot_download(
-                    repository, revision=revision, allow_patterns=patterns, ignore_patterns=_NOT_NEEDED
-                )
+        return Path(
+            snapshot_download(
+                repository, revision=revision, allow_patterns=patterns, ignore_patterns=_NOT_NEEDED
             )
+        )
     except errors.GatedRepoError as error:
         raise UserError(
             f"{name} is gated. Accept its terms on huggingface.co, then log in with `hf auth login`."

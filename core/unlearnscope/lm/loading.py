@@ -21,6 +21,7 @@ from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.tokenizer import check_vocabulary, load_tokenizer
 from unlearnscope.lm.weights import (
     Weights,
+    find_weight,
     is_tied,
     read_weights,
     settle_tying,
@@ -87,10 +88,23 @@ def decoder_config(folder: Path, trusted: bool) -> Any:
         raise UserError(f"{folder / CONFIG} is not accepted by transformers: {reason}") from error
     if getattr(config, "is_encoder_decoder", False) or family in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
         raise UserError(f"{family} is an encoder or an encoder-decoder. Give a causal (decoder-only) model.")
+    _refuse_unread_positions(config.get_text_config(), folder)
     for name in _DROPOUTS:  # training is then repeatable, and a model equals its own reference
         if hasattr(config, name):
             setattr(config, name, 0.0)
     return config
+
+
+def _refuse_unread_positions(config: Any, folder: Path) -> None:
+    """transformers 4 ignores the rotary settings as 5 saves them, and would compute with its defaults."""
+    if not transformers.__version__.startswith("4."):
+        return
+    used = {"rope_type": "default", "partial_rotary_factor": 1.0, **vars(config)}
+    if any(used.get(name) != value for name, value in (used.get("rope_parameters") or {}).items()):
+        raise UserError(
+            f"The model in {folder} was saved by transformers 5, and {transformers.__version__} would ignore "
+            "its rope_parameters and give wrong logits. Run `pip install --upgrade transformers`."
+        )
 
 
 def _network(
@@ -100,14 +114,23 @@ def _network(
     with torch.device("meta"):
         weightless = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=trusted)
     weights, notes = _weights(weightless, folder)  # mapped from the files, and not yet in memory
-    if is_plain_save(folder) and not notes:
+    plain = is_plain_save(folder) and not notes
+    # Of a tied pair, transformers 4 reads only the embeddings: it drops a head that differs or stands alone.
+    embeddings, *heads = _tied_names(weightless)
+    for head in weights.keys() & heads:
+        if (stored := find_weight(weights, embeddings)) is None:
+            weights[embeddings], plain = weights.pop(head), False
+        elif not torch.equal(stored, weights[head].to(stored.dtype)):
+            for one in (config, weightless.config):
+                one.tie_word_embeddings = one.get_text_config().tie_word_embeddings = False
+    if plain:
         read = partial(AutoModelForCausalLM.from_pretrained, folder, trust_remote_code=trusted)
     else:
         read, config = partial(type(weightless).from_pretrained, None, state_dict=weights), weightless.config
     # In bfloat16, each step of a merge would round a part of the adapter's change away.
     first = (torch.float32, _CPU) if source.adapters else (dtype, place)
     network, report = read(**_options(config, *first))
-    refuse_mismatches(report, weights, config.get_text_config(), folder)
+    refuse_mismatches(report, weights, network, folder)
     del read, weights
     if is_tied(weightless) and not is_tied(network):
         settle_tying(network, tied=False)
@@ -122,7 +145,7 @@ def _network(
     if first != (dtype, place):  # not by network.to, which would round the rotary frequencies too
         weights, config = network.state_dict(), network.config
         network, report = network.from_pretrained(None, state_dict=weights, **_options(config, dtype, place))
-        refuse_mismatches(report, weights, config.get_text_config(), folder)
+        refuse_mismatches(report, weights, network, folder)
     network.name_or_path = network.config.name_or_path = str(folder)
     network.generation_config = _generation_config(source, network.config)
     return network, notes
@@ -141,6 +164,12 @@ def _weights(weightless: Any, folder: Path) -> tuple[Weights, list[str]]:
     weights, prefixed = without_prefix(weights, prefix, folder)
     weights, extras = without_extras(weights, expected)
     return weights, notes + prefixed + extras
+
+
+def _tied_names(network: Any) -> list[str]:
+    """The embeddings' name, then those of the weights tied to them."""
+    shared = network.get_input_embeddings().weight
+    return [name for name, one in network.named_parameters(remove_duplicate=False) if one is shared]
 
 
 def _options(config: Any, dtype: torch.dtype, place: torch.device | str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.weights import some
+from unlearnscope.lm.weights import Weights, find_weight, some
 
 _ADAPTER_PARTS = re.compile(r"\.(lora_\w+|ia3_l|base_layer|modules_to_save)(\.|$)")
 _LAYER = re.compile(r"(?:^|\.)(?:layers|h)\.(\d+)\.")
@@ -22,14 +22,21 @@ def refuse_unmerged(names: Collection[str], folder: Path) -> None:
         )
 
 
-def refuse_mismatches(report: Mapping[str, Any], names: Collection[str], config: Any, folder: Path) -> None:
-    """`names` are those of the weights in the files."""
+def refuse_mismatches(report: Mapping[str, Any], weights: Weights, network: Any, folder: Path) -> None:
+    """`weights` are those in the files."""
+    config = network.config.get_text_config()
     missing, unexpected = report["missing_keys"], report["unexpected_keys"]
     if report["mismatched_keys"]:
-        raise UserError(_wrong_shapes(sorted(report["mismatched_keys"]), config, folder))
+        shapes = [  # transformers 4 reports only the names
+            (one, getattr(find_weight(weights, one), "shape", ()), network.state_dict()[one].shape)
+            if isinstance(one, str)
+            else one
+            for one in sorted(report["mismatched_keys"])
+        ]
+        raise UserError(_wrong_shapes(shapes, config, folder))
     if not missing and not unexpected:
         return
-    layers = {int(found[1]) for name in names if (found := _LAYER.search(name))}
+    layers = {int(found[1]) for name in weights if (found := _LAYER.search(name))}
     stated = getattr(config, "num_hidden_layers", None)
     if layers and layers == set(range(len(layers))) and len(layers) != stated:
         raise UserError(

@@ -66,12 +66,16 @@ class Spans:
             self._packed, self._places, sources = _spans_alone(whole, places, self.text_of, starts)
             self._cache = _ReusedCache()
         self._patched = _places(whole, texts, True) if every_token else self._places
-        self._states: list[Tensor] = []
+        self._outputs: list[Tensor | tuple[Tensor]] = []
 
-        def keep(_: int, state: Tensor) -> None:
-            self._states.append(state.flatten(0, 1)[sources.to(state.device)])
+        def keep(_: Any, __: Any, output: Any) -> None:  # some families' blocks return a tuple
+            state = output[0] if isinstance(output, tuple) else output
+            state = state.flatten(0, 1)[sources.to(state.device)]
+            self._outputs.append((state,) if isinstance(output, tuple) else state)
 
-        with model.hooked("layer", keep):
+        with ExitStack() as hooks:
+            for block in model.architecture.blocks:
+                hooks.enter_context(block.register_forward_hook(keep))
             model.forward(whole, self._cache)
 
     def run(self, hooks: Mapping[Site, Hook], first_layer: int) -> tuple[Tensor, Tensor]:
@@ -80,9 +84,9 @@ class Spans:
         Layers below `first_layer` are not computed again. Only a hook on "layer" sees them.
         """
         model = self._model
-        skipped = zip(model.architecture.blocks[:first_layer], self._states, strict=False)
+        skipped = zip(model.architecture.blocks[:first_layer], self._outputs, strict=False)
         with ExitStack() as stack:
-            stack.enter_context(replaced({block: partial(_constant, state) for block, state in skipped}))
+            stack.enter_context(replaced({block: partial(_constant, kept) for block, kept in skipped}))
             for site, hook in hooks.items():
                 stack.enter_context(model.hooked(site, partial(self._on_spans, hook)))
             states = model.forward(self._packed, self._cache).flatten(0, 1)[self._places]
@@ -154,5 +158,5 @@ def _spans_alone(
     )
 
 
-def _constant(state: Tensor, *_: Any, **__: Any) -> Tensor:
-    return state
+def _constant(output: Any, *_: Any, **__: Any) -> Any:
+    return output

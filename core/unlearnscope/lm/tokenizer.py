@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer
+import transformers
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.folders import SMALL_FILES, has_vocabulary, is_lfs_pointer, matching, read_json
@@ -22,7 +22,7 @@ def load_tokenizer(source: ModelSource, trusted: bool) -> Any:
     folder, *later = folders[holders[-1] :]
     settings = {name: value for one in later for name, value in _settings(one).items()}
     try:
-        return AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted, **settings)
+        return _reader(folder).from_pretrained(folder, trust_remote_code=trusted, **settings)
     except Exception as error:  # the tokenizers library raises nothing narrower
         if pointers := [path for path in matching(folder, SMALL_FILES) if is_lfs_pointer(path)]:
             raise UserError(
@@ -50,6 +50,14 @@ def check_vocabulary(tokenizer: Any, rows: int, folder: Path) -> list[str]:
             "save_embedding_layers=True)."
         )
     return [f"The tokenizer has {', '.join(sorted(beyond))} with no embedding. It is never fed to the model."]
+
+
+def _reader(folder: Path) -> Any:
+    """transformers 5 saves the plain class under a name that 4 lacks."""
+    path, plain = folder / "tokenizer_config.json", "TokenizersBackend"
+    if not hasattr(transformers, plain) and path.exists() and read_json(path).get("tokenizer_class") == plain:
+        return transformers.PreTrainedTokenizerFast
+    return transformers.AutoTokenizer
 
 
 def _settings(folder: Path) -> dict[str, Any]:

@@ -5,14 +5,15 @@ Notes name no folder: they are kept with results, which go by content and travel
 
 import pickle
 import re
+import zipfile
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor
-from transformers.modeling_utils import load_state_dict
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import is_out_of_memory
@@ -90,6 +91,11 @@ def without_extras(weights: Weights, expected: Collection[str]) -> tuple[Weights
     return {name: tensor for name, tensor in weights.items() if name not in extras}, [note]
 
 
+def find_weight(weights: Weights, name: str) -> Tensor | None:
+    """A save of the decoder alone, such as GPT-2's, lacks the first part of each name."""
+    return weights.get(name, weights.get(name.partition(".")[2]))
+
+
 def some(names: Collection[str]) -> str:
     return f"the weight {min(names)}" if len(names) == 1 else f"{len(names)} weights, such as {min(names)}"
 
@@ -113,7 +119,10 @@ def _read_set(found: WeightSet) -> Weights:
 
 def _read_file(path: Path) -> Weights:
     try:
-        content = load_state_dict(path, weights_only=True)
+        if path.suffix == ".safetensors":
+            content: Any = load_file(path)
+        else:
+            content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except (
         OSError,
         EOFError,
@@ -211,6 +220,9 @@ def settle_tying(network: Any, tied: bool) -> None:
     head, embeddings = network.get_output_embeddings(), network.get_input_embeddings()
     if tied := tied and torch.equal(head.weight, embeddings.weight):
         head.weight = embeddings.weight
+    elif is_tied(network):  # a merge may have tied them
+        untie(head)
     # A config that wrongly said tied would lose the head at the next resize or save.
     network.config.tie_word_embeddings = network.config.get_text_config().tie_word_embeddings = tied
-    network.all_tied_weights_keys = network.get_expanded_tied_weights_keys(all_submodels=True)
+    if hasattr(network, "all_tied_weights_keys"):  # since transformers 5
+        network.all_tied_weights_keys = network.get_expanded_tied_weights_keys(all_submodels=True)

@@ -113,6 +113,11 @@ class Database:
         except (duckdb.IOException, duckdb.ConnectionException) as error:
             if any(sign in str(error) for sign in ("set lock", "different configuration", "another process")):
                 return None
+            if "database file with version number" in str(error):
+                raise RunStopped(
+                    f"The store {self.path} was written by a newer DuckDB than this {duckdb.__version__}. "
+                    "Run `pip install --upgrade duckdb`, or choose another home. Nothing is lost."
+                ) from error
             raise
         try:
             (found,) = connection.execute("SELECT format FROM meta").fetchall()[0]
@@ -132,7 +137,8 @@ class Database:
         partial_path = self.path.with_suffix(".new")
         for leftover in partial_path.parent.glob(f"{partial_path.name}*"):
             leftover.unlink()
-        with duckdb.connect(partial_path) as connection:
+        # The file keeps this format in later writes. DuckDB 2's own is closed to the 1.x of many notebooks.
+        with duckdb.connect(partial_path, config={"storage_compatibility_version": "v1.0.0"}) as connection:
             for statement in CREATE:
                 connection.execute(statement)
         partial_path.rename(self.path)

@@ -145,4 +145,4 @@ def _largest(values: np.ndarray) -> np.ndarray:
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """[fits, 1]"""
-    return np.vecdot(first, second).sum(0)[:, None]
+    return (first[..., None, :] @ second[..., None]).sum(0)[..., 0]

@@ -127,5 +127,5 @@ def project(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`rows` [..., columns] against each row of `matrix`."""
     count = math.prod(rows.shape[:-1])
     if count <= _FEW_ROWS:  # a matrix product would first copy the matrix, which takes longer
-        return np.matvec(matrix, rows)
+        return (matrix @ rows[..., None])[..., 0]
     return (rows.reshape(count, rows.shape[-1]) @ matrix.T).reshape(*rows.shape[:-1], len(matrix))

@@ -60,6 +60,7 @@ class HeadFeatures:
         weights = sets / sets.sum(-1, keepdims=True, dtype=np.float32)
         first, second = (set_of[..., list(side)] for side in zip(*_PAIRS, strict=True))
         pairs, pair_of = np.unique(first * len(sets) + second, return_inverse=True)
+        pair_of = pair_of.reshape(first.shape)  # flat before numpy 2
 
         texts = len(self.importance)
         features = np.empty((2 * len(sets) + len(pairs), 2 * texts), dtype=np.float32)  # entropy, then focus

@@ -27,19 +27,15 @@ def check_encoding(encoding: str) -> None:
 
 
 def decode(content: bytes, source: str, notes: list[str], given: str | None = None) -> str:
-    guesses = chardet.detect_all(
-        content, ignore_threshold=True, max_bytes=len(content) + 1, include_encodings=_CANDIDATES
-    )
-    # A few accents leave the Latin code pages nearly tied, and then the commonest is the best guess.
-    detected = max(guesses, key=lambda g: g["confidence"] * (1.1 if g["encoding"] == "Windows-1252" else 1))
+    detected = _detect(content)
     # chardet names no encoding for a text with control characters, as it names none for an image.
-    encoding = codecs.lookup(given or detected["encoding"] or "utf-8").name
+    encoding = codecs.lookup(given or detected or "utf-8").name
     if not given and not encoding.startswith("utf") and _is_mostly_utf8(content):
         encoding = "utf-8"  # and so refused: for one stray byte, a code page would garble every accent
     try:
         text = content.decode(encoding)
     except UnicodeError as error:
-        _refuse_binary(not given and not detected["encoding"], source)
+        _refuse_binary(not given and not detected, source)
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise UserError(
             f"{source}, row {line}: the text is damaged{'' if given else ' or mixes encodings'}, "
@@ -47,7 +43,7 @@ def decode(content: bytes, source: str, notes: list[str], given: str | None = No
             "Name its encoding with --encoding, or save the file as UTF-8."
         ) from None
     # Nearly any bytes decode in a code page, so a file that is plainly Unicode would turn into nonsense.
-    evident = (detected["encoding"] or "").lower()
+    evident = (detected or "").lower()
     is_wide = encoding.startswith(("utf-16", "utf-32"))
     if given and evident.startswith(("utf", "ascii") if is_wide else "utf") and evident[:5] != encoding[:5]:
         raise UserError(
@@ -67,6 +63,19 @@ def decode(content: bytes, source: str, notes: list[str], given: str | None = No
         )
     # Files that were joined keep a byte-order mark each, and DOS tools end a file with Ctrl-Z.
     return unfence(text.replace("\ufeff", "").removesuffix("\x1a"))
+
+
+def _detect(content: bytes) -> str | None:
+    if int(chardet.__version__.partition(".")[0]) < 7:  # lm-eval keeps it there
+        # It would take UTF-8 with few accents for a code page.
+        is_utf8 = not content.isascii() and content.decode(errors="replace").encode() == content
+        return "utf-8" if is_utf8 and not content.count(0) else chardet.detect(content)["encoding"]
+    guesses = chardet.detect_all(
+        content, ignore_threshold=True, max_bytes=len(content) + 1, include_encodings=_CANDIDATES
+    )
+    # A few accents leave the Latin code pages nearly tied, and then the commonest is the best guess.
+    best = max(guesses, key=lambda g: g["confidence"] * (1.1 if g["encoding"] == "Windows-1252" else 1))
+    return best["encoding"]
 
 
 def _is_mostly_utf8(content: bytes) -> bool:
