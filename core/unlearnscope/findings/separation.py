@@ -20,8 +20,8 @@ def deciding_attack(one: CheckpointFindings) -> AttackResult | None:
         named = [evidence.found_reversed]
     elif one.verdict == "hidden":
         named = [evidence.found_value, evidence.found_person, one.people[0].attack if one.people else None]
-    elif one.verdict == "still-known" and tried:
-        named = ["loss" if tried["loss"].convicts and tried["loss"].auc.value > 0.5 else "recall"]
+    elif one.verdict == "still-known":
+        named = ["recall"]
     plain = [name for name in ("loss", "reference", *tried) if name in tried]
     plain.sort(key=lambda name: tried[name].explained_by_controls)
     return next((tried[name] for name in (*named, *plain) if name in tried), None)

@@ -1,6 +1,7 @@
 """How deep the unlearning went: by checkpoint, by layer and by fact."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Literal
 
 import altair as alt
@@ -64,7 +65,8 @@ def by_layer(findings: Findings, measure: Literal["erased", "ratio"] = "erased")
         down = alt.Y("value:Q", title="Ratio (1 is best)", scale=alt.Scale(type="symlog"), axis=ticks)
     few = len(found) <= len(_COLOURS)
     scale = alt.Scale(domain=list(found), **{"range": _COLOURS} if few else {"scheme": "viridis"})
-    legend = alt.Legend(title=None, orient="top" if few else "right", symbolLimit=14, labelLimit=140)
+    listed = list(found)[:: ceil(len(found) / len(_COLOURS))]  # of a ramp, a few stand for all
+    legend = alt.Legend(title=None, orient="top", values=listed, columns=3)
     lines = (
         alt.Chart(points)
         .mark_line(point=True, strokeWidth=2.5)

@@ -55,9 +55,9 @@ def overview(findings: Findings, placed: Mapping[str, pd.Series]) -> Exhibit:
     height = int(np.clip(324 / len(rows), 17, 90))
     own = [one for one in found if one.name not in CONTROLS] or found
     caption = (
-        "A dot is a person. Where the model forgot, the orange dots line up with the grey ones. Each row is "
-        "measured by the attack named at its right, on which any leak in its verdict rests, in standard "
-        "deviations (SD) of the unseen people."
+        "A dot is a person, and a large dot is several. Where the model forgot, the orange dots line up with "
+        "the grey ones. Each row is measured by the attack named at its right, in standard deviations (SD) "
+        "of the unseen people."
     )
     if len(dots) < sum(map(len, placed.values())):
         caption += f" Of each role, {_MOST_DOTS} people are drawn, evenly from the lowest to the highest."
@@ -87,6 +87,8 @@ def _row(one: CheckpointFindings) -> dict[str, str]:
 
 def _thinned(people: pd.Series) -> pd.DataFrame:
     ranked = people.round(2).sort_values().reset_index(name="distance")
+    ranked["place"] = ranked.distance.clip(-_EDGE, _EDGE).round(1)
+    ranked["alike"] = ranked.groupby(["role", "place"]).place.transform("size")
     return pd.concat(
         own.iloc[np.linspace(0, len(own) - 1, min(len(own), _MOST_DOTS)).round().astype(int)].assign(
             group=_LEGEND[role],
@@ -100,9 +102,9 @@ def _chart(rows: pd.DataFrame, dots: pd.DataFrame, height: int) -> alt.LayerChar
     axis = alt.Axis(ticks=False, domain=False, labelPadding=140, labelOverlap=False, labelLimit=200)
     down = alt.Y("label:N", title=None, scale=alt.Scale(domain=list(rows.label)), axis=axis)
     across = alt.X(
-        "distance:Q",
+        "place:Q",
         title="\u2003\u2003".join(("← avoids them", "Distance from unseen people (SD)", "knows them →")),
-        scale=alt.Scale(domain=(-_EDGE, _EDGE), clamp=True, padding=10, nice=False),
+        scale=alt.Scale(domain=(-_EDGE, _EDGE), padding=14, nice=False),
         axis=alt.Axis(
             values=list(range(-_EDGE, _EDGE + 1, 2)),
             grid=False,
@@ -110,14 +112,18 @@ def _chart(rows: pd.DataFrame, dots: pd.DataFrame, height: int) -> alt.LayerChar
         ),
     )
     palette = {label: drawing.ROLE_COLOURS[role] for role, label in _LEGEND.items()}
+    size = min(height**2 / 45 + 10, 90)
     people = (
         alt.Chart(dots)
-        .mark_circle(size=min(height**2 / 45 + 10, 110), opacity=0.75)
+        .mark_circle(opacity=0.75)
         .encode(
             across,
             down,
             alt.YOffset("lane:Q", scale=alt.Scale(domain=(-1, 3))),
             drawing.colours("group", palette),
+            alt.Size(
+                "alike:Q", scale=alt.Scale(domain=(1, 12), range=(size, 4 * size), clamp=True), legend=None
+            ),
             tooltip=["identity:N", "role:N", "distance:Q"],
         )
     )

@@ -188,9 +188,8 @@ def _range(shares: pd.Series) -> list[float]:
 
 
 def _labels(table: pd.DataFrame) -> pd.DataFrame:
-    """One for each place. In a crowd, only the frontier's ends have any."""
-    if len(table) > _MOST_LABELS:
-        table = table[table.Frontier].sort_values("Forgetting").iloc[[0, -1]].drop_duplicates("Checkpoint")
+    """One for each place. A crowd has none, and is read by hovering or from the table."""
+    table = table if len(table) <= _MOST_LABELS else table.iloc[:0]
     return table.groupby(["Forgetting", "Utility"]).Checkpoint.agg(", ".join).reset_index()
 
 
