@@ -105,7 +105,7 @@ def test_the_manual_lists_every_table(store):
     assert {name for name in tables if f"`{name}`" not in manual} <= {"meta"} < tables
 
 
-def test_a_store_keeps_the_file_format_of_duckdb_1_0_through_later_writes(store):
+def test_a_store_keeps_the_file_format_of_duckdb_1_through_later_writes(store):
     store.put("b", "trace", RESULT)
     with duckdb.connect(store.database.path) as connection:
         connection.execute("CHECKPOINT")

@@ -179,9 +179,7 @@ def _fill(adapted: Any, weights: Weights, folder: Path) -> None:
         "which would be left untrained. Save it again from the trained model, with all its shards gathered."
     )
     try:
-        report = set_peft_model_state_dict(
-            adapted, {_PEFT_PREFIX + name: one for name, one in weights.items()}
-        )
+        report = set_peft_model_state_dict(adapted, {_in_peft(name): one for name, one in weights.items()})
     except KeyError as error:  # of modules_to_save
         name = str(error.args[0]).removeprefix(_PEFT_PREFIX)
         raise UserError(f"The adapter in {folder} lacks the weight {name}, {lacks}") from error
@@ -214,6 +212,11 @@ def _fill(adapted: Any, weights: Weights, folder: Path) -> None:
     unfilled = {_plain(name) for name, tensor in own.items() if tensor.data_ptr() not in filled}
     if missing := unfilled - weights.keys():
         raise UserError(f"The adapter in {folder} lacks {some(missing)}, {lacks} {_CHECK_BASE}")
+
+
+def _in_peft(name: str) -> str:
+    """What all layers share, such as VeRA's projections, lies outside the network."""
+    return name if name.startswith("base_model.") else _PEFT_PREFIX + name
 
 
 def _plain(name: str) -> str:
