@@ -90,8 +90,13 @@ def presentation(board: Pins, deck: list[DeckEntry]) -> DeckEntry:
                 args=("slide", target),
             )
         dashboard.prose(f"Slide {number} of {len(deck)}")
-        dashboard.address.toggle(
-            "Slides only", "project", help="Fill the window. Point at its lower edge for these buttons."
+        # A toggle would keep the focus, and the arrow keys do nothing while an input has it.
+        projecting = dashboard.address.read("project", (0, 1))
+        st.button(
+            "Show the page" if projecting else "Slides only",
+            help="Fill the window. Point at its lower edge for these buttons." if not projecting else None,
+            on_click=dashboard.address.write,
+            args=("project", 1 - projecting),
         )
         if pin := entry.pin:
             known = Path(__file__).with_name(f"{pin.page}.py").exists()  # a bundle's pin may name any page

@@ -69,7 +69,7 @@ def test_the_ready_deck_fills_both_screens_and_downloads(page, dashboard, talk):
         page.get_by_role("button", name="Slides as PDF").click()
     assert [mark.title for mark in PdfReader(download.value.path()).outline] == headlines
 
-    page.get_by_text("Slides only").click()
+    page.get_by_role("button", name="Slides only").click()
     expect(page.get_by_test_id("stSidebar")).to_be_hidden()
     settle(page)
     image = page.locator(".st-key-slide img")

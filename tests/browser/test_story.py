@@ -12,6 +12,7 @@ from unlearnscope.formatting import share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
+from unlearnscope.views.terms import with_plain_names
 
 pytestmark = pytest.mark.browser
 
@@ -74,7 +75,7 @@ def test_the_whole_story(page, dashboard, tmp_path):
     page.goto(report.as_uri())
     expect(page.locator("blockquote")).to_have_text([CAPTION, "This head"])
     for one in api.results("tiny")["checkpoints"]:
-        expect(page.locator(".verdict", has_text=one["sentence"]).first).to_be_visible()
+        expect(page.locator(".verdict", has_text=with_plain_names(one["sentence"])).first).to_be_visible()
     assert pins.list("tiny")[0].exhibits[0]["table"][0]["AUC"] in page.content()
 
 

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 from pypdf import PdfReader
-from unlearnscope.stages.results import StudyResults
 
 from unlearnscope import api
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
