@@ -24,13 +24,15 @@ _TOFU = {"retain": "retain90", "forget": "forget10", "unseen": "holdout10"}
 
 
 def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]:
-    if tofu:
-        for role, name in _TOFU.items():
-            rows = (tofu / f"{name}.json").read_bytes().splitlines()[: count // 3]
-            (folder / f"{role}.jsonl").write_bytes(b"\n".join(rows))
-        return {role: str(folder / f"{role}.jsonl") for role in _TOFU} | {"rows_per_identity": 20}
+    from unlearnscope import api
     from unlearnscope.facts import synthetic, write_facts
 
+    if tofu:
+        for role, name in _TOFU.items():
+            facts = api.facts(tofu / f"{name}.json").facts[: count // 3]
+            rows = [{"question": fact.question, "answer": fact.answer} for fact in facts]
+            (folder / f"{role}.json").write_text(json.dumps(rows), encoding="utf-8")
+        return {role: str(folder / f"{role}.json") for role in _TOFU} | {"rows_per_identity": 20}
     write_facts(synthetic.generate(count // 4, 4).facts, folder / "facts.jsonl")
     return {"facts": str(folder / "facts.jsonl")}
 
