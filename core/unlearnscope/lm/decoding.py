@@ -13,6 +13,7 @@ from torch.nn import functional
 from transformers import DynamicCache
 
 from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.key_value_cache import GrowingCache
 from unlearnscope.lm.packing import Ids, Packed, free_columns, pack, pad
 from unlearnscope.lm.prompts import Prompter
 from unlearnscope.records import Advance, Passage
@@ -152,7 +153,7 @@ def continue_texts(
 
 
 def _write_packed(model: "LanguageModel", drafts: list[Draft], choose: Choose) -> None:
-    device, cache = model.device, DynamicCache()
+    device, cache = model.device, GrowingCache()
     packed = pack([draft.prompt for draft in drafts], device)
     assert packed.visible is not None
     row_count, width = packed.ids.shape
