@@ -14,10 +14,11 @@ from unlearnscope.runner.cluster.setting import Setting, setting_of
 from unlearnscope.runner.progress import Failed, Finished, Meter, Report, refuse, run_tasks
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Place, Task
+from unlearnscope.study.checkpoints import Part
 
 ATTEMPTS = 3
 _WAIT_SECONDS = 0.3
-_AWAITED = ("trial", "weights", "answers")  # other checkpoints wait for these
+_AWAITED = ("weights", "answers")  # unlearning waits for these of the original
 
 Entered = dict[int, tuple[Place, str] | str]  # by task: its place and key, or why it could not be done
 
@@ -62,10 +63,12 @@ def prerequisites(tasks: Sequence[Task]) -> list[set[int]]:
 
 
 def batches(tasks: Sequence[Task]) -> list[list[int]]:
-    """A checkpoint's tasks go together, so that its model is loaded twice and not for every stage."""
+    """A checkpoint's tasks go together, so that its model is not loaded for every stage."""
 
     def batch(index: int) -> tuple[str, bool, bool]:
-        return tasks[index].checkpoint, tasks[index].group in _AWAITED, tasks[index].group == "audit"
+        task = tasks[index]
+        awaited = task.checkpoint == Part.ORIGINAL and task.group in _AWAITED
+        return task.checkpoint, awaited, task.group == "audit"
 
     return [list(indices) for _, indices in groupby(range(len(tasks)), batch)]
 
@@ -79,7 +82,6 @@ def _started(
     here = {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
     keeper = ray.remote(num_cpus=0, **here)(StoreKeeper).remote(run.store.home, run.store.database.patience)
     share = cluster.share_of_a_worker(run.study.model.device)
-    # A process that has ended holds no GPU memory. On CPUs it is kept, which spares the imports.
     work = ray.remote(max_retries=ATTEMPTS - 1, scheduling_strategy="SPREAD", **share)(_work)
     shared, call_of, calls = ray.put((run, tasks, setting)), {}, {}
     try:
