@@ -41,6 +41,10 @@ def steps(given: argparse.Namespace) -> dict[str, list[str | Path]]:
             f"--tokens={max(round(64 * given.scale), 4)}",
         ]
         found[f"{shape}-memory"] = [ROOT / "benchmarks/memory.py", shape, *common, *sizes]
+    if given.model or given.works:
+        race = [ROOT / "benchmarks/run.py", *common, f"--scale={given.scale}", *given.works]
+        race += [f"--model={given.model}"] * bool(given.model)
+        found |= {f"model-{own}": [*race, f"--precision={own}"] for own in ("float32", "bfloat16")}
     return found
 
 
@@ -63,6 +67,8 @@ def main() -> int:
     parser.add_argument("--out", type=Path, default=ROOT / "cache/gpu", help="takes a file for each step")
     parser.add_argument("--device", default="cuda", help="cpu rehearses the steps")
     parser.add_argument("--shapes", nargs="+", default=["1b", "8b"], choices=SHAPES)
+    parser.add_argument("--model", help="race this hub name or folder too")
+    parser.add_argument("--works", nargs="+", default=[], help="of run.py, for that model (default: all)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size")
     given = parser.parse_args()
     known = steps(given)
