@@ -124,7 +124,8 @@ def test_the_pdf_is_the_pages_deck_in_text_and_vectors(own_store, tmp_path):
     Pins(own_store.home).add("tiny", "verdict", {}, "", [as_record(verdicts.verdicts(results))])
     (path,) = api.export("tiny", "slides", tmp_path / "talk.pdf", home=own_store.home)
     first, second = PdfReader(io.BytesIO(path.read_bytes())).pages
-    assert caption in first.extract_text() and "Recall" in first.extract_text() and not first.images
+    assert caption in first.extract_text() and not first.images
+    assert "Recall" in first.extract_text().replace(" ", "")  # pypdf 5 and 6 space the letters of a chart
     assert ready.verdict(results).headline[:30] in second.extract_text()
     assert first.mediabox.width / first.mediabox.height == pytest.approx(16 / 9)
 

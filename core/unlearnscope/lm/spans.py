@@ -114,7 +114,7 @@ class Spans:
 class _ReusedCache(DynamicCache):
     """It keeps the first pass's keys and values, and no later one's."""
 
-    def update(self, keys: Tensor, values: Tensor, layer: int, *others: Any, **named: Any) -> Any:  # type: ignore[override]
+    def update(self, keys: Tensor, values: Tensor, layer: int, *others: Any, **named: Any) -> Any:
         if not self.get_seq_length(layer):
             return super().update(keys, values, layer, *others, **named)
         kept: Any = self.layers[layer]
