@@ -21,7 +21,7 @@ def save_model(network: Any, tokenizer: Any, folder: Path) -> None:
     if hasattr(network, "merge_and_unload"):
         # In bfloat16, the merge would round a part of the adapter's change away.
         network = copy.deepcopy(network).float().merge_and_unload()
-    elif getattr(network, "peft_config", None):
+    elif any(hasattr(part, "base_layer") for part in network.modules()):  # peft_config may outlive a merge
         raise UserError(
             "This model holds an adapter that was loaded into it. Give a PeftModel, or its folder."
         )
