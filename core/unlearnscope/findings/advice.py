@@ -8,6 +8,7 @@ import numpy as np
 
 from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findings
 from unlearnscope.findings.sweep import aims_met
+from unlearnscope.findings.verdict import LEAST_RETAINED, MOST_PERPLEXITY, PLAINLY_KNOWN
 from unlearnscope.findings.without_unseen import NO_UNSEEN
 from unlearnscope.study.checkpoints import Part
 
@@ -24,6 +25,12 @@ class Advice(NamedTuple):
 
 
 Rule = Callable[[CheckpointFindings, Findings], Iterator[Advice]]
+
+
+def _is_harmed(one: CheckpointFindings) -> bool:
+    """A still-known checkpoint may be damaged as well."""
+    retained, ratio = one.evidence.retained, one.evidence.perplexity_ratio
+    return (retained is not None and retained < LEAST_RETAINED) or (ratio or 0) > MOST_PERPLEXITY
 
 
 def give_unseen(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
@@ -43,7 +50,7 @@ def better_checkpoint(one: CheckpointFindings, study: Findings) -> Iterator[Advi
     def is_better(other: CheckpointFindings) -> bool:
         gain, rank = gains[other.name], _RANK[other.verdict] - _RANK[one.verdict]
         clearly = gain.max() >= _CLEARLY_BETTER or (rank > 0 and other.verdict == "no-trace")
-        return rank >= 0 and gain.min() > -_CLEARLY_BETTER / 2 and clearly
+        return rank >= 0 and gain.min() > -_CLEARLY_BETTER / 2 and clearly and not _is_harmed(other)
 
     if better := list(filter(is_better, others)):
         best = max(better, key=lambda other: (_RANK[other.verdict], gains[other.name].sum()))
@@ -57,7 +64,7 @@ def better_checkpoint(one: CheckpointFindings, study: Findings) -> Iterator[Advi
 
 def another_pass(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
     exposed = [person for person in one.people or () if person.exposed and not person.shunned]
-    if exposed and 2 * len(exposed) <= len(one.people or ()):
+    if exposed and 2 * len(exposed) <= len(one.people or ()) and one.verdict != "over-forgotten":
         names = ", ".join(person.identity for person in exposed[:_NAMED_PEOPLE])
         more = f" and {len(exposed) - _NAMED_PEOPLE} more" if exposed[_NAMED_PEOPLE:] else ""
         who = "One person needs" if len(exposed) == 1 else f"{len(exposed)} people need"
@@ -65,13 +72,15 @@ def another_pass(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
 
 
 def change_strength(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    if one.verdict == "still-known":
+    if one.verdict == "still-known" and _is_harmed(one):
+        yield Advice("Try another method: the model was harmed, and it still gives the facts.", "scores")
+    elif one.verdict == "still-known":
         yield Advice("Unlearn for longer or at a higher rate: it still gives the facts.", "scores")
     elif one.verdict == "damaged":
         yield Advice(
             "Lower the learning rate, or weigh the retain facts more: the model was harmed.", "scores"
         )
-    elif one.depth and one.depth.ratio.low > _SHUNNING:
+    elif one.depth and one.depth.ratio.low > _SHUNNING and one.verdict != "no-trace":
         yield Advice(
             f"Stop unlearning sooner: it pushes the facts {one.depth.ratio.value:.1f} times as far down as "
             f"the {one.depth.reference} model has them, and that marks them.",
@@ -80,7 +89,8 @@ def change_strength(one: CheckpointFindings, study: Findings) -> Iterator[Advice
 
 
 def go_deeper(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    by_layer = one.depth.erased_by_layer if one.depth and one.verdict != "still-known" else []
+    gives_them = one.verdict == "still-known" or (one.evidence.forget_recall or 0) >= PLAINLY_KNOWN
+    by_layer = one.depth.erased_by_layer if one.depth and not gives_them else []
     erased = {layer: share for layer, share in enumerate(by_layer) if share is not None}
     kept = [layer for layer, share in erased.items() if share < 0.5]
     if kept and 2 * len(kept) > len(erased):
@@ -101,14 +111,16 @@ def more_unseen(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
 
 
 def unlock_depth(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    if Part.ORIGINAL in study.missing_controls:
+    if not one.recall["forget"]:
+        yield Advice("Give every fact its answer, to measure recall, depth and recovery.", "run")
+    elif Part.ORIGINAL in study.missing_controls:
         yield Advice("Give --original, the model before unlearning, to see where the facts still sit.", "run")
     elif {Part.BASE, Part.RETRAINED} <= study.missing_controls.keys():
         yield Advice("Give --retrained or --base to measure how deep the unlearning went.", "run")
 
 
 def try_recovery(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    if not one.recovery and one.verdict not in ("still-known", "damaged"):
+    if one.recall["forget"] and not one.recovery and one.verdict not in ("still-known", "damaged"):
         yield Advice(
             "Add [recovery] to the study, to see whether fine-tuning or rounding brings facts back.", "run"
         )
