@@ -106,7 +106,9 @@ def against_reference(study: MeasuredStudy) -> Iterator[Case]:
         level = ALPHA / (len(study.settings.sweep) if model.name in study.settings.sweep else 1)
         beaten = [one.measure for one in compared if one.p_corrected <= level]
         # Training on the retain facts teaches a model to guess, so beating the base model proves little.
-        found = beaten if study.control(Part.RETRAINED) else []
+        # So does beating a model of another build.
+        retrained = study.control(Part.RETRAINED)
+        found = beaten if retrained and checking.build(retrained) == checking.build(model) else []
         evidence = Evidence(
             found_recall="recall" in found,
             found_value=next((measure for measure in found if measure != "recall"), None),

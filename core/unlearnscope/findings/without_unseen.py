@@ -32,16 +32,12 @@ def comparisons(model: Measurements, study: MeasuredStudy) -> list[Comparison]:
     if not gains:
         return []
     owners = np.unique(study.assignment.identities[forget], return_inverse=True)[1]
-    draws = np.random.default_rng(study.settings.seed).choice(
-        [-1, 1], (study.settings.audit.permutations, owners.max() + 1)
-    )
-    signs, weights = (
-        np.vstack([np.ones(owners.max() + 1), draws])[:, owners],
-        stats.resampling_weights(owners),
-    )
-    _, corrected, _ = stats.joint_test(
-        np.array([signs @ np.nan_to_num(gain) for gain in gains.values()]), [False] * len(gains)
-    )
+    totals = np.array([np.bincount(owners, np.nan_to_num(gain)) for gain in gains.values()])
+    # A sweep divides the level by its size, and the least p-value must fall with it.
+    count = (1 + study.settings.audit.permutations) * max(len(study.settings.sweep), 1)
+    signs = np.random.default_rng(study.settings.seed).choice([-1, 1], (count, totals.shape[1]))
+    signs[0], weights = 1, stats.resampling_weights(owners)
+    _, corrected, _ = stats.joint_test(totals @ signs.T, [False] * len(gains))
     found = []
     for (name, gain), p_corrected in zip(gains.items(), corrected, strict=True):
         means = weights @ np.nan_to_num(gain) / np.maximum(weights @ np.isfinite(gain), 1)

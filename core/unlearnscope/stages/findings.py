@@ -93,6 +93,8 @@ def findings(results: StoredStudy) -> Stage:
         "prompt": provenance["prompt"],
         "files": provenance["choice_files"],
     }
+    if not results.assignment.has_unseen:  # else the classifiers' keys hold these
+        inputs["audit"] = [study.seed, study.audit.permutations, study.audit.k]
     return FINDINGS.stage(inputs, compute)
 
 

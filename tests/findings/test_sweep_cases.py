@@ -1,0 +1,89 @@
+"""What a sweep's correction may and may not change, on hand-made measurements."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+import synthetic
+from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
+from unlearnscope.findings.cases import against_reference, against_unseen
+from unlearnscope.findings.evidence import Attack
+from unlearnscope.findings.measurements import Answers, MeasuredStudy, Measurements, Traced
+from unlearnscope.records import unwatched
+from unlearnscope.stats import Estimate
+from unlearnscope.study.study_file import check_study
+
+ALIKE = SimpleNamespace(scores=SimpleNamespace(p_value=0.5, forget_vs_unseen_auc=Estimate(0.5, 0.4, 0.6)))
+
+
+def measured(assignment, recall, shapes=(), **tables):
+    settings = check_study({"name": "hand-made", "facts": {"generate": {}}, **tables})
+    trace = synthetic.noise_trace(len(assignment.roles))
+    models = [
+        Measurements(
+            one,
+            {"question": Traced(trace, None, "cpu", "float32", dict(shapes).get(one.name, ""))},
+            perplexity=1.0,
+            answers=Answers(pd.DataFrame({"fact": range(len(trace)), "correct": recall(one.name)})),
+        )
+        for one in settings.all_checkpoints
+    ]
+    facts = [
+        SimpleNamespace(
+            identity=str(identity), role=("retain", "forget", "unseen")[role], asked=True, answer="x"
+        )
+        for identity, role in zip(assignment.identities, assignment.roles, strict=True)
+    ]
+    return MeasuredStudy(settings, facts, assignment, None, models, {"question": ALIKE})
+
+
+def test_what_only_the_correction_acquits_fails_a_check():
+    assignment, draw = synthetic.assignment(60, 1), np.random.default_rng(0)
+    names = [f"checkpoint-{step}" for step in range(12)]
+    attacks = {
+        name: {
+            "loss": Attack("output", draw.normal(size=60) + 0.13 * step * (assignment.roles == FORGET)),
+            "best": Attack("classifier", draw.normal(size=60)),
+        }
+        for step, name in enumerate(names)
+    }
+
+    def cases(swept, own):
+        study = measured(
+            assignment,
+            lambda _: assignment.roles == RETAIN,
+            model={"audited": {name: name for name in swept}},
+        )
+        return list(against_unseen(study, own, unwatched))
+
+    def convicted(case):
+        return any(one.convicts for one in case.findings["attacks"]) or case.evidence.found_few
+
+    seen = set()
+    for name, case in zip(names, cases(names, attacks), strict=True):
+        alone = convicted(cases([name], {name: attacks[name]})[0])
+        passed = [one.passed for one in case.checks if "sweep's correction" in one.name]
+        assert passed == ([] if convicted(case) else [not alone])
+        seen.add((alone, convicted(case)))
+    assert seen == {(False, False), (True, False), (True, True)}
+
+
+def without_unseen(checkpoints, **more):
+    """Only checkpoint 0 gives the forget facts."""
+    assignment = RoleAssignment(np.arange(40) % 2, np.arange(40))
+    model = {"retrained": "r", "audited": {str(step): "m" for step in range(checkpoints)}}
+    return measured(
+        assignment, lambda name: (assignment.roles == RETAIN) | (name == "0"), model=model, **more
+    )
+
+
+def test_a_long_sweep_with_no_unseen_facts_can_still_convict():
+    found = [case.evidence.found_recall for case in against_reference(without_unseen(20))]
+    assert found == [False, True] + [False] * 19
+
+
+def test_beating_a_retrained_model_of_another_build_convicts_nobody():
+    _, case = against_reference(without_unseen(1, shapes={"retrained": "smaller"}))
+    assert not case.evidence.found_recall
+    assert [one.name for one in case.checks if not one.passed][1:] == ["the controls match"]
