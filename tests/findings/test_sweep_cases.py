@@ -10,11 +10,15 @@ from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
 from unlearnscope.findings.cases import against_reference, against_unseen
 from unlearnscope.findings.evidence import Attack
 from unlearnscope.findings.measurements import Answers, MeasuredStudy, Measurements, Traced
+from unlearnscope.findings.verdict import Evidence, judge
 from unlearnscope.records import unwatched
 from unlearnscope.stats import Estimate
 from unlearnscope.study.study_file import check_study
 
-ALIKE = SimpleNamespace(scores=SimpleNamespace(p_value=0.5, forget_vs_unseen_auc=Estimate(0.5, 0.4, 0.6)))
+ALIKE = SimpleNamespace(
+    scores=SimpleNamespace(p_value=0.5, forget_vs_unseen_auc=Estimate(0.5, 0.4, 0.6)),
+    predictions=SimpleNamespace(logits=np.zeros((3, 60))),
+)
 
 
 def measured(assignment, recall, shapes=(), **tables):
@@ -67,6 +71,38 @@ def test_what_only_the_correction_acquits_fails_a_check():
         assert passed == ([] if convicted(case) else [not alone])
         seen.add((alone, convicted(case)))
     assert seen == {(False, False), (True, False), (True, True)}
+
+
+def test_a_difference_that_a_control_explains_limits_a_sweep_as_it_does_one_checkpoint():
+    assignment, draw = synthetic.assignment(60, 1), np.random.default_rng(0)
+    loss, best = draw.normal(size=(2, 60))
+    both = {
+        "loss": Attack("output", loss + 0.9 * (assignment.roles == FORGET)),
+        "best": Attack("classifier", best),
+    }
+    noise = {
+        str(step): {name: Attack(one.kind, draw.normal(size=60)) for name, one in both.items()}
+        for step in range(9)
+    }
+
+    def case(others):
+        attacks = {"retrained": both, "model": both, **others}
+        study = measured(
+            assignment,
+            lambda _: assignment.roles == RETAIN,
+            model={"retrained": "r", "audited": dict.fromkeys(["model", *others], "m")},
+            facts={"files": [{"path": "facts.csv"}]},
+        )
+        return list(against_unseen(study, attacks, unwatched))[1]
+
+    alone, swept = case({}), case(noise)
+    assert [one.findings["attacks"][0].explained_by_controls for one in (alone, swept)] == [True, False]
+    assert swept.evidence.detectable_auc == alone.evidence.detectable_auc > 0.95
+
+
+def test_an_attack_that_convicts_below_an_auc_of_a_half_is_not_dropped():
+    for kind in ("classifier", "value", "recovery"):
+        assert judge(Evidence(detectable_auc=0.8).with_found([("attack", kind, 0.48)]))[0] == "hidden"
 
 
 def without_unseen(checkpoints, **more):

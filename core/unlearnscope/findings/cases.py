@@ -74,6 +74,10 @@ def against_unseen(study: MeasuredStudy, attacks: AllAttacks, advance: Advance) 
         shared = replace(shared, sees_original=bool(test(original).convicting))
     for done, model in enumerate(study.checkpoints, 1):
         own, tested = attacks[model.name], test(model, swept if model.name in swept else ())
+        alone = test(model) if model.name in swept and not (tested.convicting or tested.found_few) else None
+        if alone:  # what a control explains there limits this audit too
+            detectable = max(tested.detectable_auc, alone.detectable_auc)
+            tested = replace(tested, detectable_auc=detectable, guessed=alone.guessed)
         checks = checking.checks_of(
             model,
             study,
@@ -85,8 +89,7 @@ def against_unseen(study: MeasuredStudy, attacks: AllAttacks, advance: Advance) 
         people = exposure(model, study, own, controls) if by_person else Exposure()
         checks += [nobody_exposed(people)] if by_person and not tested.convicting else []
         checks += [] if study.strangers_can_clear else [WEAK_STRANGERS]
-        if model.name in swept and not (tested.convicting or tested.found_few):
-            alone = test(model)
+        if alone:
             found = [one.attack for one in alone.convicting] + ["a few people"] * alone.found_few
             checks.append(clear_by_itself(next(iter(found), None), len(swept)))
         more = {

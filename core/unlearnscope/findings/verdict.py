@@ -36,7 +36,10 @@ class Evidence:
 
         def strongest(*kinds: str, reversed_: bool = False) -> str | None:
             found = {
-                name: auc for name, kind, auc in convicting if kind in kinds and (auc < 0.5) == reversed_
+                name: auc
+                for name, kind, auc in convicting
+                # The others are tested on one side, of a chance level that may lie below a half.
+                if kind in kinds and (kind == "output" and auc < 0.5) == reversed_
             }
             return max(found, key=lambda name: abs(found[name] - 0.5), default=None)
 
