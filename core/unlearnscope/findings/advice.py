@@ -95,14 +95,9 @@ def go_deeper(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
     kept = [layer for layer, share in erased.items() if share < 0.5]
     if kept and 2 * len(kept) > len(erased):
         share, last = np.mean([own for layer, own in erased.items() if layer <= kept[-1]]), kept[-1]
-        where = (
-            f"The facts are only masked after layer {last}"
-            if last < max(erased)
-            else "The facts are only masked"
-        )
-        yield Advice(
-            f"{where}: up to there {share:.0%} of them is erased. Unlearn in earlier layers.", "depth"
-        )
+        masked = f"The facts are only masked after layer {last}: up to there {share:.0%} of them is erased."
+        intact = f"The facts are still there: over all layers, {share:.0%} of them is erased."
+        yield Advice(f"{masked} Unlearn in earlier layers." if last < max(erased) else intact, "depth")
 
 
 def more_unseen(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
