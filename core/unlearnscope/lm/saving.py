@@ -26,10 +26,25 @@ def save_model(network: Any, tokenizer: Any, folder: Path) -> None:
             "This model holds an adapter that was loaded into it. Give a PeftModel, or its folder."
         )
     settings = copy.deepcopy(vars(network.config))  # saving writes into them
+    generating = getattr(network, "generation_config", None)
     try:
+        if generating:
+            network.generation_config = _savable(generating)
         network.save_pretrained(folder)
     finally:
+        if generating:
+            network.generation_config = generating
         vars(network.config).clear()
         vars(network.config).update(settings)
     if tokenizer is not None:
         tokenizer.save_pretrained(folder)
+
+
+def _savable(generating: Any) -> Any:
+    """transformers runs a temperature without sampling, but does not save it. The special tokens are kept."""
+    try:
+        generating.validate(strict=True)
+    except ValueError:
+        tokens = ("bos_token_id", "eos_token_id", "pad_token_id")
+        return type(generating)(**{name: getattr(generating, name) for name in tokens})
+    return generating
