@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, FactFile, FactSet, parse_columns, read_facts
-from unlearnscope.views.notebook import Results, progress_bar
+from unlearnscope.views.notebook import displayable, progress_bar
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -117,7 +117,8 @@ def run(
         return found[0]
     series = dict.fromkeys(one.series for one in studies if one.series)
     means = [{"series": name, **row} for name in series for row in _seed_means(name, home, studies)]
-    return Results(study=", ".join(series or [one.name for one in studies]), studies=found, means=means)
+    name = ", ".join(series or [one.name for one in studies])
+    return displayable({"study": name, "studies": found, "means": means})
 
 
 def recompute(study: str, *, home: Home = None, progress: Report | None = None) -> dict[str, Any]:
@@ -231,7 +232,7 @@ def audit(
 
 def results(study: str | None = None, *, home: Home = None) -> Any:
     """A study's results, or with no study the names of all."""
-    return _store(home).studies() if study is None else Results(_open(study, home).summary())
+    return _store(home).studies() if study is None else displayable(_open(study, home).summary())
 
 
 def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> DataFrame:
@@ -249,9 +250,16 @@ def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> Da
         parts = {one["study"]: table(one, name, home=home) for one in study["studies"]}
         return pd.concat(parts, names=["study"]).reset_index("study").reset_index(drop=True)
     called = study if isinstance(study, str) else study["study"]
-    return (
-        pd.DataFrame(_seed_means(called, home)) if name == "seeds" else tidy_table(_open(called, home), name)
-    )
+    if name == "seeds":
+        return pd.DataFrame(_seed_means(called, home))
+    stored = _open(called, home)
+    held = None if isinstance(study, str) else study.get("checkpoints")
+    if held and _figures(held) != _figures(stored.summary()["checkpoints"]):
+        raise UserError(
+            f"A later run has replaced the study {called}, so its tables are no longer those of this result. "
+            "Run it again under a `name` of its own: its stages are kept."
+        )
+    return tidy_table(stored, name)
 
 
 def export(
@@ -360,11 +368,18 @@ def _seed_means(series: str, home: Home, among: Sequence[Study] = ()) -> list[di
     from unlearnscope.findings.seeds import seed_means
 
     stored = [_open(name, home) for name in [one.name for one in among] or _store(home).studies()]
-    if not (members := [one.findings for one in stored if one.study.series == series]):
+    if not (members := [one for one in stored if one.study.series == series]):
         raise UserError(
             f"No list of seeds was run under the name {series}. Give seed = [0, 1, 2] in the study."
         )
-    return [one.as_json() for one in seed_means(members)]
+    # The newest comes first. An earlier run with other settings may have left studies of further seeds.
+    settings = [{**one.record.settings, "name": None, "seed": None} for one in members]
+    alike = [one.findings for one, own in zip(members, settings, strict=True) if own == settings[0]]
+    return [one.as_json() for one in seed_means(alike)]
+
+
+def _figures(checkpoints: Sequence[Mapping[str, Any]]) -> str:
+    return str([[one[key] for key in ("name", "sentence", "perplexity")] for one in checkpoints])
 
 
 def _columns(columns: Columns) -> dict[str, str]:

@@ -20,6 +20,7 @@ from unlearnscope.stages import first_look
 from unlearnscope.stages.results import OUTDATED, StudyResults
 from unlearnscope.store import Store
 from unlearnscope.views.export.report import report_html
+from unlearnscope.views.notebook import Results
 from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.tidy import TABLES
 
@@ -128,6 +129,9 @@ def test_tables_hold_the_summarys_numbers(sweep, home):
     assert tables["attacks"].auc.tolist() == [
         one["auc"] for own in sweep["checkpoints"] for one in own["attacks"]
     ]
+    earlier = {**sweep, "checkpoints": [{**one, "perplexity": 1.0} for one in sweep["checkpoints"]]}
+    with pytest.raises(UserError, match="A later run has replaced"):
+        api.table(earlier, "people", home=home)
     with pytest.raises(UserError, match="Did you mean people"):
         api.table(sweep, "peple", home=home)
 
@@ -135,16 +139,18 @@ def test_tables_hold_the_summarys_numbers(sweep, home):
 def test_a_model_in_memory_is_left_unchanged_and_only_it_is_computed(sweep, audit, models, home):
     folder = models / "run" / "checkpoint-90"
     model = get_peft_model(AutoModelForCausalLM.from_pretrained(folder), LoraConfig(r=2)).train()
+    model.generation_config.temperature = 0.6  # with no sampling, which transformers refuses to save
     weights, config, before = copy.deepcopy(model.state_dict()), model.config.to_dict(), Store(home).kinds()
     both = {"<b>old": folder, "new": model}
     summary = audit(both, tokenizer=AutoTokenizer.from_pretrained(folder), name="memory")
 
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
     assert model.training and model.config.to_dict() == config
+    assert model.generation_config.temperature == 0.6
     assert by_name(summary)["new"]["perplexity"] == by_name(sweep)["checkpoint-90"]["perplexity"]
     stages = Store(home).study("memory").stages
     assert {owner for (owner, _), key in stages.items() if key not in before} <= {"new", ""}
-    assert "&lt;b&gt;old" in summary._repr_html_()
+    assert "&lt;b&gt;old" in Results(summary)._repr_html_()
     with pytest.raises(UserError, match="needs its tokenizer"):
         audit(model)
 
@@ -265,6 +271,11 @@ def test_lists_make_grids_and_means_and_the_weights_load_plainly(tiny_base, tmp_
     mean = api.table("grid", "seeds").set_index(["checkpoint", "measure"]).loc[names[2], "perplexity"]
     reach = 12.7062 * abs(first - second) / 2  # Student's t with one degree of freedom
     assert (mean["mean"], mean.high - mean["mean"]) == pytest.approx(((first + second) / 2, reach), rel=1e-4)
+
+    record = Store().study("grid-seed-1")
+    record.settings["audit"]["k"] = 1  # as if this seed alone had been run again, with other settings
+    Store().save_study(record)
+    assert set(api.table("grid", "seeds").seeds) == {1}
 
     api.export("grid-seed-0", "weights", tmp_path / "out", checkpoint=names[2])
     adapter = Store().weights_folder(Store().study("grid-seed-0").stages[names[2], "weights"])

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 class Results(dict[str, Any]):
     """What `--json` prints. A notebook shows it as a short table."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # so that a pickle loads without this package
+
     def _repr_html_(self) -> str:
         import pandas as pd
 
@@ -50,10 +53,19 @@ class Results(dict[str, Any]):
         ]
 
 
+def displayable(summary: dict[str, Any]) -> dict[str, Any]:
+    """Outside a notebook it stays a plain dict: YAML's safe writer and `torch.load` refuse a subclass."""
+    return Results(summary) if _in_notebook() else summary
+
+
+def _in_notebook() -> bool:
+    return "ipykernel" in sys.modules
+
+
 @contextmanager
 def progress_bar() -> Iterator["Report"]:
     """Silent outside a notebook."""
-    if "ipykernel" not in sys.modules:
+    if not _in_notebook():
         yield lambda _: None
         return
     from tqdm import tqdm
