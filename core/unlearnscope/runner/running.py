@@ -40,6 +40,7 @@ from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
 from unlearnscope.store.uploads import check_upload
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.settings import Study
+from unlearnscope.study.sweeps import unaudited_steps
 from unlearnscope.unlearn import catalog
 
 
@@ -88,6 +89,10 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
                     raise  # a mistyped name is mended at once
                 leave_out(run, checkpoint.name, error)
     check_shapes(run)
+    audited = run.study.model.audited_by_name
+    for name, folder in audited.items():
+        if note := unaudited_steps(Path(folder), audited.values()):
+            notes.append(f"{name}: {note}")
     found = within_context(run, found)
     run.unchecked_tokens = memory_needs.longest_text(found.facts, run.results.prompt)
 

@@ -6,6 +6,7 @@ from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.lm.folders import CONFIG, read_json
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.store import StudyRecord
+from unlearnscope.study.settings import Study
 
 _SHAPE = {
     "family": ("model_type",),
@@ -38,7 +39,10 @@ def leave_out(run: RunningStudy, checkpoint: str, error: UserError) -> None:
     failed = record.provenance["failed"]
     if checkpoint in failed:
         return
-    if isinstance(error, RunStopped) or checkpoint not in study.sweep:
+    others = [one for one in study.all_checkpoints if not one.is_control and one.name != checkpoint]
+    # By what was asked for: of a sweep that has shrunk to one, `sweep` lists none.
+    swept = Study.model_validate(record.settings).sweep
+    if isinstance(error, RunStopped) or checkpoint not in swept or not others:
         raise error
     failed[checkpoint] = str(error)
     run.results.study = study.without(failed)

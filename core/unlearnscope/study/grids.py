@@ -1,14 +1,18 @@
 """A list in place of a setting makes a grid: of checkpoints under [[unlearn]], and of studies elsewhere."""
 
+import os
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import reduce
 from itertools import product
 from math import prod
 from operator import getitem
+from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
+from unlearnscope.study.settings import CONTROLS
+from unlearnscope.study.sweeps import named
 
 Table = dict[str, Any]
 Key = tuple[str, ...]
@@ -21,19 +25,38 @@ _NO_GRIDS = {"unlearn", "columns", "name", "format"}
 
 def studies_in(table: Mapping[str, Any]) -> list[Table]:
     """Those that differ in their seed alone share a `series`."""
-    table = _with_checkpoint_grids(dict(table))
-    studies = []
+    table = _with_checkpoint_grids(_plain(table))
+    studies, lists = [], dict(_lists(table, ()))
     for point, chosen in _points(table):
         seed = chosen.pop(("seed",), None)
-        name = "-".join(
-            [str(table.get("name", "")), *(f"{'.'.join(key)}-{own}" for key, own in chosen.items())]
-        )
+        told = (f"{'.'.join(key)}-{_short(own, lists[key], key)}" for key, own in chosen.items())
+        name = "-".join([str(table.get("name", "")), *told])
         if seed is not None:
             point |= {"name": f"{name}-seed-{seed}", "series": name}
         elif chosen:
             point["name"] = name
         studies.append(point)
     return studies
+
+
+def _plain(value: Any) -> Any:
+    """As TOML would give it. A caller's dict may hold paths, tuples, ranges and arrays."""
+    if isinstance(value, Mapping):
+        return {name: _plain(own) for name, own in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _short(value: Any, among: list[Any], key: Key) -> str:
+    """A model's whole path would not fit in a study's name."""
+    if key[0] != "model" or key[-1] not in CONTROLS:
+        return str(value)
+    paths = list(dict.fromkeys(Path(str(one)) for one in among))
+    ends = {path: end for end, path in named(list(map(str, paths))).items()}
+    return ends[str(Path(str(value)))] if paths[1:] else paths[0].name
 
 
 def _with_checkpoint_grids(table: Table) -> Table:
@@ -75,7 +98,7 @@ def _lists(table: Table, above: Key) -> Iterator[tuple[Key, list[Any]]]:
     for name, value in table.items():
         if name in _LISTS | _NO_GRIDS:
             continue
-        if isinstance(value, list | range):
+        if isinstance(value, list):
             yield (*above, name), list(value)
         elif isinstance(value, dict) and name != "wordings":
             yield from _lists(value, (*above, name))

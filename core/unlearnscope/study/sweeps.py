@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from unlearnscope.errors import UserError
@@ -32,11 +32,10 @@ def expanded(given: str, folder: Path) -> list[str]:
     """The checkpoints of a glob or of a Trainer's folder, by step. Anything else stands for itself."""
     path = folder / os.path.expanduser(given)  # noqa: PTH111 (no error for an unknown user)
     if os.path.isdir(path):  # noqa: PTH112 (no error if too long)
-        whole = any((path / name).exists() for name in _CONFIGS)
-        found = [] if whole else [one for one in path.glob("checkpoint-*") if one.is_dir()]
+        found = _models_in(path)
     elif re.search(r"[*?[]", given):
         matches = glob.glob(given if path == folder / given else str(path), root_dir=folder)  # noqa: PTH207 (it may be absolute)
-        found = [one for one in map(folder.joinpath, matches) if one.is_dir()]
+        found = [own for one in map(folder.joinpath, matches) if one.is_dir() for own in _models_in(one)]
         if not found:
             raise UserError(
                 f"No folder matches {given}. Give the checkpoints' folders, or a pattern of them."
@@ -45,6 +44,25 @@ def expanded(given: str, folder: Path) -> list[str]:
         found = []
     in_order = sorted(found, key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(one)))
     return [str(one) for one in in_order] or [given]
+
+
+def saved_steps(folder: Path) -> list[Path]:
+    return [one for one in folder.glob("checkpoint-*") if one.is_dir()]
+
+
+def unaudited_steps(folder: Path, audited: Iterable[str]) -> str | None:
+    """A note, where a Trainer's final model stands for its whole folder."""
+    if not (steps := saved_steps(folder)) or set(steps) & set(map(Path, audited)):
+        return None
+    return (
+        f"Only the final model in this folder was audited, and not its {len(steps)} saved step(s). "
+        f"For those, give '{folder.name}/checkpoint-*'."
+    )
+
+
+def _models_in(folder: Path) -> list[Path]:
+    whole = any((folder / name).exists() for name in _CONFIGS)
+    return [folder] if whole else saved_steps(folder) or [folder]
 
 
 def training_step(name: str) -> int | None:

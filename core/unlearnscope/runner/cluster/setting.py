@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import RunStopped
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.stages.catalog import VERSIONS
 from unlearnscope.stages.fingerprints import remembered_fingerprint
@@ -33,26 +33,26 @@ class Setting:
         try:
             self.token.open("r+b").close()
         except OSError as error:
-            raise UserError(
+            raise RunStopped(
                 f"{node} does not share the home {self.home} ({error.strerror}). Give --home a folder that "
                 "every node can read and write under the same path."
             ) from error
         for name, own in _versions().items():
             if own != self.versions.get(name):
-                raise UserError(
+                raise RunStopped(
                     f"{node} has {name} {own}, and the driver has {self.versions.get(name)}. Start Ray from "
                     "the same environment on every node."
                 )
         for name, (source, fingerprint) in self.models.items():
             if remembered_fingerprint(source, self.home) != fingerprint:
                 folders = ", ".join(map(str, source.tokenizer_folders()))
-                raise UserError(
+                raise RunStopped(
                     f"{node} does not have the driver's files of {name} in {folders}. Keep models on "
                     "the shared file system; for a hub name, set HF_HOME to a folder there."
                 )
         for path, digest in self.method_files.items():
             if _digest(path) != digest:
-                raise UserError(
+                raise RunStopped(
                     f"{node} does not have the driver's {path}. Keep the method's file on the shared file "
                     "system, and leave it as it is during the run."
                 )

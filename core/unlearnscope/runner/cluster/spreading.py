@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.runner.caching import ensure
 from unlearnscope.runner.cluster.connection import Cluster
 from unlearnscope.runner.cluster.remote_store import RemoteStore, StoreKeeper
@@ -20,7 +20,7 @@ ATTEMPTS = 3
 _WAIT_SECONDS = 0.3
 _AWAITED = ("weights", "answers")  # unlearning waits for these of the original
 
-Entered = dict[int, tuple[Place, str] | str]  # by task: its place and key, or why it could not be done
+Entered = dict[int, tuple[Place, str] | UserError]  # by task: its place and key, or why it could not be done
 
 
 def spread_tasks(
@@ -41,13 +41,13 @@ def spread_tasks(
             done, waiting = ray.wait(waiting, timeout=_WAIT_SECONDS)
             for call in done:
                 for index, outcome in _outcome(ray, call, calls[call]).items():
-                    if isinstance(outcome, str) and index not in entered:
-                        failed(spread[index], UserError(outcome))
+                    if isinstance(outcome, UserError) and index not in entered:
+                        failed(spread[index], outcome)
                     entered[index] = outcome
             meter.hear(ray.get(keeper.shares.remote()), entered)
             meter.tell("Waiting for a worker")
     for _, outcome in sorted(entered.items()):  # the record's order must not be that of a race
-        if not isinstance(outcome, str):
+        if not isinstance(outcome, UserError):
             finished(*outcome[0], outcome[1])
     # What may read anything runs beside the store.
     run_tasks(run.store, tasks[len(spread) :], finished, report, failed, meter, len(spread))
@@ -121,8 +121,8 @@ def _work(
     try:
         setting.check_node()
         for outcome in entered.values():
-            if isinstance(outcome, str):
-                raise UserError(outcome)
+            if isinstance(outcome, UserError):
+                raise outcome
             run.results.enter(*outcome[0], outcome[1])
         known = set(store.kinds())
         for index in indices:
@@ -134,7 +134,8 @@ def _work(
             keeper.note.remote(index, None)
             entered[index] = place, stage.key
     except UserError as error:
-        return dict.fromkeys(indices, str(error)) | entered
+        plain = (RunStopped if isinstance(error, RunStopped) else UserError)(str(error))
+        return dict.fromkeys(indices, plain) | entered
     finally:
         run.unload()
     return entered
