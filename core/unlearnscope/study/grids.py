@@ -87,8 +87,8 @@ def _points(table: Table) -> Iterator[tuple[Table, dict[Key, Any]]]:
         raise UserError(
             f"These lists make a grid of {size:,} points, and {MOST_POINTS} is the most. Shorten them."
         )
-    for values in product(*lists.values()):
-        point, chosen = deepcopy(table), dict(zip(lists, values, strict=True))
+    for picked in product(*lists.values()):
+        point, chosen = deepcopy(table), dict(zip(lists, picked, strict=True))
         for key, value in chosen.items():
             reduce(getitem, key[:-1], point)[key[-1]] = value
         yield point, chosen

@@ -83,7 +83,8 @@ def _started(
     keeper = ray.remote(num_cpus=0, **here)(StoreKeeper).remote(run.store.home, run.store.database.patience)
     share = cluster.share_of_a_worker(run.study.model.device)
     work = ray.remote(max_retries=ATTEMPTS - 1, scheduling_strategy="SPREAD", **share)(_work)
-    shared, call_of, calls = ray.put((run, tasks, setting)), {}, {}
+    shared, calls = ray.put((run, tasks, setting)), {}
+    call_of: dict[int, Any] = {}
     try:
         for indices in batches(tasks):
             before = {call_of[one] for index in indices for one in needed[index] if one not in indices}
