@@ -19,6 +19,7 @@ def environment(folder):
         "RAY_USAGE_STATS_REPORT_URL": "",  # or it reports, once, that reporting is off
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
+        "RAY_worker_niceness": "0",  # or they wait for the other tests
         "RAY_TMPDIR": str(folder),
     }
 

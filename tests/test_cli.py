@@ -64,7 +64,7 @@ def test_the_text_gives_the_same_numbers_as_the_json(command, studied_home):
         (["run", "--preset", "slow"], "The presets are: "),
         (["run", "absent.toml"], "cannot be read"),
         (["facts", "absent.csv"], "absent.csv"),
-        (["audit", "--model", "m", "--retain", FACTS], "Missing: --forget, --unseen"),
+        (["audit", "--model", "m", "--retain", FACTS], "Missing: --forget."),
         (["audit", "--model", "./absent/model", "--facts", FACTS], "no model folder"),
         (["audit", "--model", "m", "--facts", FACTS, "--device", "cuda:99"], "this machine has only"),
         (["results", "absent"], "no study called absent"),

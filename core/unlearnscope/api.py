@@ -57,6 +57,10 @@ def __getattr__(name: str) -> Any:
     return Progress
 
 
+def _bar_in_notebooks(progress: Progress) -> None:
+    """The default `progress`. Each run puts a bar of its own in its place."""
+
+
 def facts(
     *files: PathLike,
     rows_per_identity: int | None = None,
@@ -94,7 +98,7 @@ def run(
     seed: int | Sequence[int] | None = None,
     ray: str | None = None,
     home: Home = None,
-    progress: Report | None = None,
+    progress: Report = _bar_in_notebooks,
 ) -> dict[str, Any]:
     """Run a study file, a dict of the same settings, or a preset.
 
@@ -121,7 +125,7 @@ def run(
     return displayable({"study": name, "studies": found, "means": means})
 
 
-def recompute(study: str, *, home: Home = None, progress: Report | None = None) -> dict[str, Any]:
+def recompute(study: str, *, home: Home = None, progress: Report = _bar_in_notebooks) -> dict[str, Any]:
     """Run a stored study again. Only what is outdated, damaged or missing is computed."""
     from unlearnscope.study.study_file import check_study
 
@@ -161,7 +165,7 @@ def audit(
     split: str | None = None,
     choices: PathLike | None = None,
     home: Home = None,
-    progress: Report | None = None,
+    progress: Report = _bar_in_notebooks,
 ) -> dict[str, Any]:
     """Audit checkpoints of your own, with no training.
 
@@ -299,7 +303,7 @@ def cancel(job: str, *, home: Home = None) -> None:
 
 
 def resume(
-    job: str, *, replace: bool = False, home: Home = None, progress: Report | None = None
+    job: str, *, replace: bool = False, home: Home = None, progress: Report = _bar_in_notebooks
 ) -> dict[str, Any]:
     """Go on with a stopped job in this process. Returns its study's results.
 
@@ -310,7 +314,7 @@ def resume(
     board = _board(home)
     reopened = board.reopen(job, replace)
     with progress_bar() as bar:
-        work(board, reopened, progress or bar)
+        work(board, reopened, bar if progress is _bar_in_notebooks else progress)
     return results(reopened.request.study, home=home)
 
 
@@ -354,13 +358,17 @@ def dashboard(
     serve(_store(home).home, host, port, read_only)
 
 
-def _run(study: Study, home: Home, progress: Report | None, ray: str | None = None) -> dict[str, Any]:
+def _run(study: Study, home: Home, progress: Report, ray: str | None = None) -> dict[str, Any]:
     from unlearnscope.runner.jobs import StudyRequest
     from unlearnscope.runner.jobs.worker import work
 
     board = _board(home)
     with progress_bar() as bar:
-        work(board, board.create(StudyRequest(settings=study, ray=ray)), progress or bar)
+        work(
+            board,
+            board.create(StudyRequest(settings=study, ray=ray)),
+            bar if progress is _bar_in_notebooks else progress,
+        )
     return results(study.name, home=home)
 
 

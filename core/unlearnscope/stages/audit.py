@@ -81,10 +81,8 @@ def audit_task(results: StoredStudy, checkpoint: str, variant: Variant) -> Task:
     label = (
         f"Auditing {checkpoint or 'the text alone'}: {variant.recipe}, {variant.view}, {variant.classifier}"
     )
-    needs = (
-        *_read_by(checkpoint, variant),
-        (checkpoint, f"trace/{results.views[0]}"),
-    )  # that gives the shape
+    shape_from = [(checkpoint, f"trace/{results.views[0]}")] * (variant.recipe == "malto")
+    needs = (*_read_by(checkpoint, variant), *shape_from)
     return Task(checkpoint, "audit", label, cost, partial(_audit, results, checkpoint, variant), needs)
 
 
