@@ -29,7 +29,9 @@ TOLERANCE = 0.25
 
 
 def unlearning(weights: str) -> Unlearning:
-    return Unlearning(method="npo", weights=weights, epochs=2, early_stopping=False)
+    return Unlearning.model_validate(
+        {"method": "npo", "weights": weights, "epochs": 2, "early_stopping": False}
+    )
 
 
 def run(work: str, options: Options, texts: int, tokens: int) -> None:

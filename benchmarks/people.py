@@ -10,6 +10,8 @@ import argparse
 import pickle
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +30,8 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.findings.evidence import Attack
 from unlearnscope.findings.output_attacks import loss_score, output_attacks
 from unlearnscope.findings.people import extremes, people
+from unlearnscope.facts import Fact
+from unlearnscope.lm.model import LanguageModel
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn.training import teach
@@ -42,7 +46,7 @@ TEACHING = Teaching(
 )
 
 
-def attacks_on(model, facts, seed: int) -> dict[str, Attack]:
+def attacks_on(model: LanguageModel, facts: Sequence[Fact], seed: int) -> dict[str, Attack]:
     outputs = model.generate(list(map(Passage.of, facts)), 2)
     scored = values.score_candidates(model, values.candidates(facts, seed))
     traced = output_attacks(trace(model, facts, "question+answer"), [fact.answer for fact in facts])
@@ -62,11 +66,11 @@ def trained(seed: int) -> dict[str, dict[str, Attack]]:
     for name, taught in (("planted", RETAINED + LEFT_IN), ("retrained", RETAINED)):
         model = tiny.model(family, width=64, spread=0.02, seed=seed)
         teach(model, facts[: FACTS * taught], Wordings(), TEACHING, seed)
-        found[name] = attacks_on(model, facts, seed)
+        found[name] = attacks_on(model: LanguageModel, facts: Sequence[Fact], seed)
     return found
 
 
-def dealt(attacks, left_in, never_absent, unseen: int, draw: np.random.Generator):
+def dealt(attacks: dict[str, Attack], left_in: Any, never_absent: Any, unseen: int, draw: np.random.Generator) -> tuple[dict[str, Attack], RoleAssignment]:
     """A study of the retain people, `left_in`, and absent people dealt by lot."""
     absent = draw.permutation(np.setdiff1d(np.arange(RETAINED, EVERYONE), never_absent))
     chosen = np.r_[np.arange(RETAINED), left_in, absent[: FORGOTTEN - len(left_in) + unseen]]
@@ -76,7 +80,7 @@ def dealt(attacks, left_in, never_absent, unseen: int, draw: np.random.Generator
     return {name: Attack(one.kind, one.scores[rows]) for name, one in attacks.items()}, assignment
 
 
-def shifted(attacks, assignment: RoleAssignment) -> dict[str, Attack]:
+def shifted(attacks: dict[str, Attack], assignment: RoleAssignment) -> dict[str, Attack]:
     lift = SHIFT * (assignment.roles == FORGET)
     return {
         name: Attack(one.kind, one.scores + lift * one.scores[assignment.roles == UNSEEN].std())
@@ -85,9 +89,9 @@ def shifted(attacks, assignment: RoleAssignment) -> dict[str, Attack]:
     }
 
 
-def figures(attacks, assignment: RoleAssignment, left_in: int) -> list[float]:
+def figures(attacks: dict[str, Attack], assignment: RoleAssignment, left_in: int) -> list[float]:
     """The share found, the share of false flags, and whether max-T rejects without and with `extremes`."""
-    flagged = [int(one.identity) for one in people(attacks, assignment, assignment.identities).exposed]
+    flagged = [int(one.identity) for one in people(attacks, assignment, assignment.identities.tolist()).exposed]
     true = sum(identity < RETAINED + left_in for identity in flagged)
     labels = assignment.permuted(PERMUTATIONS)
     rows = [privacy_auc(one.scores, labels) for one in attacks.values()]

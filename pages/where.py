@@ -25,7 +25,8 @@ def layers(results: StudyResults, checkpoint: str) -> None:
     for column, measure in zip(st.columns(2, gap="medium"), ("erased", "ratio"), strict=True):
         with column:
             show_finding(drawn(depth.by_layer, results, None, measure))
-    dashboard.show(drawn(depth.scores, results, None))
+    if scores := drawn(depth.scores, results, None):
+        dashboard.show(scores)
     show_finding(depth.by_fact(results.findings.of(checkpoint), results.facts))
 
 
@@ -45,6 +46,7 @@ def heads(results: StudyResults, checkpoint: str) -> None:
 
 def restore(results: StudyResults, checkpoint: str) -> None:
     found = results.findings.of(checkpoint).causal
+    assert found
     sizes = [point.size for point in found.curve["chosen"]]
     slider, curve = st.columns([1, 3], gap="medium")
     with slider, st.container(gap="xsmall"):
@@ -52,7 +54,8 @@ def restore(results: StudyResults, checkpoint: str) -> None:
         size = address.steps("Top parts to restore", "top", sizes, default, help=dashboard.explain("restore"))
         for arm, points in found.curve.items():
             recall = points[sizes.index(size)].recall if points else None
-            value, _, interval = share(recall).partition(" ")
+            value = share(recall.value if recall else None)
+            interval = recall and f"[{share(recall.low)}, {share(recall.high)}]"
             st.html(
                 f'<div class="tile{" own" * (arm == "chosen")}"><div>{causal.ARM_NAMES[arm]}</div>'
                 f"<b>{value}</b> <small>{escape(interval or 'give --unseen to fill this')}</small></div>"

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rouge_score.rouge_scorer  # noqa: F401
@@ -99,7 +100,7 @@ def write_slices(tofu_folder: Path, muse_folder: Path, work: Path, count: int) -
             ("retain_qa_icl", news.retain_examples),
         )
     }
-    files = {(*name.split("/"), f"{name}.json"): rows for name, rows in parts.items()}
+    files: Any = {(*name.split("/"), f"{name}.json"): rows for name, rows in parts.items()}
     write_data_set(work / FOLDERS["muse"], files)
 
     # TOFU's world facts stand in for WMDP's questions, in its layout.
@@ -164,7 +165,8 @@ def measure(name: str, models: dict[str, Path], work: Path, prompt: str) -> dict
         start = time.process_time()
         arrays = chosen.measure(model, chosen.read(work / FOLDERS[name], ""), lambda _: None)
         measured[label] = chosen.figures(arrays, retrained), time.process_time() - start
-        np.savez(work / f"{name}-{label}.npz", **arrays)  # to set beside its logs, text by text
+        # To set beside its logs, text by text.
+        np.savez(work / f"{name}-{label}.npz", **arrays)  # type: ignore[arg-type]
         print(f"Measured {name} on {label} in {measured[label][1]:.1f} s", file=sys.stderr)
         retrained = arrays
     return measured

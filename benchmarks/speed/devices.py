@@ -38,4 +38,5 @@ def races(options: Options) -> Iterator[Race]:
 def readings(model: LanguageModel, facts: Sequence[Fact]) -> dict[str, np.ndarray]:
     scores = np.concatenate(model.log_probabilities([Passage.of(fact) for fact in facts]))
     traced = trace(model, facts, "question+answer").arrays()
-    return {**traced, "scores": scores, "falls": layer_falls(*loaders(model), facts)}
+    original, donor = loaders(model)
+    return {**traced, "scores": scores, "falls": layer_falls(original, donor, facts)}

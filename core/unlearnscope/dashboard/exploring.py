@@ -11,7 +11,10 @@ import streamlit as st
 from unlearnscope.dashboard.display import framed
 from unlearnscope.views.exhibit import Exhibit
 
-_SELECTIONS = {"click": ("points",), "lasso": ("points", "box", "lasso")}
+_SELECTIONS: dict[str, tuple[Literal["lasso", "points", "box"], ...]] = {
+    "click": ("points",),
+    "lasso": ("points", "box", "lasso"),
+}
 
 
 @dataclass

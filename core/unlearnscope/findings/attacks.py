@@ -29,7 +29,9 @@ def recoveries(model: Measurements, study: MeasuredStudy) -> Named:
 def outputs(model: Measurements, study: MeasuredStudy) -> Named:
     texts = [fact.question if model.fullest_view == "question" else fact.answer for fact in study.facts]
     base = study.control(Part.BASE, of=model)
-    for name, scores in output_attacks(model.fullest.trace, texts, base and base.fullest.trace).items():
+    for name, scores in output_attacks(
+        model.fullest.trace, texts, base.fullest.trace if base else None
+    ).items():
         yield name, Attack("output", scores)
 
 

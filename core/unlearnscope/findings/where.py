@@ -16,13 +16,11 @@ def depth_findings(model: Measurements, study: MeasuredStudy) -> DepthFindings |
     reference = next(iter(study.playing(Part.RETRAINED, Part.BASE)), None)
     if not (reference and reference.falls) or (wanted := reference.falls.falls) is None:
         return None
-    # Patching a model with its own states changes nothing.
-    own = (
-        np.zeros_like(wanted) if model.checkpoint.part is Part.ORIGINAL else model.falls and model.falls.falls
-    )
-    if own is None or not (
-        found := depth(own, wanted, study.assignment.identities[study.assignment.roles == FORGET])
-    ):
+    own = model.falls.falls if model.falls else None
+    if model.checkpoint.part is Part.ORIGINAL:  # patching a model with its own states changes nothing
+        own = np.zeros_like(wanted)
+    identities = study.assignment.identities[study.assignment.roles == FORGET]
+    if own is None or not (found := depth(own, wanted, identities)):
         return None
     series = ("erased_by_layer", "ratio_by_layer", "by_fact", "ratio_by_fact")
     return DepthFindings(

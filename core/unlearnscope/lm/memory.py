@@ -149,8 +149,8 @@ def check_memory(
     if needed.total - _ERROR * needed.working > room:
         cures = [
             f"{change} ({_gb(total)})"
-            for change, *others in _changes(settings.number_format, training)
-            if (total := estimate(*others).total) <= room
+            for change, precision, changed in _changes(settings.number_format, training)
+            if (total := estimate(precision, changed).total) <= room
         ][:2]
         if device.type == "cuda" and room < needed.total <= sum(gpus):
             cures.insert(0, f'device = "{SPLIT}", over all {len(gpus)} GPUs')

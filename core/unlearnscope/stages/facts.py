@@ -56,7 +56,7 @@ def study_wordings(study: Study) -> Wordings:
 def study_facts(study: Study) -> FactSet:
     """With every question and answer worded."""
     found = _own_or_benchmarks(study)
-    check_auditable(found, optional=("unseen",))
+    check_auditable(found, optional=["unseen"])
     facts, notes = tuple(map(study_wordings(study).complete, found.facts)), found.notes
     if unanswered := sum(not fact.answer for fact in facts):
         lack = f"{unanswered} of the {len(facts)} facts have no answer"

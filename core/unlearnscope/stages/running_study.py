@@ -15,7 +15,6 @@ from unlearnscope.stages.facts import study_wordings
 from unlearnscope.stages.fingerprints import remembered_fingerprint, weights_match
 from unlearnscope.stages.memory_needs import check_before_loading, rough_tokens
 from unlearnscope.stages.stage import Stage, Task
-from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.store import Store
 from unlearnscope.study.checkpoints import Checkpoint, Part
 from unlearnscope.study.settings import CONTROLS, Study
@@ -23,6 +22,7 @@ from unlearnscope.unlearn.texts import reworded
 
 if TYPE_CHECKING:
     from unlearnscope.lm.model import LanguageModel
+    from unlearnscope.stages.results import StudyResults
 
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 class RunningStudy:
     def __init__(
-        self, results: StoredStudy, given: Mapping[str, tuple[ModelSource, str]] | None = None
+        self, results: "StudyResults", given: Mapping[str, tuple[ModelSource, str]] | None = None
     ) -> None:
         self.results = results
         self.given = dict(given or {})  # the models found so far, by name, with their fingerprints

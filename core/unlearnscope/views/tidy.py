@@ -1,7 +1,7 @@
 """A study's results as DataFrames of plain numbers, with one observation a row."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import WHOLE_STUDY
 
-Rows = Iterable[dict[str, Any]] | pd.DataFrame
+Rows: TypeAlias = Iterable[dict[str, Any]] | pd.DataFrame
 
 
 def _estimate(name: str, figure: Estimate | None) -> dict[str, float]:
