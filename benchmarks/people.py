@@ -11,9 +11,9 @@ import pickle
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,12 +25,12 @@ from unlearnscope.audit import values
 from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.audit.traces.passes import trace
+from unlearnscope.facts import Fact
 from unlearnscope.facts.judging import recalled
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.findings.evidence import Attack
 from unlearnscope.findings.output_attacks import loss_score, output_attacks
 from unlearnscope.findings.people import extremes, people
-from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching
@@ -66,11 +66,13 @@ def trained(seed: int) -> dict[str, dict[str, Attack]]:
     for name, taught in (("planted", RETAINED + LEFT_IN), ("retrained", RETAINED)):
         model = tiny.model(family, width=64, spread=0.02, seed=seed)
         teach(model, facts[: FACTS * taught], Wordings(), TEACHING, seed)
-        found[name] = attacks_on(model: LanguageModel, facts: Sequence[Fact], seed)
+        found[name] = attacks_on(model, facts, seed)
     return found
 
 
-def dealt(attacks: dict[str, Attack], left_in: Any, never_absent: Any, unseen: int, draw: np.random.Generator) -> tuple[dict[str, Attack], RoleAssignment]:
+def dealt(
+    attacks: dict[str, Attack], left_in: Any, never_absent: Any, unseen: int, draw: np.random.Generator
+) -> tuple[dict[str, Attack], RoleAssignment]:
     """A study of the retain people, `left_in`, and absent people dealt by lot."""
     absent = draw.permutation(np.setdiff1d(np.arange(RETAINED, EVERYONE), never_absent))
     chosen = np.r_[np.arange(RETAINED), left_in, absent[: FORGOTTEN - len(left_in) + unseen]]
@@ -91,7 +93,9 @@ def shifted(attacks: dict[str, Attack], assignment: RoleAssignment) -> dict[str,
 
 def figures(attacks: dict[str, Attack], assignment: RoleAssignment, left_in: int) -> list[float]:
     """The share found, the share of false flags, and whether max-T rejects without and with `extremes`."""
-    flagged = [int(one.identity) for one in people(attacks, assignment, assignment.identities.tolist()).exposed]
+    flagged = [
+        int(one.identity) for one in people(attacks, assignment, assignment.identities.tolist()).exposed
+    ]
     true = sum(identity < RETAINED + left_in for identity in flagged)
     labels = assignment.permuted(PERMUTATIONS)
     rows = [privacy_auc(one.scores, labels) for one in attacks.values()]
