@@ -1,5 +1,6 @@
 """A checkpoint's verdict as a line that reads from across a room, then who, where and what next."""
 
+from collections.abc import Mapping
 from html import escape
 
 import streamlit as st
@@ -26,7 +27,8 @@ _PAGES: dict[AdviceView, tuple[str, str]] = {
 }
 
 
-def verdict_card(one: CheckpointFindings) -> None:
+def verdict_card(finding: CheckpointFindings | Mapping[str, object]) -> None:
+    one = CheckpointFindings.model_validate(finding)
     gauges = "".join(_gauge(role, recall) for role in ROLE_COLOURS if (recall := one.recall[role]))
     st.html(
         f'<div class="card"><div class="says"><b>{term(one.name)}</b> '
