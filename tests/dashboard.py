@@ -74,6 +74,8 @@ def step(page: Page, action: Callable[[], None], **expected: str) -> None:
 
 
 def choose(page: Page, label: str, option: str) -> None:
+    # An expander that is still unfolding scrolls its contents, and a scroll closes the list.
+    expect(page.locator('details[style*="overflow"]')).to_have_count(0)
     page.get_by_role("combobox", name=label).click()
     page.get_by_role("option", name=option, exact=True).click()
 
@@ -98,6 +100,9 @@ def click_head(page: Page, layer: int, head: int) -> None:
     figure = plot(exhibit(page, "heads"))
     page.mouse.move(*pixel(figure, layer, head))
     expect(figure.locator(".hovertext")).to_contain_text(f"Layer {layer}, head {head}")
+    # Plotly takes a press soon after the last for a double click, which resets the zoom and selects nothing.
+    rested = "figure => Date.now() - figure._mouseDownTime > figure._context.doubleClickDelay"
+    page.wait_for_function(rested, arg=figure.element_handle())
     page.mouse.down()
     page.mouse.up()
     expect(page.get_by_role("heading", name=f"Layer {layer}, head {head}", exact=True)).to_be_visible()

@@ -53,8 +53,10 @@ def read_only(studied_home: Path, tmp_path_factory: pytest.TempPathFactory) -> I
         (MARKUP if owner == method else owner, slot): key for (owner, slot), key in record.stages.items()
     }
     (findings,) = store.get_many([stages["", "findings"]]).values()
-    for one in findings.summary["checkpoints"]:
+    for one in (*findings.summary["checkpoints"], *findings.summary["sweep"]["points"]):
         one["name"] = one["name"].replace(method, MARKUP)
+    for table in findings.tables.values():
+        table.replace({"checkpoint": {method: MARKUP}}, inplace=True)
     store.put(stages["", "findings"], "findings", findings)
     record.settings["unlearn"][0]["name"] = MARKUP
     store.save_study(replace(record, stages=stages, provenance={**record.provenance, "example": True}))

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 from pypdf import PdfReader
-from unlearnscope.results import StudyResults
 
 from dashboard import settle
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.views import attacks, scores, verdicts

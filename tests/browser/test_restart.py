@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import fill, serving, settle, study_text
+from dashboard import choose, fill, serving, settle, study_text
 from unlearnscope import api
 from unlearnscope.views.terms import with_plain_names
 
@@ -24,8 +24,7 @@ def start_teaching(page, dashboard, base):
     page.get_by_role("button", name="Remove npo").click()
     expect(study_text(page)).not_to_contain_text("npo")
     page.get_by_text("Teaching", exact=True).click()
-    page.get_by_role("combobox", name="What is trained").click()
-    page.get_by_role("option", name="All weights").click()
+    choose(page, "What is trained", "All weights")
     page.get_by_text("Audit and machine").click()
     page.get_by_text("Train the MLP too").click()
     for label, key, value in [
