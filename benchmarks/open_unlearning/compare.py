@@ -100,8 +100,8 @@ def write_slices(tofu_folder: Path, muse_folder: Path, work: Path, count: int) -
             ("retain_qa_icl", news.retain_examples),
         )
     }
-    files: Any = {(*name.split("/"), f"{name}.json"): rows for name, rows in parts.items()}
-    write_data_set(work / FOLDERS["muse"], files)
+    muse_files: Any = {(*name.split("/"), f"{name}.json"): rows for name, rows in parts.items()}
+    write_data_set(work / FOLDERS["muse"], muse_files)
 
     # TOFU's world facts stand in for WMDP's questions, in its layout.
     questions = read_choices(tofu_folder / "world_facts.json")[: 2 * count]
