@@ -164,3 +164,13 @@ def test_a_read_only_dashboard_starts_nothing_and_keeps_text_as_text(page, read_
     go_to(page, "Verdict")
     expect(page.locator(".card b").first).to_have_text(MARKUP)
     assert [url for url in asked if not url.startswith((read_only.url, "data:", "blob:"))] == []
+
+
+def test_a_read_only_dashboard_takes_nothing_in(page, read_only):
+    for name, asked in (("data", {"source": "upload"}), ("run", {"show": "new"}), ("run", {"show": "cache"})):
+        read_only.open(page, name, **asked)
+        expect(page.locator("input[type=file]")).to_have_count(0)
+        expect(page.get_by_text("Use these facts")).to_have_count(0)
+        for action in ("Start", "Delete", "Import"):
+            expect(page.get_by_role("button", name=action)).to_have_count(0)
+    assert {path.name for path in read_only.home.iterdir()} <= {"store.duckdb", "store.lock"}

@@ -91,5 +91,5 @@ def test_each_page_s_main_picture_is_whole_at_1280_by_720(page, empty):
     for name, first in (pictures | {"Compare": "compare", "Lab": "forgetting"}).items():
         go_to(page, name)
         picture = exhibit(page, first).locator(PICTURE).first
-        expect(picture).to_be_in_viewport(ratio=0.999, timeout=20_000)
+        expect(picture).to_be_in_viewport(ratio=0.999)
         assert picture.bounding_box()["height"] > 150, name

@@ -183,16 +183,6 @@ def test_a_bundle_is_imported_and_its_study_deleted(page, empty, studied_home, t
     assert find_upload(empty.home, key) is None
 
 
-def test_a_read_only_dashboard_takes_nothing_in(page, read_only):
-    for name, asked in (("data", {"source": "upload"}), ("run", {"show": "new"}), ("run", {"show": "cache"})):
-        read_only.open(page, name, **asked)
-        expect(page.locator("input[type=file]")).to_have_count(0)
-        expect(page.get_by_text("Use these facts")).to_have_count(0)
-        for action in ("Start", "Delete", "Import"):
-            expect(page.get_by_role("button", name=action)).to_have_count(0)
-    assert {path.name for path in read_only.home.iterdir()} <= {"store.duckdb", "store.lock"}
-
-
 def test_the_dashboard_listens_on_loopback_and_is_read_only_under_another_name(page, empty):
     sockets = psutil.Process(empty.pid).net_connections()
     assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
