@@ -81,14 +81,17 @@ def _started(
     ray, needed = cluster.ray, prerequisites(tasks)
     here = {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
     keeper = ray.remote(num_cpus=0, **here)(StoreKeeper).remote(run.store.home, run.store.database.patience)
-    share = cluster.share_of_a_worker(run.study.model.device)
-    work = ray.remote(max_retries=ATTEMPTS - 1, scheduling_strategy="SPREAD", **share)(_work)
+    on_cpu, on_device = (
+        ray.remote(max_retries=ATTEMPTS - 1, scheduling_strategy="SPREAD", **share)(_work)
+        for share in map(cluster.share_of_a_worker, ("cpu", run.study.model.device))
+    )
     shared, calls = ray.put((run, tasks, setting)), {}
     call_of: dict[int, Any] = {}
     try:
         for indices in batches(tasks):
             before = {call_of[one] for index in indices for one in needed[index] if one not in indices}
-            call = work.remote(shared, keeper, indices, *before)
+            in_numpy = tasks[indices[0]].group == "audit" and not run.study.audit.mlp
+            call = (on_cpu if in_numpy else on_device).remote(shared, keeper, indices, *before)
             call_of |= dict.fromkeys(indices, call)
             calls[call] = tasks[indices[0]].label
         yield keeper, calls
