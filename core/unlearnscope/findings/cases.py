@@ -70,10 +70,14 @@ def against_unseen(study: MeasuredStudy, attacks: AllAttacks, advance: Advance) 
         sweep = [permuted[name] for name in among]
         return _test(model, study, attacks[model.name], permuted[model.name], controls, sweep)
 
+    results = {}
+    for model in study.checkpoints:
+        results[model.name] = test(model, swept if model.name in swept else ())
+        advance(0.5)  # so that a job can be cancelled between checkpoints
     if original := study.control(Part.ORIGINAL):
-        shared = replace(shared, sees_original=bool(test(original).convicting))
+        shared = replace(shared, sees_original=bool(results[original.name].convicting))
     for done, model in enumerate(study.checkpoints, 1):
-        own, tested = attacks[model.name], test(model, swept if model.name in swept else ())
+        own, tested = attacks[model.name], results[model.name]
         alone = test(model) if model.name in swept and not (tested.convicting or tested.found_few) else None
         if alone:  # what a control explains there limits this audit too
             detectable = max(tested.detectable_auc, alone.detectable_auc)

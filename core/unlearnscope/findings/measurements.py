@@ -18,7 +18,7 @@ from unlearnscope.facts import Fact
 from unlearnscope.findings.output_attacks import loss_score
 from unlearnscope.json_record import Record
 from unlearnscope.records import Prompt, View
-from unlearnscope.study.checkpoints import Checkpoint, Part
+from unlearnscope.study.checkpoints import Checkpoint, Checkpoints, Part
 from unlearnscope.study.settings import Study
 
 
@@ -164,6 +164,11 @@ class MeasuredStudy:
 
     def named(self, checkpoint: str) -> Measurements:
         return next(one for one in self.checkpoints if one.name == checkpoint)
+
+    @property
+    def reference(self) -> Measurements | None:
+        found = Checkpoints(one.checkpoint for one in self.checkpoints).reference
+        return self.named(found.name) if found else None
 
     def playing(self, *parts: Part) -> list[Measurements]:
         """In the order of `parts`."""

@@ -13,7 +13,7 @@ from unlearnscope.study.checkpoints import Part
 
 
 def depth_findings(model: Measurements, study: MeasuredStudy) -> DepthFindings | None:
-    reference = next(iter(study.playing(Part.RETRAINED, Part.BASE)), None)
+    reference = study.reference
     if not (reference and reference.falls) or (wanted := reference.falls.falls) is None:
         return None
     own = model.falls.falls if model.falls else None

@@ -11,7 +11,6 @@ from unlearnscope.audit.roles import FORGET
 from unlearnscope.findings.checks import Check
 from unlearnscope.findings.measurements import MeasuredStudy, Measurements
 from unlearnscope.findings.results import Comparison
-from unlearnscope.study.checkpoints import Part
 
 NO_UNSEEN = Check(
     "there are unseen facts",
@@ -23,7 +22,7 @@ NO_UNSEEN = Check(
 
 def comparisons(model: Measurements, study: MeasuredStudy) -> list[Comparison]:
     """Each identity's gain over the reference keeps or flips its sign by lot, under max-T."""
-    reference = next(iter(study.playing(Part.RETRAINED, Part.BASE)), None)
+    reference = study.reference
     if not (reference and model.checkpoint.saw_forget_facts):
         return []
     forget, theirs = study.assignment.roles == FORGET, _measures(reference)

@@ -46,7 +46,7 @@ def falls(run: RunningStudy, checkpoint: str) -> Stage:
 
 
 def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
-    reference = run.study.all_checkpoints.first(Part.RETRAINED, Part.BASE)
+    reference = run.study.all_checkpoints.reference
     if can_patch(run) and reference and (checkpoint == reference or not checkpoint.is_control):
         yield needing_original(run.task(checkpoint, "falls", "Patching the layers of", 2 * run.tokens, falls))
 

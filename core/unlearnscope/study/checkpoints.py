@@ -73,5 +73,10 @@ class Checkpoints(tuple[Checkpoint, ...]):
         return next(iter(self.playing(*parts)), None)
 
     @property
+    def reference(self) -> Checkpoint | None:
+        """The nearest model that never saw the forget facts."""
+        return self.first(Part.RETRAINED, Part.BASE)
+
+    @property
     def audited(self) -> list[Checkpoint]:
         return [one for one in self if one.is_audited]

@@ -3,7 +3,6 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
@@ -59,8 +58,7 @@ def train(
     optimizer = torch.optim.AdamW(
         trainable.parameters, learning_rate, (0.9, 0.95), weight_decay=0, fused=True
     )
-    with _answering(trainable):
-        log: list[dict[str, float]] = [{"step": 0, **(stopper.check(0) if stopper else {})}]
+    log: list[dict[str, float]] = [{"step": 0, **(stopper.check(0) if stopper else {})}]
     places = ((place, length) for length in rounds for place in range(length))
     for number, (place, length) in enumerate(places, start=1):
         step = Step(
@@ -77,14 +75,12 @@ def train(
         optimizer.zero_grad()
         log.append({"step": number, "loss": loss})
         if stopper and number % steps_per_epoch == 0:
-            with _answering(trainable):
-                log[-1] |= stopper.check(number)
+            log[-1] |= stopper.check(number)
             if stopper.should_stop():
                 break
         advance(min(number / total, 1))
         if target and place == length - 1:
-            with _answering(trainable):
-                log[-1] |= target.check()
+            log[-1] |= target.check()
             if not target.wants_more:
                 break
     if stopper:
@@ -102,18 +98,6 @@ def extra_rounds(planned: int, spare: int) -> list[int]:
     """The lengths of the rounds that may follow the `planned` steps: `spare` steps in all."""
     length = math.ceil(_EXTRA_ROUND_SHARE * planned)
     return [min(length, spare - used) for used in range(0, spare, length)]
-
-
-@contextmanager
-def _answering(trainable: TrainableModel) -> Iterator[None]:
-    """In training mode, checkpointed blocks drop the cache that generation needs."""
-    network = trainable.model.network
-    was_training = network.training
-    network.eval()
-    try:
-        yield
-    finally:
-        network.train(was_training)
 
 
 def _backward(loss_of: Callable[[Step], Tensor], step: Step, parts: int) -> float:
