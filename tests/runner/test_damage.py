@@ -1,6 +1,8 @@
 """Damage to any file of the home is mended, or named with a way to go on."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import duckdb
 import numpy as np
@@ -64,6 +66,23 @@ def test_a_damaged_store_is_named_and_left_as_it_is(whole, tmp_path, name, damag
         path.unlink()
     Store(home).put("c", "trace", STAGE)
     assert set(Store(home).kinds()) == ({"a", "b", "c"} if name.endswith("wal") else {"c"})
+
+
+def test_a_sqlite_file_in_the_stores_place_is_damage_and_fetches_no_extension(tmp_path, monkeypatch):
+    def connect(path, read_only, config=None, usual=duckdb.connect):
+        """An attempt to fetch one would fail in an empty folder, with another message."""
+        places = ("extension_directory", "custom_extension_repository", "autoinstall_extension_repository")
+        return usual(path, read_only=read_only, config=dict.fromkeys(places, str(tmp_path)) | (config or {}))
+
+    monkeypatch.setattr(duckdb, "connect", connect)
+    store = Store()
+    with closing(sqlite3.connect(store.database.path)) as other:
+        other.execute("CREATE TABLE notes (text)")
+    before = store.database.path.read_bytes()
+    for use in (store.studies, lambda: store.put("c", "trace", STAGE)):
+        with pytest.raises(UserError, match=r"is damaged: .*another kind of database.* out of the home"):
+            use()
+    assert store.database.path.read_bytes() == before
 
 
 @pytest.mark.parametrize(("kept", "logged"), [(0, False), (2, False), (-5, False), (None, True)])

@@ -91,6 +91,12 @@ def test_a_file_held_by_a_notebook_gets_a_message(store):
         assert store.kinds() == {"a": "trace"}
 
 
+def test_a_notebook_can_read_the_store_beside_its_own_connection(store):
+    store.database.patience = 0
+    with duckdb.connect(store.database.path, read_only=True):
+        assert store.kinds() == {"a": "trace"}
+
+
 def test_an_open_dashboard_sees_a_stage_that_was_stored_again(store):
     shown = CachedStore(store.home)
     assert (shown.summary("a"), len(shown.table("a", "prompts"))) == (RESULT.summary, 2)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from filelock import FileLock
@@ -18,9 +19,12 @@ _HEADER_BYTES = 3 * 4096  # before a DuckDB file's first block
 _LOG_START = b"d\0b"  # of every write-ahead log
 _DAMAGE = {  # DuckDB's words, and ours
     "not a valid DuckDB": "it was emptied or overwritten",
+    "is an existing extension": "it was overwritten by another kind of database",
     "read enough bytes": "it was cut short",
     "Corrupt": "a part of it was overwritten",
 }
+# Or DuckDB, on meeting a SQLite file, would download an extension to read it.
+_NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _UNWRITABLE = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 
 
@@ -109,7 +113,7 @@ class Database:
 
     def _connect(self, read_only: bool) -> Connection | None:
         try:
-            connection = duckdb.connect(self.path, read_only=read_only)
+            connection = _connection(self.path, read_only)
         except (duckdb.IOException, duckdb.ConnectionException) as error:
             if any(sign in str(error) for sign in ("set lock", "different configuration", "another process")):
                 return None
@@ -142,6 +146,16 @@ class Database:
             for statement in CREATE:
                 connection.execute(statement)
         partial_path.rename(self.path)
+
+
+def _connection(path: Path, read_only: bool) -> Connection:
+    try:
+        return duckdb.connect(path, read_only=read_only, config=_NO_EXTENSIONS)
+    except duckdb.ConnectionException as error:
+        if "different configuration" not in str(error):
+            raise
+    # This process has it open already, as a notebook may, and its connections must share their settings.
+    return duckdb.connect(path, read_only=read_only)
 
 
 def _lacks_blocks(connection: Connection, size: int) -> bool:
