@@ -1,6 +1,6 @@
 """The estimate of peak memory against the measured peak, on real shapes with random weights.
 
-python benchmarks/memory.py [SHAPE ...] [--device cuda] [--json]
+python benchmarks/memory.py [SHAPE ...] [--method conrep] [--device cuda] [--json]
 """
 
 import argparse
@@ -19,8 +19,9 @@ from unlearnscope.lm.memory import Footprint
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
+from unlearnscope.stages.memory_needs import method_needs
 from unlearnscope.study.settings import Unlearning
-from unlearnscope.unlearn import methods
+from unlearnscope.unlearn import catalog, methods
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example
 
@@ -28,13 +29,13 @@ WORKS = ("audit", "lora", "blocks", "full")
 TOLERANCE = 0.25
 
 
-def unlearning(weights: str) -> Unlearning:
+def unlearning(method: str, weights: str) -> Unlearning:
     return Unlearning.model_validate(
-        {"method": "npo", "weights": weights, "epochs": 2, "early_stopping": False}
+        {"method": method, "weights": weights, "epochs": 2, "early_stopping": False}
     )
 
 
-def run(work: str, options: Options, texts: int, tokens: int) -> None:
+def run(work: str, options: Options, texts: int, tokens: int, name: str) -> None:
     """From no model to the work's end. Training is two steps on random texts, which share nothing."""
     model = subjects.load_model(options, master_weights=work in ("blocks", "full"))
     if work == "audit":
@@ -44,19 +45,27 @@ def run(work: str, options: Options, texts: int, tokens: int) -> None:
         model.generate(passages, slack=0)
         return
     settings, draw = (
-        unlearning(work),
+        unlearning(name, work),
         partial(random.Random(0).choices, range(model.vocabulary_size), k=tokens),
     )
-    trainable = TrainableModel(model, settings, 0)
-    trainable.keep_reference()
-    forget, retain = ([Example(Encoded(tuple(draw()), 1)) for _ in range(settings.batch_size)] for _ in "fr")
-    train(trainable, Course(partial(methods.npo, alpha=1.0, beta=0.1), retain, forget), settings, 1e-5, 0)
+    trainable, method = TrainableModel(model, settings, 0), catalog.resolve(settings)
+    if method.needs_reference:
+        trainable.keep_reference()
+
+    def example() -> Example:
+        text, reworded, refusal = (Encoded(tuple(draw()), 1) for _ in range(3))
+        return Example(text, (reworded,), refusal)
+
+    forget, retain = ([example() for _ in range(settings.batch_size)] for _ in "fr")
+    loss = partial(getattr(methods, method.loss), **method.settings)
+    train(trainable, Course(loss, retain, forget), settings, 1e-5, 0)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("shapes", nargs="*", default=["135m", "160m", "1b"], help=", ".join(shapes.SHAPES))
     parser.add_argument("--works", nargs="+", default=WORKS, choices=WORKS)
+    parser.add_argument("--method", default="npo", choices=("npo", "dpo", "conrep"))
     parser.add_argument("--device", default=Options.device)
     parser.add_argument("--precision", default=Options.precision, choices=("float32", "bfloat16"))
     parser.add_argument("--texts", type=int, default=32, help="audited")
@@ -73,7 +82,7 @@ def main() -> int:
     most_mb = (gpu_bytes / 1e6 or 10_000) if given.most_gb is None else 1000 * given.most_gb
     small = Options("random-tiny", given.device, given.precision)
     for work in ("audit", "lora"):  # the libraries' own memory is taken here
-        run(work, small, 2, 4)
+        run(work, small, 2, 4, given.method)
     prompter = subjects.load_model(small).prompter
     longest = max(len(prompter.encode(Passage.of(fact))) for fact in subjects.worded_facts(given.texts))
     rows, faults = [], 0
@@ -83,12 +92,17 @@ def main() -> int:
             if work == "audit":
                 estimate = footprint.audit(given.precision, longest, given.texts)
             else:
-                estimate = footprint.training(given.precision, given.tokens, unlearning(work))
+                needs = method_needs(settings := unlearning(given.method, work))
+                estimate = footprint.training(
+                    given.precision, given.tokens, settings, needs["reference"], batches=needs["batches"]
+                )
             expected, weights, found = estimate.total / 1e6, estimate.weights / 1e6, None
             line = f"{shape}, {work}: estimated {expected:.0f} MB, of which {weights:.0f} are weights"
             if expected <= most_mb:
                 options = Options(f"random-{shape}", given.device, given.precision)
-                found = measure(partial(run, work, options, given.texts, given.tokens))[1].peak_mb
+                found = measure(partial(run, work, options, given.texts, given.tokens, given.method))[
+                    1
+                ].peak_mb
             if found:
                 line += f"; measured {found:.0f} ({expected / found - 1:+.0%})"
                 faults += shape != "tiny" and abs(expected / found - 1) > TOLERANCE

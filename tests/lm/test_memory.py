@@ -23,6 +23,7 @@ from unlearnscope.lm.sharing import Openings
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
+from unlearnscope.stages.memory_needs import method_needs
 from unlearnscope.study.settings import ModelSettings, Teaching, Unlearning
 from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.step import Example, Step
@@ -168,6 +169,21 @@ def test_what_cannot_fit_is_refused_from_the_config_with_what_would(tmp_path, mo
         check(12, teaching)
     with pytest.raises(UserError, match=r"Merging .* 32.1 GB of main memory"):
         check(24, source=ModelSource(tmp_path, (tmp_path,)), precision="bfloat16")
+
+
+def test_conrep_counts_its_views_and_is_not_told_to_accumulate(tmp_path, monkeypatch):
+    llama_8b().save_pretrained(tmp_path)
+
+    def check(gb, **settings):
+        monkeypatch.setattr(memory, "device_bytes", lambda _: gb * 10**9)
+        entry = Unlearning(weights="lora", gradient_checkpointing=True, **settings)
+        model = ModelSettings(device="cpu")
+        return memory.check_memory(ModelSource(tmp_path), model, 256, entry, **method_needs(entry))
+
+    assert check(80, method="conrep", batch_size=8) == check(80, method="npo", batch_size=20)
+    with pytest.raises(UserError, match=r"would fit: [^;]*batch_size = 2") as refusal:
+        check(38, method="conrep")
+    assert "accumulation" not in str(refusal.value)
 
 
 def test_tokens_are_shared_only_if_their_whole_past_is():

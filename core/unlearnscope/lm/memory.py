@@ -82,8 +82,9 @@ class Footprint:
         settings: Training,
         reference: bool = True,
         layers: int | None = None,
+        batches: int = 2,
     ) -> Memory:
-        """A step on two batches. With `reference` it reads the original; `layers` blocks are trained."""
+        """A step that reads `batches`. With `reference` the original too; `layers` blocks are trained."""
         size, lora = pick_dtype(precision).itemsize, settings.weights == "lora"
         trained = {
             "full": self.parameters,
@@ -99,7 +100,7 @@ class Footprint:
         # A trained matrix keeps its input. In bfloat16 each adapter makes a float32 copy of its own.
         inputs = ((2 if size == 4 else 6) * self._width + self._inner) * 4
         layer = self._layer_bytes(size) + (inputs if lora else (4 * self._width + self._inner) * size)
-        batch = -(-2 * settings.batch_size // settings.accumulation) * tokens
+        batch = -(-batches * settings.batch_size // settings.accumulation) * tokens
         room = (self._gpu_bytes or device_bytes(torch.device("cpu"))) - weights - 16 * trained
         most = batching.kept_tokens([(room, self._matrix_sides * (size if lora else 4))])
         checkpointed = settings.gradient_checkpointing or batch > most
@@ -133,6 +134,8 @@ def check_memory(
     *,
     reference: bool = True,
     layers: int | None = None,
+    batches: int = 2,
+    contrastive: bool = False,
 ) -> Memory:
     """The estimate for an audit or for `training`, on texts of up to `tokens` tokens. No weight is read."""
     device, trusted = pick_device(settings.device), settings.trust_remote_code
@@ -143,13 +146,13 @@ def check_memory(
     def estimate(precision: str, training: Training | None) -> Memory:
         if training is None:
             return footprint.audit(precision, tokens)
-        return footprint.training(precision, tokens, training, reference, layers)
+        return footprint.training(precision, tokens, training, reference, layers, batches)
 
     needed = estimate(settings.precision, training)
     if needed.total - _ERROR * needed.working > room:
         cures = [
             f"{change} ({_gb(total)})"
-            for change, precision, changed in _changes(settings.number_format, training)
+            for change, precision, changed in _changes(settings.number_format, training, contrastive)
             if (total := estimate(precision, changed).total) <= room
         ][:2]
         if device.type == "cuda" and room < needed.total <= sum(gpus):
@@ -173,7 +176,9 @@ def check_memory(
     return needed
 
 
-def _changes(precision: str, training: Training | None) -> Iterator[tuple[str, str, Training | None]]:
+def _changes(
+    precision: str, training: Training | None, contrastive: bool
+) -> Iterator[tuple[str, str, Training | None]]:
     """Settings that need less, each in words. Those that leave the precision alone come first."""
     trainings: list[tuple[list[str], Training | None]] = [([], training)]
     if training:
@@ -182,8 +187,9 @@ def _changes(precision: str, training: Training | None) -> Iterator[tuple[str, s
         trainings.append((["gradient_checkpointing = true"], lean))
         trainings.append((['weights = "lora"', "gradient_checkpointing = true"], lora))
         size = training.batch_size
-        one_by_one = lora.model_copy(update={"accumulation": size})
-        trainings.append(([*trainings[-1][0], f"accumulation = {size}"], one_by_one))
+        # A contrastive loss refuses accumulation, and needs two texts to compare.
+        name, value = ("batch_size", min(size, 2)) if contrastive else ("accumulation", size)
+        trainings.append(([*trainings[-1][0], f"{name} = {value}"], lora.model_copy(update={name: value})))
     for other in dict.fromkeys((precision, "bfloat16")):
         for words, changed in trainings:
             if words := [*words, *[f'precision = "{other}"'] * (other != precision)]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import Fact
@@ -12,7 +13,7 @@ from unlearnscope.study.settings import Study, Teaching, Training, Unlearning
 from unlearnscope.unlearn import catalog
 
 SourceOf = Callable[[str], ModelSource]  # by a checkpoint's name
-_Work = tuple[Training | None, bool, int | None]  # None: an audit. Then check_memory's reference and layers
+_Work = tuple[Training | None, dict[str, Any]]  # None: an audit. Then check_memory's options
 
 
 def rough_tokens(text: str) -> float:
@@ -37,15 +38,12 @@ def peak_bytes(study: Study, checkpoints: Sequence[Checkpoint], source_of: Sourc
     done, peak = [], 0
     for checkpoint in checkpoints:
         source = source_of(given_ancestor(checkpoint).name)
-        for training, reference, layers in _work(study, checkpoint):
+        for training, options in _work(study, checkpoint):
             sizes = training and training.model_dump(include=set(Training.model_fields))
-            if (case := (source, sizes, reference, layers)) not in done:  # a grid has hundreds alike
+            if (case := (source, sizes, options)) not in done:  # a grid has hundreds alike
                 done.append(case)
                 with suppress(ValueError, ImportError):  # transformers cannot build it, and loading says why
-                    needed = check_memory(
-                        source, study.model, tokens, training, reference=reference, layers=layers
-                    )
-                    peak = max(peak, needed.total)
+                    peak = max(peak, check_memory(source, study.model, tokens, training, **options).total)
     return peak
 
 
@@ -61,17 +59,26 @@ def check_before_loading(study: Study, checkpoint: str, source_of: SourceOf, tok
         raise RunStopped(str(error)) from error
 
 
+def method_needs(settings: Unlearning) -> dict[str, Any]:
+    """`check_memory`'s options for a method."""
+    method = catalog.resolve(settings)
+    batches = 3 if method.loss == "dpo" else 2  # forget and retain; DPO reads the refusals too
+    if method.contrastive:
+        batches += int(method.settings["views"] + method.settings["augmentations"])
+    return {
+        "reference": method.needs_reference,
+        "layers": int(method.settings["layers"]) if method.loss == "rmu" else None,
+        "batches": batches,
+        "contrastive": method.contrastive,
+    }
+
+
 def _work(study: Study, checkpoint: Checkpoint) -> Iterator[_Work]:
     settings, recovery = checkpoint.source, study.recovery
-    yield None, False, None
+    yield None, {}
     if isinstance(settings, Teaching):
-        yield settings, bool(settings.replay), None
+        yield settings, {"reference": bool(settings.replay)}
     elif isinstance(settings, Unlearning):
-        method = catalog.resolve(settings)
-        yield (
-            settings,
-            method.needs_reference,
-            int(method.settings["layers"]) if method.loss == "rmu" else None,
-        )
+        yield settings, method_needs(settings)
     if recovery and not checkpoint.is_control and {"relearn", "retain-finetune"} & set(recovery.treatments):
-        yield Training(weights=recovery.weights, batch_size=4), False, None
+        yield Training(weights=recovery.weights, batch_size=4), {"reference": False}

@@ -3,20 +3,21 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from unlearnscope.errors import Diverged, UserError
+from unlearnscope.errors import Diverged
 from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.settings import Training
+from unlearnscope.unlearn.backward import Backward, out_of_memory
 from unlearnscope.unlearn.step import Example, Step
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
@@ -54,7 +55,7 @@ def train(
     forget = _endless(course.forget, random.Random(f"forget {seed}"))
     retain = _endless(course.retain, random.Random(f"retain {seed}"))
     replay = cycle(course.replay or [()])
-    draw = random.Random(seed)
+    draw, backward = random.Random(seed), Backward(course.loss, settings)
     optimizer = torch.optim.AdamW(
         trainable.parameters, learning_rate, (0.9, 0.95), weight_decay=0, fused=True
     )
@@ -64,15 +65,14 @@ def train(
         step = Step(
             trainable, list(islice(forget, size)), list(islice(retain, size)), draw, seed, next(replay)
         )
-        loss = _backward(course.loss, step, settings.accumulation)
+        loss = backward(step)
         norm = torch.nn.utils.clip_grad_norm_(trainable.parameters, _MAX_GRADIENT_NORM)
         if not (math.isfinite(loss) and norm.isfinite()):
             raise Diverged(
                 f"Training diverged at step {number} of {max(total, number)}. Lower learning_rate."
             )
         optimizer.param_groups[0]["lr"] = learning_rate * rate_factor(place, length)
-        optimizer.step()
-        optimizer.zero_grad()
+        _update(optimizer, settings)
         log.append({"step": number, "loss": loss})
         if stopper and number % steps_per_epoch == 0:
             log[-1] |= stopper.check(number)
@@ -100,26 +100,14 @@ def extra_rounds(planned: int, spare: int) -> list[int]:
     return [min(length, spare - used) for used in range(0, spare, length)]
 
 
-def _backward(loss_of: Callable[[Step], Tensor], step: Step, parts: int) -> float:
-    total = 0.0
-    for part in range(min(parts, len(step.retain_examples))):
-        forget, retain = step.forget_examples[part::parts], step.retain_examples[part::parts]
-        share, replay = len(retain) / len(step.retain_examples), step.replay[part::parts]
-        piece = replace(step, forget_examples=forget, retain_examples=retain, replay=replay)
-        if replay:
-            piece = replace(piece, replay_scale=len(replay) / len(step.replay) / share)
-        try:
-            loss = share * loss_of(piece)
-            loss.backward()
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise UserError(
-                'Training ran out of memory. Set weights = "lora" or gradient_checkpointing = true, '
-                "raise accumulation, or lower batch_size."
-            ) from error
-        total += loss.item()
-    return total
+def _update(optimizer: torch.optim.Optimizer, settings: Training) -> None:
+    try:
+        optimizer.step()
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise out_of_memory(settings, "for the optimiser's state") from error
+    optimizer.zero_grad()
 
 
 def _endless(examples: Sequence[Example], draw: random.Random) -> Iterator[Example]:
