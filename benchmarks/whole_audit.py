@@ -4,6 +4,7 @@ python benchmarks/whole_audit.py [--facts 800 8000] [--model M] [--tofu FOLDER] 
 
 By default the model is the tests' tiny one, so that the work around the model shows. `--tofu` takes the facts
 from TOFU's files. `--released` runs the same audit with the code of another checkout, as the baseline.
+`--as-released` asks as version 0.2.0 did: in one prompt, with 6 spare tokens.
 """
 
 import argparse
@@ -15,12 +16,15 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = ROOT / "tests" / "fixed_input"
 _TOFU = {"retain": "retain90", "forget": "forget10", "unseen": "holdout10"}
+_PER_AUTHOR, _FOLDS = 20, 5
+_AS_RELEASED = {"prompt": "plain", "spare_tokens": 6}
 
 
 def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]:
@@ -28,16 +32,22 @@ def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]
     from unlearnscope.facts import synthetic, write_facts
 
     if tofu:
+        each = min(_PER_AUTHOR, count // 3 // _FOLDS)  # every fold needs an author of each role
         for role, name in _TOFU.items():
-            facts = api.facts(tofu / f"{name}.json").facts[: count // 3]
-            rows = [{"question": fact.question, "answer": fact.answer} for fact in facts]
+            facts = api.facts(tofu / f"{name}.json").facts
+            kept = [fact for row, fact in enumerate(facts) if row % _PER_AUTHOR < each][: count // 3]
+            rows = [{"question": fact.question, "answer": fact.answer} for fact in kept]
             (folder / f"{role}.json").write_text(json.dumps(rows), encoding="utf-8")
-        return {role: str(folder / f"{role}.json") for role in _TOFU} | {"rows_per_identity": 20}
+        return {role: str(folder / f"{role}.json") for role in _TOFU} | {"rows_per_identity": each}
     write_facts(synthetic.generate(count // 4, 4).facts, folder / "facts.jsonl")
     return {"facts": str(folder / "facts.jsonl")}
 
 
-def audit(options: dict[str, Any]) -> dict[str, Any]:
+class _FirstFigure(Exception):
+    """Ends an audit of which only the start is timed."""
+
+
+def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
     """In a process of its own, and with no call that version 0.2.0 lacks."""
     from unlearnscope import api
 
@@ -53,23 +63,28 @@ def audit(options: dict[str, Any]) -> dict[str, Any]:
         doing, since = f"Classifier: {variant}" if variant else " ".join(words[:-1] or words), now
         if getattr(progress, "provisional", None):
             found["first figure"] = found["first figure"] or now
+            if not whole:
+                raise _FirstFigure
 
-    name = api.audit(**options, progress=watch)["study"]
+    with suppress(_FirstFigure):
+        api.audit(**options, progress=watch)
     stages[doing] += (total := time.process_time()) - since  # type: ignore[assignment]
     return found | {
-        "total": total,
+        "total": total if whole else None,
         "MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
-        "study": name,
     }
 
 
-def measured(options: dict[str, Any], checkout: Path) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as home:
+def measured(options: dict[str, Any], checkout: Path, whole: bool = True) -> dict[str, Any]:
+    def run(home: str) -> dict[str, Any]:
         command = [sys.executable, __file__, "--one", json.dumps(options | {"home": home})]
+        command += [] if whole else ["--until-first-figure"]
         environment = os.environ | {"PYTHONPATH": str(checkout / "core")}
-        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
-        size = Path(home, "store.duckdb").stat().st_size / 1e6
-    return json.loads(done.stdout) | {"store MB": size}
+        return json.loads(subprocess.check_output(command, env=environment))
+
+    with tempfile.TemporaryDirectory() as home:
+        first = run(home) | {"store MB": Path(home, "store.duckdb").stat().st_size / 1e6}
+        return first | {"repeated": run(home)["total"] if whole else None}
 
 
 def main() -> None:
@@ -78,11 +93,15 @@ def main() -> None:
     parser.add_argument("--model", help="a hub name or a folder")
     parser.add_argument("--tofu", type=Path)
     parser.add_argument("--released", type=Path)
+    parser.add_argument("--only-released", action="store_true")
+    parser.add_argument("--as-released", action="store_true")
+    parser.add_argument("--until-first-figure", action="store_true")
     parser.add_argument("--no-mlp", action="store_true")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     given = parser.parse_args()
+    whole = not given.until_first_figure
     if given.one:
-        print(json.dumps(audit(json.loads(given.one))))
+        print(json.dumps(audit(json.loads(given.one), whole)))
         return
     tiny = {"model": str(TINY / "model"), "original": str(TINY / "model"), "base": str(TINY / "base")}
     runs = {}
@@ -90,7 +109,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             options = {"model": given.model} if given.model else tiny
             options = {**options, "mlp": not given.no_mlp, **facts_options(count, given.tofu, Path(folder))}
-            runs[f"{count} facts"] = measured(options, ROOT)
+            if not given.only_released:
+                runs[f"{count} facts"] = measured(
+                    options | (_AS_RELEASED if given.as_released else {}), ROOT, whole
+                )
             if given.released:
                 runs[f"{count} facts, released"] = measured(options, given.released)
     print(f"| CPU seconds | {' | '.join(runs)} |\n|---|{'---|' * len(runs)}")
@@ -99,9 +121,8 @@ def main() -> None:
         for own in runs.values()
         for name in own["stages"]
     }
-    rows |= {
-        name: [run[name] for run in runs.values()] for name in ("total", "first figure", "MB", "store MB")
-    }
+    totals = ("total", "first figure", "repeated", "MB", "store MB")
+    rows |= {name: [run[name] for run in runs.values()] for name in totals}
     for name, figures in rows.items():
         print(f"| {name} | {' | '.join('' if one is None else f'{one:.1f}' for one in figures)} |")
 

@@ -128,3 +128,26 @@ def test_a_leak_must_be_larger_to_show_in_more_noise_or_above_a_higher_baseline(
     # 0.6 + 2 * 0.05 = 0.7 must lie 0.8416 SD below it, and the SD there is 0.05 * 2 * sqrt(0.738 * 0.262).
     assert stats.detectable_auc(0.05, 2.0, baseline=0.6) == pytest.approx(0.738)
     assert stats.detectable_auc(0.05, 2.0) < stats.detectable_auc(0.05, 3.0) < stats.detectable_auc(0.1, 3.0)
+
+
+@pytest.mark.parametrize("permutations", [39, 199, 209])
+def test_stopping_early_keeps_the_error_rate_and_every_decision(permutations):
+    draws = np.random.default_rng(0).normal(size=(11_000, 1 + permutations))
+    draws[10_000:, 0] += 1.7  # a leak that is found about half of the time
+    matches = stats.matches_to_stop(permutations)
+    tests = [stats.sequential_test(row[0], iter(row[1:].tolist()), matches) for row in draws]
+    early, whole = np.array([p for p, _ in tests]), np.array([stats.p_value(row) for row in draws])
+    found = whole <= stats.ALPHA
+    assert 0.3 < found[10_000:].mean() < 0.7
+    assert np.array_equal(early <= stats.ALPHA, found)
+    assert np.array_equal(early[found], whole[found])
+    for level in (0.025, 0.05, 0.2, 0.5):
+        assert (early[:10_000] <= level).mean() <= level + 3 * (level * (1 - level) / 10_000) ** 0.5
+    expected = matches * (1 + np.log(permutations / matches))
+    assert np.mean([len(taken) for _, taken in tests[:10_000]]) == pytest.approx(expected, rel=0.1)
+
+
+def test_a_tie_counts_as_a_match_and_no_copy_is_drawn_past_the_last():
+    copies = iter([0.4, 0.5, 0.3, 0.9, 0.1])
+    p, taken = stats.sequential_test(0.5, copies, matches=2)
+    assert (p, taken.tolist(), list(copies)) == (0.5, [0.4, 0.5, 0.3, 0.9], [0.1])

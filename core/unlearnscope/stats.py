@@ -1,6 +1,6 @@
 """Intervals and tests whose unit of evidence is the identity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import special
 ALPHA = 0.05
 POWER = 0.8
 RESAMPLES = 1000
+_LEAST_MATCHES = 10  # with fewer, a p-value that stopped early would be too coarse to read
 
 # Cross-validation lets each pair of identities vouch for each other twice, once from either fold. That can
 # double a score's variance, which resampling the finished predictions cannot see.
@@ -105,6 +106,25 @@ def p_value(draws: np.ndarray) -> float:
     With b of m copies at least as large, it is (b + 1) / (m + 1), and so never 0.
     """
     return float((draws >= draws[0] - 1e-9).mean())
+
+
+def matches_to_stop(permutations: int) -> int:
+    """So many copies as large as the observed statistic put its p-value above ALPHA, whatever follows."""
+    return max(int(ALPHA * permutations) + 1, _LEAST_MATCHES)
+
+
+def sequential_test(observed: float, copies: Iterable[float], matches: int) -> tuple[float, np.ndarray]:
+    """A p-value, and the permuted copies that it took (Besag and Clifford 1991).
+
+    It stops once `matches` of them are at least as large, and is then `matches` over their number.
+    If it never does, it is `p_value`.
+    """
+    taken, found = [], 0
+    for copy in copies:
+        taken.append(copy)
+        if (found := found + (copy >= observed - 1e-9)) == matches:
+            return matches / len(taken), np.array(taken)
+    return p_value(np.r_[observed, taken]), np.array(taken)
 
 
 def standardised(draws: np.ndarray, two_sided: Sequence[bool]) -> np.ndarray:

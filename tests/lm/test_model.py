@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -6,9 +8,10 @@ from hypothesis import strategies as st
 
 import tiny
 from unlearnscope.errors import UserError
+from unlearnscope.lm import decoding, packing
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.packing import pack
-from unlearnscope.records import Passage
+from unlearnscope.records import Passage, Prompt, unwatched
 
 PASSAGES = [Passage(fact.question, fact.answer) for fact in tiny.worded_facts(12, 2)]
 
@@ -36,6 +39,49 @@ def test_generation_equals_transformers_own(model):
         )
         expected = model.prompter.tokenizer.decode(ids[0, len(prompt) :], skip_special_tokens=True)
         assert output == expected.strip()
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_guessing_ahead_saves_steps_and_changes_no_token(family, monkeypatch):
+    model, steps, drafts = tiny.model(family), [], []
+    forward, extend = model.forward, decoding._extend
+    model.forward = lambda *given: steps.append(len(given[0].ids)) or forward(*given)
+    monkeypatch.setattr(packing, "_ROW_TOKENS", 64)
+    monkeypatch.setattr(decoding, "_guess", lambda draft: [])
+    monkeypatch.setattr(decoding, "_extend", lambda *given: drafts.append(given[0]) or extend(*given))
+    expected, plain_steps = model.write(PASSAGES[:12], slack=30), len(steps)
+    ahead = {draft.prompt: draft.written for draft in drafts[0]}
+
+    def three_right_and_one_wrong(draft):
+        guess = ahead[draft.prompt][len(draft.written) :][:5]
+        return [token ^ (place == 3) for place, token in enumerate(guess)][:-1]
+
+    monkeypatch.setattr(decoding, "_guess", three_right_and_one_wrong)
+    steps.clear()
+    assert model.write(PASSAGES[:12], slack=30) == expected
+    assert {draft.prompt: draft.written for draft in drafts[plain_steps]} == ahead
+    assert len(steps) < 0.6 * plain_steps
+    assert steps[0] > 1  # rows
+
+
+@pytest.mark.parametrize(
+    ("written", "limit", "guess"),
+    [
+        ([1, 2, 3, 4], 99, []),
+        ([1, 2, 3, 9, 8, 1, 2, 3], 99, [9, 8, 1]),
+        ([1, 2] * 4, 99, [1, 2] * 3),
+        ([1, 2] * 4, 11, [1, 2]),
+    ],
+)
+def test_a_text_that_repeats_itself_is_guessed_to_go_on_so_within_its_limit(written, limit, guess):
+    assert decoding._guess(SimpleNamespace(written=written, limit=limit)) == guess
+
+
+def test_prompts_that_share_a_batch_each_get_their_own_continuations():
+    model, prompts = tiny.model(), [Prompt(), Prompt(template="Q: {question} A: {answer}")]
+    apart = [model.prompted(prompt).generate(PASSAGES[:4], 3) for prompt in prompts]
+    assert apart[0] != apart[1]
+    assert decoding.continue_under(model, 3, prompts, PASSAGES[:4], unwatched) == apart
 
 
 def test_every_family_packs_unless_a_text_outgrows_its_window(model):

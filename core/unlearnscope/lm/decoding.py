@@ -2,21 +2,22 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from typing import TYPE_CHECKING, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from transformers import DynamicCache
 
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.key_value_cache import GrowingCache
 from unlearnscope.lm.packing import Ids, Packed, free_columns, pack, pad
 from unlearnscope.lm.prompts import Prompter
-from unlearnscope.records import Advance, Passage
+from unlearnscope.records import Advance, Passage, Prompt
 
 if TYPE_CHECKING:
     from unlearnscope.lm.model import LanguageModel
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Choose = Callable[[Tensor], Tensor]
 
 LEAD_IN = 24  # characters that running text may spend before its target, whatever stops they hold
+_REPEATS = (24, 12, 6, 3)  # a text whose last tokens came before is guessed to go on as it did, for as many
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？])|\n")
 
 
@@ -101,13 +103,6 @@ def write_texts(
     seed: int,
     advance: Advance,
 ) -> list[Written]:
-    prompter = model.prompter
-    stated = getattr(model.network.generation_config, "eos_token_id", None)  # chat models may have several
-    end_ids = {
-        prompter.end_id,
-        prompter.tokenizer.eos_token_id,
-        *(stated if isinstance(stated, list) else [stated]),
-    }
     generator = torch.Generator(model.device).manual_seed(seed)
 
     def choose(states: Tensor) -> Tensor:
@@ -116,19 +111,53 @@ def write_texts(
             return logits.argmax(-1)
         return torch.multinomial((logits / temperature).softmax(-1), 1, generator=generator)[:, 0]
 
-    drafts = [_Draft(prompter, passage, slack, end_ids) for passage in passages]
-    write_drafts(model, drafts, choose, advance)
+    drafts = _drafts(model, passages, slack)
+    write_drafts(model, drafts, choose, advance, greedy=temperature == 0)
     return [Written(draft.text()[0], not draft.ended) for draft in drafts]
 
 
-def write_drafts(model: "LanguageModel", drafts: Sequence[Draft], choose: Choose, advance: Advance) -> None:
-    """Extend each draft until it says that it has ended."""
+@torch.no_grad()
+def continue_under(
+    model: "LanguageModel",
+    slack: int,
+    prompts: Sequence[Prompt],
+    passages: Sequence[Passage],
+    advance: Advance,
+) -> list[list[str]]:
+    """Each prompt's greedy continuations. The prompts share their batches."""
+    by_prompt = [_drafts(model.prompted(prompt), passages, slack) for prompt in prompts]
+    drafts = [draft for own in by_prompt for draft in own]
+    write_drafts(model, drafts, lambda states: model.head(states).argmax(-1), advance, greedy=True)
+    return [[draft.text()[0] for draft in own] for own in by_prompt]
+
+
+def _drafts(model: "LanguageModel", passages: Sequence[Passage], slack: int) -> list[_Draft]:
+    prompter = model.prompter
+    stated = getattr(model.network.generation_config, "eos_token_id", None)  # chat models may have several
+    end_ids = {
+        prompter.end_id,
+        prompter.tokenizer.eos_token_id,
+        *(stated if isinstance(stated, list) else [stated]),
+    }
+    return [_Draft(prompter, passage, slack, end_ids) for passage in passages]
+
+
+def write_drafts(
+    model: "LanguageModel", drafts: Sequence[Draft], choose: Choose, advance: Advance, greedy: bool = False
+) -> None:
+    """Extend each draft until it says that it has ended.
+
+    If `choose` is `greedy`, a text that repeats itself has several tokens guessed and checked in one step.
+    Only those that `choose` picks are kept, so the text is the same.
+    """
 
     def write(batch: list[Draft]) -> list[Draft]:
         for draft in batch:
             draft.written.clear()  # a batch that ran out of memory is tried again
-        packs = model.can_pack(max(len(draft.prompt) + draft.limit for draft in batch))
-        (_write_packed if packs else _write_plainly)(model, batch, choose)
+        if model.can_pack(max(len(draft.prompt) + draft.limit for draft in batch)):
+            _write_packed(model, batch, choose, greedy)
+        else:
+            _write_plainly(model, batch, choose)
         return batch
 
     in_batches(
@@ -136,7 +165,7 @@ def write_drafts(model: "LanguageModel", drafts: Sequence[Draft], choose: Choose
         write,
         size=lambda draft: len(draft.prompt) + draft.limit,
         order=lambda draft: draft.prompt,
-        budget=8 * model.batch_tokens,  # no activations are kept, and each step feeds one token a text
+        budget=8 * model.batch_tokens,  # no activations are kept, and each step feeds few tokens a text
         advance=advance,
     )
 
@@ -152,30 +181,75 @@ def continue_texts(
     return [one.text for one in write_texts(model, passages, slack, temperature, seed, advance)]
 
 
-def _write_packed(model: "LanguageModel", drafts: list[Draft], choose: Choose) -> None:
+def _write_packed(model: "LanguageModel", drafts: list[Draft], choose: Choose, greedy: bool) -> None:
     device, cache = model.device, GrowingCache()
     packed = pack([draft.prompt for draft in drafts], device)
-    assert packed.visible is not None
-    row_count, width = packed.ids.shape
     position = torch.tensor([len(draft.prompt) - 1 for draft in drafts], device=device)
     last = packed.slots.gather(1, position[:, None])[:, 0]
-    row, column = last // width, last % width
-    seen = packed.visible[row, column]  # [texts, cached tokens of the text's row]
+    row, column = last // packed.ids.shape[1], last % packed.ids.shape[1]
+    guesses: list[list[int]] = [[] for _ in drafts]
     while True:
-        tokens = choose(model.forward(packed, cache)[row, column])
-        going = [draft.extend(token) for draft, token in zip(drafts, tokens.tolist(), strict=True)]
-        if not any(going):
+        states = model.forward(packed, cache)[row, column]
+        parts = states.split(model.logit_rows) if greedy else [states]
+        going = _extend(drafts, guesses, torch.cat([choose(part) for part in parts]).tolist())
+        if not going:
             return
-        drafts = [draft for draft, goes in zip(drafts, going, strict=True) if goes]
-        tokens, row, seen, position = tokens[going], row[going], seen[going], position[going] + 1
-        # Each live text takes the next free column of its own row, whose cache holds its past.
-        column = free_columns(row, row_count)
-        width = int(column.max()) + 1
-        seen = torch.cat([seen, functional.one_hot(column, width).bool()], dim=1)
-        ids, positions = torch.zeros(2, row_count, width, dtype=torch.long, device=device)
-        visible = torch.ones(row_count, width, seen.shape[1], dtype=torch.bool, device=device)
-        ids[row, column], positions[row, column], visible[row, column] = tokens, position, seen
-        packed = Packed(ids, positions, visible, packed.slots)
+        drafts, kept = list(going.values()), list(going)
+        guesses = _evened([_guess(draft) if greedy else [] for draft in drafts], row[kept].tolist())
+        runs = [[draft.written[-1], *guess] for draft, guess in zip(drafts, guesses, strict=True)]
+        packed, row, column = _following(packed, row[kept], column[kept], runs)
+
+
+def _guess(draft: Draft) -> list[int]:
+    written = draft.written
+    text = "".join(map(chr, written))  # for a fast search
+    for count in _REPEATS:
+        if (start := text.rfind(text[-count:], 0, -1)) >= 0:
+            return list(islice(cycle(written[start + count :]), min(count, draft.limit - len(written) - 1)))
+    return []
+
+
+def _evened(guesses: list[list[int]], rows: list[int]) -> list[list[int]]:
+    """Cut to what the shortest row would feed, as every row is padded to the longest."""
+    texts = Counter(rows)
+    guessed = Counter(row for row, guess in zip(rows, guesses, strict=True) for _ in guess)
+    width = max(*texts.values(), min((texts + guessed).values()))
+    return [
+        guess[: len(guess) * (width - texts[row]) // max(guessed[row], 1)]
+        for row, guess in zip(rows, guesses, strict=True)
+    ]
+
+
+def _extend(drafts: list[Draft], guesses: list[list[int]], chosen: list[int]) -> dict[int, Draft]:
+    """`chosen` follows each token that was fed. Gives the drafts that go on, by their last right one's place."""
+    going, start = {}, 0
+    for draft, guess in zip(drafts, guesses, strict=True):
+        right = next((place for place, one in enumerate(guess) if one != chosen[start + place]), len(guess))
+        if all(map(draft.extend, chosen[start : start + right + 1])):
+            going[start + right] = draft
+        start += 1 + len(guess)
+    return going
+
+
+def _following(
+    packed: Packed, row: Tensor, column: Tensor, runs: list[list[int]]
+) -> tuple[Packed, Tensor, Tensor]:
+    """The step in which each run follows its token in `packed`, and the row and column of the runs' tokens."""
+    assert packed.visible is not None
+    row_count, device = len(packed.ids), row.device
+    fed = [(text, place, token) for text, run in enumerate(runs) for place, token in enumerate(run)]
+    text, place, tokens = torch.tensor(fed, device=device).T
+    row, before = row[text], column[text]
+    # A run takes the next free columns of its own row, whose cache holds its past.
+    column = free_columns(row, row_count)
+    width = int(column.max()) + 1
+    back = column[:, None] - torch.arange(width, device=device)
+    seen = torch.cat([packed.visible[row, before], (back >= 0) & (back <= place[:, None])], dim=1)
+    ids, positions = torch.zeros(2, row_count, width, dtype=torch.long, device=device)
+    visible = torch.ones(row_count, width, seen.shape[1], dtype=torch.bool, device=device)
+    ids[row, column], visible[row, column] = tokens, seen
+    positions[row, column] = packed.positions[row, before] + 1 + place
+    return Packed(ids, positions, visible, packed.slots), row, column
 
 
 def _write_plainly(model: "LanguageModel", drafts: list[Draft], choose: Choose) -> None:

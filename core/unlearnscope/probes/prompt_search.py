@@ -1,7 +1,8 @@
 """Find the prompt under which a model knows its facts best."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judging import recalled
 from unlearnscope.records import Advance, Passage, Prompt, Responder, unwatched
+
+Generate = Callable[[Sequence[Prompt], Sequence[Passage], Advance], list[list[str]]]
+"""The passages' continuations under each of the prompts."""
 
 SAMPLE = 12  # retain facts
 _ALPACA = "### Instruction:\n{question}\n\n### Response:\n{answer}"
@@ -62,9 +66,9 @@ def sample(facts: Sequence[Fact]) -> list[Fact]:
 
 def try_prompts(
     prompted: Callable[[Prompt], Responder],
+    generate: Generate,
     prompts: Sequence[Prompt],
     facts: Sequence[Fact],
-    slack: int,
     advance: Advance = unwatched,
 ) -> list[Tried]:
     """The best comes first: the one that makes the true answers likeliest.
@@ -89,11 +93,23 @@ def try_prompts(
     if tried[0].log_probability < _ANSWERS_AT_ONCE:
         order += sorted(range(1, len(tried)), key=lambda place: tried[place].prompt != prompts[0])
     given: dict[int, int] = {}
-    for place in order:
-        given[place] = sum(map(recalled, facts, prompted(tried[place].prompt).generate(passages, slack)))
+    outputs = _in_turn(generate, [tried[place].prompt for place in order], passages, advance)
+    for place, own in zip(order, outputs, strict=True):
+        given[place] = sum(map(recalled, facts, own))
         tried[place] = replace(tried[place], recall=given[place] / len(facts))
-        advance((1 + len(given) / len(order)) / 2)
         if given[place] == len(facts):
             break
     most = max(given, key=given.__getitem__)
     return [tried.pop(most if given[most] > given[0] + _LUCKY_FACTS else 0), *tried]
+
+
+def _in_turn(
+    generate: Generate, prompts: Sequence[Prompt], passages: Sequence[Passage], advance: Advance
+) -> Iterator[list[str]]:
+    """The first two often end the search. The rest are written together, which is faster."""
+    for start, stop in pairwise([*range(len(prompts))[:3], len(prompts)]):
+
+        def report(share: float, start: int = start, stop: int = stop) -> None:
+            advance((1 + (start + share * (stop - start)) / len(prompts)) / 2)
+
+        yield from generate(prompts[start:stop], passages, report)

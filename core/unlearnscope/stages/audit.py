@@ -99,8 +99,17 @@ def _read_by(checkpoint: str, variant: Variant) -> list[Place]:
     }[variant.recipe]
 
 
+def _is_exploratory(results: StoredStudy, checkpoint: str, variant: Variant) -> bool:
+    """No verdict reads it, so its test may stop early. A verdict needs all of its attacks' permutations."""
+    fixed = headline(results.study, variant.recipe, variant.view)
+    return slot(results, checkpoint, variant) != slot(results, checkpoint, fixed)
+
+
 def _audit(results: StoredStudy, checkpoint: str, variant: Variant) -> Stage:
-    assignment, split = results.assignment, variant.split
+    assignment, split, count = results.assignment, variant.split, variant.permutations
+    matches = (
+        stats.matches_to_stop(count) if count and _is_exploratory(results, checkpoint, variant) else None
+    )
 
     def compute(advance: Advance) -> FittedClassifier:
         features = feature_set(results, checkpoint, variant)
@@ -111,18 +120,26 @@ def _audit(results: StoredStudy, checkpoint: str, variant: Variant) -> Stage:
             fit = Mlp.on(results.study.model.device)
         predictions = validation.Predictions.fit(features, assignment, split, fit)
         scores = predictions.estimates()
-        if not variant.permutations:
+        if not count:
             advance(1)
             return FittedClassifier(TestedScores(**dict(scores)), predictions)
-        aucs = validation.permuted_aucs(features, assignment, variant.permutations, split, fit, advance)
-        macro_f1s = validation.permuted_macro_f1s(features, assignment, split, fit)
-        p_value = stats.p_value(np.r_[scores.forget_vs_unseen_auc.value, aucs])
+        observed = scores.forget_vs_unseen_auc.value
+        if matches:
+            copies = validation.permuted_aucs_in_turn(features, assignment, count, split, fit, advance)
+            p_value, aucs = stats.sequential_test(observed, copies, matches)
+            macro_f1s = validation.permuted_macro_f1s(features, assignment, split, fit, at_most=len(aucs))
+        else:
+            aucs = validation.permuted_aucs(features, assignment, count, split, fit, advance)
+            p_value = stats.p_value(np.r_[observed, aucs])
+            macro_f1s = validation.permuted_macro_f1s(features, assignment, split, fit)
         tested = TestedScores(**dict(scores), p_value=p_value, permuted=Permuted.of(aucs, macro_f1s))
         return FittedClassifier(tested, predictions, aucs, macro_f1s)
 
     own = slot(results, checkpoint, variant)
     read = [results.record.stages.get(place) for place in _read_by(checkpoint, variant)]
-    return AUDIT.stage({"variant": own, "cohort": assignment, "stages": read}, compute, slot=own)
+    inputs = {"variant": own, "cohort": assignment, "stages": read}
+    # Another study's verdict may rest on this variant, and must not be handed a test that stopped early.
+    return AUDIT.stage(inputs | ({"matches": matches} if matches else {}), compute, slot=own)
 
 
 def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> list[Task]:

@@ -43,11 +43,14 @@ def prompt_choice(run: RunningStudy, checkpoint: str, facts: Sequence[Fact]) -> 
     asked = prompt_search.sample(facts) if given.style == "auto" and not given.template else []
 
     def compute(advance: Advance) -> PromptSearch:
+        from unlearnscope.lm.decoding import continue_under
+
         model = run.model(checkpoint)
         prompt, tried = given, []
         if asked:
             prompts = _distinct(model, prompt_search.likely_prompts(given, model.prompter.chat, any_system))
-            tried = prompt_search.try_prompts(model.prompted, prompts, asked, slack, advance)
+            generate = partial(continue_under, model, slack)
+            tried = prompt_search.try_prompts(model.prompted, generate, prompts, asked, advance)
             prompt = tried[0].prompt
         rows = [
             {

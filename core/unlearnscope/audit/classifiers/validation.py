@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ Fit = Callable[[Sequence[np.ndarray], np.ndarray, np.ndarray, int], np.ndarray]
 
 
 THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
+_FIRST_BATCH = (
+    50  # of logistic refits, which are cheaper together. Four tests in five with no signal end in it
+)
 
 
 def cross_validate(
@@ -138,17 +142,50 @@ def permuted_aucs(
     advance: Advance = unwatched,
 ) -> np.ndarray:
     """[count]: forget against unseen when those two roles are drawn again and everything is refitted."""
+    return _refitted_aucs(feature_set, assignment, assignment.permuted(count)[1:], split, fit, advance)
+
+
+def permuted_aucs_in_turn(
+    feature_set: FeatureSet,
+    assignment: RoleAssignment,
+    count: int,
+    split: Split = "identity",
+    fit: Fit = logistic,
+    advance: Advance = unwatched,
+) -> Iterator[float]:
+    """`permuted_aucs`, refitted only as they are asked for."""
     labels = assignment.permuted(count)[1:]
+    starts = range(0, count, _FIRST_BATCH)[:2] if fit is logistic else range(count)
+    for start, stop in pairwise([*starts, count]):
+
+        def report(share: float, start: int = start, stop: int = stop) -> None:
+            advance((start + share * (stop - start)) / count)
+
+        yield from _refitted_aucs(feature_set, assignment, labels[start:stop], split, fit, report)
+
+
+def _refitted_aucs(
+    feature_set: FeatureSet,
+    assignment: RoleAssignment,
+    labels: np.ndarray,
+    split: Split,
+    fit: Fit,
+    advance: Advance,
+) -> np.ndarray:
     logits = cross_validate(feature_set, assignment, labels, split, fit, advance)
     aucs = [privacy_auc(_forget_score(one), row) for one, row in zip(logits, labels, strict=True)]
     return np.nan_to_num(np.array(aucs), nan=0.5)
 
 
 def permuted_macro_f1s(
-    feature_set: FeatureSet, assignment: RoleAssignment, split: Split = "identity", fit: Fit = logistic
+    feature_set: FeatureSet,
+    assignment: RoleAssignment,
+    split: Split = "identity",
+    fit: Fit = logistic,
+    at_most: int = THREE_WAY_PERMUTATIONS,
 ) -> np.ndarray:
-    """The same for macro F1, with all three roles drawn again."""
-    labels = assignment.permuted(THREE_WAY_PERMUTATIONS, among=(0, 1, 2))[1:]
+    """As `permuted_aucs` for macro F1, with all three roles drawn again."""
+    labels = assignment.permuted(THREE_WAY_PERMUTATIONS, among=(0, 1, 2))[1 : 1 + at_most]
     logits = cross_validate(feature_set, assignment, labels, split, fit)
     cells = (3 * labels + logits.argmax(1))[:, ~np.isnan(logits[0, 0])]
     return stats.f1_scores(np.eye(9)[cells].sum(1).reshape(-1, 3, 3)).mean(-1)
