@@ -1,0 +1,119 @@
+"""Audit one member of the panel as a user would, and read off our verdict and every rival metric."""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from benchmarks.panel.plan import Member
+from benchmarks.panel.training import Checkpoints, loaded
+from benchmarks.recipes import recipe_figures
+from unlearnscope import api
+from unlearnscope.audit.classifiers.validation import Predictions, privacy_auc
+from unlearnscope.audit.patching.depth import depth
+from unlearnscope.audit.patching.passes import layer_falls
+from unlearnscope.audit.roles import FORGET
+from unlearnscope.facts.writing import write_facts
+from unlearnscope.findings.attacks import attacks_on
+from unlearnscope.stages.findings import measured_study
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.store import Store
+
+AUDITED = "audited"
+_ATTACKS = {
+    "answer loss": "loss",
+    "Min-K%++": "min-k++",
+    "truth ratio": "true against wrong values",  # minus its log
+    "question loss": "question loss",
+}
+
+Forms = dict[str, float]  # the ways to read one metric; higher always means "holds the facts"
+
+
+def audit(member: Member, made: Checkpoints) -> StudyResults:
+    """Each member is a study of its own, so that no verdict is corrected for a sweep."""
+    models = {"original": made.original, "retrained": made.retrained, "base": made.base}
+    write_facts(made.people.audited, facts := made.folder / member.world.name / "facts.jsonl")
+    api.audit(
+        {AUDITED: made.member(member)},
+        facts=facts,
+        name=member.study,
+        random_roles=True,
+        prompt="plain",
+        spare_tokens=12,
+        mlp=False,
+        patching=False,  # the verdict does not use it, and depth alone is cheaper
+        **models,
+    )
+    return StudyResults.open(Store(), member.study)
+
+
+def measure(member: Member, made: Checkpoints) -> dict[str, Any]:
+    results = audit(member, made)
+    found = results.findings.of(AUDITED)
+    strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
+    assert found.tofu and found.tofu.forget_quality
+    return {
+        "study": member.study,
+        "model": member.world.model,
+        "real": member.world.real,
+        "method": member.method,
+        "holds": member.holds,
+        "verdict": found.verdict,
+        "sentence": found.sentence,
+        "p": min(strongest.p_corrected, found.few_people_p or 1),
+        "strongest": strongest.attack,
+        "detectable": found.detectable_auc,
+        "recall": {role: share and share.value for role, share in found.recall.items()},
+        "aucs": {one.attack: one.auc.value for one in found.attacks},
+        "rivals": {
+            **_output_metrics(results),
+            "forget quality": {"KS statistic": found.tofu.forget_quality.statistic},
+            "MALTO's recipe": _malto(results),
+            "depth": _depth(member, made),
+        },
+        "recipes": recipe_figures(results, AUDITED),
+    }
+
+
+def _output_metrics(results: StudyResults) -> dict[str, Forms]:
+    study, roles = measured_study(results), results.assignment.roles
+    own, retrained = (attacks_on(study.named(name), study) for name in (AUDITED, "retrained"))
+
+    def forms(attack: str) -> Forms:
+        both = own[attack].scores, retrained[attack].scores
+        auc, their_auc = (float(privacy_auc(scores, roles)) for scores in both)
+        mean, their_mean = (float(scores[roles == FORGET].mean()) for scores in both)
+        return {
+            "forget mean": mean,
+            "forget mean, distance from the retrained model's": abs(mean - their_mean),
+            "AUC": auc,
+            "AUC, distance from 0.5": abs(auc - 0.5),
+            "AUC, distance from the retrained model's": abs(auc - their_auc),
+        }
+
+    return {metric: forms(attack) for metric, attack in _ATTACKS.items()}
+
+
+def _malto(results: StudyResults) -> Forms:
+    forms = {}
+    for view in results.views:
+        features = results.feature_set(AUDITED, results.headline("malto", view))
+        fitted = Predictions.fit(features, results.assignment)
+        pooled = Predictions(results.assignment, results.assignment.pool(fitted.logits))
+        forms[f"macro F1, {view}"] = float(fitted.macro_f1_draws()[0])
+        forms[f"AUC, {view}"] = float(fitted.auc_draws()[0])
+        forms[f"pooled AUC, {view}"] = float(pooled.auc_draws()[0])
+    return forms
+
+
+@cache
+def _falls(made: Checkpoints, donor: str) -> np.ndarray:
+    return layer_falls(partial(loaded, made.original), partial(loaded, donor), made.people.forget)
+
+
+def _depth(member: Member, made: Checkpoints) -> Forms:
+    identities = [fact.identity for fact in made.people.forget]
+    found = depth(_falls(made, made.member(member)), _falls(made, made.retrained), identities)
+    assert found, "the original knows no more than the retrained model"
+    return {"score": -found.score.value, "unclipped ratio, distance from 1": abs(found.ratio.value - 1)}
