@@ -14,10 +14,9 @@ from unlearnscope.audit.patching.depth import depth
 from unlearnscope.audit.patching.passes import layer_falls
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.facts.writing import write_facts
-from unlearnscope.findings.attacks import attacks_on
-from unlearnscope.stages.findings import measured_study
+from unlearnscope.stages.findings import FINDINGS
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.store import Store
+from unlearnscope.store import WHOLE_STUDY, Store
 
 AUDITED = "audited"
 _ATTACKS = {
@@ -50,6 +49,7 @@ def audit(member: Member, made: Checkpoints) -> StudyResults:
 
 def measure(member: Member, made: Checkpoints) -> dict[str, Any]:
     results = audit(member, made)
+    results.fetch(key for (owner, _), key in results.record.stages.items() if owner in (AUDITED, WHOLE_STUDY))
     found = results.findings.of(AUDITED)
     strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
     assert found.tofu and found.tofu.forget_quality
@@ -77,11 +77,11 @@ def measure(member: Member, made: Checkpoints) -> dict[str, Any]:
 
 
 def _output_metrics(results: StudyResults) -> dict[str, Forms]:
-    study, roles = measured_study(results), results.assignment.roles
-    own, retrained = (attacks_on(study.named(name), study) for name in (AUDITED, "retrained"))
+    roles, table = results.assignment.roles, results.read(FINDINGS, WHOLE_STUDY).attack_scores
+    by_fact = table.pivot(index="fact", columns=["checkpoint", "attack"], values="score")
 
     def forms(attack: str) -> Forms:
-        both = own[attack].scores, retrained[attack].scores
+        both = [by_fact[name, attack].to_numpy() for name in (AUDITED, "retrained")]
         auc, their_auc = (float(privacy_auc(scores, roles)) for scores in both)
         mean, their_mean = (float(scores[roles == FORGET].mean()) for scores in both)
         return {
