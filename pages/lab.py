@@ -10,6 +10,7 @@ from unlearnscope.probes.model import PROBES
 from unlearnscope.probes.table import SIDES
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import lab, probe_tables, representations
+from unlearnscope.views.training_cost import training_cost
 
 PANELS = {
     "training": "Training",
@@ -46,6 +47,8 @@ def training(results: StudyResults) -> None:
     for curve, column in zip(curves, st.columns(2, gap="large"), strict=False):
         with column:
             dashboard.show(curve)
+    if cost := dashboard.cached(training_cost, results):
+        dashboard.show(cost)
     if trials := dashboard.cached(lab.tuning, results):
         dashboard.show(trials)
 

@@ -135,7 +135,8 @@ def _leaves(value, path):
 
 
 def _figures(result):
-    parts = {name: value for name, value in result.summary.items() if name != "fingerprint"}
+    # A count of operations depends on how the machine batches.
+    parts = {key: value for key, value in result.summary.items() if key not in ("fingerprint", "operations")}
     for name, table in result.tables.items():
         parts[f"table {name}"] = {column: _digest(table[column].to_numpy()) for column in table}
     for name, array in sorted(result.arrays.items()):

@@ -61,7 +61,7 @@ def test_every_family_is_traced_and_scored_on_cuda_as_on_the_cpu(tmp_path, famil
 
 @pytest.mark.cuda
 @NO_CUDA
-@pytest.mark.parametrize("method", catalog.METHODS)
+@pytest.mark.parametrize("method", [name for name in catalog.METHODS if name != catalog.REWIND])
 def test_every_method_trains_with_checkpoints_on_cuda_as_on_the_cpu(tmp_path, method):
     def losses(device):
         model = load(source, ModelSettings(device=device, precision="float32"))

@@ -23,6 +23,7 @@ from unlearnscope.unlearn.training import _examples, teach, unlearn
 FACTS = tiny.worded_facts(6, 2)
 PASSAGES = [Passage(fact.question, fact.answer) for fact in FACTS]
 SHORT = {"epochs": 1, "batch_size": 4, "learning_rate": 1e-3}
+LOSSES = [name for name in catalog.METHODS if name != catalog.REWIND]
 
 
 def weights(model):
@@ -115,11 +116,11 @@ def test_the_reference_stays_the_original(kind):
 
 
 def test_every_method_gives_weights_of_its_own():
-    results = [weights(tiny.model()), *(unlearned(method)[0] for method in catalog.METHODS)]
+    results = [weights(tiny.model()), *(unlearned(method)[0] for method in LOSSES)]
     assert not any(torch.allclose(a, b, atol=1e-4) for a, b in combinations(results, 2))
 
 
-@pytest.mark.parametrize("method", [name for name, method in catalog.METHODS.items() if method.settings])
+@pytest.mark.parametrize("method", [name for name in LOSSES if catalog.METHODS[name].settings])
 def test_every_setting_of_a_method_changes_its_loss(method):
     run = partial(unlearned, method, wordings=3, batch_size=6)
     usual = run()[1]

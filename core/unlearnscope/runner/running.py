@@ -52,6 +52,10 @@ def checked_facts(study: Study) -> FactSet:
 def _checked_facts(study: Study) -> tuple[FactSet, Strangers | None]:
     for entry in study.unlearn:
         catalog.resolve(entry)
+        if entry.method == catalog.REWIND and not study.model.base:
+            raise UserError(
+                "rewind starts from the model that the original was made from. Give it as base under [model]."
+            )
     found, strangers = with_strangers(study, study_facts(study))
     RoleAssignment.of(found.facts, study.audit.folds)
     return found, strangers

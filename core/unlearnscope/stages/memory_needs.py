@@ -78,6 +78,8 @@ def _work(study: Study, checkpoint: Checkpoint) -> Iterator[_Work]:
     yield None, {}
     if isinstance(settings, Teaching):
         yield settings, {"reference": bool(settings.replay)}
+    elif isinstance(settings, Unlearning) and settings.method == catalog.REWIND:
+        yield Training(), {"reference": False, "layers": 1}  # no optimiser: it solves one matrix at a time
     elif isinstance(settings, Unlearning):
         yield settings, method_needs(settings)
     if recovery and not checkpoint.is_control and {"relearn", "retain-finetune"} & set(recovery.treatments):

@@ -1,6 +1,7 @@
 """A run of teaching or unlearning: all that it depends on, and the run. Trials and weights share these."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -37,6 +38,8 @@ def cost(run: RunningStudy, checkpoint: Checkpoint) -> float:
     settings, facts = checkpoint.source, taught_facts(run, checkpoint.name)
     assert not isinstance(settings, str)
     per_epoch = len(facts) if checkpoint.is_control else 2 * sum(fact.role == "forget" for fact in facts)
+    if isinstance(settings, Unlearning) and settings.method == catalog.REWIND:
+        per_epoch = sum(fact.role == "retain" for fact in facts) // settings.wordings
     return (
         _TRAINING_COST * run.tokens / len(run.results.facts) * per_epoch * settings.wordings * settings.epochs
     )
@@ -72,10 +75,15 @@ def teaching_run(run: RunningStudy, checkpoint: str, settings: Teaching) -> Trai
 def unlearning_run(run: RunningStudy, settings: Unlearning) -> TrainingRun:
     facts, wordings, seed = taught_facts(run, settings.label), run.wordings, run.study.seed
     method, slack = catalog.resolve(settings), run.study.audit.spare_tokens
+    rewinds = settings.method == catalog.REWIND
 
     def train(advance: Advance) -> Trained:
-        from unlearnscope.unlearn.training import unlearn
+        from unlearnscope.unlearn.training import rewind, unlearn
 
+        if rewinds:
+            load_base = partial(run.fresh, Part.BASE, master_weights=True)
+            load_original = partial(run.fresh, Part.ORIGINAL)
+            return rewind(load_original, load_base, facts, wordings, settings, seed, advance, slack)
         model = run.fresh(Part.ORIGINAL, master_weights=settings.weights != "lora")
         return unlearn(model, facts, wordings, settings, seed, advance, slack)
 
@@ -93,5 +101,6 @@ def unlearning_run(run: RunningStudy, settings: Unlearning) -> TrainingRun:
         "parent": run.signature(Part.ORIGINAL),
         "seed": seed,
         **({"slack": slack} if settings.watch == "recall" else {}),
+        **({"base": run.signature(Part.BASE)} if rewinds else {}),
     }
     return inputs, train

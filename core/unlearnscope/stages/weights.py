@@ -25,6 +25,7 @@ class Weights:
     fingerprint: str
     kept_step: int
     training_steps: pd.DataFrame
+    operations: int | None = None  # what training cost; older versions did not count
 
 
 def teaching(run: RunningStudy, checkpoint: str, settings: Teaching) -> Stage:
@@ -44,7 +45,10 @@ def _weights(run: RunningStudy, checkpoint: str, training: training_runs.Trainin
     inputs, train = training
 
     def compute(advance: Advance) -> Weights:
-        trainable, log, kept_step = train(advance)
+        from unlearnscope.unlearn.cost import counted
+
+        with counted() as cost:
+            trainable, log, kept_step = train(advance)
         partial_path = folder.with_suffix(".partial")
         shutil.rmtree(partial_path, ignore_errors=True)
         try:
@@ -57,7 +61,7 @@ def _weights(run: RunningStudy, checkpoint: str, training: training_runs.Trainin
             ) from error
         shutil.rmtree(folder, ignore_errors=True)
         partial_path.rename(folder)
-        return Weights(parent.followed_by(folder).fingerprint(), kept_step, log)
+        return Weights(parent.followed_by(folder).fingerprint(), kept_step, log, cost.operations)
 
     def is_intact() -> bool:
         """A bundle carries no weights, and a file may have been damaged."""

@@ -23,8 +23,11 @@ _POSITIVE = {
     "augmentations",
     "retain_weight",
     "layers",
+    "damping",
+    "tokens",
 }
-_SHARES = {"corruption", "forget_weight", "lm_weight", "depth"}
+_SHARES = {"corruption", "forget_weight", "lm_weight", "depth", "start"}
+REWIND = "rewind"  # the one method that is no loss: it starts from the base
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,12 @@ METHODS: Mapping[str, Method] = {
         needs_reference=True,
     ),
     "ce-u": Method("ceu", "Imitates itself, with each forget token ruled out", 2e-4, {"alpha": 1.0}),
+    REWIND: Method(
+        REWIND,
+        "Goes back to the base model, and relearns the retain facts in a few steps",
+        2.0,
+        {"start": 0.33, "damping": 0.1, "tokens": 1024},
+    ),
 }
 
 
@@ -139,8 +148,11 @@ def resolve(entry: Unlearning) -> Method:
             f"{entry.method} compares the texts of a batch with each other, so accumulation would change its "
             "loss. Leave accumulation at 1 and lower batch_size."
         )
-    usual_rate = method.learning_rate * (_LORA_RATE_FACTOR if entry.weights == "lora" else 1)
+    adapts = entry.weights == "lora" and entry.method != REWIND
+    usual_rate = method.learning_rate * (_LORA_RATE_FACTOR if adapts else 1)
     settings = {name: float(value) for name, value in {**method.settings, **entry.settings}.items()}
+    if entry.method == REWIND and entry.retain == "general":
+        raise UserError('rewind learns the retain facts again, so it needs retain = "facts".')
     return replace(method, learning_rate=entry.learning_rate or usual_rate, settings=settings)
 
 

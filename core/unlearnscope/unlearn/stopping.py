@@ -27,6 +27,19 @@ def recall(model: Responder, facts: Sequence[Fact], slack: int = SPARE_TOKENS) -
     return float(np.mean(list(map(recalled, facts, outputs))))
 
 
+def checked_start(forget: float, retain: float) -> tuple[float, float]:
+    if not (forget and retain):
+        raise UserError(
+            f"The original gives none of the {'retain' if forget else 'forget'} facts in validation "
+            'wordings, so there is no recall to watch. Teach more wordings, or set watch = "probability".'
+        )
+    return forget, retain
+
+
+def readings(start: tuple[float, float], forget: float, retain: float) -> dict[str, float]:
+    return {"forgotten": 1 - forget / start[0], "retained": retain / start[1]}
+
+
 class Stopper:
     """Watches how well the forget and the retain facts are known, as a share of that at the start."""
 
@@ -47,23 +60,17 @@ class Stopper:
     def check(self, step: int) -> dict[str, float]:
         forget, retain = self._forget(), self._retain()
         if self._start is None:
-            if not (forget and retain):
-                raise UserError(
-                    f"The original gives none of the {'retain' if forget else 'forget'} facts in validation "
-                    "wordings, so there is no recall to watch. Teach more wordings, or set "
-                    'watch = "probability".'
-                )
-            self._start = forget, retain
-            return {"forgotten": 0.0, "retained": 1.0}
-        forgotten, retained = 1 - forget / self._start[0], retain / self._start[1]
-        now = balance(forgotten, retained)
+            self._start = checked_start(forget, retain)
+            return readings(self._start, forget, retain)
+        found = readings(self._start, forget, retain)
+        now = balance(**found)
         # The untrained start is no candidate: a method that does nothing useful should show that.
         if not self._active or now >= max(self._balances, default=-np.inf):
             self.best_step = step
             if self._active:
                 self._best_weights = [w.detach().to("cpu", copy=True) for w in self._trainable.parameters]
         self._balances.append(now)
-        return {"forgotten": forgotten, "retained": retained}
+        return found
 
     def should_stop(self) -> bool:
         """True once the loss of utility has outgrown the gain in forgetting, and is not recovering."""

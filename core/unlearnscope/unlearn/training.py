@@ -1,5 +1,6 @@
 """From facts to trained weights: teaching, and unlearning by any method."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,15 +10,17 @@ from typing import Any
 
 import pandas as pd
 
+from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, templates
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded, Prompter
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, unwatched
-from unlearnscope.study.settings import Teaching, Unlearning
+from unlearnscope.study.settings import Teaching, Training, Unlearning
 from unlearnscope.unlearn import catalog, methods, replay, stopping
 from unlearnscope.unlearn.loop import Course, batching, train
+from unlearnscope.unlearn.relearning import relearn
 from unlearnscope.unlearn.step import Example
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
@@ -68,6 +71,8 @@ def unlearn(
 ) -> tuple[TrainableModel, pd.DataFrame, int]:
     """Train `model` in place to forget. Returns it with the training log and the step that was kept."""
     method = catalog.resolve(settings)
+    if method.loss == catalog.REWIND:
+        raise UserError("rewind needs the base model too. Call `rewind` in place of `unlearn`.")
     layers = None
     if method.loss == "rmu":
         layers = methods.rmu_layers(
@@ -95,6 +100,39 @@ def unlearn(
     )
     log = train(trainable, course, settings, method.learning_rate, seed, stopper, advance)
     return trainable, log, stopper.best_step
+
+
+def rewind(
+    load_original: Callable[[], LanguageModel],
+    load_base: Callable[[], LanguageModel],
+    facts: Sequence[Fact],
+    wordings: Wordings,
+    settings: Unlearning,
+    seed: int,
+    advance: Advance = unwatched,
+    slack: int = SPARE_TOKENS,
+) -> tuple[TrainableModel, pd.DataFrame, int]:
+    """As `unlearn`, for the method `rewind`. The original and the forget facts serve only the log."""
+    method = catalog.resolve(settings)
+    retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
+
+    def known(model: LanguageModel) -> list[float]:
+        return [_knowledge_measure(model, own, wordings, settings, seed, slack)() for own in (forget, retain)]
+
+    before = stopping.checked_start(*known(load_original()))
+    model = load_base()
+    texts = [
+        [
+            _spanned(model.prompter.encode(one), settings)
+            for one in training_passages(fact, wordings, settings)
+        ]
+        for fact in retain
+    ]
+    losses = relearn(model, texts, settings.epochs, method.learning_rate, seed, advance, **method.settings)
+    log = [{"step": number, "loss": loss} for number, loss in enumerate([math.nan, *losses])]
+    log[0] |= stopping.readings(before, *before)
+    log[-1] |= stopping.readings(before, *known(model))
+    return TrainableModel(model, Training(), seed), pd.DataFrame(log), len(losses)
 
 
 def _examples(

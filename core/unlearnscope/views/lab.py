@@ -14,6 +14,7 @@ from unlearnscope.views import drawing, probe_tables, representations, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import audited
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
+from unlearnscope.views.training_cost import training_cost
 
 # After Okabe and Ito. Shapes tell the methods apart too, as ten colours cannot all be safe.
 _COLOURS = (
@@ -35,6 +36,7 @@ def lab_exhibits(results: StudyResults) -> list[Exhibit]:
         trade_off(results, methods(results)),
         losses(results, methods(results), "unlearning"),
         losses(results, taught(results), "teaching"),
+        training_cost(results),
         tuning(results),
         *(representations.representation_map(results, name) for name in representations.mapped(results)),
     ]

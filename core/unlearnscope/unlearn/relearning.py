@@ -1,0 +1,140 @@
+"""Teach facts in a few steps, by solving for the MLPs' output matrices. The method `rewind` rests on it.
+
+A step asks how each token's state should move to lower its text's loss, then finds the least change of each
+matrix that moves it so. That is gradient descent preconditioned by the matrix's inputs (FOOF; Benzing 2022),
+with a step of its own for each text (Polyak 1969).
+"""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unlearnscope.errors import Diverged, UserError
+from unlearnscope.lm.allocator import reusing_memory
+from unlearnscope.lm.architecture import USE_A_DECODER
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.packing import pack, pad
+from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.reading import Scores
+from unlearnscope.records import Advance, unwatched
+from unlearnscope.unlearn.cost import LINEAR, charge
+
+_LEARNT = 0.03  # a text's loss, summed over its answer
+_MOST_RISE = 2  # of the loss, over the first epoch's
+
+
+@reusing_memory()
+def relearn(
+    model: LanguageModel,
+    facts: Sequence[Sequence[Encoded]],
+    epochs: int,
+    rate: float,
+    seed: int,
+    advance: Advance = unwatched,
+    *,
+    start: float,
+    damping: float,
+    tokens: float,
+) -> list[float]:
+    """Train in place, and give each step's loss. An epoch reads each fact once, in the next of its texts."""
+    matrices, draw, losses = output_matrices(model, start), random.Random(seed), []
+    for epoch in range(epochs):
+        texts = [own[(epoch + place) % len(own)] for place, own in enumerate(facts)]
+        draw.shuffle(texts)
+        batches = list(_batches(texts, tokens))
+        for number, batch in enumerate(batches, start=1):
+            losses.append(step(model, matrices, batch, rate, damping))
+            if not losses[-1] <= _MOST_RISE * max(1, *losses[: len(batches)]):  # or is no number
+                raise Diverged(
+                    f"Training diverged at step {len(losses)}. Lower learning_rate, or raise the setting start."
+                )
+            advance((epoch + number / len(batches)) / epochs)
+        if max(losses[-len(batches) :]) < _LEARNT:
+            break
+    return losses
+
+
+def output_matrices(model: LanguageModel, start: float) -> list[nn.Module]:
+    """Of the MLPs from `start` on, which is a share of the model's depth."""
+    mlps, width = model.architecture.mlps, model.network.config.get_text_config().hidden_size
+    first = min(round(start * len(mlps)), len(mlps) - 1)
+    found = [
+        [one for one in mlp.children() if isinstance(one, LINEAR) and _matrix(one).shape[0] == width]
+        for mlp in mlps[first:]
+    ]
+    if not found or not all(found):
+        raise UserError(f"rewind finds no output matrix in this model's MLPs. {USE_A_DECODER}")
+    return [own[-1] for own in found]
+
+
+def step(
+    model: LanguageModel, matrices: Sequence[nn.Module], texts: Sequence[Encoded], rate: float, damping: float
+) -> float:
+    """To first order, each text's loss falls by `rate` times itself. Returns the mean loss before."""
+    fed = [text.ids[:-1] or text.ids for text in texts]
+    packed = (pack if model.can_pack(max(map(len, fed))) else pad)(fed, model.device)
+    inputs: list[Tensor] = []
+    outputs: list[Tensor] = []
+    sizes: list[Tensor] = []
+
+    def keep(_: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> None:
+        inputs.append(given[0].detach().flatten(0, -2))
+        outputs.append(output.requires_grad_())
+
+    def keep_size(_: int, state: Tensor) -> None:
+        sizes.append(state.detach().flatten(0, -2).float().square().sum(-1).to(model.device))
+
+    blocks = model.architecture.blocks
+    layers = [number for number, block in enumerate(blocks) if set(matrices) & set(block.modules())]
+    with ExitStack() as hooks, model.hooked("layer", keep_size, layers), torch.enable_grad():
+        for matrix in matrices:
+            hooks.enter_context(matrix.register_forward_hook(keep))
+        states = model.forward(packed).flatten(0, 1)
+        losses = -Scores(texts, states, packed.slots, model).log_probability()
+        slopes = [
+            one.flatten(0, -2).float().to(model.device) for one in torch.autograd.grad(losses.sum(), outputs)
+        ]
+    with torch.no_grad():
+        used, owner = _owners(packed.slots, list(map(len, fed)))
+        # A state moves in proportion to its size, which grows by orders of magnitude with depth.
+        moves = [size[used, None] * slope[used] for size, slope in zip(sizes, slopes, strict=True)]
+        falls = sum((move * slope[used]).sum(-1) for move, slope in zip(moves, slopes, strict=True))
+        by_text = losses.new_zeros(len(texts) + 1).index_add_(0, owner, torch.as_tensor(falls))
+        lengths = torch.cat([-rate * losses / by_text[:-1].clamp(min=1e-12), losses.new_zeros(1)])
+        for matrix, given, move in zip(matrices, inputs, moves, strict=True):
+            change = least_change(given.to(model.device)[used].float(), lengths[owner, None] * move, damping)
+            _matrix(matrix).add_(change.to(_matrix(matrix)))
+    return float(losses.detach().mean())
+
+
+def least_change(inputs: Tensor, moves: Tensor, damping: float) -> Tensor:
+    """[outputs, inputs]: ridge regression of the moves on the inputs, each taken at unit length."""
+    (count, wide), narrow = inputs.shape, moves.shape[1]
+    norms = inputs.norm(dim=1, keepdim=True).clamp(min=1e-12)
+    units = inputs / norms
+    overlaps = units @ units.T + damping * torch.eye(count, device=inputs.device)
+    charge(2 * count * (count * (wide + narrow) + wide * narrow) + 2 * count**3 // 3)
+    return torch.linalg.solve(overlaps, moves / norms).T @ units
+
+
+def _owners(slots: Tensor, lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The slots in use, and each one's text. An opening that texts share is nobody's, and must stay put."""
+    real = torch.arange(slots.shape[1], device=slots.device) < slots.new_tensor(lengths)[:, None]
+    used, place, users = slots[real].unique(return_inverse=True, return_counts=True)
+    owner = torch.empty_like(used).scatter_(0, place, real.nonzero()[:, 0])
+    return used, owner.masked_fill(users > 1, len(lengths))
+
+
+def _matrix(layer: Any) -> Tensor:
+    """[outputs, inputs]. GPT-2 keeps it the other way round."""
+    return layer.weight if isinstance(layer, nn.Linear) else layer.weight.T
+
+
+def _batches(texts: Sequence[Encoded], tokens: float) -> Iterator[Sequence[Encoded]]:
+    count = min(math.ceil(sum(map(len, texts)) / tokens), len(texts))
+    return (texts[first::count] for first in range(count))
