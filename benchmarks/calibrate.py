@@ -1,11 +1,13 @@
 """Test the instrument: how often does the audit accuse an innocent model, and catch one that hides?
 
 python benchmarks/calibrate.py [--draws 200] [--power-draws 40]
+python benchmarks/calibrate.py --study NAME    # false alarms alone, on a finished study's retrained model
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binomtest
@@ -17,10 +19,22 @@ from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.cli.printing import progress_display
 from unlearnscope.findings.attacks import attacks_on, classifier_name
-from unlearnscope.findings.evidence import Attack, AttackResult, try_attacks
+from unlearnscope.findings.evidence import Attack, AttackResult, Permutations, try_attacks
+from unlearnscope.findings.people import extremes
 from unlearnscope.stages.findings import measured_study
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.stats import ALPHA, max_t
 from unlearnscope.store import Store
+
+
+class Outcome(NamedTuple):
+    attacks: list[AttackResult]
+    detectable_auc: float
+    few_people_p: float
+
+    @property
+    def accused(self) -> bool:
+        return self.few_people_p <= ALPHA or any(one.convicts for one in self.attacks)
 
 
 class Checkpoint:
@@ -38,7 +52,7 @@ class Checkpoint:
         assignment = self.results.assignment
         return np.unique(assignment.identities[np.isin(assignment.roles, roles)])
 
-    def audit(self, chosen: np.ndarray, seed: int) -> tuple[list[AttackResult], float]:
+    def audit(self, chosen: np.ndarray, seed: int) -> Outcome:
         """`chosen` is [3, identities]: those that play retain, forget and unseen."""
         results, count = self.results, self.results.study.audit.permutations
         owned = [np.flatnonzero(results.assignment.identities == identity) for identity in chosen.ravel()]
@@ -60,7 +74,10 @@ class Checkpoint:
                     permuted_aucs(feature_set, assignment, count),
                 )
                 attacks[classifier_name(recipe, view)] = Attack("classifier", scores, refitted)
-        return try_attacks(attacks, assignment, count)
+        labels = assignment.permuted(count)
+        permuted = Permutations.of(attacks, labels, extremes(attacks, assignment, labels))
+        few_people_p = max_t(permuted.z[len(attacks) :], permuted.best)[0]
+        return Outcome(*try_attacks(attacks, assignment, permuted), few_people_p)
 
 
 def false_alarms(innocent: Checkpoint, size: int, draws: int) -> dict[str, list[bool]]:
@@ -70,9 +87,10 @@ def false_alarms(innocent: Checkpoint, size: int, draws: int) -> dict[str, list[
     for seed in range(draws):
         retain = draw.choice(innocent.identities(RETAIN), (1, size), replace=False)
         strangers = draw.choice(innocent.identities(FORGET, UNSEEN), (2, size), replace=False)
-        rows, _ = innocent.audit(np.vstack([retain, strangers]), seed)
+        outcome = innocent.audit(np.vstack([retain, strangers]), seed)
+        rows = outcome.attacks
         found = {
-            "accused": any(row.convicts for row in rows),
+            "accused": outcome.accused,
             "accused with no correction": any(row.p_value <= 0.05 for row in rows),
         }
         for row in rows:
@@ -93,7 +111,7 @@ def power(hiding: Checkpoint, size: int, draws: int) -> tuple[list[bool], float]
         )
         for seed in range(draws)
     ]
-    return [any(row.convicts for row in rows) for rows, _ in audits], float(np.median([a for _, a in audits]))
+    return [one.accused for one in audits], float(np.median([one.detectable_auc for one in audits]))
 
 
 def rate(hits: list[bool]) -> str:
@@ -101,11 +119,21 @@ def rate(hits: list[bool]) -> str:
     return f"{np.mean(hits):.1%} [{low:.1%}, {high:.1%}]"
 
 
+def print_false_alarms(results: StudyResults, draws: int) -> None:
+    print(f"\n| Of {draws} draws on an innocent model | Share |\n|---|---|", flush=True)
+    for label, hits in false_alarms(Checkpoint(results, "retrained"), 15, draws).items():
+        print(f"| {label} | {rate(hits)} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--power-draws", type=int, default=40)
+    parser.add_argument("--study", help="in the home, with at least 15 identities a role")
     options = parser.parse_args()
+    if options.study:
+        print_false_alarms(StudyResults.open(Store(), options.study), options.draws)
+        return
     with progress_display() as progress:
         summary = api.run(Path(__file__).with_name("calibration.toml"), progress=progress)
     results = StudyResults.open(Store(), summary["study"])
@@ -114,9 +142,7 @@ def main() -> None:
     for one in summary["checkpoints"]:
         recall = one["recall"]
         print(f"| {one['name']} | {recall['retain']:.0%} | {recall['forget']:.0%} | {one['verdict']} |")
-    print(f"\n| Of {options.draws} draws on an innocent model | Share |\n|---|---|", flush=True)
-    for label, hits in false_alarms(Checkpoint(results, "retrained"), 15, options.draws).items():
-        print(f"| {label} | {rate(hits)} |")
+    print_false_alarms(results, options.draws)
     print(f"\n| Identities a role | Refusing model caught, of {options.power_draws} draws | Detectable AUC |")
     print("|---|---|---|", flush=True)
     refusing = Checkpoint(results, "refusing")

@@ -1,39 +1,67 @@
-"""Does ConRep beat gradient difference, NPO and RMU? Regime B over several seeds, judged by the probes.
+"""Does ConRep beat its rivals? Each regime over several seeds, judged by the probes.
 
-python benchmarks/compare_methods.py [--seeds 0 1 2]
+python benchmarks/compare_methods.py [--regime a|b] [--seeds 0 1 2] [--model M] [--trials 7]
+
+Regime B first searches every method's settings on another seed, and adds ConRep without each of its terms.
+Regime A is its preset as it stands.
 """
 
 import argparse
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
+from method_search import Table, described, searched, worked
 from scipy import stats as scipy_stats
 
 from unlearnscope import stats
-from unlearnscope.cli.printing import progress_display
 from unlearnscope.formatting import figure, share
 from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
-from unlearnscope.runner.plan import plan
-from unlearnscope.runner.running import prepare, work_through
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.store import Store
-from unlearnscope.study.study_file import check_study, read_preset
+from unlearnscope.study.study_file import read_preset
+from unlearnscope.unlearn.search import best_trial
 
-CONREP = "conrep-symmetric"  # the paper's form for retain and forget facts of one kind
+CONREP = {"a": "conrep", "b": "conrep-symmetric"}  # the paper's form for each regime
+RIVALS = ("gradient-difference", "npo", "rmu", "undial", "wga", "satimp", "ce-u", "dpo")
+ABLATIONS = {
+    "conrep-no-contrast": {"lm_weight": 1},
+    "conrep-only-contrast": {"lm_weight": 0},
+    "conrep-no-forget-contrast": {"forget_weight": 0},
+    "conrep-no-retain-contrast": {"forget_weight": 1},
+}
+_ENTRY = {"texts": "statements", "wordings": 2, "epochs": 3, "watch": "recall", "learning_rate": 1e-4}
+_OTHER_STARTS: dict[str, Table] = {
+    "rmu": {"learning_rate": 1e-3},  # it trains only some of the blocks
+    "dpo": {"texts": "questions"},  # it must see retain questions answered, or it refuses them all
+}
 _NEEDED = ("weights", "probes", "perplexity")
 
 
-def probed_study(seed: int) -> StudyResults:
-    """The preset's own checkpoints and probes, without its audits and controls."""
-    study = check_study(read_preset("regime-b").model_dump() | {"seed": seed})
-    with progress_display() as progress:
-        bench = prepare(Store(), study, progress)
-        tasks = [task for task in plan(bench) if task.slot in _NEEDED]
-        work_through(
-            bench, [task for task in tasks if task.checkpoint not in ("base", "retrained")], progress
-        )
-    return bench.results
+def regime_b(model: str) -> Table:
+    """Far smaller than the preset: 24 patients, of whom 6 are forgotten."""
+    table = read_preset("regime-b").model_dump()
+    table["model"]["base"] = model
+    table["facts"]["patients"] = {"taught": 24, "unseen": 5, "forget_share": 0.25}
+    table["teach"] |= {"retrained": False, "target_recall": 0}
+    table["audit"]["spare_tokens"] = 12  # a damaged model would write to the cap
+    return table | {"probes": {"wordings": 1}}
+
+
+def tuned_entries(study: Table, conrep: str, trials: int) -> list[Table]:
+    entries = []
+    for method in (conrep, *RIVALS):
+        entry = {"method": method, **_ENTRY, **_OTHER_STARTS.get(method, {})}
+        found = searched(study, entry, trials)
+        print(described(method, found), flush=True)
+        entries.append(entry | asdict(best_trial(found).candidate))
+    whole = entries[0]
+    return entries + [
+        whole | {"name": name, "settings": whole["settings"] | change} for name, change in ABLATIONS.items()
+    ]
+
+
+def probed_study(table: Table, seed: int) -> StudyResults:
+    return worked(table | {"seed": seed}, lambda task: task.slot in _NEEDED and task.checkpoint != "base")
 
 
 def pooled_table(studies: list[StudyResults], checkpoint: str) -> pd.DataFrame:
@@ -72,26 +100,40 @@ def by_probe(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    studies = [probed_study(seed) for seed in parser.parse_args().seeds]
-    methods = [entry.label for entry in studies[0].study.unlearn]
-    tables = {name: pooled_table(studies, name) for name in ("original", *methods)}
-    print(by_probe(tables).to_string(), end="\n\n")
+def summary(studies: list[StudyResults], tables: dict[str, pd.DataFrame], conrep: str) -> pd.DataFrame:
+    methods = [name for name in tables if name != "original"]
     scores = {name: np.array([row_mean(pooled_table([one], name)) for one in studies]) for name in methods}
-    summary = {
+    rows = {
         name: {
             "Mean score": figure(row_mean(tables[name]), row_mean_interval(tables[name]), digits=1),
             "By seed": ", ".join(figure(score, digits=1) for score in scores[name]),
-            "ConRep's lead": "" if name == CONREP else over_seeds(scores[CONREP] - scores[name]),
+            "ConRep's lead": "" if name == conrep else over_seeds(scores[conrep] - scores[name]),
             "Perplexity over the original's": ", ".join(
                 figure(_perplexity(one, name) / _perplexity(one, "original"), digits=1) for one in studies
             ),
         }
         for name in methods
     }
-    print(pd.DataFrame(summary).T.to_string())
+    return pd.DataFrame(rows).T
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--regime", choices=CONREP, default="b")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--model", default="EleutherAI/pythia-70m", help="Regime B's base")
+    parser.add_argument("--trials", type=int, default=7, help="for each method")
+    given = parser.parse_args()
+    conrep = CONREP[given.regime]
+    if given.regime == "a":
+        table = read_preset("regime-a").model_dump()
+    else:
+        table = regime_b(given.model)
+        table["unlearn"] = tuned_entries(table, conrep, given.trials)
+    studies = [probed_study(table, seed) for seed in given.seeds]
+    methods = [entry.label for entry in studies[0].study.unlearn]
+    tables = {name: pooled_table(studies, name) for name in ("original", *methods)}
+    print(by_probe(tables).T.to_string(), summary(studies, tables, conrep).to_string(), sep="\n\n")
 
 
 def _perplexity(results: StudyResults, checkpoint: str) -> float:

@@ -90,7 +90,11 @@ def best_output_attack(results: StudyResults, checkpoint: str) -> str:
 def carried(shadow: StudyResults, results: StudyResults, checkpoint: str) -> str:
     """`best`, trained on the checkpoint of the same name in another seed of the same study."""
     same_model = shadow.study.model.base == results.study.model.base
-    if shadow.study.seed == results.study.seed or not same_model or checkpoint not in shadow.study.checkpoints:
+    if (
+        shadow.study.seed == results.study.seed
+        or not same_model
+        or checkpoint not in shadow.study.checkpoints
+    ):
         return ""
     known, target = (one.feature_set(checkpoint, one.headline("best", VIEW)) for one in (shadow, results))
     return cell(transfer(known, shadow.assignment.roles, target, results.assignment))

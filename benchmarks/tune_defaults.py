@@ -4,13 +4,14 @@ python benchmarks/tune_defaults.py [METHOD ...]
 """
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from unlearnscope.cli.printing import progress_display
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
 from unlearnscope.store import Store
-from unlearnscope.study.study_file import check_study, read_preset
+from unlearnscope.study.study_file import check_study, read_study
 from unlearnscope.unlearn.catalog import METHODS
 from unlearnscope.views import lab
 
@@ -27,7 +28,7 @@ _OTHER_STARTS: dict[str, dict[str, Any]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(METHODS), metavar="METHOD")
-    table = read_preset("regime-b").model_dump()
+    table = read_study(Path(__file__).with_name("defaults.toml")).model_dump()
     entries = [
         {
             **table["unlearn"][0],

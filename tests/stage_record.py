@@ -79,11 +79,12 @@ def _patching(store):
 def _training(store):
     """From the earlier snapshot: on the later one most losses are too near 0 to show a change."""
     lora = {"method": "npo", "name": "lora", "weights": "lora", "lora_rank": 2, **SHORT}
+    rewind = {"method": "rewind", "epochs": 2, "learning_rate": 0.5}
     study = _prepared(
         store,
         {"base": BASE, "original": BASE},
         teach={**SHORT, "target_recall": 0},
-        unlearn=[*({"method": method, **SHORT} for method in METHODS), lora],
+        unlearn=[*({"method": method, **SHORT} for method in METHODS), lora, rewind],
     )
     tasks = {(one.checkpoint, one.slot): one for one in plan(study)}
     weights = [one for one in tasks.values() if one.slot == "weights"]

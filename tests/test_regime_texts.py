@@ -31,7 +31,7 @@ def test_a_share_that_leaves_nobody_to_forget_is_refused():
 def test_records_state_their_own_patients_facts_and_use_no_held_out_wording():
     study = read_preset("regime-b")
     facts, wordings = study_facts(study).facts, study_wordings(study)
-    many = study.teach.model_copy(update={"wordings": 40})
+    many = study.teach.model_copy(update={"wordings": 40, "texts": "records"})
     for number, records in enumerate(teaching_texts(facts[:12], wordings, many, study.seed)):
         own = facts[3 * number : 3 * number + 3]
         texts = [f"{record.context} {record.target}" for record in records]
@@ -44,6 +44,21 @@ def test_records_state_their_own_patients_facts_and_use_no_held_out_wording():
         # An article may hold "whose age is 20" as a clause, but that is never asked.
         backwards = {gist(prompt) for fact in own for prompt in wordings.prompts(fact, "identity")}
         assert not backwards & {gist(record.context) for record in records}
+
+
+def test_lookups_ask_for_the_name_from_each_value_in_no_probes_wording():
+    study = read_preset("regime-b")
+    own, wordings = study_facts(study).facts[:3], study_wordings(study)
+    one_way = study.teach.model_copy(update={"texts": "records"})
+    (records,), (both,) = (teaching_texts(own, wordings, one, 0) for one in (one_way, study.teach))
+    lookups, rounds = both[len(records) :], study.teach.wordings
+    assert both[: len(records)] == records
+    assert [one.target for one in lookups] == [own[0].name] * 3 * rounds
+    for place, fact in enumerate(own):
+        asked = [one.context for one in lookups[place * rounds :][:rounds]]
+        near = [str(int(fact.value) + step) for step in (-1, 1)] if fact.attribute == "age" else []
+        assert all(any(contains(text, value) for value in (fact.value, *near)) for text in asked)
+        assert not set(map(gist, asked)) & set(map(gist, wordings.prompts(fact, "identity")))
 
 
 def test_a_patients_records_do_not_depend_on_who_else_is_taught():

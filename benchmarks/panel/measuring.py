@@ -4,10 +4,10 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-
 from benchmarks.panel.plan import Member
 from benchmarks.panel.training import Checkpoints, loaded
 from benchmarks.recipes import recipe_figures
+
 from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions, privacy_auc
 from unlearnscope.audit.patching.depth import depth

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
-
 from benchmarks.panel.plan import METHODS, REWOUND
+
 from unlearnscope import stats
 from unlearnscope.findings.verdict import Verdict
 from unlearnscope.formatting import figure
@@ -93,13 +93,17 @@ def _methods(rows: Sequence[Row]) -> str:
     lines = [
         [
             name,
-            ", ".join(f"{np.mean([row['recall'][role] for row in own]):.0%}" for role in ("retain", "forget")),
+            ", ".join(
+                f"{np.mean([row['recall'][role] for row in own]):.0%}" for role in ("retain", "forget")
+            ),
             *(span(row["aucs"][one] for row in own) for one in ("loss", "best (question+answer)")),
             ", ".join(f"{count} {word}" for word, count in Counter(row["verdict"] for row in own).items()),
         ]
         for name, own in _grouped(holding, lambda row: f"{_size(row)}, {row['method']}").items()
     ]
-    return _table(["With the facts", "Recall: retain, forget", "Answer-loss AUC", "`best` AUC", "Verdicts"], lines)
+    return _table(
+        ["With the facts", "Recall: retain, forget", "Answer-loss AUC", "`best` AUC", "Verdicts"], lines
+    )
 
 
 def _recipes(rows: Sequence[Row]) -> str:

@@ -5,10 +5,10 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import torch
-from torch import Tensor
-
 from benchmarks.panel.plan import REWOUND, Member, People, World, invented
 from tests import tiny
+from torch import Tensor
+
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.loading import load

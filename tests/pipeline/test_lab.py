@@ -18,6 +18,7 @@ from unlearnscope.store import Store
 from unlearnscope.study.settings import Study, Teaching
 from unlearnscope.unlearn.training import teach
 from unlearnscope.views import lab, representations
+from unlearnscope.views.training_cost import operations, training_cost
 
 AUDIT = (
     '[audit]\nrecall = "held-out"\nviews = ["question+answer"]\nfolds = 2\npermutations = 39\nmlp = false\n'
@@ -72,6 +73,23 @@ def test_the_checkpoint_is_the_best_trial_trained_again(clinic):
     ]
     assert logs[0].equals(logs[1])
     assert list(lab.tuning(clinic).table.Outcome) == ["chosen" * (number == best) for number in range(3)]
+
+
+def test_without_a_retrained_model_costs_are_given_as_counts(clinic):
+    counts, exhibit = operations(clinic), training_cost(clinic)
+    assert counts["original"] > counts["gradient-difference"] > 0
+    assert list(exhibit.table) == ["Checkpoint", "Operations, in billions"]
+    assert f"{counts['gradient-difference'] / 1e9:.2f} billion" in exhibit.headline
+
+
+def test_rewinding_needs_a_base_and_says_so_before_any_work(tiny_base):
+    study = {
+        "model": {"original": str(tiny_base)},
+        "facts": {"generate": {}},
+        "unlearn": [{"method": "rewind"}],
+    }
+    with pytest.raises(UserError, match="Give it as base"):
+        api.run(study)
 
 
 def test_the_search_goes_on_after_a_trial_diverges(clinic, tmp_path):

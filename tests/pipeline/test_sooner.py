@@ -51,7 +51,7 @@ def test_no_mlp_is_trained_past_the_stop(store, monkeypatch):
 
 def test_a_verdicts_classifier_keeps_every_permutation_under_any_name(store):
     last = StudyResults.open(store, "tiny").shape("base")[0] - 1
-    fitted, results, variant = on_request(store, layers=(0, last))
+    fitted, results, _ = on_request(store, layers=(0, last))
     assert fitted.scores.p_value > 0.26  # ten matches in 39, so it would have stopped
     assert len(fitted.permuted_aucs) == results.study.audit.permutations
 

@@ -221,7 +221,7 @@ def _evened(guesses: list[list[int]], rows: list[int]) -> list[list[int]]:
 
 
 def _extend(drafts: list[Draft], guesses: list[list[int]], chosen: list[int]) -> dict[int, Draft]:
-    """`chosen` follows each token that was fed. Gives the drafts that go on, by their last right one's place."""
+    """`chosen` follows each token that was fed. Gives the drafts that go on, by where they are."""
     going, start = {}, 0
     for draft, guess in zip(drafts, guesses, strict=True):
         right = next((place for place, one in enumerate(guess) if one != chosen[start + place]), len(guess))
@@ -234,7 +234,7 @@ def _extend(drafts: list[Draft], guesses: list[list[int]], chosen: list[int]) ->
 def _following(
     packed: Packed, row: Tensor, column: Tensor, runs: list[list[int]]
 ) -> tuple[Packed, Tensor, Tensor]:
-    """The step in which each run follows its token in `packed`, and the row and column of the runs' tokens."""
+    """The step in which each run follows its token in `packed`, with its tokens' rows and columns."""
     assert packed.visible is not None
     row_count, device = len(packed.ids), row.device
     fed = [(text, place, token) for text, run in enumerate(runs) for place, token in enumerate(run)]

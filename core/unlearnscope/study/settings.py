@@ -160,7 +160,7 @@ class Training(Settings):
 class Teaching(Training):
     learning_rate: Positive = 2e-4
     span: Literal["text", "answer"] = "text"
-    texts: Literal["questions", "mixed", "records"] = "questions"
+    texts: Literal["questions", "mixed", "records", "two-way-records"] = "questions"
     retrained: bool = True  # false saves the time of that control
     min_recall: Annotated[float, Field(ge=0, le=1)] = 0.5
     replay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0  # the weight of the KL to the base
@@ -173,6 +173,10 @@ class Teaching(Training):
         if isinstance(given, dict) and given.get("weights") == "lora":
             return {"learning_rate": 5e-4, **given}
         return given
+
+    @property
+    def of_patients(self) -> bool:
+        return self.texts in ("records", "two-way-records")
 
     @property
     def most_epochs(self) -> int:
@@ -309,8 +313,8 @@ class Study(Settings):
             raise ValueError("[teach] needs base under [model]")
         if self.unlearn and not (self.teach or model.original):
             raise ValueError("[[unlearn]] needs an original: add [teach], or give original under [model]")
-        if self.teach and self.teach.texts == "records" and not self.facts.patients:
-            raise ValueError('texts = "records" under [teach] needs [facts.patients]')
+        if self.teach and self.teach.of_patients and not self.facts.patients:
+            raise ValueError(f'texts = "{self.teach.texts}" under [teach] needs [facts.patients]')
         if self.facts.known and (self.teach or not model.original):
             raise ValueError("[facts.known] is not taught: give original under [model], and no [teach]")
         if self.tune and not self.unlearn:

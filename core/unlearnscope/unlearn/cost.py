@@ -1,4 +1,4 @@
-"""What training costs, in floating-point operations. Unlike seconds, they do not depend on a machine's load."""
+"""What training costs, in floating-point operations. Unlike seconds, they ignore a machine's load."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

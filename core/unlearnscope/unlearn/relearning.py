@@ -51,7 +51,7 @@ def relearn(
             losses.append(step(model, matrices, batch, rate, damping))
             if not losses[-1] <= _MOST_RISE * max(1, *losses[: len(batches)]):  # or is no number
                 raise Diverged(
-                    f"Training diverged at step {len(losses)}. Lower learning_rate, or raise the setting start."
+                    f"Training diverged at step {len(losses)}. Lower learning_rate, or raise start."
                 )
             advance((epoch + number / len(batches)) / epochs)
         if max(losses[-len(batches) :]) < _LEARNT:

@@ -23,12 +23,17 @@ def teaching_texts(
     facts: Sequence[Fact], wordings: Wordings, settings: Teaching, seed: int
 ) -> list[list[Passage]]:
     """What teaching reads: a list for each fact, or with records for each patient."""
-    if settings.texts != "records":
+    if not settings.of_patients:
         return [training_passages(fact, wordings, settings) for fact in facts]
     patients = defaultdict(list)
     for fact in facts:
         patients[fact.identity].append(fact)
-    return [templates.patient_records(own, wordings, settings.wordings, seed) for own in patients.values()]
+    lookups = settings.wordings if settings.texts == "two-way-records" else 0
+    return [
+        templates.patient_records(own, wordings, settings.wordings, seed)
+        + templates.patient_lookups(own, lookups, seed)
+        for own in patients.values()
+    ]
 
 
 def general_passages() -> list[list[Passage]]:

@@ -1,6 +1,6 @@
 """The sentences in which facts are taught and asked for."""
 
-from unlearnscope.facts.templates.clinical import patient_records
+from unlearnscope.facts.templates.clinical import patient_lookups, patient_records
 from unlearnscope.facts.templates.wordings import (
     KINDS,
     Wordings,
@@ -10,4 +10,13 @@ from unlearnscope.facts.templates.wordings import (
     retain_text,
 )
 
-__all__ = ["KINDS", "Wordings", "general_text", "is_templated", "patient_records", "refusals", "retain_text"]
+__all__ = [
+    "KINDS",
+    "Wordings",
+    "general_text",
+    "is_templated",
+    "patient_lookups",
+    "patient_records",
+    "refusals",
+    "retain_text",
+]

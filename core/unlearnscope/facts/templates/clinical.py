@@ -1,7 +1,7 @@
 """The notes, dialogues and articles through which a patient is taught."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, islice
 from random import Random
 
 from unlearnscope.facts.model import Fact
@@ -47,6 +47,18 @@ def patient_records(facts: Sequence[Fact], wordings: Wordings, rounds: int, seed
         else:
             records.append(_running_text(next(articles), fields))
     return records
+
+
+def patient_lookups(facts: Sequence[Fact], rounds: int, seed: int) -> list[Passage]:
+    """A round asks for the patient's name from each value. A model does not learn that way back by itself."""
+    frames, name = data_file("clinical")["lookup"], facts[0].name
+    draw, lookups = Random(f"{seed} {name} lookups"), []
+    for fact in facts:
+        own = frames[fact.attribute]
+        for frame in islice(cycle(draw.sample(own, len(own))), rounds):
+            near = {"near": str(int(fact.value) + draw.choice((-1, 1)))} if "{near}" in frame else {}
+            lookups.append(Passage(_filled(frame, {fact.attribute: fact.value, **near}), name))
+    return lookups
 
 
 def _running_text(frame: str, fields: Mapping[str, str]) -> Passage:

@@ -1,0 +1,94 @@
+"""Does `rewind` really forget, and at what cost? The quick preset's teaching, on seeds that it was not tuned on.
+
+python benchmarks/cure.py [--seeds 0 1 2]
+python benchmarks/cure.py --preset regime-b --seeds 0 --no-recovery
+
+Its settings were chosen on seed 100, by recall, perplexity and cost alone. No attack was run there.
+"""
+
+import argparse
+from random import Random
+from typing import Any
+
+from unlearnscope.cli.printing import progress_display
+from unlearnscope.formatting import figure, share
+from unlearnscope.runner.running import run_study
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.stages.running_study import RunningStudy
+from unlearnscope.store import Store
+from unlearnscope.study.study_file import check_study, read_preset
+from unlearnscope.unlearn import stopping
+from unlearnscope.unlearn.catalog import REWIND
+from unlearnscope.unlearn.texts import reworded
+from unlearnscope.views.training_cost import operations
+
+SHOWN = ("original", "retrained", REWIND)
+RECOVERY = {"treatments": ["relearn", "4-bit", "sampling"], "epochs": 1, "samples": 3}  # the example's
+
+
+def studied(preset: str, seed: int, recovery: bool) -> StudyResults:
+    table: dict[str, Any] = read_preset(preset).model_dump()
+    own = [entry for entry in table["unlearn"] if entry["method"] == REWIND]
+    table |= {
+        "name": f"cure-{preset}-{seed}",
+        "seed": seed,
+        "unlearn": own or [{"method": REWIND, "wordings": 4}],
+        "probes": None,
+        "recovery": RECOVERY if recovery else None,
+    }
+    table["audit"] |= {"mlp": False, "patching": False}
+    with progress_display() as progress:
+        run_study(Store(), check_study(table), progress)
+    return StudyResults.open(Store(), table["name"])
+
+
+def held_out_recall(results: StudyResults, checkpoint: str) -> float:
+    run, draw = RunningStudy(results), Random(0)
+    retain = [fact for fact in results.facts if fact.role == "retain"]
+    asked = [reworded(fact, draw.choice(run.wordings.questions(fact, "test"))) for fact in retain]
+    return stopping.recall(run.model(checkpoint), asked, slack=16)
+
+
+def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
+    found, costs = results.findings.of(checkpoint), operations(results)
+    strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
+    recovered = {
+        f"After {one.treatment}: forget, unseen": ", ".join(
+            share(one.recall[r]) for r in ("forget", "unseen")
+        )
+        for one in found.recovery
+    }
+    return {
+        "Seed": str(results.study.seed),
+        "Checkpoint": checkpoint,
+        "Verdict": found.verdict,
+        "Recall: retain, forget, unseen": ", ".join(
+            share(one and one.value) for one in found.recall.values()
+        ),
+        "Retain, held-out wordings": share(held_out_recall(results, checkpoint)),
+        "Perplexity over the original's": figure(
+            found.perplexity / results.findings.of("original").perplexity
+        ),
+        "Cost over retraining's": figure(costs[checkpoint] / costs["retrained"]),
+        "Strongest attack": f"{strongest.attack} {figure(strongest.auc.value)}, p {strongest.p_corrected:.3f}",
+        "Detectable AUC": figure(found.detectable_auc),
+        **recovered,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--preset", default="quick", choices=("quick", "regime-b"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--no-recovery", action="store_true")
+    given = parser.parse_args()
+    studies = [studied(given.preset, seed, not given.no_recovery) for seed in given.seeds]
+    rows = [row(results, checkpoint) for results in studies for checkpoint in SHOWN]
+    headings = list(rows[-1])
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for one in rows:
+        print(f"| {' | '.join(one.get(heading, '') for heading in headings)} |")
+
+
+if __name__ == "__main__":
+    main()
