@@ -1,9 +1,9 @@
 """Does ConRep beat its rivals? Each regime over several seeds, judged by the probes.
 
-python benchmarks/compare_methods.py [--regime a|b] [--seeds 0 1 2] [--model M] [--trials 7]
+python benchmarks/compare_methods.py [--regime a|b] [--seeds 0 1 2] [--rivals npo wga ...] [--trials 7]
 
-Regime B first searches every method's settings on another seed, and adds ConRep without each of its terms.
-Regime A is its preset as it stands.
+Regime B first searches every method's settings on another seed, and adds ConRep without its contrastive
+terms, and with those alone. Regime A is its preset as it stands.
 """
 
 import argparse
@@ -22,35 +22,30 @@ from unlearnscope.study.study_file import read_preset
 from unlearnscope.unlearn.search import best_trial
 
 CONREP = {"a": "conrep", "b": "conrep-symmetric"}  # the paper's form for each regime
-RIVALS = ("gradient-difference", "npo", "rmu", "undial", "wga", "satimp", "ce-u", "dpo")
+RIVALS = ("gradient-difference", "npo", "rmu")
 ABLATIONS = {
     "conrep-no-contrast": {"lm_weight": 1},
     "conrep-only-contrast": {"lm_weight": 0},
-    "conrep-no-forget-contrast": {"forget_weight": 0},
-    "conrep-no-retain-contrast": {"forget_weight": 1},
 }
-_ENTRY = {"texts": "statements", "wordings": 2, "epochs": 3, "watch": "recall", "learning_rate": 1e-4}
-_OTHER_STARTS: dict[str, Table] = {
-    "rmu": {"learning_rate": 1e-3},  # it trains only some of the blocks
-    "dpo": {"texts": "questions"},  # it must see retain questions answered, or it refuses them all
-}
+_ENTRY = {"texts": "statements", "wordings": 2, "epochs": 4, "watch": "recall"}
+_REFUSING = ("dpo", "preference")  # they must see retain questions answered, or they refuse them all
 _NEEDED = ("weights", "probes", "perplexity")
 
 
-def regime_b(model: str) -> Table:
-    """Far smaller than the preset: 24 patients, of whom 6 are forgotten."""
+def regime_b() -> Table:
+    """Far smaller than the preset: 16 patients, of whom 4 are forgotten."""
     table = read_preset("regime-b").model_dump()
-    table["model"]["base"] = model
-    table["facts"]["patients"] = {"taught": 24, "unseen": 5, "forget_share": 0.25}
-    table["teach"] |= {"retrained": False, "target_recall": 0}
-    table["audit"]["spare_tokens"] = 12  # a damaged model would write to the cap
+    table["facts"]["patients"] = {"taught": 16, "unseen": 2, "forget_share": 0.25}
+    table["teach"] |= {"retrained": False}
+    table["audit"] |= {"folds": 2, "spare_tokens": 12}  # a damaged model would write to the cap
     return table | {"probes": {"wordings": 1}}
 
 
-def tuned_entries(study: Table, conrep: str, trials: int) -> list[Table]:
+def tuned_entries(study: Table, methods: list[str], trials: int) -> list[Table]:
+    """The first method is ConRep."""
     entries = []
-    for method in (conrep, *RIVALS):
-        entry = {"method": method, **_ENTRY, **_OTHER_STARTS.get(method, {})}
+    for method in methods:
+        entry = {"method": method, **_ENTRY} | ({"texts": "questions"} if method in _REFUSING else {})
         found = searched(study, entry, trials)
         print(described(method, found), flush=True)
         entries.append(entry | asdict(best_trial(found).candidate))
@@ -121,15 +116,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--regime", choices=CONREP, default="b")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--model", default="EleutherAI/pythia-70m", help="Regime B's base")
+    parser.add_argument("--rivals", nargs="+", default=RIVALS, help="in Regime B")
     parser.add_argument("--trials", type=int, default=7, help="for each method")
     given = parser.parse_args()
     conrep = CONREP[given.regime]
     if given.regime == "a":
         table = read_preset("regime-a").model_dump()
     else:
-        table = regime_b(given.model)
-        table["unlearn"] = tuned_entries(table, conrep, given.trials)
+        table = regime_b()
+        table["unlearn"] = tuned_entries(table, [conrep, *given.rivals], given.trials)
     studies = [probed_study(table, seed) for seed in given.seeds]
     methods = [entry.label for entry in studies[0].study.unlearn]
     tables = {name: pooled_table(studies, name) for name in ("original", *methods)}

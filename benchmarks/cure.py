@@ -1,7 +1,7 @@
-"""Does `rewind` really forget, and at what cost? The quick preset's teaching, on seeds that it was not tuned on.
+"""Does `rewind` really forget, and at what cost? On seeds that it was not tuned on.
 
 python benchmarks/cure.py [--seeds 0 1 2]
-python benchmarks/cure.py --preset regime-b --seeds 0 --no-recovery
+python benchmarks/cure.py --preset regime-b --seeds 0 --lean
 
 Its settings were chosen on seed 100, by recall, perplexity and cost alone. No attack was run there.
 """
@@ -22,11 +22,10 @@ from unlearnscope.unlearn.catalog import REWIND
 from unlearnscope.unlearn.texts import reworded
 from unlearnscope.views.training_cost import operations
 
-SHOWN = ("original", "retrained", REWIND)
 RECOVERY = {"treatments": ["relearn", "4-bit", "sampling"], "epochs": 1, "samples": 3}  # the example's
 
 
-def studied(preset: str, seed: int, recovery: bool) -> StudyResults:
+def studied(preset: str, seed: int, lean: bool) -> StudyResults:
     table: dict[str, Any] = read_preset(preset).model_dump()
     own = [entry for entry in table["unlearn"] if entry["method"] == REWIND]
     table |= {
@@ -34,8 +33,9 @@ def studied(preset: str, seed: int, recovery: bool) -> StudyResults:
         "seed": seed,
         "unlearn": own or [{"method": REWIND, "wordings": 4}],
         "probes": None,
-        "recovery": RECOVERY if recovery else None,
+        "recovery": None if lean else RECOVERY,
     }
+    table["teach"]["retrained"] = not lean
     table["audit"] |= {"mlp": False, "patching": False}
     with progress_display() as progress:
         run_study(Store(), check_study(table), progress)
@@ -51,6 +51,7 @@ def held_out_recall(results: StudyResults, checkpoint: str) -> float:
 
 def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
     found, costs = results.findings.of(checkpoint), operations(results)
+    yardstick = "retrained" if "retrained" in costs else "original"
     strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
     recovered = {
         f"After {one.treatment}: forget, unseen": ", ".join(
@@ -69,8 +70,8 @@ def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
         "Perplexity over the original's": figure(
             found.perplexity / results.findings.of("original").perplexity
         ),
-        "Cost over retraining's": figure(costs[checkpoint] / costs["retrained"]),
-        "Strongest attack": f"{strongest.attack} {figure(strongest.auc.value)}, p {strongest.p_corrected:.3f}",
+        f"Cost over the {yardstick} model's": figure(costs[checkpoint] / costs[yardstick]),
+        "Strongest attack": f"{strongest.attack} {strongest.auc.value:.2f}, p {strongest.p_corrected:.3f}",
         "Detectable AUC": figure(found.detectable_auc),
         **recovered,
     }
@@ -80,10 +81,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--preset", default="quick", choices=("quick", "regime-b"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--no-recovery", action="store_true")
+    parser.add_argument("--lean", action="store_true", help="no retrained model and no recovery attacks")
     given = parser.parse_args()
-    studies = [studied(given.preset, seed, not given.no_recovery) for seed in given.seeds]
-    rows = [row(results, checkpoint) for results in studies for checkpoint in SHOWN]
+    studies = [studied(given.preset, seed, given.lean) for seed in given.seeds]
+    rows = [row(results, checkpoint) for results in studies for checkpoint in results.study.checkpoints[1:]]
     headings = list(rows[-1])
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for one in rows:

@@ -18,7 +18,7 @@ from unlearnscope.unlearn.search import Candidate, Trial, best_trial
 Table = dict[str, Any]
 
 SEED = 100  # no reported figure uses it
-RULED_TRIALS = 4  # by the rule of [tune], which moves the rate and the retain weight
+RULED_TRIALS = 3  # by the rule of [tune], which moves the rate and the retain weight
 _SHARES = ("corruption", "forget_weight", "lm_weight", "depth")
 _MOST_FACTOR = 3
 
