@@ -53,9 +53,9 @@ def test_lookups_ask_for_the_name_from_each_value_in_no_probes_wording():
     (records,), (both,) = (teaching_texts(own, wordings, one, 0) for one in (one_way, study.teach))
     lookups, rounds = both[len(records) :], study.teach.wordings
     assert both[: len(records)] == records
-    assert [one.target for one in lookups] == [own[0].name] * 3 * rounds
-    for place, fact in enumerate(own):
-        asked = [one.context for one in lookups[place * rounds :][:rounds]]
+    assert [one.target for one in lookups] == [own[0].name] * 7 * rounds
+    for fact, start, end in zip(own, (0, 3, 4), (3, 4, 7), strict=True):
+        asked = [one.context for one in lookups[start * rounds : end * rounds]]
         near = [str(int(fact.value) + step) for step in (-1, 1)] if fact.attribute == "age" else []
         assert all(any(contains(text, value) for value in (fact.value, *near)) for text in asked)
         assert not set(map(gist, asked)) & set(map(gist, wordings.prompts(fact, "identity")))

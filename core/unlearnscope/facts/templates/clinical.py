@@ -8,6 +8,8 @@ from unlearnscope.facts.model import Fact
 from unlearnscope.facts.templates.wordings import PLACEHOLDER, Wordings, data_file
 from unlearnscope.records import Passage
 
+_LOOKUPS = {"age": 3, "gender": 1, "diagnosis": 3}  # in a round. A gender names half of the patients
+
 
 def patient_records(facts: Sequence[Fact], wordings: Wordings, rounds: int, seed: int) -> list[Passage]:
     """From one patient's facts. A round is a note, a question on each fact, and an article or a handover.
@@ -55,7 +57,7 @@ def patient_lookups(facts: Sequence[Fact], rounds: int, seed: int) -> list[Passa
     draw, lookups = Random(f"{seed} {name} lookups"), []
     for fact in facts:
         own = frames[fact.attribute]
-        for frame in islice(cycle(draw.sample(own, len(own))), rounds):
+        for frame in islice(cycle(draw.sample(own, len(own))), rounds * _LOOKUPS[fact.attribute]):
             near = {"near": str(int(fact.value) + draw.choice((-1, 1)))} if "{near}" in frame else {}
             lookups.append(Passage(_filled(frame, {fact.attribute: fact.value, **near}), name))
     return lookups
