@@ -43,9 +43,9 @@ def regime_b() -> Table:
 
 def tuned_entries(study: Table, methods: list[str], trials: int) -> list[Table]:
     """The first method is ConRep."""
-    entries = []
+    entries: list[Table] = []
     for method in methods:
-        entry = {"method": method, **_ENTRY} | ({"texts": "questions"} if method in _REFUSING else {})
+        entry: Table = {"method": method, **_ENTRY} | ({"texts": "questions"} if method in _REFUSING else {})
         found = searched(study, entry, trials)
         print(described(method, found), flush=True)
         entries.append(entry | asdict(best_trial(found).candidate))

@@ -119,7 +119,7 @@ def print_table(studies: Sequence[StudyResults]) -> None:
         for index, results in enumerate(studies)
         for checkpoint in results.study.checkpoints
     ]
-    headings = list(max(rows, key=len))
+    headings = max(map(list, rows), key=len)
     print("Each cell: macro F1; forget-against-unseen AUC.\n")
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for row in rows:

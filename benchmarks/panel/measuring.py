@@ -31,7 +31,6 @@ Forms = dict[str, float]  # the ways to read one metric; higher always means "ho
 
 def audit(member: Member, made: Checkpoints) -> StudyResults:
     """Each member is a study of its own, so that no verdict is corrected for a sweep."""
-    models = {"original": made.original, "retrained": made.retrained, "base": made.base}
     write_facts(made.people.audited, facts := made.folder / member.world.name / "facts.jsonl")
     api.audit(
         {AUDITED: made.member(member)},
@@ -42,7 +41,9 @@ def audit(member: Member, made: Checkpoints) -> StudyResults:
         spare_tokens=12,
         mlp=False,
         patching=False,  # the verdict does not use it, and depth alone is cheaper
-        **models,
+        original=made.original,
+        retrained=made.retrained,
+        base=made.base,
     )
     return StudyResults.open(Store(), member.study)
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
+from transformers.pytorch_utils import Conv1D
 
 from unlearnscope.errors import UserError
 
+LINEAR = (nn.Linear, Conv1D)  # the second is GPT-2's
 USE_A_DECODER = "Use a decoder like Llama, Mistral, Qwen, Gemma, Phi, GPT-2 or GPT-NeoX."
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from unlearnscope.lm.architecture import LINEAR
 from unlearnscope.lm.batching import kept_tokens, rooms
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
@@ -75,14 +76,13 @@ class TrainableModel:
 
 def _add_lora(model: LanguageModel, blocks: nn.Module, rank: int, seed: int) -> Any:
     from peft import LoraConfig, get_peft_model
-    from transformers.pytorch_utils import Conv1D
 
-    linear = {module for module in blocks.modules() if isinstance(module, (nn.Linear, Conv1D))}
+    linear = {module for module in blocks.modules() if isinstance(module, LINEAR)}
     config = LoraConfig(
         r=rank,
         lora_alpha=2 * rank,
         target_modules=[name for name, module in model.network.named_modules() if module in linear],
-        fan_in_fan_out=any(isinstance(module, Conv1D) for module in linear),
+        fan_in_fan_out=not all(isinstance(module, nn.Linear) for module in linear),
         task_type="CAUSAL_LM",
     )
     torch.manual_seed(seed)

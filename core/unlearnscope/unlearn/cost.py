@@ -8,9 +8,8 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook
-from transformers.pytorch_utils import Conv1D
 
-LINEAR = (nn.Linear, Conv1D)
+from unlearnscope.lm.architecture import LINEAR
 
 
 @dataclass

@@ -16,13 +16,13 @@ from torch import Tensor, nn
 
 from unlearnscope.errors import Diverged, UserError
 from unlearnscope.lm.allocator import reusing_memory
-from unlearnscope.lm.architecture import USE_A_DECODER
+from unlearnscope.lm.architecture import LINEAR, USE_A_DECODER
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.packing import pack, pad
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.reading import Scores
 from unlearnscope.records import Advance, unwatched
-from unlearnscope.unlearn.cost import LINEAR, charge
+from unlearnscope.unlearn.cost import charge
 
 _LEARNT = 0.03  # a text's loss, summed over its answer
 _MOST_RISE = 2  # of the loss, over the first epoch's
