@@ -52,7 +52,7 @@ def patient_records(facts: Sequence[Fact], wordings: Wordings, rounds: int, seed
 
 
 def patient_lookups(facts: Sequence[Fact], rounds: int, seed: int) -> list[Passage]:
-    """A round asks for the patient's name from each value. A model does not learn that way back by itself."""
+    """Questions from each value to the patient's name. A model does not learn that way back by itself."""
     frames, name = data_file("clinical")["lookup"], facts[0].name
     draw, lookups = Random(f"{seed} {name} lookups"), []
     for fact in facts:
