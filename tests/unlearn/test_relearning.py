@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 import tiny
 from unlearnscope.errors import Diverged, UserError
 from unlearnscope.facts.templates import Wordings
+from unlearnscope.lm.packing import pack
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching, Unlearning
 from unlearnscope.unlearn import catalog, relearning, stopping
@@ -56,6 +57,13 @@ def test_only_the_chosen_mlps_output_matrices_change():
     changed = [name for name, own in model.network.state_dict().items() if not own.equal(theirs[name])]
     assert changed == [f"model.layers.{layer}.mlp.down_proj.weight" for layer in (2, 3)]
     assert len(losses) == 2 * np.ceil(sum(len(own[0]) for own in texts) / 30) > 2
+
+
+def test_first_tokens_and_shared_openings_belong_to_no_text():
+    packed = pack([(5, 6, 7), (5, 6, 8), (9, 10)], torch.device("cpu"))
+    used, owner = relearning._owners(packed.slots, [3, 3, 2])
+    by_token = dict(zip(packed.ids.flatten()[used].tolist(), owner.tolist(), strict=True))
+    assert by_token == {5: 3, 6: 3, 7: 0, 8: 1, 9: 3, 10: 2}
 
 
 def test_a_loss_that_runs_away_is_an_error():

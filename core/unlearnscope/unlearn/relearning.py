@@ -9,6 +9,7 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -25,7 +26,6 @@ from unlearnscope.records import Advance, unwatched
 from unlearnscope.unlearn.cost import charge
 
 _LEARNT = 0.03  # a text's loss, summed over its answer
-_MOST_RISE = 2  # of the loss, over the first epoch's
 
 
 @reusing_memory()
@@ -43,20 +43,26 @@ def relearn(
 ) -> list[float]:
     """Train in place, and give each step's loss. An epoch reads each fact once, in the next of its texts."""
     matrices, draw, losses = output_matrices(model, start), random.Random(seed), []
+    by_epoch = []
     for epoch in range(epochs):
         texts = [own[(epoch + place) % len(own)] for place, own in enumerate(facts)]
         draw.shuffle(texts)
         batches = list(_batches(texts, tokens))
         for number, batch in enumerate(batches, start=1):
             losses.append(step(model, matrices, batch, rate, damping))
-            if not losses[-1] <= _MOST_RISE * max(1, *losses[: len(batches)]):  # or is no number
-                raise Diverged(
-                    f"Training diverged at step {len(losses)}. Lower learning_rate, or raise start."
-                )
+            if not math.isfinite(losses[-1]):
+                raise _diverged(len(losses))
             advance((epoch + number / len(batches)) / epochs)
+        by_epoch.append(fmean(losses[-len(batches) :]))
         if max(losses[-len(batches) :]) < _LEARNT:
             break
+    if by_epoch[-1] > by_epoch[0]:
+        raise _diverged(len(losses))
     return losses
+
+
+def _diverged(steps: int) -> Diverged:
+    return Diverged(f"Training diverged by step {steps}. Lower learning_rate, or raise the setting start.")
 
 
 def output_matrices(model: LanguageModel, start: float) -> list[nn.Module]:
@@ -123,11 +129,14 @@ def least_change(inputs: Tensor, moves: Tensor, damping: float) -> Tensor:
 
 
 def _owners(slots: Tensor, lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """The slots in use, and each one's text. An opening that texts share is nobody's, and must stay put."""
+    """The slots in use, and each one's text. An opening that texts share is nobody's, and must stay put.
+
+    So must a first token: attention sinks into it, and its huge state would take nearly the whole move.
+    """
     real = torch.arange(slots.shape[1], device=slots.device) < slots.new_tensor(lengths)[:, None]
     used, place, users = slots[real].unique(return_inverse=True, return_counts=True)
     owner = torch.empty_like(used).scatter_(0, place, real.nonzero()[:, 0])
-    return used, owner.masked_fill(users > 1, len(lengths))
+    return used, owner.masked_fill((users > 1) | torch.isin(used, slots[:, 0]), len(lengths))
 
 
 def _matrix(layer: Any) -> Tensor:
