@@ -95,8 +95,7 @@ def step(
     def keep_size(_: int, state: Tensor) -> None:
         sizes.append(state.detach().flatten(0, -2).float().square().sum(-1).to(model.device))
 
-    blocks = model.architecture.blocks
-    layers = [number for number, block in enumerate(blocks) if set(matrices) & set(block.modules())]
+    layers = range(len(model.architecture.blocks))[-len(matrices) :]  # `output_matrices` runs to the last
     with ExitStack() as hooks, model.hooked("layer", keep_size, layers), torch.enable_grad():
         for matrix in matrices:
             hooks.enter_context(matrix.register_forward_hook(keep))
