@@ -31,18 +31,21 @@ def worked(table: Table, wanted: Callable[[Task], bool]) -> StudyResults:
     return run.results
 
 
+def tuned(study: Table, entries: Sequence[Table], trials: int) -> StudyResults:
+    """Each entry's trials under [tune], on the tuning seed, and nothing else of the study."""
+    return worked(
+        study | {"seed": SEED, "unlearn": entries, "tune": {"trials": trials}},
+        lambda task: (
+            task.slot.startswith("trial/") or (task.checkpoint, task.slot) == ("original", "weights")
+        ),
+    )
+
+
 def searched(study: Table, entry: Table, trials: int) -> list[Trial]:
     """After the ruled trials, each moves all of the method's own settings at random from the best so far."""
 
     def tried(candidate: Mapping[str, Any], count: int) -> list[Trial]:
-        table = study | {"seed": SEED, "unlearn": [{**entry, **candidate}], "tune": {"trials": count}}
-        results = worked(
-            table,
-            lambda task: (
-                task.slot.startswith("trial/") or (task.checkpoint, task.slot) == ("original", "weights")
-            ),
-        )
-        return results.trials(entry["method"])
+        return tuned(study, [{**entry, **candidate}], count).trials(entry["method"])
 
     found, draw = tried({}, RULED_TRIALS), Random(entry["method"])
     while len(found) < trials:

@@ -7,15 +7,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from unlearnscope.cli.printing import progress_display
-from unlearnscope.runner.plan import plan
-from unlearnscope.runner.running import prepare, work_through
-from unlearnscope.store import Store
-from unlearnscope.study.study_file import check_study, read_study
-from unlearnscope.unlearn.catalog import METHODS
+from method_search import tuned
+
+from unlearnscope.study.study_file import read_study
+from unlearnscope.unlearn.catalog import METHODS, REWIND
 from unlearnscope.views import lab
 
-SEED = 100  # no reported figure uses it
 TRIALS, EPOCHS = 4, 3
 _START_RATE, _START_RETAIN_WEIGHT = 1e-4, 3
 _OTHER_STARTS: dict[str, dict[str, Any]] = {
@@ -27,7 +24,8 @@ _OTHER_STARTS: dict[str, dict[str, Any]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="*", default=list(METHODS), metavar="METHOD")
+    losses = [name for name in METHODS if name != REWIND]  # its rate is on another scale
+    parser.add_argument("methods", nargs="*", default=losses, metavar="METHOD")
     table = read_study(Path(__file__).with_name("defaults.toml")).model_dump()
     entries = [
         {
@@ -40,16 +38,7 @@ def main() -> None:
         }
         for name in parser.parse_args().methods
     ]
-    study = check_study(table | {"seed": SEED, "unlearn": entries, "tune": {"trials": TRIALS}})
-    with progress_display() as progress:
-        bench = prepare(Store(), study, progress)
-        tasks = [
-            task
-            for task in plan(bench)
-            if task.slot.startswith("trial/") or (task.checkpoint, task.slot) == ("original", "weights")
-        ]
-        work_through(bench, tasks, progress)
-    trials = lab.tuning(bench.results)
+    trials = lab.tuning(tuned(table, entries, TRIALS))
     assert trials
     print(trials.table.to_string(index=False))
 

@@ -22,9 +22,8 @@ Fit = Callable[[Sequence[np.ndarray], np.ndarray, np.ndarray, int], np.ndarray]
 
 
 THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
-_FIRST_BATCH = (
-    50  # of logistic refits, which are cheaper together. Four tests in five with no signal end in it
-)
+# Of logistic refits, which are cheaper together. Four tests in five with no signal end in it.
+_FIRST_BATCH = 50
 
 
 def cross_validate(
