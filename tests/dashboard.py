@@ -31,10 +31,10 @@ class Dashboard:
 
 
 @contextmanager
-def serving(home: Path, **environment: str) -> Iterator[Dashboard]:
+def serving(home: Path, app: Path = _APP, **environment: str) -> Iterator[Dashboard]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "streamlit", "run", str(_APP), f"--server.port={port}"]
+    command = [sys.executable, "-m", "streamlit", "run", str(app), f"--server.port={port}"]
     variables = {**os.environ, "UNLEARNSCOPE_HOME": str(home), "OMP_NUM_THREADS": "1", **environment}
     variables |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(home / "no-hub")}  # a preview fetches nothing
     variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server and job compiles all its imports anew
