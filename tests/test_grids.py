@@ -12,7 +12,10 @@ import yaml
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.runner.cluster import spreading
 from unlearnscope.runner.cluster.setting import Setting
+from unlearnscope.runner.progress import run_tasks
 from unlearnscope.runner.sweeping import leave_out
+from unlearnscope.stages.stage import Stage, Task
+from unlearnscope.store import Store
 from unlearnscope.study import sweeps
 from unlearnscope.study.study_file import check_studies, with_seeds
 from unlearnscope.views.notebook import Results, displayable
@@ -89,6 +92,18 @@ def test_a_grid_goes_on_past_a_failure_but_not_past_the_last_or_a_stop():
     assert run.study.checkpoints == ["original", "npo epochs=2"]
     with pytest.raises(UserError, match="too"):
         leave_out(run, "npo epochs=2", UserError("diverged too"))
+
+
+def test_an_error_of_the_callers_progress_function_is_blamed_on_no_checkpoint():
+    def stop(progress):
+        if progress.done:
+            raise TimeoutError
+
+    blamed, stage = [], Stage("perplexity", {}, lambda advance: advance(0.5))
+    task = Task("npo", "perplexity", "Reading", 1, lambda: stage, ())
+    with pytest.raises(TimeoutError):
+        run_tasks(Store(), [task], print, stop, lambda *fault: blamed.append(fault))
+    assert not blamed
 
 
 def test_a_node_without_the_home_stops_a_sweep_and_blames_no_checkpoint(tmp_path):

@@ -16,6 +16,11 @@ class RunStopped(UserError):
     """By the user or by the home. It is no fault of one checkpoint, so a sweep does not go on without it."""
 
 
+def reason(error: Exception) -> str:
+    """For a note. An error that was not foreseen may say little without its class."""
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+
+
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the known names, or lists them if none is near."""
     names = {name.casefold(): name for name in known}

@@ -121,6 +121,19 @@ def test_teaching_that_did_not_take_stops_a_run_on_the_cluster(study, local, add
         api.run(strict, ray=address)
 
 
+@pytest.mark.parametrize("spread", [False, True])
+def test_a_grid_outlives_an_error_that_nobody_foresaw(study, local, address, spread):
+    shutil.copytree(local.home, Store().home, dirs_exist_ok=True)
+    method = "def divided(step, by=1.0):\n    return -step.read(step.forget).nll() * (1 / by)"
+    study.with_name("faulty.py").write_text(method)
+    text = STUDY.replace('"mine.py:fatal"', '"faulty.py:divided", settings.by = [0, 1]')
+    (grid := study.with_name("grid.toml")).write_text(text.partition("recovery")[0])
+    summary = api.run(grid, ray=address if spread else None)
+    assert summary["checkpoints"][-1]["name"] == "divided by=1"
+    assert list(summary["failed"]) == ["divided by=0"]
+    assert summary["failed"]["divided by=0"].startswith("ZeroDivisionError: ")
+
+
 def stub(name, compute, needs=()):
     return Task(name, "perplexity", name, 1, lambda: Stage("perplexity", {"stub": name}, compute), needs)
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from unlearnscope.errors import UserError
 from unlearnscope.runner.caching import ensure
 from unlearnscope.stages.stage import Task
 from unlearnscope.store import Store
@@ -22,11 +21,11 @@ class Progress:
 Report = Callable[[Progress], None]
 Finished = Callable[[str, str, str], None]
 """Told a stage's checkpoint, slot and key, once it is stored."""
-Failed = Callable[[Task, UserError], None]
+Failed = Callable[[Task, Exception], None]
 """Told of a task that could not be done. It raises, or the run goes on without the task's checkpoint."""
 
 
-def refuse(task: Task, error: UserError) -> None:
+def refuse(task: Task, error: Exception) -> None:
     raise error
 
 
@@ -36,6 +35,7 @@ class Meter:
     def __init__(self, tasks: Sequence[Task], report: Report) -> None:
         self._tasks, self._report = tasks, report
         self.provisional: tuple[str, ...] = ()
+        self.interrupted = False  # the report raised, which is how a caller stops a run
         self._shares = [0.0] * len(tasks)
         self._started: dict[int, float] = {}  # of the running tasks
         self._work: dict[int, tuple[float, float]] = {}  # per task: cost done, seconds taken
@@ -75,7 +75,11 @@ class Meter:
         seconds = None
         if self._work:
             seconds = sum(cost * self._pace(group) for group, cost in left.items()) / len(running)
-        self._report(Progress(label, max(done, 0.0), seconds, self.provisional))
+        try:
+            self._report(Progress(label, max(done, 0.0), seconds, self.provisional))
+        except Exception:
+            self.interrupted = True
+            raise
 
     def _pace(self, group: str) -> float:
         alike = [work for index, work in self._work.items() if self._tasks[index].group == group]
@@ -105,7 +109,9 @@ def run_tasks(
                 task.verify()
                 if stage.key not in known:
                     meter.provisional += tuple(filter(None, task.provisional()))
-            except UserError as error:
+            except Exception as error:
+                if meter.interrupted:
+                    raise
                 failed(task, error)
                 given_up.add(task.checkpoint)
         meter.end(index)

@@ -138,7 +138,7 @@ def work_through(
 ) -> None:
     """Do the tasks, and enter their stages in the study's record."""
 
-    def failed(task: Task, error: UserError) -> None:
+    def failed(task: Task, error: Exception) -> None:
         leave_out(run, task.checkpoint, error)
 
     if cluster:

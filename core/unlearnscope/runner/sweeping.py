@@ -1,8 +1,9 @@
 """Running many checkpoints: refuse early what cannot be compared, and go on past one that fails."""
 
+import traceback
 from dataclasses import replace
 
-from unlearnscope.errors import RunStopped, UserError
+from unlearnscope.errors import RunStopped, UserError, reason
 from unlearnscope.lm.folders import CONFIG, read_json
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.store import StudyRecord
@@ -33,7 +34,7 @@ def check_shapes(run: RunningStudy) -> None:
             )
 
 
-def leave_out(run: RunningStudy, checkpoint: str, error: UserError) -> None:
+def leave_out(run: RunningStudy, checkpoint: str, error: Exception) -> None:
     """Go on without a checkpoint of a sweep. Any other error, and that of the last one left, is raised."""
     record, study = run.results.record, run.study
     failed = record.provenance["failed"]
@@ -44,7 +45,9 @@ def leave_out(run: RunningStudy, checkpoint: str, error: UserError) -> None:
     swept = Study.model_validate(record.settings).sweep
     if isinstance(error, RunStopped) or checkpoint not in swept or not others:
         raise error
-    failed[checkpoint] = str(error)
+    if not isinstance(error, UserError):
+        traceback.print_exception(error)
+    failed[checkpoint] = reason(error)
     run.results.study = study.without(failed)
     run.unload()
 

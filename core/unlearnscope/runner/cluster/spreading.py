@@ -1,12 +1,13 @@
 """Run tasks as Ray tasks. Ray waits for their dependencies, and starts one again if its worker dies."""
 
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from unlearnscope.errors import RunStopped, UserError
+from unlearnscope.errors import RunStopped, UserError, reason
 from unlearnscope.runner.caching import ensure
 from unlearnscope.runner.cluster.connection import Cluster
 from unlearnscope.runner.cluster.remote_store import RemoteStore, StoreKeeper
@@ -137,8 +138,12 @@ def _work(
             task.verify()
             keeper.note.remote(index, None)
             entered[index] = place, stage.key
-    except UserError as error:
-        plain = (RunStopped if isinstance(error, RunStopped) else UserError)(str(error))
+    except Exception as error:
+        if not isinstance(error, UserError):
+            if tasks[indices[0]].checkpoint not in run.study.sweep:
+                raise
+            traceback.print_exception(error)
+        plain = (RunStopped if isinstance(error, RunStopped) else UserError)(reason(error))
         return dict.fromkeys(indices, plain) | entered
     finally:
         run.unload()

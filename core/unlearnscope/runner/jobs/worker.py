@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict
 
-from unlearnscope.errors import RunStopped, UserError
+from unlearnscope.errors import RunStopped, UserError, reason
 from unlearnscope.runner.jobs.board import Job, JobBoard
 from unlearnscope.runner.progress import Progress, Report
 from unlearnscope.store import Store
@@ -51,9 +51,8 @@ def work(board: JobBoard, job: Job, report: Report = lambda _: None) -> None:
             end(state="cancelled")
             raise
         except Exception as error:
-            reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             with suppress(UserError):  # a full disk must not hide the error that it caused
-                end(state="failed", error=reason)
+                end(state="failed", error=reason(error))
             raise
         end(state="done", label="Done", done=1.0, provisional=())
 
