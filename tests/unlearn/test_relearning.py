@@ -104,3 +104,14 @@ def test_what_rewinding_cannot_do_is_refused(changes, cause):
 def test_a_study_of_adapters_leaves_its_rate_alone():
     rate = partial(Unlearning, method="rewind")
     assert catalog.resolve(rate(weights="lora")).learning_rate == catalog.resolve(rate()).learning_rate
+
+
+def test_running_out_of_memory_names_the_setting_to_lower(monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model = tiny.model()
+    monkeypatch.setattr(relearning, "least_change", full)
+    texts = [[model.prompter.encode(Passage.of(fact))] for fact in RETAIN]
+    with pytest.raises(UserError, match="tokens, now 999"):
+        relearning.relearn(model, texts, 1, 1, 0, start=0, damping=0.1, tokens=999)

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from unlearnscope.errors import Diverged, UserError
 from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.architecture import LINEAR, USE_A_DECODER
+from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.packing import pack, pad
 from unlearnscope.lm.prompts import Encoded
@@ -49,7 +50,13 @@ def relearn(
         draw.shuffle(texts)
         batches = list(_batches(texts, tokens))
         for number, batch in enumerate(batches, start=1):
-            losses.append(step(model, matrices, batch, rate, damping))
+            try:
+                losses.append(step(model, matrices, batch, rate, damping))
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                # A step solves for all of its texts at once, so halves of it would give other weights.
+                raise UserError(f"Memory ran out. Lower rewind's setting tokens, now {tokens:g}.") from error
             if not math.isfinite(losses[-1]):
                 raise _diverged(len(losses))
             advance((epoch + number / len(batches)) / epochs)
