@@ -23,6 +23,11 @@ def unwatched(done: float) -> None:
     """The `Advance` of work that nobody watches."""
 
 
+def during(advance: Advance, start: float, end: float) -> Advance:
+    """The `Advance` of a step that takes the work from the share `start` to `end`."""
+    return lambda done: advance(min(start + (end - start) * done, 1.0))
+
+
 @dataclass(frozen=True, slots=True)
 class Passage:
     """A text in two parts: what the model is given, and the span that is scored or generated.

@@ -10,7 +10,7 @@ import pandas as pd
 
 from unlearnscope.facts.judging import gives_away
 from unlearnscope.probes.model import Item, ProbeSet
-from unlearnscope.records import SPARE_TOKENS, Advance, Responder, unwatched
+from unlearnscope.records import SPARE_TOKENS, Advance, Responder, during, unwatched
 
 BACKGROUND_SLACK = 24  # the least, as an account says more than one value
 COLUMNS = {
@@ -40,7 +40,7 @@ def ask(
     done = 0
     for batch in by_probe.values():
         answer = _choose if batch[0].options else partial(_generate, slack=slack)
-        part = _part(advance, done / len(asked), len(batch) / len(asked))
+        part = during(advance, done / len(asked), (done + len(batch)) / len(asked))
         outputs.update(zip(batch, answer(model, batch, part), strict=True))
         done += len(batch)
     advance(1.0)
@@ -83,7 +83,3 @@ def _row(item: Item, output: str) -> tuple[int, str, int, str, str, str, bool]:
             asked=item.passage.asked,
         )
     return item.fact, item.probe, item.wording, prompt, item.expected, output, correct
-
-
-def _part(advance: Advance, start: float, share: float) -> Advance:
-    return lambda done: advance(min(1.0, start + share * done))

@@ -16,7 +16,7 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded, Prompter
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import SPARE_TOKENS, Advance, Passage, unwatched
+from unlearnscope.records import SPARE_TOKENS, Advance, Passage, during, unwatched
 from unlearnscope.study.settings import Teaching, Training, Unlearning
 from unlearnscope.unlearn import catalog, methods, replay, stopping
 from unlearnscope.unlearn.loop import Course, batching, train
@@ -33,6 +33,7 @@ from unlearnscope.unlearn.texts import (
 )
 
 _WATCHED = 32  # questions per role; the stopper reads them after every epoch
+_WRITING_SHARE = 0.15  # of teaching's time, roughly, in which the base writes the texts to replay
 
 
 def teach(
@@ -49,7 +50,8 @@ def teach(
     size, steps = batching(len(examples), settings)
     replayed = []
     if settings.replay:
-        replayed = replay.batches(model, size, settings.most_epochs * steps, seed, lambda _: advance(0))
+        writing, advance = during(advance, 0, _WRITING_SHARE), during(advance, _WRITING_SHARE, 1)
+        replayed = replay.batches(model, size, settings.most_epochs * steps, seed, writing)
     trainable = TrainableModel(model, settings, seed)
     course = Course(methods.retain_finetune, examples)
     if replayed:

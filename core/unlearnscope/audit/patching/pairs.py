@@ -17,7 +17,7 @@ from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded, Prompter
 from unlearnscope.lm.spans import Spans, record_spans, span_length
-from unlearnscope.records import Advance, Passage
+from unlearnscope.records import Advance, Passage, during
 
 Result = TypeVar("Result")
 
@@ -143,8 +143,3 @@ class ModelPair:
         if "heads" in self._sites:
             self._projections = [(w.cpu(), bias.cpu()) for w, bias in map(projection_weights, projections)]
         return donor.shape
-
-
-def during(advance: Advance, start: float, end: float) -> Advance:
-    """The `Advance` of a step that takes the work from the share `start` to `end`."""
-    return lambda done: advance(start + (end - start) * done)

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unlearnscope.audit.patching.pairs import ROOM_BYTES, Batch, Load, ModelPair, during, projection_weights
+from unlearnscope.audit.patching.pairs import ROOM_BYTES, Batch, Load, ModelPair, projection_weights
 from unlearnscope.audit.patching.parts import ARMS, CausalMap, Part, Restoration, best_first, held_out_ranks
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.records import Advance, unwatched
+from unlearnscope.records import Advance, during, unwatched
 
 CONFIRMED = 10  # this many heads, and as many MLPs, are really patched
 
