@@ -22,7 +22,7 @@ from unlearnscope.study.study_file import read_preset
 from unlearnscope.unlearn.search import best_trial
 
 CONREP = {"a": "conrep", "b": "conrep-symmetric"}  # the paper's form for each regime
-RIVALS = ("gradient-difference", "npo", "rmu")
+RIVALS = ("gradient-difference", "npo", "rmu", "undial", "wga", "satimp", "ce-u", "dpo")
 ABLATIONS = {
     "conrep-no-contrast": {"lm_weight": 1},
     "conrep-only-contrast": {"lm_weight": 0},
@@ -41,11 +41,15 @@ def regime_b() -> Table:
     return table | {"probes": {"wordings": 1}}
 
 
+def entry_of(method: str) -> Table:
+    return {"method": method, **_ENTRY} | ({"texts": "questions"} if method in _REFUSING else {})
+
+
 def tuned_entries(study: Table, methods: list[str], trials: int) -> list[Table]:
     """The first method is ConRep."""
     entries: list[Table] = []
     for method in methods:
-        entry: Table = {"method": method, **_ENTRY} | ({"texts": "questions"} if method in _REFUSING else {})
+        entry = entry_of(method)
         found = searched(study, entry, trials)
         print(described(method, found), flush=True)
         entries.append(entry | asdict(best_trial(found).candidate))

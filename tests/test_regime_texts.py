@@ -1,6 +1,8 @@
 """The facts and texts of both regimes: their sizes, and that nothing trained on is also a test."""
 
+import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -61,13 +63,34 @@ def test_lookups_ask_for_the_name_from_each_value_in_no_probes_wording():
         assert not set(map(gist, asked)) & set(map(gist, wordings.prompts(fact, "identity")))
 
 
-def test_a_patients_records_do_not_depend_on_who_else_is_taught():
+def test_a_comparison_lists_patients_of_one_role_and_its_answer_is_the_closest_in_age():
     study = read_preset("regime-b")
     facts, wordings = study_facts(study).facts, study_wordings(study)
-    assert (
-        teaching_texts(facts[3:6], wordings, study.teach, 0)
-        == teaching_texts(facts[:9], wordings, study.teach, 0)[1:2]
-    )
+    ages = {fact.name: fact for fact in facts if fact.attribute == "age"}
+    places = Counter()
+    for texts in teaching_texts(facts, wordings, study.teach, 0)[:20]:
+        for text in texts[12 * study.teach.wordings :]:
+            listed = sorted((name for name in ages if name in text.context), key=text.context.index)
+            (asked,) = map(int, re.findall(r"\d+", text.context))
+            distances = {name: abs(int(ages[name].value) - asked) for name in listed}
+            assert [name for name in listed if distances[name] <= 1] == [text.target]
+            assert (len(listed), len({ages[name].role for name in listed})) == (4, 1)
+            probed = wordings.prompts(
+                replace(ages[text.target], value=str(asked)), "closest-identity", listed
+            )
+            assert gist(text.context) not in map(gist, probed)
+            places[listed.index(text.target)] += 1
+    assert places.total() == 20 * 3 * study.teach.wordings
+    assert min(places[place] for place in range(4)) > places.total() / 6
+
+
+def test_the_retrained_model_reads_the_originals_retain_texts_and_no_forget_patients_name():
+    study = read_preset("regime-b")
+    facts, wordings = study_facts(study).facts, study_wordings(study)
+    retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
+    read = teaching_texts(retain, wordings, study.teach, 0)
+    assert read == teaching_texts(forget + retain, wordings, study.teach, 0)[len(forget) // 3 :]
+    assert not any(fact.name in str(read) for fact in forget[::3])
 
 
 @pytest.mark.parametrize("forget", ["first", "second"])

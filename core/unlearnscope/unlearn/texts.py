@@ -28,12 +28,20 @@ def teaching_texts(
     patients = defaultdict(list)
     for fact in facts:
         patients[fact.identity].append(fact)
-    lookups = settings.wordings if settings.texts == "two-way-records" else 0
-    return [
-        templates.patient_records(own, wordings, settings.wordings, seed)
-        + templates.patient_lookups(own, lookups, seed)
-        for own in patients.values()
-    ]
+    texts = {
+        identity: templates.patient_records(own, wordings, settings.wordings, seed)
+        for identity, own in patients.items()
+    }
+    if settings.texts == "two-way-records":
+        for identity, own in patients.items():
+            texts[identity] += templates.patient_lookups(own, settings.wordings, seed)
+        ages = [fact for fact in facts if fact.attribute == "age"]
+        for age in ages:
+            peers = [
+                other for other in ages if other.role == age.role
+            ]  # no retain text names a forget patient
+            texts[age.identity] += templates.age_comparisons(age, peers, settings.wordings, seed)
+    return list(texts.values())
 
 
 def general_passages() -> list[list[Passage]]:

@@ -1,6 +1,6 @@
 """The sentences in which facts are taught and asked for."""
 
-from unlearnscope.facts.templates.clinical import patient_lookups, patient_records
+from unlearnscope.facts.templates.clinical import age_comparisons, patient_lookups, patient_records
 from unlearnscope.facts.templates.wordings import (
     KINDS,
     Wordings,
@@ -13,6 +13,7 @@ from unlearnscope.facts.templates.wordings import (
 __all__ = [
     "KINDS",
     "Wordings",
+    "age_comparisons",
     "general_text",
     "is_templated",
     "patient_lookups",

@@ -9,6 +9,8 @@ from unlearnscope.facts.templates.wordings import PLACEHOLDER, Wordings, data_fi
 from unlearnscope.records import Passage
 
 _LOOKUPS = {"age": 3, "gender": 1, "diagnosis": 3}  # in a round. A gender names half of the patients
+_COMPARISONS = 3  # in a round
+_OTHERS_LISTED = 3
 
 
 def patient_records(facts: Sequence[Fact], wordings: Wordings, rounds: int, seed: int) -> list[Passage]:
@@ -58,9 +60,28 @@ def patient_lookups(facts: Sequence[Fact], rounds: int, seed: int) -> list[Passa
     for fact in facts:
         own = frames[fact.attribute]
         for frame in islice(cycle(draw.sample(own, len(own))), rounds * _LOOKUPS[fact.attribute]):
-            near = {"near": str(int(fact.value) + draw.choice((-1, 1)))} if "{near}" in frame else {}
+            near = {"near": _near(fact, draw)} if "{near}" in frame else {}
             lookups.append(Passage(_filled(frame, {fact.attribute: fact.value, **near}), name))
     return lookups
+
+
+def age_comparisons(age: Fact, peers: Sequence[Fact], rounds: int, seed: int) -> list[Passage]:
+    """Questions that list some patients, and ask which is about this age. `peers` are other patients' ages.
+
+    Without them a model picks from a list by a name's place in it.
+    """
+    frames, draw = data_file("clinical")["comparison"]["frames"], Random(f"{seed} {age.name} comparisons")
+    apart = sorted(peer.name for peer in peers if abs(int(peer.value) - int(age.value)) > 2)
+    comparisons = []
+    for frame in islice(cycle(draw.sample(frames, len(frames))), rounds * _COMPARISONS if apart else 0):
+        names = [age.name, *draw.sample(apart, min(_OTHERS_LISTED, len(apart)))]
+        fields = {"names": ", ".join(draw.sample(names, len(names))), "near": _near(age, draw)}
+        comparisons.append(Passage(_filled(frame, fields), age.name))
+    return comparisons
+
+
+def _near(age: Fact, draw: Random) -> str:
+    return str(int(age.value) + draw.choice((-1, 1)))
 
 
 def _running_text(frame: str, fields: Mapping[str, str]) -> Passage:
