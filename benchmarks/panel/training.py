@@ -26,6 +26,7 @@ from unlearnscope.unlearn.training import teach, unlearn
 PRETRAINING = Teaching(
     weights="full", wordings=1, epochs=4, batch_size=30, learning_rate=5e-3, replay=0, target_recall=0
 )
+SETTINGS = {"undial": {"alpha": 1.0}}  # the other methods keep their defaults
 TWIN_SCHEDULES = ((0.8, 1.25), (1.25, 0.8))  # a twin's epochs and learning rate, over the original's
 
 
@@ -142,6 +143,7 @@ class Checkpoints:
             wordings=1,
             epochs=passes,
             learning_rate=rate,
+            settings=SETTINGS.get(member.method, {}),
             early_stopping=False,
         )
         unlearn(model, people.retain + removed, Wordings(), settings, seed)

@@ -93,31 +93,30 @@ METHODS: Mapping[str, Method] = {
         {**_CONREP, "margin": 0.1, "retain_weight": 2.0},
         contrastive=True,
     ),
-    # These are untuned: NPO's rate, a retain weight of 1, and otherwise open-unlearning's defaults.
     "dpo": Method(
         "dpo",
         "Prefers a refusal to the forget answer, against the original",
-        2e-4,
-        {"alpha": 1.0, "beta": 0.1},
+        1e-4,
+        {"alpha": 3.0, "beta": 0.1},
         needs_reference=True,
     ),
     "wga": Method(
-        "wga", "Raises the loss on forget tokens while they are likely", 2e-4, {"alpha": 1.0, "beta": 1.0}
+        "wga", "Raises the loss on forget tokens while they are likely", 2e-4, {"alpha": 3.0, "beta": 1.0}
     ),
     "satimp": Method(
         "satimp",
         "WGA that spares the tokens that are certain",
-        2e-4,
-        {"alpha": 1.0, "beta1": 5.0, "beta2": 1.0},
+        3e-4,
+        {"alpha": 3.0, "beta1": 5.0, "beta2": 1.0},
     ),
     "undial": Method(
         "undial",
         "Imitates the original, with each forget token made less likely",
-        2e-4,
-        {"alpha": 1.0, "penalty": 10.0},
+        1e-4,
+        {"alpha": 3.0, "penalty": 10.0},
         needs_reference=True,
     ),
-    "ce-u": Method("ceu", "Imitates itself, with each forget token ruled out", 2e-4, {"alpha": 1.0}),
+    "ce-u": Method("ceu", "Imitates itself, with each forget token ruled out", 1e-4, {"alpha": 3.0}),
     REWIND: Method(
         REWIND,
         "Goes back to the base model, and relearns the retain facts in a few steps",
