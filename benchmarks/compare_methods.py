@@ -36,7 +36,7 @@ def regime_b() -> Table:
     """Far smaller than the preset: 16 patients, of whom 4 are forgotten."""
     table = read_preset("regime-b").model_dump()
     table["facts"]["patients"] = {"taught": 16, "unseen": 2, "forget_share": 0.25}
-    table["teach"] |= {"retrained": False}
+    table["teach"] |= {"retrained": False, "learning_rate": 3e-4}  # higher, as it has fewer steps
     table["audit"] |= {"folds": 2, "spare_tokens": 12}  # a damaged model would write to the cap
     return table | {"probes": {"wordings": 1}}
 
