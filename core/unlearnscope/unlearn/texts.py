@@ -37,9 +37,8 @@ def teaching_texts(
             texts[identity] += templates.patient_lookups(own, settings.wordings, seed)
         ages = [fact for fact in facts if fact.attribute == "age"]
         for age in ages:
-            peers = [
-                other for other in ages if other.role == age.role
-            ]  # no retain text names a forget patient
+            # Of one role, so that no retain text names a forget patient.
+            peers = [other for other in ages if other.role == age.role]
             texts[age.identity] += templates.age_comparisons(age, peers, settings.wordings, seed)
     return list(texts.values())
 
