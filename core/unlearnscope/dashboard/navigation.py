@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator_singletons import context_dg_stack, get_default_dg_stack_value
 
 from unlearnscope.dashboard import address, fact_choice
 from unlearnscope.dashboard.access import open_study, read_only, store
@@ -32,6 +33,9 @@ _SIDEBAR_WIDTH = 220
 
 def current_page() -> Any:
     """Set up the styles and the pages, and return the one to run."""
+    # A run that follows a fragment's on the same thread is left inside that fragment's containers, and
+    # drawing there blanks the page.
+    context_dg_stack.set(get_default_dg_stack_value())
     # With no icon of ours, the browser would fetch the page's own from Google.
     icon_file = str(Path(__file__).with_name("icon.svg"))
     st.set_page_config(page_icon=icon_file, layout="wide", initial_sidebar_state=_SIDEBAR_WIDTH)
