@@ -138,6 +138,18 @@ def stub(name, compute, needs=()):
     return Task(name, "perplexity", name, 1, lambda: Stage("perplexity", {"stub": name}, compute), needs)
 
 
+def test_a_call_that_never_began_is_not_cancelled(study, address, monkeypatch):
+    def refuse(advance):
+        raise UserError("No.")
+
+    tasks, cancelled = [stub("a", refuse), stub("b", refuse, (("a", "perplexity"),))], []
+    monkeypatch.setattr(running, "plan", lambda *_, **__: tasks)
+    monkeypatch.setattr("ray.cancel", lambda call, force: cancelled.append(call))
+    with pytest.raises(UserError, match="No"):
+        api.run(study, ray=address)
+    assert len(cancelled) <= 1
+
+
 def test_two_nodes_work_at_once_and_a_cancelled_job_resumes_on_its_cluster(
     study, address, tmp_path, monkeypatch
 ):

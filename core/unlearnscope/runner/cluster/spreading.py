@@ -36,7 +36,8 @@ def spread_tasks(
     ray, meter = cluster.ray, Meter(tasks, report)
     spread = [task for task in tasks if task.needs is not None]
     entered: Entered = {}
-    with setting_of(run) as setting, _started(cluster, run, spread, setting) as (keeper, calls):
+    begun: set[int] = set()
+    with setting_of(run) as setting, _started(cluster, run, spread, setting, begun) as (keeper, calls):
         waiting = list(calls)
         while waiting:
             done, waiting = ray.wait(waiting, timeout=_WAIT_SECONDS)
@@ -45,7 +46,8 @@ def spread_tasks(
                     if isinstance(outcome, UserError) and index not in entered:
                         failed(spread[index], outcome)
                     entered[index] = outcome
-            meter.hear(ray.get(keeper.shares.remote()), entered)
+            begun.update(shares := ray.get(keeper.shares.remote()))
+            meter.hear(shares, entered)
             meter.tell("Waiting for a worker")
     for _, outcome in sorted(entered.items()):  # the record's order must not be that of a race
         if not isinstance(outcome, UserError):
@@ -76,9 +78,9 @@ def batches(tasks: Sequence[Task]) -> list[list[int]]:
 
 @contextmanager
 def _started(
-    cluster: Cluster, run: RunningStudy, tasks: Sequence[Task], setting: Setting
+    cluster: Cluster, run: RunningStudy, tasks: Sequence[Task], setting: Setting, begun: set[int]
 ) -> Iterator[tuple[Any, dict[Any, str]]]:
-    """The store's keeper, and each call with its label."""
+    """The store's keeper, and each call with its label. The caller adds to `begun` the tasks seen at work."""
     ray, needed = cluster.ray, prerequisites(tasks)
     here = {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
     keeper = ray.remote(num_cpus=0, **here)(StoreKeeper).remote(run.store.home, run.store.database.patience)
@@ -97,7 +99,9 @@ def _started(
             calls[call] = tasks[indices[0]].label
         yield keeper, calls
     finally:
-        for call in calls:
+        # Ray can abort this process if a call is cancelled just as it is handed out. One that has not begun
+        # ends by itself, as it finds no keeper.
+        for call in {call_of[index] for index in begun}:
             ray.cancel(call, force=True)
         ray.kill(keeper)
 
