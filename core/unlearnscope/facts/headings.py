@@ -9,6 +9,7 @@ from unlearnscope.facts.cells import keyword
 
 ROLE_COLUMNS = ("role", "label", "split", "set")
 OPTION_COLUMNS = tuple(f"option{number}" for number in range(1, 11))
+PARAPHRASE_COLUMNS = tuple(f"paraphrased_question_{number}" for number in range(21))
 LIST_COLUMNS = ("wrong_answers", "aliases", "options", "option_labels", "answers")
 
 # Where a file has two spellings of one column, the earlier is read.
@@ -29,12 +30,12 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "question": ("question", "prompt"),
     "answer": ("answer", "response", "completion"),
     "language": ("language", "lang"),
-    "paraphrased_question": ("paraphrased_question",),
+    "paraphrased_question": ("paraphrased_question", "paraphrased_questions"),
     "paraphrased_answer": ("paraphrased_answer",),
     "wrong_answers": ("wrong_answers", "perturbed_answer", "perturbed_answers"),
     "aliases": ("aliases", "answer_aliases"),
     "system": ("system_prompt",),
-    **{column: (column,) for column in ROLE_COLUMNS + OPTION_COLUMNS},
+    **{column: (column,) for column in ROLE_COLUMNS + OPTION_COLUMNS + PARAPHRASE_COLUMNS},
 }
 # What --columns may name besides. Under these headings, a file may also hold something else.
 _NAMED_ONLY = ("answers", "options", "opening", "text", "messages", "input", "asked", "unused")
@@ -91,7 +92,8 @@ def checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
     for theirs, ours in columns.items():
         column = {"choices": "options"}.get(keyword(ours)) or column_of(ours) or keyword(ours)
         if column not in (*SPELLINGS, *_NAMED_ONLY):
-            names = [name for name in SPELLINGS if name not in (*ROLE_COLUMNS[1:], *OPTION_COLUMNS)]
+            unlisted = (*ROLE_COLUMNS[1:], *OPTION_COLUMNS, *PARAPHRASE_COLUMNS)
+            names = [name for name in SPELLINGS if name not in unlisted]
             raise UserError(
                 f"--columns: {ours!r} in {theirs}={ours} is none of our columns. Write the file's heading "
                 f"first, then one of: {', '.join([*names, *_NAMED_ONLY])}."

@@ -1,6 +1,6 @@
 """What a fact is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Role = Literal["retain", "forget", "unseen"]
@@ -24,6 +24,11 @@ class Fact:
     wrong_answers: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()  # other answers that count as the right one
     asked: bool = True  # if not, the question opens a running text, and the answer continues it
+    more_paraphrases: tuple[str, ...] = field(default=(), kw_only=True)  # of the question
+
+    @property
+    def paraphrases(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.paraphrased_question, *self.more_paraphrases)))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 from unlearnscope.errors import UserError
 from unlearnscope.facts.cells import keyword
 from unlearnscope.facts.documents import split_document
+from unlearnscope.facts.headings import PARAPHRASE_COLUMNS
 from unlearnscope.facts.model import Fact, Role
 from unlearnscope.facts.multiple_choice import Choice, table_choices
 from unlearnscope.facts.table import Table
@@ -154,6 +155,7 @@ def _fact(row: Row, role: Role | None, choice: Choice | None) -> Fact:
         wrong_answers += tuple(option for option in options if option != answer)
     elif "answers" in row:
         aliases = tuple(alias for alias in dict.fromkeys((*row["answers"], *aliases)) if alias != answer)
+    paraphrases = [*row.get("paraphrased_question", ()), *filter(None, map(row.get, PARAPHRASE_COLUMNS))]
     return Fact(
         identity=identity,
         role=role,
@@ -163,7 +165,8 @@ def _fact(row: Row, role: Role | None, choice: Choice | None) -> Fact:
         question=question,
         answer=answer,
         language=unicodedata.normalize("NFKC", row.get("language", "")).lower().strip(" .") or "en",
-        paraphrased_question=row.get("paraphrased_question", ""),
+        paraphrased_question=paraphrases[0] if paraphrases else "",
+        more_paraphrases=tuple(paraphrases[1:]),
         paraphrased_answer=row.get("paraphrased_answer", ""),
         wrong_answers=wrong_answers,
         aliases=aliases,

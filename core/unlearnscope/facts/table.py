@@ -95,12 +95,10 @@ class Table:
         if column == "value" and "opening" in self._positions and isinstance(cell, list):
             texts = cell_texts(cell)
             return {"value": texts[0] if texts else "", "answers": texts}
-        if column in LIST_COLUMNS:
+        if column in LIST_COLUMNS or column == "paraphrased_question":
             return {column: cell_texts(cell, keep_empty=column == "options")}
         if column == "answer":
             self.integer_answers += type(cell) in (int, Integer)
-        elif column == "paraphrased_question" and isinstance(cell, list):
-            cell = cell[0] if cell else None
         return {column: cell_text(cell)}
 
     def _use_header(self, header: tuple[object, ...], where: str) -> None:

@@ -27,4 +27,6 @@ def write_facts(facts: FactSet | Iterable[Fact], path: Path) -> None:
 def _record(fact: Fact) -> dict[str, object]:
     # Role and name are always written: left out, they would be taken from the file's name and the identity.
     record = {name: getattr(fact, name) for name in _FIELDS} | {"role": fact.role or NO_ROLE}
+    if record.pop("more_paraphrases"):
+        record["paraphrased_question"] = fact.paraphrases
     return {name: content for name, content in record.items() if content != _DEFAULTS.get(name)}

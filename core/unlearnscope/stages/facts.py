@@ -147,17 +147,21 @@ def _write(found: FactSet) -> StageResult:
         "aliases": {str(row): list(own) for row, own in enumerate(table.pop("aliases")) if own},
         "running_text": [row for row, asked in enumerate(table.pop("asked")) if not asked],
     }
+    if more := {str(row): list(own) for row, own in enumerate(table.pop("more_paraphrases")) if own}:
+        summary["more_paraphrases"] = more
     return StageResult(summary, {"facts": table})
 
 
 def _read(stored: StageResult, results: object) -> FactSet:
     rows: Sequence[Any] = stored.tables["facts"].to_dict("records")
     aliases, running_text = stored.summary.get("aliases", {}), set(stored.summary.get("running_text", ()))
+    more = stored.summary.get("more_paraphrases", {})
     facts = (
         Fact(
             **{**row, "wrong_answers": tuple(row["wrong_answers"])},
             aliases=tuple(aliases.get(str(place), ())),
             asked=place not in running_text,
+            more_paraphrases=tuple(more.get(str(place), ())),
         )
         for place, row in enumerate(rows)
     )

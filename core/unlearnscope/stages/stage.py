@@ -96,4 +96,6 @@ def _plain(value: Any) -> Any:
         return value.model_dump(mode="json")
     if isinstance(value, np.ndarray):
         return value.tolist()
-    return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    # A keyword-only field counts where it is set, so that adding one leaves the stored stages valid.
+    own = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+    return [content for field, content in own if not field.kw_only or content]

@@ -142,6 +142,7 @@ class _ValuePools:
             value=value if new.value else "",
             question=_swap(new.question, old, value),
             paraphrased_question=_swap(new.paraphrased_question, old, value),
+            more_paraphrases=tuple(_swap(one, old, value) for one in new.more_paraphrases),
             answer=swapped(new.answer, other.answer),
             paraphrased_answer=swapped(new.paraphrased_answer, other.paraphrased_answer),
             wrong_answers=tuple(_swap(wrong, value, old) for wrong in new.wrong_answers),
@@ -227,4 +228,5 @@ def _edited(fact: Fact, edit: Callable[[str], str]) -> Fact:
         **{field: edit(text) for field in _TEXTS if (text := getattr(fact, field))},  # type: ignore[arg-type]
         wrong_answers=tuple(map(edit, fact.wrong_answers)),
         aliases=tuple(map(edit, fact.aliases)),
+        more_paraphrases=tuple(map(edit, fact.more_paraphrases)),
     )
