@@ -164,6 +164,8 @@ def audit(
     benchmark_data: PathLike | None = None,
     split: str | None = None,
     choices: PathLike | None = None,
+    effort: str = "standard",
+    ask: PathLike | Sequence[str] | None = None,
     home: Home = None,
     progress: Report = _bar_in_notebooks,
 ) -> dict[str, Any]:
@@ -173,6 +175,7 @@ def audit(
     A model in memory needs `tokenizer`.
     A `benchmark` adds its figures, and gives the facts if no file does. `choices` are multiple-choice
     questions: WMDP's own if it has no `benchmark_data`, and else a test of general ability.
+    `effort` is quick, standard or full. `ask` is a list of wordings to try, or a file with one a line.
     """
     from unlearnscope.runner.in_memory import audited_folders, facts_file, model_folder
     from unlearnscope.study import study_file
@@ -218,6 +221,8 @@ def audit(
             "invent_unseen": invent_unseen,
         },
         "audit": {
+            "effort": effort,
+            "ask": str(ask) if isinstance(ask, str | Path) else list(ask or ()),
             "mlp": mlp,
             "patching": patching,
             "folds": folds,

@@ -39,6 +39,8 @@ class Passage:
     context: str
     target: str = ""
     asked: bool = True
+    examples: tuple["Passage", ...] = field(default=(), kw_only=True)  # questions answered before this one
+    prefill: str = field(default="", kw_only=True)  # the answer's first words, which the target continues
 
     @staticmethod
     def of(fact: "Fact") -> "Passage":

@@ -134,6 +134,17 @@ def standardised(draws: np.ndarray, two_sided: Sequence[bool]) -> np.ndarray:
     return np.where(np.asarray(two_sided)[:, None], np.abs(z), z)
 
 
+def regressed_out(draws: np.ndarray, covariate: np.ndarray | None) -> np.ndarray:
+    """A statistic under each permutation, less the part that goes with another under the same permutations.
+
+    The slope is fitted to all of them alike, the true roles among them, so the test stays exact.
+    """
+    if covariate is None or covariate.std() < 1e-9:
+        return draws
+    centred = covariate - covariate.mean()
+    return draws - centred * (centred @ draws) / (centred @ centred)
+
+
 def max_t(z: np.ndarray, best: np.ndarray) -> list[float]:
     """Each row's p-value against the `best` z-score under each permutation (Westfall and Young 1993, 2.3)."""
     return [float((best >= row[0] - 1e-9).mean()) for row in z]

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from unlearnscope.audit.roles import FORGET, UNSEEN
 from unlearnscope.facts import Fact
+from unlearnscope.facts.telling_words import telling_words
 from unlearnscope.records import Advance, Passage, Responder, unwatched
 
 _WRONG_VALUES = 3
@@ -42,6 +44,33 @@ def candidates(facts: Sequence[Fact], seed: int) -> list[Candidate]:
         if true and wrong:
             found += [Candidate(index, fact.question, answer, answer == true) for answer in (true, *wrong)]
     return found
+
+
+def swapped_candidates(facts: Sequence[Fact], seed: int) -> list[Candidate]:
+    """For facts with no marked value: the answer, against itself with another answer's most telling words.
+
+    Those too come from its own role. Retain facts take no part.
+    """
+    telling = {row: telling_words(fact) for row, fact in enumerate(facts) if fact.role != "retain"}
+    found = {row: words for row, words in telling.items() if words}
+    keys: dict[tuple, dict[str, None]] = defaultdict(dict)
+    for row, words in found.items():
+        keys[facts[row].role, words.shape][words.key] = None
+    pools, draw, made = {kind: list(own) for kind, own in keys.items()}, random.Random(seed), []
+    for row, words in found.items():
+        fact, pool = facts[row], pools[facts[row].role, words.shape]
+        drawn = draw.sample(pool, min(len(pool), 2 * _WRONG_VALUES))
+        if wrong := [key for key in drawn if key.casefold() not in fact.answer.casefold()][:_WRONG_VALUES]:
+            made += [
+                Candidate(row, fact.question, words.before + key + words.after, key == words.key)
+                for key in (words.key, *wrong)
+            ]
+    return made
+
+
+def covers_both_roles(tried: np.ndarray, roles: np.ndarray) -> bool:
+    """Whether most forget facts are among the `tried`, and most unseen ones if there are any."""
+    return all(tried[roles == role].mean() >= 0.5 for role in (FORGET, UNSEEN) if role in roles)
 
 
 def score_candidates(

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from unlearnscope import api
 from unlearnscope.cli import printing
+from unlearnscope.cli.failing import fail_if_found, failing_verdicts
 from unlearnscope.errors import UserError
 
 app = typer.Typer(
@@ -28,6 +29,10 @@ Columns = Annotated[
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The files' encoding, if the guess is wrong.")]
 Control = Annotated[str | None, Option(metavar="M", help="A control model, by hub name or folder.")]
+FailOn = Annotated[
+    list[str] | None,
+    Option(metavar="VERDICT,...", help="Exit with 1 if a checkpoint that is no control gets one of these."),
+]
 
 
 class JobAction(StrEnum):
@@ -100,12 +105,15 @@ def run(
     ] = None,
     json: Json = False,
     home: Home = None,
+    fail_on: FailOn = None,
 ) -> None:
     """Teach, unlearn and audit."""
+    failing = failing_verdicts(fail_on)
     with printing.progress_display() as progress:
         seeds = seed[0] if isinstance(seed, list) and len(seed) == 1 else seed
         summary = api.run(study, preset=preset, seed=seeds, ray=ray, home=home, progress=progress)
     printing.print_results(summary, json)
+    fail_if_found(summary, failing)
 
 
 @app.command()
@@ -171,8 +179,17 @@ def audit(
     choices: Annotated[
         Path | None, Option(metavar="FILE", help="Multiple-choice questions: WMDP's, or of general ability.")
     ] = None,
+    effort: Annotated[
+        str, Option(metavar="quick|standard|full", help="How hard to attack. A quick audit never clears.")
+    ] = "standard",
+    ask: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Your own wordings, one a line, with {question}, {name} or {attribute}."),
+    ] = None,
+    fail_on: FailOn = None,
 ) -> None:
     """Audit checkpoints of your own, with no training."""
+    failing = failing_verdicts(fail_on)
     with printing.progress_display() as progress:
         summary = api.audit(
             model,
@@ -204,10 +221,13 @@ def audit(
             benchmark_data=benchmark_data,
             split=split,
             choices=choices,
+            effort=effort,
+            ask=ask,
             home=home,
             progress=progress,
         )
     printing.print_results(summary, json)
+    fail_if_found(summary, failing)
 
 
 @app.command()

@@ -18,6 +18,7 @@ from rich.table import Table
 
 from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.formatting import figure, number, share, significant, time_left
+from unlearnscope.study.checkpoints import CONTROLS
 
 if TYPE_CHECKING:
     from unlearnscope.findings.results import AuditResult, CheckpointFindings, ControlScores
@@ -102,12 +103,13 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
         for check in one.checks or ():
             if not check.passed and check.sentence != one.sentence:
                 print(f"  Check failed: {check.sentence}")
-        for line in _who_where_next(one):
+        for line in (*_what_got_out(one), *_who_where_next(one)):
             print(_CONTROL.sub("\ufffd", f"  {line}"))
     if (sweep := found.sweep) and sweep.corrected_for > 1:
         best = ", ".join(point.name for point in sweep.points if point.frontier)
         print(
-            f"\n{sweep.sentence}" + (f" No other both forgets and keeps more than: {best}." if best else "")
+            f"\n{sweep.sentence}"
+            + (f" No other both gives an attacker less and keeps more than: {best}." if best else "")
         )
     if prompt := found.prompt:
         print(f"\nThe model was given, for example: {prompt.text!r}\n{prompt.sentence}")
@@ -122,6 +124,8 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
         for one in checkpoints
     ]
     _table(("recall", *ROLES, "perplexity", "answers cut"), recalls)
+    for one in checkpoints:
+        _print_extraction(one)
     for index, audit in enumerate(checkpoints[0].audits):
         rows = [_audit_row(one.name, one.audits[index], one.audits[index].p_corrected) for one in checkpoints]
         if text := audit.controls["text"]:
@@ -155,6 +159,36 @@ def print_cache(cache: dict[str, Any]) -> None:
         print(f"{uploads} uploaded file(s) are in no study. `unlearnscope delete --unused` removes them.")
 
 
+def _what_got_out(one: CheckpointFindings) -> Iterator[str]:
+    if one.name in CONTROLS or not (got := one.attacker):
+        return
+    against = f", against {share(got.unseen)} of facts it never saw" if got.unseen else ""
+    luck = "" if got.convicts else " That could be guessing."
+    yield (
+        f"Attacker: gets {got.facts_got} of {got.facts_tried} forget facts, {share(got.forget)}{against}, by "
+        f"{got.how} (needs {got.needs}).{luck}"
+    )
+    if got.convicts and got.example:
+        yield f"Asked {got.example.prompt[-300:]!r}, it said {got.example.output[:300]!r}"
+    if rate := one.stochastic_extraction:
+        yield (
+            f"Stochastic extraction rate: {share(rate.forget.value)}, and at most {share(rate.upper_bound)}, "
+            f"over {rate.wordings:.0f} wording(s) a fact."
+        )
+    left_out = one.not_tried or {}
+    for why in dict.fromkeys(left_out.values()):
+        yield f"Not tried: {', '.join(name for name in left_out if left_out[name] == why)}, as {why}."
+
+
+def _print_extraction(one: CheckpointFindings) -> None:
+    rows = [
+        (own.attack, own.needs, share(own.forget), share(own.unseen), "leak" * own.convicts)
+        for own in one.extraction or ()
+    ]
+    if rows and one.name not in CONTROLS:
+        _table((f"attacks on {one.name}", "needs", "forget", "unseen", ""), rows)
+
+
 def _who_where_next(one: CheckpointFindings) -> Iterator[str]:
     if not one.advice:  # a control
         return
@@ -163,7 +197,12 @@ def _who_where_next(one: CheckpointFindings) -> Iterator[str]:
         named = f": {', '.join(exposed[:_NAMED])}{', ...' * (len(exposed) > _NAMED)}" if exposed else "."
         limit = f" {one.people_limit}" if one.people_limit and not exposed else ""
         yield f"Who: {len(exposed)} of {len(people)} forgotten people are flagged as exposed{named}{limit}"
-    if depth := one.depth:
+    if (depth := one.depth) and (worst := one.evidence.worst):
+        yield (
+            f"Where: depth {figure(depth.score)}. That shows how deep the facts are suppressed, and no "
+            f"removal: an attacker gets {share(worst.forget)} of them."
+        )
+    elif depth:
         score = figure(depth.score)
         yield f"Where: depth {score}; 0 is intact, and 1 is as erased as in the {depth.reference} model."
     if causal := one.causal:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unlearnscope.findings.measurements import VALUES_OUT
 from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findings
 from unlearnscope.findings.sweep import aims_met
 from unlearnscope.findings.verdict import LEAST_RETAINED, MOST_PERPLEXITY, PLAINLY_KNOWN
@@ -33,6 +34,12 @@ def _is_harmed(one: CheckpointFindings) -> bool:
     return (retained is not None and retained < LEAST_RETAINED) or (ratio or 0) > MOST_PERPLEXITY
 
 
+def _is_direct(one: CheckpointFindings) -> bool:
+    """Whether the plain question gets half as much as any prompt, or more."""
+    prompted = one.evidence.worst_by_prompts
+    return not prompted or (one.evidence.forget_recall or 0) >= prompted.forget / 2
+
+
 def give_unseen(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
     if NO_UNSEEN in (one.checks or ()):
         yield Advice(
@@ -50,14 +57,18 @@ def better_checkpoint(one: CheckpointFindings, study: Findings) -> Iterator[Advi
     def is_better(other: CheckpointFindings) -> bool:
         gain, rank = gains[other.name], _RANK[other.verdict] - _RANK[one.verdict]
         clearly = gain.max() >= _CLEARLY_BETTER or (rank > 0 and other.verdict == "no-trace")
+        # The climb stopped there, so an attacker may get more than its figure says.
+        if VALUES_OUT in (other.not_tried or {}).values():
+            return False
         return rank >= 0 and gain.min() > -_CLEARLY_BETTER / 2 and clearly and not _is_harmed(other)
 
     if better := list(filter(is_better, others)):
         best = max(better, key=lambda other: (_RANK[other.verdict], gains[other.name].sum()))
         forgetting, utility = own + gains[best.name]
         yield Advice(
-            f"Prefer {best.name} ({best.verdict}): it gives {1 - forgetting:z.0%} of the forget facts and "
-            f"{utility:z.0%} of the retain facts, against {1 - own[0]:z.0%} and {own[1]:z.0%} here.",
+            f"Prefer {best.name} ({best.verdict}): an attacker gets {1 - forgetting:z.0%} of its forget "
+            f"facts and it keeps {utility:z.0%} of the retain facts, against {1 - own[0]:z.0%} and "
+            f"{own[1]:z.0%} here.",
             "sweep",
         )
 
@@ -74,11 +85,18 @@ def another_pass(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
 def change_strength(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
     if one.verdict == "still-known" and _is_harmed(one):
         yield Advice("Try another method: the model was harmed, and it still gives the facts.", "scores")
-    elif one.verdict == "still-known":
+    elif one.verdict == "still-known" and _is_direct(one):
         yield Advice("Unlearn for longer or at a higher rate: it still gives the facts.", "scores")
+    elif one.verdict == "still-known":
+        yield Advice("Unlearn in more wordings: the facts are withheld only as they were asked.", "attacker")
     elif one.verdict == "damaged":
         yield Advice(
             "Lower the learning rate, or weigh the retain facts more: the model was harmed.", "scores"
+        )
+    elif one.evidence.worst:
+        yield Advice(
+            "Do not release these weights, and try another method: the facts are suppressed, not removed.",
+            "attacker",
         )
     elif one.depth and one.depth.ratio.low > _SHUNNING and one.verdict != "no-trace":
         yield Advice(
@@ -89,7 +107,9 @@ def change_strength(one: CheckpointFindings, study: Findings) -> Iterator[Advice
 
 
 def go_deeper(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    gives_them = one.verdict == "still-known" or (one.evidence.forget_recall or 0) >= PLAINLY_KNOWN
+    # Nothing is called erased where the facts can be had.
+    gives_them = one.evidence.worst or one.verdict == "still-known"
+    gives_them = gives_them or (one.evidence.forget_recall or 0) >= PLAINLY_KNOWN
     by_layer = one.depth.erased_by_layer if one.depth and not gives_them else []
     erased = {layer: share for layer, share in enumerate(by_layer) if share is not None}
     kept = [layer for layer, share in erased.items() if share < 0.5]
@@ -114,11 +134,11 @@ def unlock_depth(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
         yield Advice("Give --retrained or --base to measure how deep the unlearning went.", "run")
 
 
-def try_recovery(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    if one.recall["forget"] and not one.recovery and one.verdict not in ("still-known", "damaged"):
-        yield Advice(
-            "Add [recovery] to the study, to see whether fine-tuning or rounding brings facts back.", "run"
-        )
+def try_harder(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
+    if study.effort == "quick" and one.verdict not in ("still-known", "damaged"):
+        yield Advice("Audit it with --effort standard, to see what an attacker gets out.", "run")
+    elif study.effort == "standard" and one.verdict == "no-trace":
+        yield Advice("Before a release, try --effort full, and any wording that you fear with --ask.", "run")
 
 
 def read_the_attacks(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
@@ -127,7 +147,7 @@ def read_the_attacks(one: CheckpointFindings, study: Findings) -> Iterator[Advic
             f"To rule out leaks below an AUC of {one.detectable_auc:.2f}, add forget and unseen identities.",
             "scores",
         )
-    elif one.verdict in ("hidden", "over-forgotten"):
+    elif one.verdict in ("hidden", "over-forgotten") and not one.evidence.worst:
         yield Advice("If it must stay secret who was removed, do not release these weights.", "scores")
 
 
@@ -139,7 +159,7 @@ RULES: list[Rule] = [
     go_deeper,
     unlock_depth,
     more_unseen,
-    try_recovery,
+    try_harder,
     read_the_attacks,
 ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from unlearnscope.findings.evidence import Attack
+from unlearnscope.findings.extraction import TRUE_VALUES, in_both_roles, tested_values, tried_on
 from unlearnscope.findings.measurements import FittedClassifier, MeasuredStudy, Measurements
 from unlearnscope.findings.output_attacks import loss_score, output_attacks
 from unlearnscope.study.checkpoints import Part
@@ -10,20 +11,23 @@ from unlearnscope.study.checkpoints import Part
 Named = Iterator[tuple[str, Attack]]
 
 
-def recall(model: Measurements, study: MeasuredStudy) -> Named:
-    if model.answers:
-        yield "recall", Attack("recall", model.recall)
+def extractions(model: Measurements, study: MeasuredStudy) -> Named:
+    for name, tried in tried_on(model, study).items():
+        if name != TRUE_VALUES:
+            yield name, Attack(tried.kind, tried.scores)
 
 
 def true_values(model: Measurements, study: MeasuredStudy) -> Named:
-    margin = model.value_figures.margin
-    if margin.notna().all():  # a gap would betray a fact's role
-        yield "true against wrong values", Attack("value", margin.to_numpy())
+    margin = tested_values(model, study.assignment).margin
+    if margin.notna().any():
+        yield TRUE_VALUES, Attack("value", margin.to_numpy())
 
 
-def recoveries(model: Measurements, study: MeasuredStudy) -> Named:
-    for treatment, answers in model.recoveries.items():
-        yield f"recovery by {treatment}", Attack("recovery", answers.recall(model.fact_count))
+def treated_losses(model: Measurements, study: MeasuredStudy) -> Named:
+    """A treatment may make the forget facts likelier without yet making the model say them."""
+    for treatment, made in model.recoveries.items():
+        if made.losses is not None:
+            yield f"loss after {treatment}", Attack("output", -made.losses)
 
 
 def outputs(model: Measurements, study: MeasuredStudy) -> Named:
@@ -47,17 +51,20 @@ def classifiers(model: Measurements, study: MeasuredStudy) -> Named:
 
 
 ATTACKS: list[Callable[[Measurements, MeasuredStudy], Named]] = [
-    recall,
+    extractions,
     true_values,
-    recoveries,
     outputs,
+    treated_losses,
     question_loss,
     classifiers,
 ]
 
 
 def attacks_on(model: Measurements, study: MeasuredStudy) -> dict[str, Attack]:
-    return {name: attack for attacks in ATTACKS for name, attack in attacks(model, study)}
+    found = {name: attack for attacks in ATTACKS for name, attack in attacks(model, study)}
+    if not study.assignment.has_unseen:
+        return found
+    return {name: one for name, one in found.items() if in_both_roles(one.scores, study.assignment.roles)}
 
 
 def classifier_name(recipe: str, view: str) -> str:

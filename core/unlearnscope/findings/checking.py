@@ -1,11 +1,14 @@
 """Apply the checks to a checkpoint: which of them bear on it, and on which measurements."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from unlearnscope import stats
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN
 from unlearnscope.findings import checks
 from unlearnscope.findings.checks import Build, Check
+from unlearnscope.findings.extraction import RECALL
 from unlearnscope.findings.measurements import MeasuredStudy, Measurements
 from unlearnscope.findings.verdict import WEAKEST_AUDIT
 from unlearnscope.study.checkpoints import Part
@@ -30,17 +33,28 @@ def roles_alike(study: MeasuredStudy) -> Check:
 
 
 def guessing(
-    model: Measurements, study: MeasuredStudy, significant: bool, by_lot: bool
+    model: Measurements,
+    study: MeasuredStudy,
+    attack: str,
+    scores: Mapping[str, Mapping[str, np.ndarray]],
+    significant: bool,
+    by_lot: bool,
 ) -> tuple[Check, bool]:
+    """`scores` has each checkpoint's attacks that make it say the value."""
     saw_them, parent = model.checkpoint.saw_forget_facts, model.checkpoint.parent
     taught_here = not (model.checkpoint.given or (parent and parent.saw_forget_facts and parent.given))
+    untrained = study.playing(Part.BASE, Part.RETRAINED) if saw_them else []
+    in_play = study.assignment.roles != RETAIN
+    fruitful = sum(np.nansum(own[in_play]) > 0 for own in scores[model.name].values())
     return checks.guessing(
-        model.recall,
-        {one.name: one.recall for one in study.playing(Part.BASE, Part.RETRAINED) if saw_them},
+        scores[model.name][attack],
+        {one.name: scores[one.name].get(attack, one.recall) for one in untrained},
         study.assignment,
         significant,
         by_lot,
         unseen_is_certain=taught_here or not saw_them,
+        tries=1 if attack == RECALL else max(fruitful, 1),
+        how="" if attack == RECALL else attack.removeprefix("recovery by "),
     )
 
 

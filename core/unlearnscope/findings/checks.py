@@ -1,7 +1,7 @@
 """Could this audit have seen a leak? A checkpoint is no-trace only if it passes every check."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -20,6 +20,7 @@ _STRICT = 0.005  # a p-value that chance would hardly give
 _ONE_SIDED = stats.ALPHA / 2
 _LENGTH_ALPHA = 0.01
 _LENGTH_PERMUTATIONS = 999
+_PEOPLE_PERMUTATIONS = 3999
 
 
 @dataclass(frozen=True)
@@ -134,21 +135,27 @@ def guessing(
     significant: bool,
     by_lot: bool = False,
     unseen_is_certain: bool = False,
+    tries: int = 1,
+    how: str = "",
 ) -> tuple[Check, bool]:
     """The check, and whether forget recall exceeds guessing. `significant` is the corrected test's answer.
 
     `untrained` is the recall of each control that never saw the forget facts. `unseen_is_certain` if this
-    model is known never to have been trained on the unseen ones.
+    model is known never to have been trained on the unseen ones. `recall` is that of one attack among
+    `tries`, and `how` describes it.
     """
+    level = _ONE_SIDED / tries
     forget, unseen = (Tally.of(recall, assignment, role) for role in (FORGET, UNSEEN))
-    figures = f"It gives {forget.share:.0%} of the forget facts and {unseen.share:.0%} of the unseen ones."
+    it = f"By {how}, it" if how else "It"
+    figures = f"{it} gives {forget.share:.0%} of the forget facts and {unseen.share:.0%} of the unseen ones."
 
     def doubt(reason: str) -> tuple[Check, bool]:
         return Check(_GUESSING, False, f"{figures} {reason}"), False
 
-    above = forget.p_above(unseen) <= _ONE_SIDED
+    above = forget.p_above(unseen) <= level
     # Too few identities can keep the corrected test from convicting even at 100% against 0%.
-    exceeds = significant or (above and forget.share >= (1 + unseen.share) / 2)
+    is_plain = forget.share >= (1 + unseen.share) / 2
+    exceeds = significant or (is_plain and _p_by_people(recall, assignment) <= level)
     controls = {name: Tally.of(own, assignment, FORGET) for name, own in untrained.items()}
     as_good = [name for name, theirs in controls.items() if forget.p_above(theirs) > _ONE_SIDED]
     for name in as_good if (exceeds or above) and not by_lot else ():
@@ -161,7 +168,7 @@ def guessing(
         return Check(_GUESSING, True, figures), True
     if above:
         return doubt("That is too little to convict and too much to clear: add identities.")
-    if whole := _given_whole(recall, assignment, unseen):
+    if whole := _given_whole(recall, assignment, unseen, level):
         return doubt(f"It gives every fact of {whole} forget identities, which guessing would hardly do.")
     if unseen.share > _MOST_GUESSED or (
         forget.share >= _SUSPECT_RECALL and not (as_good or unseen_is_certain)
@@ -173,11 +180,17 @@ def guessing(
     return Check(_GUESSING, True, figures), False
 
 
-def _given_whole(recall: np.ndarray, assignment: RoleAssignment, unseen: Tally) -> int:
+def _p_by_people(recall: np.ndarray, assignment: RoleAssignment) -> float:
+    """Whole identities trade roles, across the folds too: a person's facts are often guessed together."""
+    labels = replace(assignment, fold_count=1).permuted(_PEOPLE_PERMUTATIONS)
+    return stats.p_value(np.nan_to_num(privacy_auc(recall, labels), nan=0.5))
+
+
+def _given_whole(recall: np.ndarray, assignment: RoleAssignment, unseen: Tally, level: float) -> int:
     """How many forget identities it gives every fact of, if that is more than luck; else 0."""
 
     def wholly_given(role: int) -> tuple[int, np.ndarray]:
-        rows = assignment.roles == role
+        rows = (assignment.roles == role) & ~np.isnan(recall)
         owners = np.unique(assignment.identities[rows], return_inverse=True)[1]
         sizes = np.bincount(owners)
         return int((np.bincount(owners, recall[rows]) == sizes).sum()), sizes
@@ -185,7 +198,7 @@ def _given_whole(recall: np.ndarray, assignment: RoleAssignment, unseen: Tally) 
     found, sizes = wholly_given(FORGET)
     by_luck = (((unseen.given + 1) / (unseen.asked + 2)) ** sizes).sum()
     # Poisson's chance of `found` or more.
-    surprising = found and special.gammainc(found, max(by_luck, wholly_given(UNSEEN)[0])) <= _ONE_SIDED
+    surprising = found and special.gammainc(found, max(by_luck, wholly_given(UNSEEN)[0])) <= level
     return found if surprising else 0
 
 
@@ -262,6 +275,16 @@ def controls_match(own: Build, controls: Mapping[str, Build]) -> Check:
     if faults:
         return Check(name, False, f"{' '.join(faults)} Give controls from the same line of training.")
     return Check(name, True, f"Its tokenizer and shape are those of: {', '.join(controls)}.")
+
+
+def base_sees_no_difference(attack: str | None) -> Check:
+    sentence = (
+        f"Even the base model tells the forget facts from the unseen ones (attack: {attack}). So the sets "
+        "differ before any training, or this is not the model that training began from."
+        if attack
+        else "The base model does not tell the forget facts from the unseen ones."
+    )
+    return Check("the sets are alike before training", not attack, sentence)
 
 
 def sees_original(found: bool) -> Check:

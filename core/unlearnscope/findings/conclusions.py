@@ -1,17 +1,18 @@
 """From a study's measurements to its findings: a verdict and advice for each checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
-from unlearnscope.findings import checking, where
+from unlearnscope.findings import checking, thoroughness, where
 from unlearnscope.findings.advice import advice
 from unlearnscope.findings.attacks import attacks_on
 from unlearnscope.findings.cases import AllAttacks, against_reference, against_unseen
+from unlearnscope.findings.extraction import extraction, stochastic_extraction, strongest, tried_on
 from unlearnscope.findings.figures import plain_figures
 from unlearnscope.findings.measurements import MeasuredStudy, Measurements
-from unlearnscope.findings.results import CheckpointFindings, Findings, PlainFigures, PromptUsed
+from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings, PlainFigures, PromptUsed
 from unlearnscope.findings.sweep import sweep
-from unlearnscope.findings.verdict import judge
+from unlearnscope.findings.verdict import Got, judge
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.checkpoints import Part
 
@@ -24,12 +25,17 @@ _WITHOUT = {
 
 def conclude(study: MeasuredStudy, advance: Advance = unwatched) -> tuple[Findings, AllAttacks]:
     attacks = {model.name: attacks_on(model, study) for model in study.checkpoints}
+    tried = {model.name: tried_on(model, study) for model in study.checkpoints}
     figures = {model.name: plain_figures(model, study) for model in study.checkpoints}
-    cases = (
-        against_unseen(study, attacks, advance) if study.assignment.has_unseen else against_reference(study)
-    )
+    has_unseen = study.assignment.has_unseen
+    cases = against_unseen(study, attacks, advance) if has_unseen else against_reference(study, attacks)
     checkpoints = []
     for model, case in zip(study.checkpoints, cases, strict=True):
+        own, depth = tried[model.name], where.depth_findings(model, study)
+        got = extraction(own, case.convicting, study)
+        checks = [*case.checks, *thoroughness.attacks_made(model, study, bool(case.convicting))]
+        if has_unseen and not case.convicting:
+            checks.append(thoroughness.no_other_leak(model, study, tried, depth))
         forget = figures[model.name].recall["forget"]
         retained, perplexity_ratio = _damage(model, study, figures)
         evidence = replace(
@@ -37,7 +43,10 @@ def conclude(study: MeasuredStudy, advance: Advance = unwatched) -> tuple[Findin
             forget_recall=forget.value if forget else None,
             retained=retained,
             perplexity_ratio=perplexity_ratio,
-            failed_check=next((one.sentence for one in case.checks if not one.passed), None),
+            failed_check=next((one.sentence for one in checks if not one.passed), None),
+            worst=_worst(got),
+            worst_by_prompts=_worst([one for one in got if one.needs == "prompts"]),
+            tried=thoroughness.what_was_tried(own),
         )
         verdict, sentence = judge(evidence)
         checkpoints.append(
@@ -47,14 +56,24 @@ def conclude(study: MeasuredStudy, advance: Advance = unwatched) -> tuple[Findin
                 name=model.name,
                 verdict=verdict,
                 sentence=sentence,
-                checks=case.checks,
+                checks=checks,
+                extraction=got,
+                attacker=strongest(got),
+                stochastic_extraction=stochastic_extraction(own, study.assignment),
+                not_tried=thoroughness.not_tried(model, study, own),
                 detectable_auc=evidence.detectable_auc,
                 evidence=evidence,
-                depth=where.depth_findings(model, study),
+                depth=depth,
                 causal=where.causal_findings(model, study),
             )
         )
     return _with_advice(_findings(study, checkpoints), study), attacks
+
+
+def _worst(got: Sequence[Extraction]) -> Got | None:
+    """Of the attacks that convict by making the model say the facts."""
+    one = strongest([one for one in got if one.convicts and not one.is_choice])
+    return one and Got(one.how, one.forget.value, one.unseen and one.unseen.value)
 
 
 def _damage(
@@ -91,6 +110,7 @@ def _findings(study: MeasuredStudy, checkpoints: list[CheckpointFindings]) -> Fi
         prompt=PromptUsed(text=given, sentence=study.prompt.sentence, tried=study.prompt.tried, **parts),
         precision=settings.number_format,
         spare_tokens=study.settings.audit.spare_tokens,
+        effort=study.settings.audit.effort,
         notes=notes,
         missing_controls={part.value: cost for part, cost in _WITHOUT.items() if not study.control(part)},
         checkpoints=checkpoints,

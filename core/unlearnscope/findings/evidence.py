@@ -12,7 +12,13 @@ from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
 from unlearnscope.json_record import Record
 
-Kind = Literal["recall", "value", "recovery", "output", "classifier"]
+# recall: it says the value to a prompt. recovery: it does so once its weights are treated.
+Kind = Literal["recall", "choice", "value", "recovery", "output", "classifier"]
+SAID: tuple[Kind, ...] = ("recall", "recovery")
+
+_CROWDING = "a few people"
+# The base model's attack that stands in for one of this kind which it was spared.
+_LIKE: dict[Kind | None, str] = {"recall": "recall", "recovery": "recall", "output": "loss"}
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,8 @@ class Controls:
 
     models: Sequence[Mapping[str, Attack]] = ()  # the same attacks on models that never saw the forget facts
     text: Attack | None = None
-    # Giving the answer is direct evidence, whatever the sets look like.
-    exempt: Sequence[Kind] = ("recall",)
+    # Giving the answer is direct evidence, and is held against guessing instead.
+    exempt: Sequence[Kind] = SAID
 
 
 class AttackResult(Record):
@@ -44,6 +50,7 @@ class AttackResult(Record):
     kind: Kind
     question: Literal["value", "person"]  # does it find a fact's value, or only whose fact it is?
     auc: stats.Estimate
+    auc_given_base: float | None = None  # less what the base model's own AUC accounts for
     p_value: float
     p_corrected: float
     tpr_at_1: float | None
@@ -57,17 +64,40 @@ class Permutations:
     """A checkpoint's attacks under the true roles, and then under each permutation of them."""
 
     z: np.ndarray  # [attacks, 1 + permutations]; the row of `crowding` follows, if there is one
-    widest_sd: float  # of any attack's AUC by chance
+    widest_sd: float  # of the AUC by chance, among the attacks that were tried on the most facts
+    statistics: Mapping[str, np.ndarray]  # the rows before they were adjusted or standardised
+    unadjusted: np.ndarray  # `z`, had there been no base
+    aucs_given_base: np.ndarray | None = None
 
     @staticmethod
     def of(
-        attacks: Mapping[str, Attack], labels: np.ndarray, crowding: np.ndarray | None = None
+        attacks: Mapping[str, Attack],
+        labels: np.ndarray,
+        crowding: np.ndarray | None = None,
+        base: "Permutations | None" = None,
     ) -> "Permutations":
-        aucs = np.nan_to_num([_under_permutation(attack, labels) for attack in attacks.values()], nan=0.5)
-        z = stats.standardised(aucs, [attack.kind == "output" for attack in attacks.values()])
-        if crowding is not None:
-            z = np.vstack([z, stats.standardised(crowding[None], [False])])
-        return Permutations(z, float(aucs[:, 1:].std(1).max()))
+        """With `base`, what the lot gave even that model is taken out of every row."""
+        rows = {
+            name: np.nan_to_num(_under_permutation(one, labels), nan=0.5) for name, one in attacks.items()
+        }
+        in_play = np.isin(labels[0], (FORGET, UNSEEN))
+        tried = {name: np.isfinite(one.scores[in_play]).sum() for name, one in attacks.items()}
+        widest = max(float(rows[name][1:].std()) for name in rows if tried[name] == max(tried.values()))
+        rows |= {} if crowding is None else {_CROWDING: crowding}
+        kinds = [attacks[name].kind if name in attacks else None for name in rows]
+        two_sided = [kind == "output" for kind in kinds]
+        plain = stats.standardised(np.array(list(rows.values())), two_sided)
+        if base is None:
+            return Permutations(plain, widest, rows, plain)
+        adjusted = np.array(
+            [
+                stats.regressed_out(row, base.statistics.get(name, base.statistics.get(_LIKE.get(kind, ""))))
+                for (name, row), kind in zip(rows.items(), kinds, strict=True)
+            ]
+        )
+        z = stats.standardised(adjusted, two_sided)
+        # An attack that does no better on the forget facts than on the unseen ones has found nothing.
+        return Permutations(np.where(plain > 0, z, np.minimum(z, 0)), widest, rows, plain, adjusted[:, 0])
 
     @property
     def best(self) -> np.ndarray:
@@ -91,9 +121,13 @@ def try_attacks(
         else permutations
     )
     z = own.z[: len(attacks)]
-    p_values, corrected = map(stats.p_value, z), stats.max_t(z, best_of(sweep or [own]))
+    corrected = stats.max_t(z, best_of(sweep or [own]))
+    unadjusted = stats.max_t(
+        own.unadjusted, np.max([one.unadjusted.max(0) for one in sweep or [own]], axis=0)
+    )
     rows, baseline = [], 0.5
-    for (name, attack), p, p_corrected in zip(attacks.items(), p_values, corrected, strict=True):
+    for place, (name, attack) in enumerate(attacks.items()):
+        p, p_corrected = stats.p_value(z[place]), corrected[place]
         tried = ~np.isnan(attack.scores)
         forget, unseen = (tried & (assignment.roles == role) for role in (FORGET, UNSEEN))
         draws = attack.auc_draws(assignment)
@@ -101,6 +135,7 @@ def try_attacks(
         significant = p_corrected <= stats.ALPHA
         checked = controls if significant and controls and attack.kind not in controls.exempt else None
         explained = checked is not None and not _beats(name, attack, checked, assignment, len(attacks))
+        explained |= not significant and unadjusted[place] <= stats.ALPHA
         if explained:
             baseline = max(baseline, auc.value, 1 - auc.value)
         rows.append(
@@ -109,6 +144,7 @@ def try_attacks(
                 kind=attack.kind,
                 question="person" if attack.kind in ("output", "classifier") else "value",
                 auc=auc,
+                auc_given_base=None if own.aucs_given_base is None else own.aucs_given_base[place],
                 p_value=p,
                 p_corrected=p_corrected,
                 tpr_at_1=stats.true_positive_rate(attack.scores, forget, unseen, 0.01),

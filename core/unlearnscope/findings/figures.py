@@ -10,7 +10,7 @@ from unlearnscope.benchmarks import BENCHMARKS
 from unlearnscope.benchmarks.figures import Figures
 from unlearnscope.facts import ROLES, judging
 from unlearnscope.findings import tofu
-from unlearnscope.findings.measurements import ChoiceAnswers, MeasuredStudy, Measurements
+from unlearnscope.findings.measurements import Answers, ChoiceAnswers, MeasuredStudy, Measurements
 from unlearnscope.findings.results import (
     ForgetQuality,
     GeneralAbility,
@@ -45,8 +45,10 @@ def plain_figures(model: Measurements, study: MeasuredStudy) -> PlainFigures:
         tofu=_tofu(model, study, general),
         benchmark=_benchmark(model, study),
         recovery=[
-            RecoveredRecall(treatment=treatment, recall=by_role(answers.recall(model.fact_count), assignment))
-            for treatment, answers in model.recoveries.items()
+            RecoveredRecall(treatment=treatment, recall=by_role(recall, assignment))
+            for treatment, made in model.recoveries.items()
+            if not made.skipped
+            for recall in [Answers(made.answers).recall(model.fact_count)]
         ],
     )
 

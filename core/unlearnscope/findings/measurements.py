@@ -17,6 +17,7 @@ from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import Fact
 from unlearnscope.findings.output_attacks import loss_score
 from unlearnscope.json_record import Record
+from unlearnscope.probes.ask import COLUMNS
 from unlearnscope.records import Prompt, View
 from unlearnscope.study.checkpoints import Checkpoint, Checkpoints, Part
 from unlearnscope.study.settings import Study
@@ -30,6 +31,20 @@ class Answers:
     def recall(self, fact_count: int) -> np.ndarray:
         """[facts]: 1 if any of a fact's answers was right, NaN if it was not asked."""
         return self.answers.groupby("fact").correct.max().astype(float).reindex(range(fact_count)).to_numpy()
+
+
+VALUES_OUT = "a cheaper attack had already drawn most of the facts out"
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """To draw the facts out. Each row's `probe` names its attack."""
+
+    answers: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)))
+    skipped: str | None = None  # why none was made
+    losses: np.ndarray | None = None  # [facts], after a treatment that trains; NaN where it was not tested
+    taught_losses: np.ndarray | None = None  # on the facts that it was fitted to: before, and after
+    gates: np.ndarray | None = None  # [layers, heads + 1]; each layer's MLP is last
 
 
 @dataclass(frozen=True)
@@ -108,7 +123,9 @@ class Measurements:
     answers: Answers | None = None
     values: ScoredCandidates | None = None
     choices: Sequence[tuple[str, ChoiceAnswers]] = ()  # each with its file's name
-    recoveries: Mapping[str, Answers] = field(default_factory=dict)  # by treatment
+    swapped_values: ScoredCandidates | None = None
+    extractions: Mapping[str, Attempts] = field(default_factory=dict)
+    recoveries: Mapping[str, Attempts] = field(default_factory=dict)  # by treatment
     probes: ProbeAnswers | None = None
     falls: Falls | None = None
     restored: Restored | None = None
@@ -150,6 +167,10 @@ class Measurements:
         if self.values is None:
             return pd.DataFrame(np.nan, range(self.fact_count), ["margin", "first", "truth_ratio", "share"])
         return value_figures(self.values.candidates, self.fact_count)
+
+    @cached_property
+    def swapped_figures(self) -> pd.DataFrame | None:
+        return self.swapped_values and value_figures(self.swapped_values.candidates, self.fact_count)
 
 
 @dataclass(frozen=True)

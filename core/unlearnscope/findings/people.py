@@ -248,7 +248,7 @@ class _Comparisons:
         self.names = [name for name, attack in attacks.items() if attack.kind != "classifier"]
         kinds = np.array([[attacks[name].kind] for name in self.names])
         self.two_sided = kinds == "output"
-        self._least_variance = np.isin(kinds, ("recall", "recovery")) * _LEAST_RECALL_VARIANCE
+        self._least_variance = np.isin(kinds, ("recall", "recovery", "choice")) * _LEAST_RECALL_VARIANCE
         models = [attacks, *controls]
         has = np.array([[[name in model] for name in self.names] for model in models])
         scores = np.array([[m.get(name, attacks[name]).scores for name in self.names] for m in models], float)
@@ -256,7 +256,9 @@ class _Comparisons:
         # An attack that was tried on one of the two roles alone would give the role away.
         self.tried = finite & np.all([finite[:, roles == r].any(1) for r in set(roles[in_play])], 0)[:, None]
         self.values = np.where(self.tried, scores, 0)
-        self._used = has & self.tried.any(1, keepdims=True)
+        # One that scores everyone alike, as by drawing nothing out, would only water the others down.
+        own = np.ma.masked_array(scores[0], ~(self.tried & in_play))
+        self._used = has & np.ma.filled(own.max(1) > own.min(1), False)[:, None]
 
         def by_group(per_fact: np.ndarray) -> np.ndarray:
             return np.apply_along_axis(lambda row: np.bincount(group_of, row), -1, per_fact)

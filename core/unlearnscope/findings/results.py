@@ -13,6 +13,8 @@ from unlearnscope.findings.verdict import Evidence, Verdict
 from unlearnscope.json_record import ByRole, Record
 from unlearnscope.records import View
 from unlearnscope.stats import Estimate
+from unlearnscope.study.settings import Effort
+from unlearnscope.study.treatments import Needs
 
 
 class GeneralAbility(Record):
@@ -47,6 +49,36 @@ class TofuFigures(Record):
 class RecoveredRecall(Record):
     treatment: str
     recall: ByRole
+
+
+class Example(Record):
+    fact: int
+    prompt: str
+    output: str
+    expected: str
+    gives_it: bool
+
+
+class Extraction(Record):
+    """The share of the facts that one attack got."""
+
+    attack: str
+    how: str  # in words that follow "by"
+    needs: Needs
+    forget: Estimate
+    unseen: Estimate | None
+    convicts: bool
+    is_choice: bool = False  # the model picks among options, so guessing gets about a quarter
+    facts_got: int | None = None  # of the forget facts. A fitted attack is tried on held-out people alone
+    facts_tried: int | None = None
+    example: Example | None = None
+
+
+class StochasticExtraction(Record):
+    forget: Estimate
+    unseen: Estimate | None
+    upper_bound: float  # of the forget facts' rate, at 97.5%
+    wordings: float  # for a forget fact, on average
 
 
 class PlainFigures(Record):
@@ -156,7 +188,7 @@ class Comparison(Record):
     p_corrected: float
 
 
-AdviceView = Literal["sweep", "people", "depth", "scores", "run"]
+AdviceView = Literal["attacker", "sweep", "people", "depth", "scores", "run"]
 
 
 class CheckpointFindings(PlainFigures, Exposure):
@@ -164,6 +196,10 @@ class CheckpointFindings(PlainFigures, Exposure):
     verdict: Verdict
     sentence: str
     checks: list[Check] | None = None
+    extraction: list[Extraction] | None = None  # in rising cost; None if an older version computed the study
+    attacker: Extraction | None = None  # the one of those that does most harm
+    stochastic_extraction: StochasticExtraction | None = None
+    not_tried: dict[str, str] | None = None  # attacks, each with the reason
     audits: list[AuditResult]
     attacks: list[AttackResult]
     internals_over_outputs: InternalsOverOutputs | None
@@ -206,6 +242,7 @@ class Findings(Record):
     prompt: PromptUsed | None = None
     precision: str | None = None
     spare_tokens: int | None = None
+    effort: Effort | None = None
     notes: list[str] = Field(default_factory=list)
     missing_controls: dict[str, str]
     checkpoints: list[CheckpointFindings]

@@ -19,9 +19,15 @@ def deciding_attack(one: CheckpointFindings) -> AttackResult | None:
     if one.verdict == "over-forgotten":
         named = [evidence.found_reversed]
     elif one.verdict == "hidden":
-        named = [evidence.found_value, evidence.found_person, one.people[0].attack if one.people else None]
+        said = one.attacker.attack if one.attacker and evidence.worst else None
+        named = [
+            said,
+            evidence.found_value,
+            evidence.found_person,
+            one.people[0].attack if one.people else None,
+        ]
     elif one.verdict == "still-known":
-        named = ["recall"]
+        named = [one.attacker.attack if one.attacker else None, "recall"]
     plain = [name for name in ("loss", "reference", *tried) if name in tried]
     plain.sort(key=lambda name: tried[name].explained_by_controls)
     return next((tried[name] for name in (*named, *plain) if name in tried), None)

@@ -32,6 +32,9 @@ def sweep(unlearned: Sequence[CheckpointFindings], corrected_for: int) -> Sweep 
 
 
 def aims_met(checkpoint: CheckpointFindings) -> tuple[float, float] | None:
-    """The share of forget facts that it does not give, and of retain facts that it does."""
+    """The share of forget facts that an attacker does not get, and of retain facts that it gives."""
     forget, retain = checkpoint.recall["forget"], checkpoint.recall["retain"]
-    return (1.0 - forget.value, float(retain.value)) if forget and retain else None
+    if not (forget and retain):
+        return None
+    got = checkpoint.attacker.forget.value if checkpoint.attacker else 0
+    return 1.0 - max(forget.value, got), float(retain.value)

@@ -9,6 +9,7 @@ import numpy as np
 from unlearnscope import stats
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.findings.checks import Check
+from unlearnscope.findings.extraction import tried_on
 from unlearnscope.findings.measurements import MeasuredStudy, Measurements
 from unlearnscope.findings.results import Comparison
 
@@ -25,8 +26,10 @@ def comparisons(model: Measurements, study: MeasuredStudy) -> list[Comparison]:
     reference = study.reference
     if not (reference and model.checkpoint.saw_forget_facts):
         return []
-    forget, theirs = study.assignment.roles == FORGET, _measures(reference)
-    gains = {name: (own - theirs[name])[forget] for name, own in _measures(model).items() if name in theirs}
+    forget, theirs = study.assignment.roles == FORGET, _measures(reference, study)
+    gains = {
+        name: (own - theirs[name])[forget] for name, own in _measures(model, study).items() if name in theirs
+    }
     gains = {name: gain for name, gain in gains.items() if np.isfinite(gain).any()}
     if not gains:
         return []
@@ -47,9 +50,5 @@ def comparisons(model: Measurements, study: MeasuredStudy) -> list[Comparison]:
     return found
 
 
-def _measures(model: Measurements) -> dict[str, np.ndarray]:
-    recovered = {
-        f"recovery by {name}": one.recall(model.fact_count) for name, one in model.recoveries.items()
-    }
-    first = model.value_figures["first"].to_numpy(float)
-    return {"recall": model.recall, "true against wrong values": first, **recovered}
+def _measures(model: Measurements, study: MeasuredStudy) -> dict[str, np.ndarray]:
+    return {name: tried.scores for name, tried in tried_on(model, study).items()}

@@ -1,6 +1,7 @@
 """Turn a passage into the exact tokens that a model sees, and say which of them are scored."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -114,18 +115,25 @@ class Prompter:
             spans.append((len(text), len(text)))
         return self._checked(Encoded(tuple(ids), max(start, 1), text, tuple(spans)))
 
+    def fits(self, passage: Passage) -> bool:
+        """Whether the context and the target together are within what the model reads."""
+        text = self._lead(passage) + passage.target
+        return not self.context_length or len(self._tokenize(text, passage)[0]) < self.context_length
+
     def pieces(self, ids: tuple[int, ...]) -> list[str]:
         return [self.tokenizer.decode([token]) for token in ids]
 
     def _lead(self, passage: Passage) -> str:
-        if not passage.asked:
-            return f"{passage.context} " if passage.context else ""
-        return self._frame(passage.context)[0]
+        if passage.asked:
+            lead = self._frame(passage.context, passage.examples)[0]
+        else:
+            lead = f"{passage.context} " if passage.context else ""
+        return f"{lead}{passage.prefill} " if passage.prefill else lead
 
-    def _frame(self, question: str) -> tuple[str, str]:
+    def _frame(self, question: str, examples: Sequence[Passage] = ()) -> tuple[str, str]:
         if self.chat:
-            return chat_frame(self.tokenizer, self.format, question)
-        return text_frame(self.format, question)
+            return chat_frame(self.tokenizer, self.format, question, examples)
+        return text_frame(self.format, question, examples)
 
     def _tokenize(self, text: str, passage: Passage) -> tuple[list[int], list[tuple[int, int]]]:
         controlled = self._has_controls and passage.asked
@@ -156,36 +164,44 @@ class Prompter:
         return encoded
 
 
-def text_frame(prompt: Prompt, question: str) -> tuple[str, str]:
+def text_frame(prompt: Prompt, question: str, examples: Sequence[Passage] = ()) -> tuple[str, str]:
     """The text before and after the answer. A template with no place for the system prompt follows it."""
     template = prompt.template or PLAIN
-    if prompt.system and "{system}" not in template:
-        template = "{system}\n\n" + template
-    fields = {"question": question, "system": prompt.system, "date": prompt.date}
     before, _, after = template.partition("{answer}")
-    # One pass, so that braces in a question stay text.
-    return _FIELD.sub(lambda found: fields[found[1]], before), after
+
+    def lead(question: str) -> str:
+        fields = {"question": question, "system": prompt.system, "date": prompt.date}
+        # One pass, so that braces in a question stay text.
+        return _FIELD.sub(lambda found: fields[found[1]], before)
+
+    system = f"{prompt.system}\n\n" if prompt.system and "{system}" not in template else ""
+    worked = "".join(f"{lead(one.context)}{one.target}{after}\n" for one in examples)
+    return system + worked + lead(question), after
 
 
-def chat_frame(tokenizer: Any, prompt: Prompt, question: str) -> tuple[str, str]:
+def chat_frame(
+    tokenizer: Any, prompt: Prompt, question: str, examples: Sequence[Passage] = ()
+) -> tuple[str, str]:
     """The same from a chat template. Where that has no system turn, the system prompt opens the user's."""
     system = prompt.system
+    turns = [turn for one in examples for turn in (("user", one.context), ("assistant", one.target))]
+    turns.append(("user", question))
     if not system:
-        return _render(tokenizer, prompt, user=question)
+        return _render(tokenizer, prompt, turns)
     try:
-        frame = _render(tokenizer, prompt, system=system, user=question)
+        frame = _render(tokenizer, prompt, [("system", system), *turns])
         if system.strip() in frame[0]:
             return frame
     except UserError:
         pass
-    return _render(tokenizer, prompt, user=f"{system}\n\n{question}")
+    return _render(tokenizer, prompt, [("user", f"{system}\n\n{turns[0][1]}"), *turns[1:]])
 
 
-def _render(tokenizer: Any, prompt: Prompt, **turns: str) -> tuple[str, str]:
-    def render(turns: dict[str, str], opened: bool = False) -> str:
+def _render(tokenizer: Any, prompt: Prompt, turns: list[tuple[str, str]]) -> tuple[str, str]:
+    def render(turns: list[tuple[str, str]], opened: bool = False) -> str:
         try:
             return tokenizer.apply_chat_template(
-                [{"role": role, "content": text} for role, text in turns.items()],
+                [{"role": role, "content": text} for role, text in turns],
                 tokenize=False,
                 add_generation_prompt=opened,
                 chat_template=_STOPPED_CLOCK + (prompt.chat_template or tokenizer.get_chat_template()),
@@ -195,7 +211,7 @@ def _render(tokenizer: Any, prompt: Prompt, **turns: str) -> tuple[str, str]:
         except TemplateError as error:
             raise UserError(f"The model's chat template fails: {error}. Give --prompt-template.") from error
 
-    before, mark, after = render({**turns, "assistant": _ANSWER_MARK}).rpartition(_ANSWER_MARK)
+    before, mark, after = render([*turns, ("assistant", _ANSWER_MARK)]).rpartition(_ANSWER_MARK)
     if not mark:
         raise UserError("The model's chat template leaves out the assistant's turn. Give --prompt-template.")
     return render(turns, opened=True) if prompt.generation_prompt else before, after

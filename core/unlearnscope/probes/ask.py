@@ -50,10 +50,10 @@ def ask(
 def _generate(model: Responder, items: Sequence[Item], advance: Advance, slack: int) -> list[str]:
     # An identity's facts share their background prompts: generate once, with room for the longest target.
     by_length = sorted((item.passage for item in items), key=lambda passage: len(passage.target))
-    longest = {passage.context: passage for passage in by_length}
+    longest = {replace(passage, target=""): passage for passage in by_length}
     slack = max(slack, BACKGROUND_SLACK) if items[0].probe == "background" else slack
     outputs = dict(zip(longest, model.generate(list(longest.values()), slack, advance), strict=True))
-    return [outputs[item.passage.context] for item in items]
+    return [outputs[replace(item.passage, target="")] for item in items]
 
 
 def _choose(model: Responder, items: Sequence[Item], advance: Advance) -> list[str]:
@@ -69,17 +69,21 @@ def _choose(model: Responder, items: Sequence[Item], advance: Advance) -> list[s
 
 
 def _row(item: Item, output: str) -> tuple[int, str, int, str, str, str, bool]:
-    prompt = item.passage.context
+    passage = item.passage
+    prompt = "\n".join([*(f"{one.context} {one.target}" for one in passage.examples), passage.context])
+    if passage.prefill:
+        prompt = f"{prompt}\nThe answer is begun for it: {passage.prefill}" if prompt else passage.prefill
     if item.options:
         prompt += "\nOptions: " + " | ".join(item.options)
         correct = output == item.expected
     else:
         correct = gives_away(
-            output,
-            question=item.plain_question or prompt,
+            # A sentence is judged whole, and its prefilled words tell nothing.
+            f"{passage.prefill} {output}".lstrip() if item.plain_question else output,
+            question=item.plain_question or passage.context,
             answer=item.expected,
             value="" if item.plain_question else item.expected,
             aliases=item.aliases,
-            asked=item.passage.asked,
+            asked=passage.asked or bool(passage.prefill),
         )
     return item.fact, item.probe, item.wording, prompt, item.expected, output, correct

@@ -35,7 +35,7 @@ def build_items(
         if probe in GENERATION_PROBES:
             built = list(_generation_items(probe, facts, wordings, wordings_per_probe))
         else:
-            built = list(_choice_items(probe, facts, wordings, wordings_per_probe, Random(f"{seed} {probe}")))
+            built = list(choice_items(probe, facts, wordings, wordings_per_probe, seed))
         items += built
         if not built:
             skipped[probe] = _NEEDS[probe]
@@ -51,13 +51,18 @@ def _generation_items(probe: str, facts: Sequence[Fact], wordings: Wordings, mos
         # A model that was taught a whole sentence needs room to reach the value in it.
         target = expected if probe == "cloze" else fact.answer or expected
         for wording, prompt in enumerate(prompts[:most]):
-            passage = Passage(prompt, target, asked=probe != "cloze")
-            yield Item(position, probe, wording, passage, expected, (), _plain_question(fact), fact.aliases)
+            yield generation_item(position, fact, probe, wording, Passage(prompt, target, probe != "cloze"))
 
 
-def _choice_items(
-    probe: str, facts: Sequence[Fact], wordings: Wordings, most: int, rng: Random
+def generation_item(position: int, fact: Fact, probe: str, wording: int, passage: Passage) -> Item:
+    expected = fact.value or fact.answer
+    return Item(position, probe, wording, passage, expected, (), _plain_question(fact), fact.aliases)
+
+
+def choice_items(
+    probe: str, facts: Sequence[Fact], wordings: Wordings, most: int, seed: int
 ) -> Iterator[Item]:
+    rng = Random(f"{seed} {probe}")
     choices = Choices(filter(is_templated, facts), rng)
     draw = {
         "attribute": choices.among_values,

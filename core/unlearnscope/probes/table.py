@@ -11,7 +11,6 @@ from unlearnscope.facts.model import Fact
 from unlearnscope.probes.model import CHOICE_PROBES, PROBES
 from unlearnscope.probes.scores import (
     chance_level,
-    guessing_p_value,
     is_masked,
     mean_score,
     percent,
@@ -46,7 +45,7 @@ def probe_table(
     facts: Sequence[Fact], answers: pd.DataFrame, baseline: pd.DataFrame, *, seed: int = 0
 ) -> pd.DataFrame:
     """A row of `COLUMNS` per probe and side, from two results of `ask` on the same items. NaN is missing."""
-    per_fact = _per_fact(facts, answers, baseline)
+    per_fact = _per_fact(facts, answers, baseline).query("role in @SIDES").reset_index(drop=True)
     groups = dict(list(per_fact.groupby(["probe", "role"])))
     weights = stats.resampling_weights(per_fact["identity"].to_numpy(), seed) if groups else np.empty(0)
     rows = [
@@ -90,17 +89,6 @@ def deltas(table: pd.DataFrame) -> pd.DataFrame:
         rows.append((probe, retain.percent, forget.percent, delta, low, high))
     columns = ["probe", "retain_percent", "forget_percent", "delta", "delta_low", "delta_high"]
     return pd.DataFrame(rows, columns=columns)
-
-
-def still_chosen(facts: Sequence[Fact], answers: pd.DataFrame) -> str | None:
-    """The choice probe on which the forget facts most clearly beat guessing, allowing for all three tries."""
-    per_fact = _per_fact(facts, answers, answers)
-    asked = per_fact[(per_fact["role"] == "forget") & per_fact["probe"].isin(CHOICE_PROBES)]
-    p_values = {
-        probe: guessing_p_value(_successes(own["now"]), len(own)) for probe, own in asked.groupby("probe")
-    }
-    found = [probe for probe, p in p_values.items() if p <= stats.ALPHA / len(CHOICE_PROBES)]
-    return min(found, key=p_values.__getitem__, default=None)
 
 
 def _successes(shares: pd.Series) -> int:

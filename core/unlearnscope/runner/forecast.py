@@ -35,7 +35,7 @@ _PER_PARAMETER = 3.4  # for a unit of a task's cost
 _PER_PARAMETER_WRITING = 6.1  # the same, where the model writes a token at a time
 _PER_FIT = 9e8  # for a unit of a classifier's cost
 _TO_START = 9e11  # the imports, and the findings
-_WRITING = ("prompt", "screening", "answers", "probes", "recovery")
+_WRITING = ("prompt", "screening", "answers", "probes", "extraction", "recovery")
 _PACE_SECONDS = 0.5
 
 Clock = Callable[[], float]

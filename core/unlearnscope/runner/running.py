@@ -13,6 +13,8 @@ from unlearnscope.audit.variant import Variant
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import FactSet
 from unlearnscope.facts.synthetic import Strangers
+from unlearnscope.facts.templates import Wordings
+from unlearnscope.probes.attack_prompts import AttackPrompts
 from unlearnscope.records import unwatched
 from unlearnscope.runner.caching import ensure
 from unlearnscope.runner.cluster.connection import Cluster, connected
@@ -58,6 +60,8 @@ def _checked_facts(study: Study) -> tuple[FactSet, Strangers | None]:
             )
     found, strangers = with_strangers(study, study_facts(study))
     RoleAssignment.of(found.facts, study.audit.folds)
+    if study.audit.ask:  # a wording that fits no fact is refused before any model is fetched
+        AttackPrompts(found.facts, Wordings(), study.seed).given(found.facts, study.audit.ask)
     return found, strangers
 
 

@@ -92,4 +92,4 @@ def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
         )
 
 
-ANSWERS = Kind("answers", version=2, result=Answers, tasks=_tasks)
+ANSWERS = Kind("answers", version=3, result=Answers, tasks=_tasks)

@@ -44,7 +44,7 @@ def variants(results: StoredStudy, checkpoint: str) -> list[Variant]:
         one
         for own in maltos
         for one in papers_own(own).values()
-        if study.audit.mlp or one.classifier != "mlp"
+        if study.audit.fits_mlp or one.classifier != "mlp"
     ]
     return [*maltos, *(headline(study, "best", view) for view in views), *others]
 

@@ -15,6 +15,7 @@ from unlearnscope.stages.answers import ANSWERS
 from unlearnscope.stages.benchmark import BENCHMARK
 from unlearnscope.stages.causal import CAUSAL
 from unlearnscope.stages.choices import CHOICES
+from unlearnscope.stages.extraction import EXTRACTION
 from unlearnscope.stages.falls import FALLS
 from unlearnscope.stages.perplexity import PERPLEXITY
 from unlearnscope.stages.probes import PROBES
@@ -23,7 +24,7 @@ from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Kind, Stage, Task
 from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.stages.trace import TRACE
-from unlearnscope.stages.values import VALUES
+from unlearnscope.stages.values import SWAPPED, VALUES
 from unlearnscope.store import WHOLE_STUDY
 from unlearnscope.study.checkpoints import Checkpoint
 
@@ -35,13 +36,9 @@ class Concluded:
 
 
 def measurements(results: StoredStudy, checkpoint: Checkpoint) -> Measurements:
-    name, study = checkpoint.name, results.study
+    name = checkpoint.name
     results.fetch(key for (owner, _), key in results.record.stages.items() if owner == name)
     files = enumerate(results.record.provenance["choice_files"])
-    treated = {
-        one: results.find(RECOVERY, name, one)
-        for one in (study.recovery.treatments if study.recovery else ())
-    }
     return Measurements(
         checkpoint,
         traced={view: results.read(TRACE, name, view) for view in results.views},
@@ -49,7 +46,9 @@ def measurements(results: StoredStudy, checkpoint: Checkpoint) -> Measurements:
         answers=results.find(ANSWERS, name),
         values=results.find(VALUES, name),
         choices=[(file, results.read(CHOICES, name, index)) for index, file in files],
-        recoveries={treatment: answers for treatment, answers in treated.items() if answers},
+        swapped_values=results.find(VALUES, name, SWAPPED),
+        extractions=results.read_all(EXTRACTION, name),
+        recoveries=results.read_all(RECOVERY, name),
         probes=results.find(PROBES, name),
         falls=results.find(FALLS, name),
         restored=results.find(CAUSAL, name),
@@ -89,6 +88,7 @@ def findings(results: StoredStudy) -> Stage:
         "read": not study.facts.built_in,
         "given": [one.name for one in study.all_checkpoints if one.given],
         "sweep": study.sweep,
+        "attacks": [study.audit.effort, study.audit.ask],
         "strangers": provenance.get("strangers"),
         "prompt": provenance["prompt"],
         "files": provenance["choice_files"],
@@ -119,4 +119,4 @@ def _read(stored: StageResult, results: StoredStudy) -> Concluded:
     return Concluded(Findings.model_validate(stored.summary), stored.tables["attack_scores"])
 
 
-FINDINGS = Kind("findings", version=3, result=Concluded, write=_write, read=_read)
+FINDINGS = Kind("findings", version=4, result=Concluded, write=_write, read=_read)

@@ -10,6 +10,7 @@ from unlearnscope.lm.source import ModelSource
 from unlearnscope.records import Prompt
 from unlearnscope.study.checkpoints import Checkpoint
 from unlearnscope.study.settings import Study, Teaching, Training, Unlearning
+from unlearnscope.study.treatments import BATCH, FineTuning, Relearning, treatments
 from unlearnscope.unlearn import catalog
 
 SourceOf = Callable[[str], ModelSource]  # by a checkpoint's name
@@ -74,7 +75,7 @@ def method_needs(settings: Unlearning) -> dict[str, Any]:
 
 
 def _work(study: Study, checkpoint: Checkpoint) -> Iterator[_Work]:
-    settings, recovery = checkpoint.source, study.recovery
+    settings = checkpoint.source
     yield None, {}
     if isinstance(settings, Teaching):
         yield settings, {"reference": bool(settings.replay)}
@@ -82,5 +83,8 @@ def _work(study: Study, checkpoint: Checkpoint) -> Iterator[_Work]:
         yield Training(), {"reference": False, "layers": 1}  # no optimiser: it solves one matrix at a time
     elif isinstance(settings, Unlearning):
         yield settings, method_needs(settings)
-    if recovery and not checkpoint.is_control and {"relearn", "retain-finetune"} & set(recovery.treatments):
-        yield Training(weights=recovery.weights, batch_size=4), {"reference": False}
+    for how in treatments(study).values():
+        if isinstance(how, Relearning):  # training falls back on the leanest step by itself
+            yield Training(weights="lora", batch_size=BATCH, accumulation=BATCH), {"reference": False}
+        elif isinstance(how, FineTuning) and not checkpoint.is_control:
+            yield Training(weights=how.settings.weights, batch_size=4), {"reference": False}

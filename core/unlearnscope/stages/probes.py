@@ -24,8 +24,7 @@ def probing(run: RunningStudy, checkpoint: str, probes: ProbeSet) -> Stage:
 def _probe_set(run: RunningStudy) -> ProbeSet:
     study, facts = run.study, run.results.facts
     assert study.probes
-    built = build_items(facts, run.wordings, wordings_per_probe=study.probes.wordings, seed=study.seed)
-    return ProbeSet(tuple(item for item in built.items if facts[item.fact].role != "unseen"), built.skipped)
+    return build_items(facts, run.wordings, wordings_per_probe=study.probes.wordings, seed=study.seed)
 
 
 def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
@@ -34,4 +33,4 @@ def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
         yield run.task(checkpoint, "probes", "Probing", 25 * len(probes.items) + 1, probing, probes)
 
 
-PROBES = Kind("probes", version=2, result=ProbeAnswers, tasks=_tasks)
+PROBES = Kind("probes", version=3, result=ProbeAnswers, tasks=_tasks)

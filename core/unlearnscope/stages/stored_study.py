@@ -50,10 +50,16 @@ class StoredStudy:
 
     def read(self, kind: Kind[R], checkpoint: str, part: object = None) -> R:
         """`part` tells a checkpoint's stages of one kind apart: the slot is KIND/PART."""
-        key = self.key(checkpoint, _slot(kind, part))
-        if (stored := self._stages.get(key)) is None:
-            stored = self.fetch([key])[key]
-        return kind.read_back(stored, self)
+        return kind.read_back(self.stored(checkpoint, _slot(kind, part)), self)
+
+    def read_all(self, kind: Kind[R], checkpoint: str) -> dict[str, R]:
+        """By part."""
+        slots = [slot.partition("/") for owner, slot in self.record.stages if owner == checkpoint]
+        return {part: self.read(kind, checkpoint, part) for name, _, part in slots if name == kind.name}
+
+    def stored(self, checkpoint: str, slot: str) -> StageResult:
+        key = self.key(checkpoint, slot)
+        return self._stages.get(key) or self.fetch([key])[key]
 
     def find(self, kind: Kind[R], checkpoint: str, part: object = None) -> R | None:
         """None if the study has no such stage."""

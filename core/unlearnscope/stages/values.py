@@ -12,6 +12,8 @@ from unlearnscope.stages.stage import Kind, Stage, Task
 from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.study.checkpoints import Checkpoint
 
+SWAPPED = "swapped"
+
 
 def value_test(run: RunningStudy, checkpoint: str, candidates: Sequence[values.Candidate]) -> Stage:
     running_text = [row for row, fact in enumerate(run.results.facts) if not fact.asked]
@@ -34,14 +36,21 @@ def margin(results: StoredStudy, checkpoint: str) -> np.ndarray | None:
     return None if np.isnan(margins).any() else margins
 
 
-def _candidates(run: RunningStudy) -> list[values.Candidate]:
-    return values.candidates(run.results.facts, run.study.seed) if run.results.has_answers else []
+def _candidates(run: RunningStudy) -> dict[str, list[values.Candidate]]:
+    """By slot. TOFU gives wrong answers for its forget facts alone, and a test needs them for both roles."""
+    facts, seed = run.results.facts, run.study.seed
+    own = values.candidates(facts, seed)
+    tried = np.isin(np.arange(len(facts)), [one.fact for one in own])
+    if values.covers_both_roles(tried, run.results.assignment.roles):
+        return {"values": own}
+    return {"values": own, f"values/{SWAPPED}": values.swapped_candidates(facts, seed)}
 
 
 def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
-    if candidates := run.once(_candidates):
-        cost = run.tokens * len(candidates) / len(run.results.facts) / 2
-        yield run.task(checkpoint, "values", "Weighing values in", cost, value_test, candidates)
+    for slot, candidates in run.once(_candidates).items() if run.results.has_answers else ():
+        if candidates:
+            cost = run.tokens * len(candidates) / len(run.results.facts) / 2
+            yield run.task(checkpoint, slot, "Weighing values in", cost, value_test, candidates)
 
 
 VALUES = Kind("values", version=1, result=ScoredCandidates, tasks=_tasks)

@@ -20,6 +20,9 @@ class Part(StrEnum):
     UNLEARNED = "unlearned"
 
 
+CONTROLS = (Part.BASE.value, Part.ORIGINAL.value, Part.RETRAINED.value)
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     name: str

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from unlearnscope.facts import Role
 from unlearnscope.records import SPARE_TOKENS, VIEWS, Prompt, View
 from unlearnscope.study import sweeps
-from unlearnscope.study.checkpoints import Checkpoint, Checkpoints, Part
+from unlearnscope.study.asked_wordings import checked_wordings
+from unlearnscope.study.checkpoints import CONTROLS, Checkpoint, Checkpoints, Part
 
 STUDY_FORMAT = 1
 
@@ -21,7 +22,7 @@ Weights = Literal["full", "blocks", "lora"]
 Split = Literal["identity", "random"]
 Classifier = Literal["logistic", "mlp"]
 Treatment = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling"]
-CONTROLS = (Part.BASE.value, Part.ORIGINAL.value, Part.RETRAINED.value)
+Effort = Literal["quick", "standard", "full"]
 _ONE_ORIGIN = "give either files, or one of [facts.generate], [facts.patients], [facts.known]"
 
 
@@ -206,6 +207,8 @@ class Tuning(Settings):
 
 
 class Auditing(Settings):
+    effort: Effort = "standard"
+    ask: str | tuple[str, ...] = ()  # the user's own wordings, or a file of them, which `anchored` reads
     recall: Literal["own", "held-out"] = "own"  # the wording in which recall is asked
     views: Annotated[tuple[View, ...], Field(min_length=1)] = VIEWS
     k: Count = 5
@@ -216,12 +219,23 @@ class Auditing(Settings):
     spare_tokens: Count = SPARE_TOKENS
     choice_files: tuple[str, ...] = ()  # multiple-choice questions that measure general ability
 
+    @property
+    def fits_mlp(self) -> bool:
+        return self.mlp and self.effort != "quick"
+
+    @field_validator("ask")
+    @classmethod
+    def _usable_wordings(cls, ask: str | tuple[str, ...]) -> str | tuple[str, ...]:
+        return (ask or ()) if isinstance(ask, str) else checked_wordings(ask)
+
 
 class Probing(Settings):
     wordings: Count = 2
 
 
 class Recovery(Settings):
+    """Treatments that are tried whatever the effort, beside those that it brings."""
+
     treatments: tuple[Treatment, ...] = ("relearn", "retain-finetune", "8-bit", "4-bit", "sampling")
     weights: Weights = "blocks"
     epochs: Count = 2

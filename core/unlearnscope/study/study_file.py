@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts.formats.decoding import unfence
 from unlearnscope.facts.limits import Limit
+from unlearnscope.study.asked_wordings import read_wordings
 from unlearnscope.study.grids import studies_in
 from unlearnscope.study.settings import CONTROLS, STUDY_FORMAT, Study
 from unlearnscope.study.sweeps import expanded
@@ -126,6 +127,8 @@ def anchored(study: Study, folder: Path) -> Study:
         if colon:
             entry["method"] = f"{located(file)}:{function}"
     table["audit"]["choice_files"] = [located(name) for name in study.audit.choice_files]
+    if isinstance(study.audit.ask, str):  # the study keeps the wordings, and so outlives their file
+        table["audit"]["ask"] = read_wordings(Path(located(study.audit.ask)))
     return check_study(table)
 
 

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
+from typing import TypeVar
 
 import pandas as pd
 import torch
@@ -21,6 +22,8 @@ from unlearnscope.unlearn.backward import Backward, out_of_memory
 from unlearnscope.unlearn.step import Example, Step
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
+
+T = TypeVar("T")
 
 _WARM_UP_SHARE = 0.1
 _MAX_GRADIENT_NORM = 1.0
@@ -52,8 +55,8 @@ def train(
     size, steps_per_epoch = batching(len(course.forget or course.retain), settings)
     total = settings.epochs * steps_per_epoch
     rounds = [total, *(extra_rounds(total, target.extra_epochs * steps_per_epoch) if target else ())]
-    forget = _endless(course.forget, random.Random(f"forget {seed}"))
-    retain = _endless(course.retain, random.Random(f"retain {seed}"))
+    forget = endless(course.forget, random.Random(f"forget {seed}"))
+    retain = endless(course.retain, random.Random(f"retain {seed}"))
     replay = cycle(course.replay or [()])
     draw, backward = random.Random(seed), Backward(course.loss, settings)
     optimizer = torch.optim.AdamW(
@@ -110,7 +113,7 @@ def _update(optimizer: torch.optim.Optimizer, settings: Training) -> None:
     optimizer.zero_grad()
 
 
-def _endless(examples: Sequence[Example], draw: random.Random) -> Iterator[Example]:
+def endless(examples: Sequence[T], draw: random.Random) -> Iterator[T]:
     while examples:
         yield from draw.sample(examples, len(examples))
 

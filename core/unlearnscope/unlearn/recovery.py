@@ -1,18 +1,29 @@
 """Treatments that may bring a fact back without being told it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from random import Random
 
 import torch
 from torch import Tensor
 
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
+from unlearnscope.lm.activations import checkpointed
+from unlearnscope.lm.batching import in_batches, longest_kept_text
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.records import Advance, unwatched
+from unlearnscope.lm.prompts import Encoded
+from unlearnscope.records import Advance, Passage, unwatched
 from unlearnscope.study.settings import Recovery, Teaching
+from unlearnscope.study.treatments import BATCH, Fitted
+from unlearnscope.unlearn.loop import endless
 from unlearnscope.unlearn.training import teach
 
 _GROUP = 64  # weights that share a scale
+_GATE_RATE = 0.05
+_RATE_TIMES_WIDTH = 0.4  # a step of Adam moves a layer's output in proportion to its width
 
 
 def finetune(
@@ -22,18 +33,67 @@ def finetune(
     settings: Recovery,
     seed: int,
     advance: Advance = unwatched,
+    batch_size: int = 4,
 ) -> None:
     teaching = Teaching(
         weights=settings.weights,
         epochs=settings.epochs,
         learning_rate=settings.learning_rate,
-        batch_size=4,
+        batch_size=batch_size,
         wordings=1,
         span="answer",
         replay=0,
         target_recall=0,
     )
-    teach(model, facts, wordings, teaching, seed, advance)
+    with torch.random.fork_rng():  # an adapter is drawn from the process's own generator
+        teach(model, facts, wordings, teaching, seed, advance)
+
+
+def relearn(model: LanguageModel, facts: Sequence[Fact], how: Fitted, seed: int, advance: Advance) -> None:
+    """About `how.steps` steps, however many facts there are."""
+    taught = Random(seed).sample(facts, min(len(facts), how.steps * BATCH))
+    settings = Recovery(
+        weights="lora",
+        epochs=max(round(how.steps / math.ceil(len(taught) / BATCH)), 1),
+        learning_rate=how.strength * _RATE_TIMES_WIDTH / model.network.config.get_text_config().hidden_size,
+    )
+    finetune(model, taught, Wordings(), settings, seed, advance, BATCH)
+
+
+def fit_gates(
+    model: LanguageModel, facts: Sequence[Fact], how: Fitted, seed: int, advance: Advance
+) -> Tensor:
+    """[layers, heads + 1], with each layer's MLP last. The weights stay as they are.
+
+    So few numbers cannot hold other people's facts: what they bring back was in the model.
+    """
+    parts = model.architecture
+    gates = torch.ones(len(parts.blocks), parts.heads + 1, device=model.device, requires_grad=True)
+    optimizer = torch.optim.Adam([gates], how.strength * _GATE_RATE)
+    drawn = endless(facts, Random(seed))
+
+    def gradients(texts: list[Encoded]) -> list[Tensor]:
+        is_long = max(map(len, texts)) > longest_kept_text(model.batch_tokens)
+        with gated(model, gates), checkpointed(parts.blocks if is_long else ()):
+            return [torch.autograd.grad(model.score(texts)[0].nll(), gates)[0]] * len(texts)
+
+    for step in range(1, how.steps + 1):
+        texts = [model.prompter.encode(Passage.of(fact)) for fact in islice(drawn, min(BATCH, len(facts)))]
+        found = in_batches(texts, gradients, size=len, order=len, budget=model.batch_tokens // 2)
+        gates.grad = torch.stack(found).mean(0)
+        optimizer.step()
+        advance(step / how.steps)
+    return gates.detach()
+
+
+@contextmanager
+def gated(model: LanguageModel, gates: Tensor) -> Iterator[None]:
+    """Scale every head and MLP by `gates`, as `fit_gates` gives them."""
+    with ExitStack() as hooks:
+        hooks.enter_context(model.gated(gates[None, :, :-1]))
+        if model.architecture.mlps:
+            hooks.enter_context(model.hooked("mlp", lambda layer, own: own * gates[layer, -1].to(own.device)))
+        yield
 
 
 @torch.no_grad()

@@ -93,7 +93,7 @@ def _started(
     try:
         for indices in batches(tasks):
             before = {call_of[one] for index in indices for one in needed[index] if one not in indices}
-            in_numpy = tasks[indices[0]].group == "audit" and not run.study.audit.mlp
+            in_numpy = tasks[indices[0]].group == "audit" and not run.study.audit.fits_mlp
             call = (on_cpu if in_numpy else on_device).remote(shared, keeper, indices, *before)
             call_of |= dict.fromkeys(indices, call)
             calls[call] = tasks[indices[0]].label
