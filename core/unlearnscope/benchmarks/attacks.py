@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from unlearnscope.benchmarks.figures import ATTACKS
 from unlearnscope.benchmarks.likelihood import memorised
 from unlearnscope.benchmarks.passes import fed, over_windows
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.products import is_bare_linear
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.records import Advance
 
@@ -101,7 +102,7 @@ def _taking_gradients(model: LanguageModel) -> Iterator[tuple[list[Tensor], list
 
         output.register_hook(record)
 
-    layers = [one for block in model.architecture.blocks for one in block.modules() if type(one) is nn.Linear]
+    layers = [one for block in model.architecture.blocks for one in block.modules() if is_bare_linear(one)]
     watched = {layer.weight for layer in layers}
     weights = [weight for weight in model.network.parameters() if weight not in watched]
     with ExitStack() as stack, torch.enable_grad():

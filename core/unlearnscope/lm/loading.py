@@ -16,6 +16,7 @@ from unlearnscope.lm.devices import SPLIT, is_out_of_memory, pick_device, pick_d
 from unlearnscope.lm.folders import CONFIG, is_plain_save, read_json
 from unlearnscope.lm.mismatches import refuse_mismatches, refuse_unmerged
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.products import route
 from unlearnscope.lm.prompts import Prompter
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.tokenizer import check_vocabulary, load_tokenizer
@@ -59,6 +60,7 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
     _refuse_offloading(network, source)
     rows = len(network.get_input_embeddings().weight)
     notes += check_vocabulary(tokenizer, rows, source.tokenizer_folders()[-1])
+    route(network)
     model = LanguageModel(network, tokenizer, settings.stated_prompt(), mixed)
     model.notes = tuple(notes)
     return model

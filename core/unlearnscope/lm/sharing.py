@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from unlearnscope.lm.activations import replaced
 from unlearnscope.lm.packing import Ids
+from unlearnscope.lm.products import is_bare_linear, linear
 
 
 class Openings:
@@ -38,12 +39,12 @@ class _SharedLinear(torch.autograd.Function):
     def forward(context: Any, inputs: Tensor, layer: nn.Linear, openings: Openings) -> Tensor:
         context.layer = layer
         distinct = inputs.flatten(0, 1).index_select(0, openings.firsts.to(inputs.device))
-        outputs = functional.linear(distinct, layer.weight, layer.bias)
+        outputs = linear(distinct, layer.weight, layer.bias)
         return functional.embedding(openings.kinds.view(openings.shape).to(inputs.device), outputs)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return gradient @ context.layer.weight.to(gradient.dtype), None, None
+        return linear(gradient, context.layer.weight.to(gradient.dtype).T), None, None
 
 
 def sharing_openings(blocks: Iterable[nn.Module], openings: Openings) -> AbstractContextManager[None]:
@@ -51,9 +52,9 @@ def sharing_openings(blocks: Iterable[nn.Module], openings: Openings) -> Abstrac
 
     def forward(layer: nn.Linear, inputs: Tensor) -> Tensor:
         if inputs.shape[:-1] != openings.shape:  # an expert sees only some of the tokens
-            return nn.Linear.forward(layer, inputs)
+            return linear(inputs, layer.weight, layer.bias)
         return _SharedLinear.apply(inputs, layer, openings)
 
     # On a split model accelerate has put a forward of its own on each layer, which must stay.
-    layers = [module for block in blocks for module in block.modules() if type(module) is nn.Linear]
+    layers = [module for block in blocks for module in block.modules() if is_bare_linear(module)]
     return replaced({layer: partial(forward, layer) for layer in layers if "forward" not in vars(layer)})
