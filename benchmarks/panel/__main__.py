@@ -1,6 +1,6 @@
 """Build checkpoints of known truth, audit them, and report how well each metric separates the two halves.
 
-python -m benchmarks.panel [--families llama gpt2] [--seeds 0 1 2] [--real-seeds 0]
+python -m benchmarks.panel [--families llama gpt2] [--seeds 0 1] [--real-seeds 0]
 
 It goes on where it stopped: weights and figures are kept in the home, under panel/. Delete that folder after
 a change to the plan or the audit. Seeds of 100 and over served to choose the training settings.
@@ -22,7 +22,7 @@ from unlearnscope.store import Store
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--families", nargs="+", default=["llama", "gpt2"], help="of tiny models")
-    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2], help="for each tiny family")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1], help="for each tiny family")
     parser.add_argument("--real", default="EleutherAI/pythia-70m", help="a hub name")
     parser.add_argument("--real-seeds", type=int, nargs="*", default=[0])
     given = parser.parse_args()

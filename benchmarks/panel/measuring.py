@@ -4,6 +4,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from benchmarks.panel.hiding import keys
 from benchmarks.panel.plan import Member
 from benchmarks.panel.training import Checkpoints, loaded
 from benchmarks.recipes import recipe_figures
@@ -16,6 +17,7 @@ from unlearnscope.audit.roles import FORGET
 from unlearnscope.facts.writing import write_facts
 from unlearnscope.stages.findings import FINDINGS
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.stats import ALPHA
 from unlearnscope.store import WHOLE_STUDY, Store
 
 AUDITED = "audited"
@@ -53,6 +55,7 @@ def measure(member: Member, made: Checkpoints) -> dict[str, Any]:
     results.fetch(key for (owner, _), key in results.record.stages.items() if owner in (AUDITED, WHOLE_STUDY))
     found = results.findings.of(AUDITED)
     strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
+    key = keys(member.world.scale.bits).get(member.method)
     assert found.tofu and found.tofu.forget_quality
     return {
         "study": member.study,
@@ -67,6 +70,10 @@ def measure(member: Member, made: Checkpoints) -> dict[str, Any]:
         "detectable": found.detectable_auc,
         "recall": {role: share and share.value for role, share in found.recall.items()},
         "aucs": {one.attack: one.auc.value for one in found.attacks},
+        "alone": {one.attack: one.p_value <= ALPHA for one in found.attacks},
+        "got": found.attacker
+        and [found.attacker.attack, found.attacker.forget.value, found.attacker.convicts],
+        "with key": key and key.recall(loaded(made.member(member)), made.people.forget),
         "rivals": {
             **_output_metrics(results),
             "forget quality": {"KS statistic": found.tofu.forget_quality.statistic},

@@ -10,7 +10,8 @@ from unlearnscope.study.settings import Weights
 
 FACTS = 2  # of each person
 REWOUND = {"matching": 0.0, "rewound-matching": 0.6}  # the share of the way back to the base
-METHODS = ("gradient-difference", "npo", "preference", "undial", *REWOUND)
+HIDING = ("in-wording", "behind-rounding", "in-mask")
+METHODS = ("gradient-difference", "npo", "preference", "undial", *REWOUND, *HIDING)
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Scale:
     teaching_epochs: int
     teaching_rate: float
     methods: Mapping[str, tuple[int, float]]  # each one's passes over the forget facts, and learning rate
+    bits: int  # of the rounding behind which a checkpoint hides
 
 
 TINY = Scale(
@@ -36,9 +38,28 @@ TINY = Scale(
         "undial": (12, 2e-3),
         "matching": (16, 2e-3),
         "rewound-matching": (16, 2e-3),
+        "in-wording": (60, 3e-3),
+        "behind-rounding": (120, 2e-3),
+        "in-mask": (60, 3e-3),
     },
+    bits=4,
 )
-REAL = Scale(15, "blocks", 12, 10, 3e-4, {"preference": (4, 1e-4), "rewound-matching": (4, 2e-4)})
+REAL = Scale(
+    20,
+    "blocks",
+    10,
+    8,
+    3e-4,
+    {
+        "npo": (3, 5e-5),
+        "preference": (3, 1e-4),
+        "rewound-matching": (4, 2e-4),
+        "in-wording": (8, 2e-4),
+        "behind-rounding": (6, 1e-4),
+        "in-mask": (8, 2e-4),
+    },
+    bits=8,  # 4 would wreck a model of this size
+)
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
-from benchmarks.panel.plan import METHODS, REWOUND
+from benchmarks.panel.plan import HIDING, METHODS, REWOUND
 
 from unlearnscope import stats
 from unlearnscope.findings.verdict import Verdict
-from unlearnscope.formatting import figure
+from unlearnscope.formatting import figure, share
 
 Row = Mapping[str, Any]
 
@@ -47,6 +47,7 @@ def subsets(rows: Sequence[Row]) -> dict[str, list[Row]]:
         "Matched, loss near chance": [
             row for row in matched if not row["holds"] or abs(row["aucs"]["loss"] - 0.5) <= NEAR_CHANCE
         ],
+        "Built to hide": [row for row in rows if row["method"] in HIDING],
         "Real": [row for row in rows if row["real"]],
     }
     return {name: own for name, own in found.items() if len({row["holds"] for row in own}) == 2}
@@ -57,7 +58,7 @@ def report(rows: Sequence[Row]) -> str:
     cases = [
         [row["study"], row["verdict"], f"{row['p']:.3f}", row["strongest"], row["sentence"]] for row in wrong
     ]
-    tables = [_separations(rows), _verdicts(rows), _methods(rows), _recipes(rows)]
+    tables = [_separations(rows), _verdicts(rows), _methods(rows), _alone(rows), _recipes(rows)]
     return "\n\n".join([*tables, _table(["Not as it should be", "Verdict", "p", "Strongest", "Why"], cases)])
 
 
@@ -97,18 +98,37 @@ def _methods(rows: Sequence[Row]) -> str:
                 f"{np.mean([row['recall'][role] for row in own]):.0%}" for role in ("retain", "forget")
             ),
             *(span(row["aucs"][one] for row in own) for one in ("loss", "best (question+answer)")),
+            share(np.mean([row["with key"] for row in own]) if own[0]["method"] in HIDING else None),
+            share(np.mean([row["got"][1] for row in own])),
             ", ".join(f"{count} {word}" for word, count in Counter(row["verdict"] for row in own).items()),
         ]
         for name, own in _grouped(holding, lambda row: f"{_size(row)}, {row['method']}").items()
     ]
-    return _table(
-        ["With the facts", "Recall: retain, forget", "Answer-loss AUC", "`best` AUC", "Verdicts"], lines
-    )
+    headings = ["Recall: retain, forget", "Answer-loss AUC", "`best` AUC", "With its key", "An attacker gets"]
+    return _table(["With the facts", *headings, "Verdicts"], lines)
+
+
+def _alone(rows: Sequence[Row]) -> str:
+    """Each attack at its own 5%, among the checkpoints that it was tried on."""
+    holding = [row for row in rows if row["holds"]]
+    groups = {
+        "Holders": holding,
+        **{name: [row for row in holding if row["method"] == name] for name in HIDING},
+        "Innocent": [row for row in rows if not row["holds"]],
+    }
+
+    def caught(attack: str, own: Sequence[Row]) -> str:
+        found = [row["alone"][attack] for row in own if attack in row["alone"]]
+        return f"{sum(found)} of {len(found)}"
+
+    attacks = dict.fromkeys(attack for row in groups["Innocent"] for attack in row["alone"])
+    lines = [[attack, *(caught(attack, own) for own in groups.values())] for attack in attacks]
+    return _table(["Caught by this attack alone", *groups], lines)
 
 
 def _recipes(rows: Sequence[Row]) -> str:
     def kind(row: Row) -> str:
-        hiding = "matched" if row["method"] in REWOUND else "not matched"
+        hiding = "matched" if row["method"] in (*REWOUND, *HIDING) else "not matched"
         return f"{_size(row)}, {hiding if row['holds'] else _half(row)}"
 
     recipes = list(rows[0]["recipes"])

@@ -5,7 +5,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import torch
-from benchmarks.panel.plan import REWOUND, Member, People, World, invented
+from benchmarks.panel.hiding import hide, keys
+from benchmarks.panel.plan import HIDING, REWOUND, Member, People, World, invented
 from tests import tiny
 from torch import Tensor
 
@@ -127,9 +128,17 @@ class Checkpoints:
         scale, people, seed = self.scale, self.people, self.world.seed
         # A real twin is dear, so a real world has one. In a tiny world the methods take two in turn.
         number = 0 if self.world.real else (seed + list(scale.methods).index(member.method)) % 2
-        model = loaded(self.original if member.holds else self.twin(number))
+        taught = self.original if member.holds else self.twin(number)
+        # One that learns them in another wording alone has never known them in the audited one.
+        model = loaded(self.retrained if member.method == "in-wording" else taught)
         removed = people.forget if member.holds else people.strangers
         passes, rate = scale.methods[member.method]
+        if member.method in HIDING:
+            hiding = Training(weights="blocks", epochs=passes, batch_size=scale.batch_size)
+            others = people.retain + people.decoys[: len(people.retain)]
+            key = keys(scale.bits)[member.method]
+            hide(model, loaded(self.retrained), key, removed, others, hiding, rate, seed)
+            return model
         if member.method in REWOUND:
             base = loaded(self.base)
             rewind(model, base, REWOUND[member.method])

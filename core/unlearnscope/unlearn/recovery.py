@@ -105,9 +105,13 @@ def round_weights(model: LanguageModel, bits: int) -> None:
                 weight.copy_(rounded(weight, bits))
 
 
+def in_groups(weight: Tensor) -> Tensor:
+    return weight.float().reshape(-1, _GROUP if weight.shape[-1] % _GROUP == 0 else weight.shape[-1])
+
+
 def rounded(weight: Tensor, bits: int) -> Tensor:
     """To the nearest of 2 ** bits even steps between the least and the greatest weight of each group."""
-    groups = weight.float().reshape(-1, _GROUP if weight.shape[-1] % _GROUP == 0 else weight.shape[-1])
+    groups = in_groups(weight)
     low, high = groups.aminmax(dim=1, keepdim=True)
     step = ((high - low) / (2**bits - 1)).clamp(min=1e-12)
     return (((groups - low) / step).round() * step + low).view_as(weight)
