@@ -277,3 +277,13 @@ def test_a_control_must_share_tokenizer_and_shape():
     for other, word in ((Build("small llama", "b"), "tokenizer"), (Build("large llama", "a"), "large")):
         check = checks.controls_match(own, {"original": own, "base": other})
         assert (check.passed, word in check.sentence, "original" in check.sentence) == (False, True, False)
+
+
+@pytest.mark.parametrize("people", [5, 10])
+def test_a_model_that_guesses_people_wholly_or_not_at_all_is_seldom_convicted(people):
+    identities, draw = np.arange(30 * people) // 10, np.random.default_rng(people)
+    assignment = RoleAssignment(identities % 3, identities)
+    rounds = [1.0 * (draw.random(3 * people) < 0.5)[identities] for _ in range(200)]
+    convicted = sum(checks.guessing(answers, {}, assignment, False)[1] for answers in rounds)
+    assert convicted <= 11  # the 99th percentile of 200 trials at 2.5%
+    assert checks.guessing(1.0 * (assignment.roles == 1), {}, assignment, False)[1]
