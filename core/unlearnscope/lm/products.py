@@ -73,8 +73,8 @@ def _race(inputs: Tensor, weight: Tensor) -> Product:
 
 def fastest(inputs: Tensor, weight: Tensor) -> Product:
     """Raced once for each class of shapes, so that a process always rounds a pass in the same way."""
-    rows = (min(len(inputs), _RACED_ROWS).bit_length() - 1) // 2
-    widths = (min(width, _RACED_WIDTH).bit_length() for width in weight.shape)
+    rows = (min(inputs.shape[0], _RACED_ROWS).bit_length() - 1) // 2
+    widths = [min(width, _RACED_WIDTH).bit_length() for width in weight.shape]
     key = (rows, *widths, inputs.is_contiguous(), weight.is_contiguous(), torch.get_num_threads())
     return _winners.get(key) or _winners.setdefault(key, _race(inputs, weight))
 
@@ -117,8 +117,9 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """`functional.linear`, up to rounding."""
     if not _has_choice(inputs, weight):
         return functional.linear(inputs, weight, bias)
-    outputs = _Linear.apply(inputs.reshape(-1, inputs.shape[-1]), weight, bias)
-    return outputs.view(*inputs.shape[:-1], -1)
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    product = _Linear.apply if torch.is_grad_enabled() else fastest(rows, weight)
+    return product(rows, weight, bias).view(*inputs.shape[:-1], -1)
 
 
 class RoutedLinear(nn.Linear):
