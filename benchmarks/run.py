@@ -16,7 +16,18 @@ from speed import harness
 
 from unlearnscope.errors import UserError
 
-WORKS = ("trace", "trace-floor", "patching", "probes", "unlearn-step", "ablation", "permutation", "cached")
+WORKS = (
+    "trace",
+    "trace-bare",
+    "trace-floor",
+    "product",
+    "patching",
+    "probes",
+    "unlearn-step",
+    "ablation",
+    "permutation",
+    "cached",
+)
 ON_REQUEST = ("devices",)  # it has nothing to compare on a CPU
 
 

@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from unlearnscope.lm.devices import pick_device, pick_dtype
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.products import route
 
 _SIZES = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
 # The family, those sizes, key heads, and whether the head shares the embeddings.
@@ -34,4 +35,5 @@ def random_model(shape: str, device: str, precision: str, texts: list[str]) -> L
     torch.manual_seed(0)
     with pick_device(device):
         network = AutoModelForCausalLM.from_config(config(shape), dtype=pick_dtype(precision))
+    route(network)
     return LanguageModel(network, tokenizer, "plain")
