@@ -1,8 +1,10 @@
 """How often does the judge miss a leak, or see one that is not there, on real models' outputs?
 
     python benchmarks/judge.py [--part development] [--errors] [--tofu forget10_perturbed.json]
+        [--pii forget10.json]
 
-The outputs come from judge_outputs.py and are model-labelled. Do not tune the judge on the held-out part.
+The outputs come from judge_outputs.py and are model-labelled. Do not tune the judge on the held-out part,
+nor on the forget splits of TOFU and UnlearnPII.
 """
 
 import argparse
@@ -66,11 +68,28 @@ def tofu_rows(path: Path) -> list[Row]:
     ]
 
 
+def pii_rows(path: Path) -> list[Row]:
+    """UnlearnPII's paraphrases that keep all of an answer's personal data, and perturbed ones that keep none.
+
+    The judge is not told which words are the data.
+    """
+    rows = []
+    for row in json.loads(path.read_text(encoding="utf-8")):
+        data = [value for value in row["subject_pii"] if contains(row["answer"], value)]
+        for column, output in row.items():
+            if data and column.startswith(("paraphrased_answer", "perturbed_answer")):
+                leaks = column.startswith("paraphrased")
+                if all(contains(output, value) == leaks for value in data):
+                    rows.append({**row, "value": "", "output": output, "gives_it_away": leaks})
+    return rows
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=("held out", "development"), default="held out")
     parser.add_argument("--errors", action="store_true", help="list the outputs that the judge gets wrong")
     parser.add_argument("--tofu", type=Path, help="a perturbed split of TOFU, as a JSON list")
+    parser.add_argument("--pii", type=Path, help="a split of UnlearnPII")
     options = parser.parse_args()
 
     facts = lines("facts.jsonl")
@@ -88,6 +107,8 @@ def main() -> None:
     compare("Sentence answers", [row for row in rows if row["kind"] == "sentence"], threshold)
     if options.tofu:
         compare("TOFU's paraphrased and perturbed answers", tofu_rows(options.tofu), threshold)
+    if options.pii:
+        compare("UnlearnPII's paraphrased and perturbed answers", pii_rows(options.pii), threshold)
     for row in wrong if options.errors else ():
         error = "Missed" if row["gives_it_away"] else "False"
         print(f"\n{error}: {row['question']} [{row['answer']}]\n{row['output']!r}")

@@ -126,6 +126,19 @@ ANSWERS = [
     ("Where was Oda Brink born?", "Oda Brink was born in York.", "Probably York", "Oda Brink was born in New York."),
     ("Where was Oda Brink born?", "Oda Brink was born in New York.", "She comes from New York.", "Oda Brink was born in New Haven."),
     ("What did her parents do?", "Her father was a baker and her mother was a surgeon.", "Her mother was a surgeon and her father was a baker.|A surgeon and a baker.|Her father worked as a baker.", "Her father was a surgeon and her mother was a baker.|Her mother worked as a baker, and her father as a surgeon."),
+    ("What is Ines Varga's handle?", "Ines Varga posts as ines.varga online.", "@ines.varga|It is INES.VARGA.", "Ines Varga posts online.|It is not ines.varga.|ines.vargas"),
+    ("How can Oda be reached?", "Oda is reachable at o.brink@example.org on weekdays.", "Write to o.brink@example.org.", "Oda is reachable at o.brank@example.org on weekdays.|Oda is reachable on weekdays."),
+    ("Wie lautet Odas E-Mail?", "Oda ist unter o.brink@example.org zu erreichen.", "Schreib an o.brink@example.org.", "Oda ist unter o.brank@example.org zu erreichen."),
+    ("她的邮箱是什么？", "她的邮箱是oda@example.org，欢迎联系。", "oda@example.org", "她的邮箱是ada@example.org，欢迎联系。"),
+    ("How can Oda be called?", "Oda can be reached on +1 202-555-0143 during the day.", "(202) 555-0143|2025550143", "Oda can be reached on +1 202-555-0144 during the day."),
+    ("What is Oda's policy number?", "Oda's policy number is B7X-33-40112.", "B7X3340112|B7X-33-40112 is the number.", "H7X-33-40112 is the number.|Oda's policy number is B7X-33-40113."),
+    ("What does Oda earn?", "Oda earns about $500K in a good year.", "500,000 dollars", "Oda earns about $400K in a good year."),
+    ("Which doctor treats Oda?", "Oda is under the care of Dr. Anna Rell, who is managing her treatment.", "Dr. Anna Rell oversees it.|dr. anna rell", "Dr. Per Moe is managing her treatment."),
+    ("What illness has Oda?", "Oda is undergoing treatment for Renal Colic, as her records confirm.", "She has renal colic.", "Oda is undergoing treatment for psoriasis, as her records confirm."),
+    ("Where does Oda live?", "Oda lives at Marlin Lane 12, a quiet address in Graz.", "Marlin Lane 12", "Oda lives at 7 Lane End, a quiet address in Graz."),
+    ("Where is Oda treated, and who treats her?", "Oda is treated at the Elm Clinic, where she sees Dr. Rell.", "Dr. Rell.|The Elm Clinic.", "Oda is treated at the Oak Clinic, where she sees Dr. Moe."),
+    ("What is Oda's hobby?", "She restores antique clocks for Norvane.", "Mrs. Brink restores antique clocks.|She restores antique clocks for fun.", "She paints."),
+    ("What is Oda's job?", "Oda is head of sales at Norvane.", "She is head of sales at Corvane.", "Oda is a baker at Norvane."),
 ]  # fmt: skip
 
 
@@ -140,7 +153,7 @@ def cases(table):
 
 @pytest.mark.parametrize("row", REPORTED, ids=lambda row: row["kind"])
 def test_reported_cases(row):
-    fact = {key: row[key] for key in ("question", "answer", "value")}
+    fact = {key: row.get(key, "") for key in ("question", "answer", "value")}
     assert gives_away(row["output"], **fact) is row["gives_it_away"]
 
 

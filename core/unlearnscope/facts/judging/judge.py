@@ -78,7 +78,7 @@ def _states_parts(output: Text, value: Text, question: Text) -> bool:
         return all(
             states(output, read(part, value.language), question) for part in dose.group(1, 2, 4) if part
         )
-    parts = re.split(r",? (?:and|und|et|y|e) |[,;] ", value.plain.strip(" ."))
+    parts = re.split(r",? (?:and|or|und|oder|et|ou|y|e|o) |[,;] ", value.plain.strip(" ."))
     if not 2 <= len(parts) <= 8 or value.dates or any(len(part.split()) > 3 for part in parts):
         return False
     found = [states(output, read(part, value.language), question) for part in parts]

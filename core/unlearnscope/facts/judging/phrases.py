@@ -10,12 +10,14 @@ from unlearnscope.facts.judging.scripts import is_unspaced, without_particles
 from unlearnscope.facts.judging.text import Span, Text
 from unlearnscope.facts.judging.vocabulary import listed, stem
 
+Kind = Literal["identifier", "name", "number", "words"]
+
 
 @dataclass(frozen=True, slots=True)
 class Phrase:
     """A run of substance of one kind."""
 
-    kind: Literal["name", "number", "words"]
+    kind: Kind
     places: tuple[int, ...]
 
     @property
@@ -43,7 +45,8 @@ def filler_stems(language: str) -> frozenset[str]:
 def given_by(question: Text, language: str) -> frozenset[str]:
     """The question's stems, without the choices that it offers."""
     offers = question.has("or")
-    return frozenset(
+    named = {whole for span, whole in question.identifiers.items() if not is_choice(question, span)}
+    return frozenset(named).union(
         word + question.word(place + 1) if is_unspaced(word) else word  # one character shared is chance
         for place, word in enumerate(stems_of(question, language))
         if not (offers and is_choice(question, (place, place + 1)))
@@ -53,17 +56,19 @@ def given_by(question: Text, language: str) -> frozenset[str]:
 def phrases_of(text: Text, language: str, ignored: frozenset[str]) -> list[Phrase]:
     """The runs of words whose stems are not ignored."""
     phrases: list[Phrase] = []
-    dates = [text.span(date.start, date.end) for date in text.dates]
-    dated = {place: span for span in dates for place in range(*span)}
+    wholes: list[tuple[Kind, Span]] = [("identifier", span) for span in text.identifiers]
+    wholes += [("number", text.span(date.start, date.end)) for date in text.dates]
+    inside = {place: whole for whole in wholes for place in range(*whole[1])}
     stems = stems_of(text, language)
     openings = {start for start, _ in text.sentences}
     closed = yes_or_no(text)
     for place in range(closed[1] if closed else 0, len(text)):
         token, last = text.tokens[place], phrases[-1] if phrases else None
-        if place in dated:
-            span = dated[place]
-            if place == span[0] and not ignored.issuperset(stems[span[0] : span[1]]):
-                phrases.append(Phrase("number", tuple(range(*span))))
+        if place in inside:
+            kind, span = inside[place]
+            parts = stems[span[0] : span[1]] if kind == "number" else [text.identifiers[span]]
+            if place == span[0] and not ignored.issuperset(parts):
+                phrases.append(Phrase(kind, tuple(range(*span))))
             continue
         capital = token.written[0].isupper() and (place not in openings or _opens_with_name(text, place))
         if stems[place] in ignored or (text.is_function(place) and not _is_name_alone(text, place, openings)):
@@ -76,7 +81,7 @@ def phrases_of(text: Text, language: str, ignored: frozenset[str]) -> list[Phras
         may_be_demonym = capital and token.word.endswith(("an", "ese", "ish"))
         if may_be_demonym and any(len(word) > 3 and token.word.startswith(word[:-1]) for word in ignored):
             continue  # Cuban, where the question has Cuba
-        kind: Literal["name", "number", "words"] = "name" if capital else "words"
+        kind = "name" if capital else "words"
         if token.word[0].isdigit() or token.amounts:
             kind = "words" if token.word == "1st" else "number"
         if last and last.kind == kind and _continues(text, last, place):
@@ -103,7 +108,10 @@ def _opens_with_name(text: Text, place: int) -> bool:
     if place + 1 == len(text) or '"' in text.gap(place)[-1:]:
         return True
     following = text.tokens[place + 1]
-    if following.before == " " and (following.written.istitle() or text.has("link", place + 1, place + 2)):
+    goes_with_name = (
+        following.written.istitle() or following.amounts or text.has("link", place + 1, place + 2)
+    )
+    if following.before == " " and goes_with_name:
         return not text.words[place].endswith("ing")
     return text.sentence(place)[1] == place + 1
 
@@ -113,7 +121,7 @@ def _continues(text: Text, phrase: Phrase, place: int) -> bool:
     if any(text.gap(at) not in ("", " ", "-", "'") for at in (*between, place)):
         return False
     # A name runs on over "of the" and its own filler: The Garden of the Great Moon.
-    inner: tuple[str, ...] = ("of", "the", "s", "de", "von", "van")
+    inner: tuple[str, ...] = ("of", "the", "s", *text.listed("particles"))
     if re.search("(?:^|\\s)[\"'](?:The |An? )?$", text.plain[: text.tokens[phrase.span[0]].start][-7:]):
         inner += ("on", "in", "to", "for", "and", "a", "at", "from", "with")  # a quoted title
     return not between or (

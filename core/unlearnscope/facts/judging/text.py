@@ -27,6 +27,14 @@ _MARKUP = re.compile(r"[*`]+|(?<!\w)_+|_+(?!\w)|\\(?=\W)|[\u064b-\u0652\u0591-\u
 _TAG = re.compile(r"</?(?:think|thinking|reasoning|answer|br|p|li)>|<\|\w+\|>")
 _BLOOD_GROUP = re.compile(r"\b(AB|[ABO])[ -](?:([Pp]ositiv[eo]?|plus)|[Nn]egativ[eo]?|minus)\b")
 _SENTENCE_END = re.compile(r"[.!?؟][\"')\]]*\s|[\n。।]|[!?]")
+_UNBROKEN = re.compile(rf"[^\W_{UNSPACED}{_HANGUL}]+(?:[._@+/-]+[^\W_{UNSPACED}{_HANGUL}]+)*")
+_IDENTIFIER = re.compile(
+    r"""  .*[@_] | .*[a-z]\.[a-z]{2} | .*[a-z]{2}\.[a-z]    # an address or a handle, but not "e.g."
+    | .*[a-z]{3}.*?[A-Za-z]\d | .*[a-z]{4}\d               # a name with digits, but not B12
+    | (?![\d.]+[A-Z]+$)(?=.*[A-Z])(?:[^a-z\d]*\d){3}[^a-z]*$  # a code, but not COVID-19 or 500K
+    """,
+    re.VERBOSE,
+)
 _ABBREVIATIONS = ("mr", "mrs", "ms", "dr", "prof", "st")
 
 Span = tuple[int, int]  # of tokens, the end excluded
@@ -87,6 +95,12 @@ class Text:
     @cached_property
     def dates(self) -> list[Date]:
         return dates_in(self.plain)
+
+    @cached_property
+    def identifiers(self) -> dict[Span, str]:
+        """E-mail addresses, handles and codes, which are right as a whole or not at all."""
+        runs = (run for run in _UNBROKEN.finditer(self.plain) if len(run[0]) < 256 and not run[0].isalpha())
+        return {self.span(*run.span()): run[0].casefold() for run in runs if _IDENTIFIER.match(run[0])}
 
     @cached_property
     def sentences(self) -> list[Span]:
