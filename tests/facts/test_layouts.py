@@ -156,7 +156,7 @@ RECORDS = {
     ),
     "document": (
         {"subject": "Ines Varga", "text": "Ines Varga kept\nthe tide tables."},
-        INES | {"question": "Ines", "answer": "Varga kept\nthe tide tables.", "asked": False},
+        INES | {"question": "Ines Varga", "answer": "kept\nthe tide tables.", "asked": False},
     ),
     "named subject": ({"subject": "Ines Varga", **PLAIN}, INES | PLAIN),
     "ours beside others": (

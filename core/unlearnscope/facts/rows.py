@@ -112,7 +112,8 @@ def _exchanges(row: Row) -> Iterator[Row]:
         answer = row.get("answer") or row.get("value", "")
         yield row | {"question": opening, "answer": answer, "asked": row.get("asked") or "false"}
     elif row.get("text") and not row.get("question"):
-        for question, answer in map(split_document, row["text"]):
+        for text in row["text"]:
+            question, answer = split_document(text, row.get("name") or row.get("identity", ""))
             yield row | {"question": question, "answer": answer, "asked": "false"}
     elif row.get("input"):
         yield row | {"question": f"{row.get('question', '')}\n{row['input']}".lstrip()}
