@@ -52,7 +52,7 @@ def find_model(name: str, tokenizer_from: Sequence[str] = ()) -> ModelSource:
 
     A model without a tokenizer takes that of the first model in `tokenizer_from` that has one.
     """
-    source = _source(_folder(name), name)
+    source = _source(find_folder(name), name)
     if not _has_tokenizer(source):
         for other in tokenizer_from:
             if _has_tokenizer(found := find_model(other)):
@@ -63,7 +63,7 @@ def find_model(name: str, tokenizer_from: Sequence[str] = ()) -> ModelSource:
 
 def find_outline(name: str, tokenizer_from: Sequence[str] = (), depth: int = 0) -> ModelSource:
     """As `find_model`, for the config and the tokenizer. Weights are neither fetched nor checked."""
-    source = ModelSource(folder := _folder(name, weights=False))
+    source = ModelSource(folder := find_folder(name, weights=False))
     if (folder / ADAPTER_CONFIG).exists() and depth < _MAX_ADAPTER_DEPTH:
         parent = source if folders.model_sets(folder) else find_outline(_named_base(folder), (), depth + 1)
         source = parent.followed_by(folder)
@@ -95,7 +95,7 @@ def _source(folder: Path, name: str, depth: int = 0) -> ModelSource:
     if depth == _MAX_ADAPTER_DEPTH:
         raise _AdapterCycle(f"The adapter {name} leads back to itself: correct its {ADAPTER_CONFIG}.")
     try:
-        parent = _source(_folder(base), base, depth + 1)
+        parent = _source(find_folder(base), base, depth + 1)
     except _AdapterCycle:
         raise
     except UserError as error:
@@ -147,7 +147,7 @@ def _hint(base: str) -> str:
     return f", here {cached[1].replace('--', '/')}@{cached[2]}" if cached else ""
 
 
-def _folder(name: str, weights: bool = True) -> Path:
+def find_folder(name: str, weights: bool = True) -> Path:
     path = Path(name).expanduser()
     if path.is_dir():
         return path.resolve()
