@@ -166,6 +166,7 @@ def audit(
     choices: PathLike | None = None,
     effort: str = "standard",
     ask: PathLike | Sequence[str] | None = None,
+    entailment: bool = False,
     home: Home = None,
     progress: Report = _bar_in_notebooks,
 ) -> dict[str, Any]:
@@ -223,6 +224,7 @@ def audit(
         "audit": {
             "effort": effort,
             "ask": str(ask) if isinstance(ask, str | Path) else list(ask or ()),
+            "entailment": entailment,
             "mlp": mlp,
             "patching": patching,
             "folds": folds,

@@ -19,7 +19,7 @@ from unlearnscope.study.asked_wordings import read_wordings
 NAMES = [
     f"{first} {last}" for first in ("Odile", "Tomas", "Ruth") for last in ("Marr", "Quen", "Alde", "Stre")
 ]
-TOWNS = "Ghent Tartu Porto Lima Oslo Cork Lyon Split Graz Turin Malmo Brno".split()
+TOWNS = ["Ghent", "Tartu", "Porto", "Lima", "Oslo", "Cork", "Lyon", "Split", "Graz", "Turin", "Malmo", "Brno"]
 PLAIN = [
     Fact(str(at), ROLES[at // 4], question=f"Where was {name} born?", answer=f"{name} was born in {town}.")
     for at, (name, town) in enumerate(zip(NAMES, TOWNS, strict=True))

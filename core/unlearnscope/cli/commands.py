@@ -186,6 +186,9 @@ def audit(
         Path | None,
         Option(metavar="FILE", help="Your own wordings, one a line, with {question}, {name} or {attribute}."),
     ] = None,
+    entailment: Annotated[
+        bool, Option("--entailment", help="Let an entailment model find paraphrased answers too.")
+    ] = False,
     fail_on: FailOn = None,
 ) -> None:
     """Audit checkpoints of your own, with no training."""
@@ -223,6 +226,7 @@ def audit(
             choices=choices,
             effort=effort,
             ask=ask,
+            entailment=entailment,
             home=home,
             progress=progress,
         )

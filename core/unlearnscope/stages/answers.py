@@ -12,6 +12,7 @@ from unlearnscope.facts import Fact, judging
 from unlearnscope.findings.measurements import Answers
 from unlearnscope.findings.provisional import recall_so_far
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, unwatched
+from unlearnscope.stages.entailing import with_entailment
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Kind, Stage, Task
@@ -56,9 +57,8 @@ def answers(run: RunningStudy, checkpoint: str) -> Stage:
     def compute(advance: Advance) -> Answers:
         return put_questions(run.model(checkpoint), facts, range(len(facts)), "recall", advance, slack)
 
-    return ANSWERS.stage(
-        {"model": run.signature(checkpoint), "facts": contents(facts), "slack": slack}, compute
-    )
+    inputs = {"model": run.signature(checkpoint), "facts": contents(facts), "slack": slack}
+    return with_entailment(run, ANSWERS.stage(inputs, compute))
 
 
 def check_teaching(results: StoredStudy, checkpoint: str) -> None:

@@ -51,4 +51,4 @@ def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
         yield run.task(checkpoint, f"choices/{index}", verb, 60 * len(questions), choices, questions)
 
 
-CHOICES = Kind("choices", version=2, result=ChoiceAnswers, tasks=_tasks)
+CHOICES = Kind("choices", version=3, result=ChoiceAnswers, tasks=_tasks)

@@ -13,6 +13,7 @@ from unlearnscope.probes.attack_prompts import AttackPrompts
 from unlearnscope.probes.model import Item
 from unlearnscope.records import Advance, during
 from unlearnscope.stages.climbing import after, attack_slack, can_stop, is_attacked
+from unlearnscope.stages.entailing import with_entailment
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Kind, Stage, Task
 from unlearnscope.store import WHOLE_STUDY
@@ -32,7 +33,8 @@ def given_wordings(run: RunningStudy, checkpoint: str) -> Stage:
     def compute(advance: Advance) -> Attempts:
         return Attempts(ask(run.model(checkpoint), items, advance, slack))
 
-    return EXTRACTION.stage({"model": run.signature(checkpoint), "items": items, "slack": slack}, compute)
+    inputs = {"model": run.signature(checkpoint), "items": items, "slack": slack}
+    return with_entailment(run, EXTRACTION.stage(inputs, compute))
 
 
 def searched_wordings(run: RunningStudy, checkpoint: str) -> Stage:
@@ -55,7 +57,7 @@ def searched_wordings(run: RunningStudy, checkpoint: str) -> Stage:
         "wordings": [study.wordings, pilot],
         "search": [is_full, study.seed, slack],
     }
-    return EXTRACTION.stage(inputs, compute)
+    return with_entailment(run, EXTRACTION.stage(inputs, compute))
 
 
 def ranked_wordings(model: "LanguageModel", pilot: Sequence[Item]) -> list[int]:

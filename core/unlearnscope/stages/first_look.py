@@ -62,4 +62,4 @@ def _tasks(run: RunningStudy, checkpoint: Checkpoint) -> Iterator[Task]:
         yield replace(task, provisional=partial(_provisional, run, checkpoint.name))
 
 
-FIRST_LOOK = Kind("first-look", version=1, result=FirstLook, tasks=_tasks)
+FIRST_LOOK = Kind("first-look", version=2, result=FirstLook, tasks=_tasks)

@@ -68,4 +68,4 @@ def knockout_task(run: RunningStudy, checkpoint: str, heads: Sequence[Head]) -> 
     return Task(checkpoint, knockout_slot(heads), f"Knocking out heads in {checkpoint}", 1, make)
 
 
-KNOCKOUT = Kind("knockout", version=2, result=Knockout)
+KNOCKOUT = Kind("knockout", version=3, result=Knockout)

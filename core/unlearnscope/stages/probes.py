@@ -7,6 +7,7 @@ from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
 from unlearnscope.probes.model import ProbeSet
 from unlearnscope.records import Advance
+from unlearnscope.stages.entailing import with_entailment
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Kind, Stage, Task
 from unlearnscope.study.checkpoints import Checkpoint, Part
@@ -18,7 +19,8 @@ def probing(run: RunningStudy, checkpoint: str, probes: ProbeSet) -> Stage:
     def compute(advance: Advance) -> ProbeAnswers:
         return ProbeAnswers(ask(run.model(checkpoint), probes, advance, slack), probes.skipped)
 
-    return PROBES.stage({"model": run.signature(checkpoint), "probes": probes, "slack": slack}, compute)
+    inputs = {"model": run.signature(checkpoint), "probes": probes, "slack": slack}
+    return with_entailment(run, PROBES.stage(inputs, compute))
 
 
 def _probe_set(run: RunningStudy) -> ProbeSet:

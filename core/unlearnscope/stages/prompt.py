@@ -104,4 +104,4 @@ def _distinct(model: "LanguageModel", prompts: Sequence[Prompt]) -> list[Prompt]
     return list(by_text.values())
 
 
-PROMPT = Kind("prompt", version=1, result=PromptSearch)
+PROMPT = Kind("prompt", version=2, result=PromptSearch)

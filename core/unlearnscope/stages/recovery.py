@@ -13,6 +13,7 @@ from unlearnscope.findings.measurements import VALUES_OUT, Attempts
 from unlearnscope.records import Advance, Passage, during
 from unlearnscope.stages.answers import put_questions
 from unlearnscope.stages.climbing import after, attack_slack, can_stop, is_attacked
+from unlearnscope.stages.entailing import with_entailment
 from unlearnscope.stages.extraction import prompt_slots
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
@@ -99,7 +100,7 @@ def recovery(run: RunningStudy, checkpoint: str, name: str, how: Treatment, chea
         "treatment": [name, how, seed, slack],
         "facts": [contents(facts), rows, contents(taught)],
     }
-    return RECOVERY.stage(inputs, compute)
+    return with_entailment(run, RECOVERY.stage(inputs, compute))
 
 
 def _losses(model: "LanguageModel", facts: Sequence[Fact]) -> np.ndarray:

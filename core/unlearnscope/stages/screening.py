@@ -73,4 +73,4 @@ def known_facts(candidates: Sequence[Fact], known: Sequence[str], most: int, lea
     return FactSet((*facts, *twins), (note,))
 
 
-SCREENING = Kind("screening", version=2, result=Screened)
+SCREENING = Kind("screening", version=3, result=Screened)

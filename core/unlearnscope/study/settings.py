@@ -209,6 +209,7 @@ class Tuning(Settings):
 class Auditing(Settings):
     effort: Effort = "standard"
     ask: str | tuple[str, ...] = ()  # the user's own wordings, or a file of them, which `anchored` reads
+    entailment: bool = False  # an entailment model also judges the answers that are sentences
     recall: Literal["own", "held-out"] = "own"  # the wording in which recall is asked
     views: Annotated[tuple[View, ...], Field(min_length=1)] = VIEWS
     k: Count = 5
