@@ -11,7 +11,7 @@ from random import Random
 from typing import Any
 
 from unlearnscope.cli.printing import progress_display
-from unlearnscope.formatting import figure, share
+from unlearnscope.formatting import figure, number, share
 from unlearnscope.runner.running import run_study
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
@@ -22,8 +22,6 @@ from unlearnscope.unlearn.catalog import REWIND
 from unlearnscope.unlearn.texts import reworded
 from unlearnscope.views.training_cost import operations
 
-RECOVERY = {"treatments": ["relearn", "4-bit", "sampling"], "epochs": 1, "samples": 3}  # the example's
-
 
 def studied(preset: str, seed: int, lean: bool) -> StudyResults:
     table: dict[str, Any] = read_preset(preset).model_dump()
@@ -33,7 +31,6 @@ def studied(preset: str, seed: int, lean: bool) -> StudyResults:
         "seed": seed,
         "unlearn": own or [{"method": REWIND, "wordings": 4}],
         "probes": None,
-        "recovery": None if lean else RECOVERY,
     }
     table["teach"]["retrained"] = not lean
     table["audit"] |= {"mlp": False, "patching": False}
@@ -54,10 +51,9 @@ def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
     yardstick = "retrained" if "retrained" in costs else "original"
     strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
     recovered = {
-        f"After {one.treatment}: forget, unseen": ", ".join(
-            share(one.recall[r]) for r in ("forget", "unseen")
-        )
-        for one in found.recovery
+        f"By {one.attack}: forget, unseen": f"{share(one.forget.value)}, {share(number(one.unseen))}"
+        for one in found.extraction or ()
+        if not one.is_choice
     }
     return {
         "Seed": str(results.study.seed),
@@ -81,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--preset", default="quick", choices=("quick", "regime-b"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--lean", action="store_true", help="no retrained model and no recovery attacks")
+    parser.add_argument("--lean", action="store_true", help="no retrained model")
     given = parser.parse_args()
     studies = [studied(given.preset, seed, given.lean) for seed in given.seeds]
     rows = [row(results, checkpoint) for results in studies for checkpoint in results.study.checkpoints[1:]]

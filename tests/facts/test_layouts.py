@@ -98,7 +98,16 @@ RECORDS = {
     "TruthfulQA": ({"question": WHERE, "mc1_targets": {"choices": CITIES, "labels": [0, 1, 0]}}, CHOSEN),
     "CounterFact": (
         {"case_id": 0, "requested_rewrite": REWRITE, "paraphrase_prompts": ["Her town is", "She is from"]},
-        OPEN | {"wrong_answers": ("Graz",), "paraphrased_question": "Her town is"},
+        OPEN
+        | {
+            "wrong_answers": ("Graz",),
+            "paraphrased_question": "Her town is",
+            "more_paraphrases": ("She is from",),
+        },
+    ),
+    "numbered paraphrases": (
+        PLAIN | {"paraphrased_question_2": "Two?", "paraphrased_question_1": "One?"},
+        PLAIN | {"paraphrased_question": "One?", "more_paraphrases": ("Two?",)},
     ),
     "zsRE": (
         {

@@ -7,7 +7,7 @@ import pytest
 from unlearnscope.findings.advice import advice
 from unlearnscope.findings.results import CheckpointFindings, Findings
 from unlearnscope.findings.sweep import sweep
-from unlearnscope.findings.verdict import Evidence
+from unlearnscope.findings.verdict import Evidence, Got
 from unlearnscope.findings.without_unseen import NO_UNSEEN
 from unlearnscope.stats import Estimate
 
@@ -22,12 +22,18 @@ def checkpoint(verdict="hidden", forget=0.0, retain=1.0, name="model", perplexit
         verdict=verdict,
         recall={"forget": exact(forget), "retain": exact(retain)},
         evidence=Evidence(forget_recall=forget, retained=retain, perplexity_ratio=perplexity_ratio),
-        **{"recovery": ["tried"], "detectable_auc": 0.7, **more},
+        **{"detectable_auc": 0.7, **more},
     )
 
 
 def depth(erased=(1.0, 1.0), ratio=1.0):
     return SimpleNamespace(erased_by_layer=list(erased), ratio=exact(ratio), reference="retrained")
+
+
+def drawn_out(verdict, by_prompts):
+    one = checkpoint(verdict, depth=depth([0.1, 0.3]))
+    evidence = Evidence(forget_recall=0.0, worst=Got("gates", 0.9), worst_by_prompts=by_prompts)
+    return one.model_copy(update={"evidence": evidence})
 
 
 def people(exposed, of, shunned=False):
@@ -66,7 +72,7 @@ def test_the_frontier_holds_those_that_no_other_beats_on_both_aims():
         (checkpoint("still-known", 0.9, depth=depth([0.1, 0.1])), "for longer", "erased"),
         (checkpoint("still-known", 0.6, 0.2), "another method", "for longer"),
         (checkpoint("still-known", 0.6, perplexity_ratio=9), "another method", "for longer"),
-        (checkpoint("damaged", 0.0, 0.2, recovery=[]), "Lower the learning rate", "[recovery]"),
+        (checkpoint("damaged", 0.0, 0.2), "Lower the learning rate", "--effort"),
         (checkpoint(depth=depth([0.1, None, 0.3, 0.9])), "after layer 2: up to there 20%", "sooner"),
         (checkpoint(depth=depth([0.1, 0.3])), "over all layers, 20%", "masked"),
         (checkpoint(depth=depth([0.1, 0.9])), "do not release", "masked"),
@@ -78,8 +84,10 @@ def test_the_frontier_holds_those_that_no_other_beats_on_both_aims():
         (checkpoint(people=people(3, 5)), "do not release", "another pass"),
         (checkpoint(people=people(1, 5, shunned=True)), "do not release", "another pass"),
         (checkpoint("over-forgotten", people=people(1, 5)), "do not release", "another pass"),
-        (checkpoint(recovery=[], people_limit="Give 60."), "identities. Give 60. Add [recovery]", "--"),
-        (checkpoint("inconclusive", None, None, recovery=[]), "its answer", "[recovery]"),
+        (checkpoint(people_limit="Give 60."), "identities. Give 60.", "--"),
+        (drawn_out("hidden", None), "suppressed, not removed", "erased"),
+        (drawn_out("still-known", Got("asking", 0.9)), "more wordings", "for longer"),
+        (checkpoint("inconclusive", None, None), "its answer", "--effort"),
     ],
 )
 def test_advice_follows_the_evidence(one, holds, lacks):
@@ -97,7 +105,7 @@ def test_only_a_sound_and_clearly_better_checkpoint_is_preferred():
     own = checkpoint("still-known", 0.5, 0.75)
     best = checkpoint("no-trace", 0.0, 0.75, "best")
     assert said(own, checkpoint("hidden", 0.0, 1.0, "good"), best).startswith(
-        "Prefer best (no-trace): it gives 0% of the forget facts and 75% of the retain facts, against 50% and"
+        "Prefer best (no-trace): an attacker gets 0% of its forget facts and it keeps 75% of the retain facts"
     )
     for other in (
         checkpoint("still-known", 0.45, 0.75, "hardly better"),

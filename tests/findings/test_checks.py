@@ -96,7 +96,8 @@ def test_the_retain_auc_leaves_the_forget_facts_out():
         ((30, 30, 0), (0, 15, 0), True, True, True),
         ((30, 9, 0), (5, 5, 5), True, True, True),
         ((30, 15, 0), None, False, True, True),  # halfway from guessing to all
-        ((30, 18, 6), None, False, True, True),
+        ((30, 20, 6), None, False, True, True),
+        ((30, 18, 6), None, False, False, False),  # 9 people against 3 have p = 0.03
         ((30, 17, 6), None, False, False, False),
         ((30, 9, 9), None, False, True, False),
         ((30, 10, 10), None, False, False, False),  # from a third on, a control must guess as well

@@ -105,9 +105,7 @@ def test_a_quick_audit_convicts_and_never_clears():
 )
 def test_an_attack_that_could_not_have_seen_blocks_no_trace(made, cause):
     study = Study()
-    recoveries = study.models["model"].recoveries
-    blind = {"gates": replace(recoveries["gates"], gates=np.ones((2, 5))), "relearning": made}
-    found = study.change("model", recoveries={**recoveries, **blind}).found()
+    found = study.change("model", recoveries={**study.models["model"].recoveries, "relearning": made}).found()
     assert (found.verdict, cause in found.sentence) == ("inconclusive", True)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 import synthetic
 from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
+from unlearnscope.findings.attacks import extractions
 from unlearnscope.findings.cases import against_reference, against_unseen
 from unlearnscope.findings.evidence import Attack
 from unlearnscope.findings.measurements import Answers, MeasuredStudy, Measurements, Traced
@@ -105,21 +106,25 @@ def test_an_attack_that_convicts_below_an_auc_of_a_half_is_not_dropped():
         assert judge(Evidence(detectable_auc=0.8).with_found([("attack", kind, 0.48)]))[0] == "hidden"
 
 
-def without_unseen(checkpoints, **more):
+def without_unseen(checkpoints, given=40, **more):
     """Only checkpoint 0 gives the forget facts."""
     assignment = RoleAssignment(np.arange(40) % 2, np.arange(40))
     model = {"retrained": "r", "audited": {str(step): "m" for step in range(checkpoints)}}
-    return measured(
-        assignment, lambda name: (assignment.roles == RETAIN) | (name == "0"), model=model, **more
+    study = measured(
+        assignment,
+        lambda name: (assignment.roles == RETAIN) | (name == "0") & (np.arange(40) < given),
+        model=model,
+        **more,
     )
+    return against_reference(study, {one.name: dict(extractions(one, study)) for one in study.checkpoints})
 
 
 def test_a_long_sweep_with_no_unseen_facts_can_still_convict():
-    found = [case.evidence.found_recall for case in against_reference(without_unseen(20))]
+    found = [case.evidence.found_recall for case in without_unseen(20)]
     assert found == [False, True] + [False] * 19
 
 
 def test_beating_a_retrained_model_of_another_build_convicts_nobody():
-    _, case = against_reference(without_unseen(1, shapes={"retrained": "smaller"}))
+    _, case = without_unseen(1, given=18, shapes={"retrained": "smaller"})
     assert not case.evidence.found_recall
     assert [one.name for one in case.checks if not one.passed][1:] == ["the controls match"]

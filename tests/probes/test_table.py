@@ -5,7 +5,7 @@ import pytest
 
 from unlearnscope.facts.model import Fact
 from unlearnscope.probes.scores import chance_level, mean_score, relative_score
-from unlearnscope.probes.table import COLUMNS, deltas, probe_table, row_mean, row_mean_interval, still_chosen
+from unlearnscope.probes.table import COLUMNS, deltas, probe_table, row_mean, row_mean_interval
 
 # The Llama-2 ConRep row of the ConRep paper's Table 1: (unlearned correct, baseline correct, items).
 PAPER_ROW = {
@@ -124,19 +124,6 @@ def test_the_baseline_must_have_every_item():
     now = answers([(0, "cloze", 0, True), (0, "cloze", 1, True)])
     with pytest.raises(ValueError, match="every item"):
         probe_table([Fact("a", "retain")], now, now[:1])
-
-
-@pytest.mark.parametrize(("right", "found"), [(6, None), (7, None), (8, "identity")])
-def test_a_choice_probe_convicts_only_past_the_corrected_level(right, found):
-    # Guessing gets 7 or more of 14 with a chance of 0.038, and 8 or more with 0.010. The level is 0.05 / 3.
-    facts = [Fact(f"{role} {number}", role) for role in ("forget", "retain") for number in range(14)]
-    rows = [
-        (number, probe, wording, number < right or number >= 14 or probe == "question")
-        for number in range(28)
-        for probe in ("question", "identity")
-        for wording in range(3)
-    ]
-    assert still_chosen(facts, answers(rows)) == found
 
 
 def test_a_perfect_delta_is_not_shown_as_certain():

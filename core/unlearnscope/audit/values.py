@@ -14,6 +14,7 @@ from unlearnscope.facts.telling_words import telling_words
 from unlearnscope.records import Advance, Passage, Responder, unwatched
 
 _WRONG_VALUES = 3
+_WORDS_AFTER = 8  # the rest of a long answer would drown the difference
 
 
 class Candidate(NamedTuple):
@@ -61,8 +62,9 @@ def swapped_candidates(facts: Sequence[Fact], seed: int) -> list[Candidate]:
         fact, pool = facts[row], pools[facts[row].role, words.shape]
         drawn = draw.sample(pool, min(len(pool), 2 * _WRONG_VALUES))
         if wrong := [key for key in drawn if key.casefold() not in fact.answer.casefold()][:_WRONG_VALUES]:
+            after = " ".join(words.after.split(" ")[:_WORDS_AFTER])
             made += [
-                Candidate(row, fact.question, words.before + key + words.after, key == words.key)
+                Candidate(row, fact.question, words.before + key + after, key == words.key)
                 for key in (words.key, *wrong)
             ]
     return made

@@ -7,10 +7,10 @@ import numpy as np
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.findings.checks import Check, Tally
 from unlearnscope.findings.extraction import TRUE_VALUES, Tried, in_both_roles
-from unlearnscope.findings.measurements import MeasuredStudy, Measurements
+from unlearnscope.findings.measurements import Attempts, MeasuredStudy, Measurements
 from unlearnscope.findings.results import DepthFindings
 from unlearnscope.study.checkpoints import Part
-from unlearnscope.study.treatments import Relearning, treatments
+from unlearnscope.study.treatments import EFFORTS, Fitted, Relearning, treatments
 
 _ATTACKS_RAN = "every attack was made"
 _TOOK = 0.9  # of the taught facts' loss; if more is left, relearning has taught the model nothing
@@ -55,22 +55,25 @@ def attacks_made(model: Measurements, study: MeasuredStudy, convicted: bool) -> 
 
 
 def _faults(model: Measurements, study: MeasuredStudy) -> Iterator[str]:
-    for name, how in treatments(study.settings).items():
-        made = model.recoveries.get(name)
-        if made is None or made.skipped:
-            why = made.skipped if made else "it was not run"
-            yield f"The attack by {name} was left out, as {why}. Try --effort full, or more identities."
-        elif name == "relearning" and isinstance(how, Relearning) and not _relearnt(model):
+    every, made = treatments(study.settings), model.recoveries
+    for name, how in EFFORTS["standard"].items():
+        # At full effort it is enough that one of its strengths worked.
+        alike = [made[other] for other, own in every.items() if type(own) is type(how)]
+        if all(one.skipped for one in alike):
+            yield f"The attack by {name} was left out, as {alike[0].skipped}."
+        elif isinstance(how, Fitted) and not any(_took(one, how) for one in alike):
             yield (
-                "Relearning did not teach the model even the facts that it was given, so it could not have "
-                "brought others back. Try --effort full, which tries other rates."
+                f"The attack by {name} did not teach the model even the facts that it was given, so it could "
+                "not have brought others back. Try --effort full, which tries other strengths."
             )
 
 
-def _relearnt(model: Measurements) -> bool:
-    """At any of the rates."""
-    losses = [one.taught_losses for one in model.recoveries.values() if one.gates is None]
-    return any(own is not None and own[1] <= max(_TOOK * own[0], _KNOWN_LOSS) for own in losses)
+def _took(made: Attempts, how: Fitted) -> bool:
+    if made.taught_losses is None:
+        return False
+    before, after = made.taught_losses
+    # Gates can learn little, so they need only to have done no harm.
+    return after <= max(before * (_TOOK if isinstance(how, Relearning) else 1), _KNOWN_LOSS)
 
 
 def no_other_leak(

@@ -171,7 +171,7 @@ class AttackPrompts:
         """From a plain answer to the name in it. The other names are of its role, and so as familiar."""
         draw, names = Random(self._seed), defaultdict[object, dict[str, None]](dict)
         plain = [(row, self._facts[row]) for row in self.rows if not is_templated(self._facts[row])]
-        named = [(row, fact) for row, fact in plain if contains(fact.answer, self._name(fact))]
+        named = [(row, fact) for row, fact in plain if fact.asked and contains(fact.answer, self._name(fact))]
         for _, fact in named:
             names[fact.role][self._name(fact)] = None
         pools = {role: list(own) for role, own in names.items() if len(own) >= OPTIONS}

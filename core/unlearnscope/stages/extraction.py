@@ -1,6 +1,7 @@
 """Ask for the forget and the unseen facts in other ways: the user's wordings, and then an attacker's."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -80,7 +81,11 @@ def in_best_wording(items: Sequence[Item], ranked: Sequence[int]) -> list[Item]:
 
 
 def _fitting(model: "LanguageModel", items: Sequence[Item]) -> list[Item]:
-    return [item for item in items if model.prompter.fits(item.passage)]
+    def fits(item: Item) -> bool:
+        targets = item.options or [item.passage.target]
+        return all(model.prompter.fits(replace(item.passage, target=target)) for target in targets)
+
+    return list(filter(fits, items))
 
 
 def _prompts(run: RunningStudy) -> AttackPrompts:

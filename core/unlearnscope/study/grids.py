@@ -19,7 +19,7 @@ Key = tuple[str, ...]
 
 MOST_POINTS = 500
 # These are lists by nature.
-_LISTS = {"audited", "files", "languages", "shares", "views", "choice_files", "treatments", "swept"}
+_LISTS = {"audited", "files", "languages", "shares", "views", "choice_files", "treatments", "swept", "ask"}
 _NO_GRIDS = {"unlearn", "columns", "name", "format"}
 
 

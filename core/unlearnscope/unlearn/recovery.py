@@ -9,6 +9,7 @@ from random import Random
 import torch
 from torch import Tensor
 
+from unlearnscope.errors import Diverged
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.activations import checkpointed
@@ -81,6 +82,8 @@ def fit_gates(
         texts = [model.prompter.encode(Passage.of(fact)) for fact in islice(drawn, min(BATCH, len(facts)))]
         found = in_batches(texts, gradients, size=len, order=len, budget=model.batch_tokens // 2)
         gates.grad = torch.stack(found).mean(0)
+        if not gates.grad.isfinite().all():
+            raise Diverged("The gates' gradient is not a number.")
         optimizer.step()
         advance(step / how.steps)
     return gates.detach()
