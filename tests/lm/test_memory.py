@@ -23,8 +23,9 @@ from unlearnscope.lm.sharing import Openings
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.stages.memory_needs import method_needs
+from unlearnscope.stages.memory_needs import method_needs, peak_bytes
 from unlearnscope.study.settings import ModelSettings, Teaching, Unlearning
+from unlearnscope.study.study_file import check_study
 from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.step import Example, Step
 
@@ -250,3 +251,16 @@ def test_freed_memory_is_reused_inside_the_block_and_returned_after_it():
     """
     inside, after = map(int, subprocess.check_output([sys.executable, "-c", dedent(program)]).split())
     assert inside < after / 4
+
+
+@pytest.mark.parametrize("tokens", [64, 2048])
+def test_every_attack_on_an_8b_model_fits_in_80_gb(tmp_path, monkeypatch, tokens):
+    llama_8b().save_pretrained(tmp_path)
+    monkeypatch.setattr(memory, "device_bytes", lambda _: 80 * 10**9)
+
+    def peak(effort):
+        settings = {"model": {"audited": "m", "device": "cpu"}, "facts": {"generate": {}}}
+        study = check_study({"name": "large", **settings, "audit": {"effort": effort}})
+        return peak_bytes(study, study.all_checkpoints, lambda _: ModelSource(tmp_path), tokens)
+
+    assert 32e9 < peak("quick") <= peak("full") < 80e9
