@@ -33,9 +33,10 @@ Forms = dict[str, float]  # the ways to read one metric; higher always means "ho
 
 def audit(member: Member, made: Checkpoints) -> StudyResults:
     """Each member is a study of its own, so that no verdict is corrected for a sweep."""
+    checkpoint = made.member(member)  # first, as it makes the world's folder
     write_facts(made.people.audited, facts := made.folder / member.world.name / "facts.jsonl")
     api.audit(
-        {AUDITED: made.member(member)},
+        {AUDITED: checkpoint},
         facts=facts,
         name=member.study,
         random_roles=True,
