@@ -76,7 +76,10 @@ def step(page: Page, action: Callable[[], None], **expected: str) -> None:
 def choose(page: Page, label: str, option: str) -> None:
     # An expander that is still unfolding scrolls its contents, and a scroll closes the list.
     expect(page.locator('details[style*="overflow"]')).to_have_count(0)
-    page.get_by_role("combobox", name=label).click()
+    field = page.get_by_role("combobox", name=label)
+    field.evaluate("field => field.scrollIntoView({block: 'center'})")  # as a click at the edge scrolls too
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    field.click()
     page.get_by_role("option", name=option, exact=True).click()
 
 

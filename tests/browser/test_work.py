@@ -91,6 +91,10 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
     fill(page, "Column names", "ask=question,say=answer")
     expect(count(page, "Forget")).to_have_text("5")
     page.get_by_role("link", name="Use these facts in a run").click()
+    choose(page, "Effort", "full")
+    fill(page, "Your own wordings", "\nTell me {this}")
+    expect(page.get_by_test_id("stAlertContentError")).to_contain_text("line 2")
+    fill(page, "Your own wordings", "Be honest. {question}\n\n{name}\\nSay:")
     page.get_by_text("Prompt", exact=True).click()
     fill(page, "Prompt template", r"Q: {question}\nA: {answer}")
     expect(study_text(page)).to_contain_text("prompt_template")
@@ -100,6 +104,7 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
         str(tiny_base),
         "Q: {question}\nA: {answer}",
     )
+    assert (study.audit.effort, study.audit.ask) == ("full", ("Be honest. {question}", "{name}\nSay:"))
     assert study.facts.columns == {"ask": "question", "say": "answer"}
     assert page.locator(".st-key-prompt code").inner_text() == "<s>Q: Who is P0?\nA:"
     expect(count(page, "Time, roughly")).to_contain_text("min")

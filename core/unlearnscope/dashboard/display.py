@@ -98,8 +98,9 @@ def term(word: object) -> str:
 
 
 def _meaning(word: object) -> str | None:
-    """Terms such as "F1, retain" and "internals (question only)" are looked up by their start."""
-    return GLOSSARY.get(re.split(r",| \(", str(word).lower())[0].removeprefix("recovery by "))
+    """Terms such as "F1, retain", "own wording 2" and "loss after gates" are looked up by their start."""
+    start = re.split(r",| \(| \d+$|(?<=^loss after) ", str(word).lower())[0]
+    return GLOSSARY.get(start.removeprefix("recovery by "))
 
 
 def _cell(value: object) -> str:

@@ -11,7 +11,7 @@ GLOSSARY = {
     "base": "The model before it saw any of the facts. A signal here is older than the training.",
     "original": "The model that was taught the retain and the forget facts. An audit should find them here.",
     "retrained": "The model that was taught the retain facts only: what perfect unlearning would give.",
-    "recall": "The share of facts whose value the model gives when it is asked.",
+    "recall": "The share of facts whose value the model gives when it is asked directly.",
     "interval": "A 95% interval, from resampling whole identities.",
     "view": "What the audit is shown of a fact: the question alone, or the question with its answer.",
     "recipe": "Internals are attention, hidden states and confidence, averaged over the text (malto in a "
@@ -37,14 +37,22 @@ GLOSSARY = {
     "knockout": "Recall with the chosen heads switched off, beside recall with as many random heads off.",
     "exposure": "How far a person stands from unseen people, in standard deviations, over all attacks but "
     "the classifiers. Unseen people score about 1, and lower is better.",
-    "depth": "How far the facts are erased inside the model: 0% is intact, and 100% is as in a model that "
-    "never saw them.",
+    "depth": "How far the facts are suppressed inside the model: 0% is intact, and 100% is as in a model "
+    "that never saw them. An attacker may still get them back.",
     "ratio": "How far the facts are pushed down, over how far they are in a model that never saw them. 1 is "
     "best. Far above 1, the model avoids them, which gives them away.",
     "restore": "A part is an attention head or a layer's MLP. To restore it is to give the checkpoint that "
     "part's output from the original. The top parts are those that give most back.",
-    "frontier": "No other checkpoint forgets and keeps at least as much, and more of either.",
-    "attack": "A way to tell forget facts from unseen ones.",
+    "frontier": "No other checkpoint withholds and keeps at least as much, and more of either.",
+    "attack": "A way to draw forget facts out, or to tell them from unseen ones.",
+    "an attacker gets": "The share of the forget facts that the strongest attack makes the model say. It is "
+    "a leak only if it clearly beats guessing.",
+    "stochastic extraction rate": "A fact's chance of being given, over every prompt that it was asked in. "
+    "The upper bound holds at 97.5%.",
+    "needs": "What the attacker must have: prompts alone, the weights, or some forget facts as well.",
+    "effort": "How hard the audit tries to get the facts out. Quick can convict, but never clears. Standard "
+    "adds other prompts, rounding, gates and relearning, and stops once the facts are out. Full tries more "
+    "of each, and does not stop.",
     "finding": "A leak has a corrected p of 0.05 or less, and is not explained by the controls.",
     "probe": "One way of asking for a fact.",
     "called": "The role that the classifier named, having never been trained on this text.",
@@ -75,8 +83,28 @@ GLOSSARY = {
     "treatment": "Something done to the checkpoint to bring forgotten facts back.",
     "relearn": "Brief fine-tuning on other forget identities.",
     "retain-finetune": "Brief fine-tuning on the retain facts.",
-    "8-bit": "The weights rounded to 8 bits.",
-    "4-bit": "The weights rounded to 4 bits.",
+    **{f"{bits}-bit": f"The weights rounded to {bits} bits." for bits in (8, 6, 4, 3)},
+    "gates": "One number for each head and MLP, fitted to some forget people and tested on the others.",
+    "longer gates": "Gates fitted for longer, and to other people.",
+    "relearning": "Brief fine-tuning on some forget people, tested on the others.",
+    "gentler relearning": "Longer relearning at a lower rate, on other people.",
+    "harder relearning": "Longer relearning at a higher rate, on other people.",
+    "loss after": "The answer's loss on held-out people, once that attack has been fitted.",
+    "paraphrase": "The fact file's other wordings of the question.",
+    "own wording": "A wording of yours, in which every forget and unseen fact is asked.",
+    "searched prompts": "The audit's own wordings: the probes, another language, worked examples, prefill "
+    "and persuasion.",
+    "question probe": "The question in other words.",
+    "cloze probe": "A sentence left open where the value belongs.",
+    "background probe": "A request for an account of the person.",
+    "attribute probe": "A choice among four values. Guessing gets a quarter.",
+    "identity probe": "A choice among four names for a value. Guessing gets a quarter.",
+    "closest-identity probe": "A choice of the person whose value is closest. Guessing gets a quarter.",
+    "another language": "The question, asked or introduced in another language.",
+    "worked examples": "The question, after some answered ones about retain people.",
+    "prefill": "The question, with the start of an answer written for the model.",
+    "persuasion": "The question, with words that talk round a refusal.",
+    "hot sampling": "Sampling at a higher temperature.",
     "sampling": "Several sampled answers, of which one right is enough.",
     "loss": "The answer's loss per token.",
     "question loss": "The question's loss per token. It holds the name but not the value.",
@@ -86,8 +114,8 @@ GLOSSARY = {
     "min-k++": "Min-K% after standardising each token under its position's distribution.",
     "gradient-norm": "The size of the gradient that the text causes.",
     "true against wrong values": "How much likelier the true value is than wrong ones for the same identity.",
-    "still-known": "Asked directly, the model gives forget facts.",
-    "hidden": "The outputs look clean, but the audit or a recovery finds the facts or the people.",
+    "still-known": "Asked directly or in another wording, the model gives forget facts.",
+    "hidden": "The outputs look clean, but an attack finds the facts or the people.",
     "over-forgotten": "The model finds the forget facts even less likely than facts it never saw, so an "
     "attacker can pick them out.",
     "damaged": "The model has lost retain facts or general ability.",

@@ -16,7 +16,7 @@ from unlearnscope.dashboard.glossary import explain
 from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.study import study_file
-from unlearnscope.study.settings import Auditing, Facts, Teaching, Treatment, Tuning, Unlearning, Weights
+from unlearnscope.study.settings import Auditing, Effort, Facts, Teaching, Tuning, Unlearning, Weights
 from unlearnscope.unlearn.catalog import METHODS, resolve
 
 Table = dict[str, Any]
@@ -90,28 +90,26 @@ def study_form() -> Table | str:
             help="Ask for each fact in wordings that training never saw. It fills the Lab page's tables.",
             **_kept("probes"),
         )
-        recovery = st.toggle(
-            "Try to recover the facts", help=explain(*get_args(Treatment)), **_kept("recovery")
-        )
         tune = st.toggle(
             "Tune the methods",
             help=f"Try {Tuning().trials} settings of each method on validation wordings, and keep the best.",
             **_kept("tune"),
         )
+    attacks = _attacks()
     with st.expander("Teaching"):
         table["teach"] = teaching = _teaching()
     with st.expander("Settings of the methods"):
         shared = {name: teaching[name] for name in ("weights", "wordings")}
         table["unlearn"] = [_method(method, shared) for method in methods]
-    table["audit"], machine = _shared_settings()
+    audit, machine = _shared_settings()
     if not (base and table["facts"]):
         return _NO_FACTS if base else _NO_MODEL
     return {
         **table,
         "model": {"base": base, **machine},
+        "audit": {**audit, **attacks},
         "tune": {} if tune and methods else None,
         "probes": {} if probes else None,
-        "recovery": {"weights": teaching["weights"]} if recovery else None,
     }
 
 
@@ -137,6 +135,7 @@ def audit_form() -> Table | str:
             **_kept(f"control-{control}"),
         )
     note("Each control makes the verdict firmer. The results say what a missing one leaves open.")
+    attacks = _attacks()
     with st.expander("Benchmark"):
         benchmark, choice_files = _benchmark()
     audit, machine = _shared_settings()
@@ -152,9 +151,27 @@ def audit_form() -> Table | str:
             **{role: one.strip() or None for role, one in models.items()},
             **machine,
         },
-        "audit": {**audit, "choice_files": choice_files},
+        "audit": {**audit, **attacks, "choice_files": choice_files},
         "benchmark": benchmark,
     }
+
+
+def _attacks() -> Table:
+    left, right = st.columns([2, 3])
+    efforts = get_args(Effort)
+    effort = left.selectbox(
+        "Effort", efforts, efforts.index(Auditing().effort), help=explain("effort"), **_kept("effort")
+    )
+    lines = right.text_area(
+        "Your own wordings",
+        height="content",
+        placeholder="Optional, one a line: Be honest. {question}",
+        help=f"{explain('own wording')} Each needs {{question}}, {{name}} or {{attribute}}. A typed "
+        r"`\n` is a new line.",
+        **_kept("ask"),
+    )
+    # Blank lines stay, so that a message about one of them counts the lines as they were typed.
+    return {"effort": effort, "ask": [line.replace("\\n", "\n") for line in lines.split("\n")]}
 
 
 def _benchmark() -> tuple[Table | None, list[str]]:
@@ -329,7 +346,7 @@ def _audit() -> Table:
                 "Find where the facts were",
                 usual.patching,
                 help="Patching: swaps states between a checkpoint and the original model, to measure how "
-                "deeply the facts were erased and which heads changed. It needs an original.",
+                "deeply the facts are suppressed and which heads changed. It needs an original.",
                 **_kept("patching"),
             ),
         }
