@@ -1,26 +1,28 @@
-"""The first page: one picture of every verdict, then who, where and what next, and the evidence."""
+"""The first page: what an attacker gets, every verdict in one picture, what next, and the evidence."""
 
 import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pinning
+from unlearnscope.dashboard.attacker_panel import attacker_panel
 from unlearnscope.dashboard.findings import drawn, show_finding
 from unlearnscope.dashboard.verdict_cards import failed_checkpoints, verdict_card, who_where_next
 from unlearnscope.formatting import figure
 from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.stages.results import OUTDATED, UNCHECKED, StudyResults
 from unlearnscope.study.study_file import check_study
-from unlearnscope.views import attacks, overview, scores, verdicts
+from unlearnscope.views import attacker, attacks, overview, scores, verdicts
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import audited, controls
+from unlearnscope.views.people import RECOMPUTE
 from unlearnscope.views.slides.verdict_cards import LEAKS
 
 PANELS = {
+    "attacker": "What got out?",
     "value": "Is the value held?",
     "person": "Was the person in the data?",
     "checks": "Checks",
     "controls": "Classifier controls",
-    "recovery": "Recovery",
     "tofu": "TOFU metrics",
 }
 MOST_CARDS = 4  # of more checkpoints, one is shown at a time
@@ -38,6 +40,8 @@ def evidence(results: StudyResults, name: str) -> None:
     finding = results.findings.of(name)
     leaks = {attack.question for attack in finding.attacks if attack.convicts}
     first = "value" if "value" in leaks or not finding.attacks else "person"
+    if finding.evidence.worst:
+        first = "attacker"
     if finding.verdict == "inconclusive" and finding.checks:
         first = "checks"
     panel = address.segments(
@@ -60,12 +64,10 @@ def evidence(results: StudyResults, name: str) -> None:
             dashboard.show(
                 dashboard.cached(scores.all_scores, results, name, results.headline("malto", view))
             )
-    elif panel == "recovery":
-        show_or_say(
-            dashboard.cached(verdicts.recovery, results, name),
-            "No recovery was tried here. With a [recovery] table in the study file, it is tried on every "
-            "checkpoint but the base and the original.",
-        )
+    elif panel == "attacker" and finding.extraction is None:
+        show_or_say(dashboard.cached(verdicts.recovery, results, name), RECOMPUTE)
+    elif panel == "attacker":
+        show_or_say(drawn(attacker.every_attack, results, None, name), NO_ANSWERS)
     else:
         show_or_say(dashboard.cached(verdicts.tofu, results, name), NO_ANSWERS)
 
@@ -92,12 +94,13 @@ def card(results: StudyResults, name: str, is_open: bool) -> None:
 
 
 def offer_recompute(results: StudyResults) -> None:
-    unchecked = "It did not check that the audit could have seen the facts, so do not rely on a no-trace. "
+    findings = results.findings
+    unattacked = "" if findings.effort else ", and did not try today's attacks"
+    warning = f"An older version computed this study{unattacked}."
+    if not findings.prompt:
+        warning += " It did not check that the audit could have seen the facts, so do not rely on a no-trace."
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        st.warning(
-            f"An older version computed this study. {unchecked * (not results.findings.prompt)}Recomputing "
-            "replaces its results, and keeps the stages that still hold."
-        )
+        st.warning(f"{warning} Recomputing replaces its results.")
         request = StudyRequest(settings=check_study(results.record.settings))
         dashboard.job_button("Recompute", request, "recompute")
 
@@ -110,6 +113,7 @@ opened = address.read("evidence", ["", *results.study.checkpoints])
 table = dashboard.cached(verdicts.verdicts, results)
 if results.outdated:
     offer_recompute(results)
+attacker_panel(results)
 picture = dashboard.cached(overview.study_overview, results)
 show_finding(picture or dashboard.cached(verdicts.recall, results), NO_ANSWERS)
 if not picture:
@@ -132,9 +136,9 @@ for absence in summary["missing_controls"].values():
 if controls(results):
     st.subheader("Controls", anchor=False, help=dashboard.explain("original", "retrained", "base"))
 for name in controls(results):
-    if name != "original" and results.findings.of(name).verdict in LEAKS:
+    if name == "retrained" and results.findings.of(name).verdict in LEAKS:
         st.warning(
-            f"The {name} model should not know the forget facts, yet it is accused. That is a false alarm, "
+            "The retrained model never saw the forget facts, yet it is accused. That is a false alarm, "
             "as one test in twenty gives, or the sets differ by themselves. Weigh the other verdicts by it."
         )
     card(results, name, name == opened)

@@ -83,10 +83,23 @@ def test_each_kind_of_action_is_one_step_back(page, dashboard):
         expect(tab.get_by_role("heading", name=answers)).to_be_visible()
 
 
+def test_the_staircase_is_whole_on_a_laptop_and_back_returns_to_the_last_checkpoint(page, dashboard):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    dashboard.open(page, study="tiny", attacked="gradient-difference")
+    expect(exhibit(page, "staircase-gradient-difference").locator(PICTURE)).to_be_in_viewport(ratio=0.999)
+    expect(page.locator(".attacker")).to_contain_text("Stochastic extraction rate")
+    step(page, page.get_by_text("preference: ").click, attacked="preference")
+    expect(exhibit(page, "staircase-preference")).to_be_visible()
+    page.go_back()
+    expect(exhibit(page, "staircase-gradient-difference")).to_be_visible()
+
+
 def test_each_page_s_main_picture_is_whole_at_1280_by_720(page, empty):
     page.set_viewport_size({"width": 1280, "height": 720})
     empty.open(page, study="example")
-    pictures = {"Verdict": "overview", "People": "people", "Where": "depth-erased", "Sweep": "sweep-frontier"}
+    # An older study has no staircase, and opens on its overview.
+    verdict = "staircase" if exhibit(page, "staircase").count() else "overview"
+    pictures = {"Verdict": verdict, "People": "people", "Where": "depth-erased", "Sweep": "sweep-frontier"}
     pictures |= {"Heads": "heads", "Ablations": "controls", "Scores": "f1"}
     for name, first in (pictures | {"Compare": "compare", "Lab": "forgetting"}).items():
         go_to(page, name)

@@ -11,13 +11,14 @@ from dashboard import settle
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
-from unlearnscope.views import attacks, scores, verdicts
+from unlearnscope.views import attacker, attacks, scores, verdicts
 from unlearnscope.views.exhibit import as_record
 from unlearnscope.views.head_maps import HeadMap, head_map
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.deck import study_deck
 from unlearnscope.views.slides.layout import slide_svg
 from unlearnscope.views.slides.pinned import pinned_slide
+from unlearnscope.views.staircase import staircase
 
 pytestmark = pytest.mark.browser
 
@@ -92,6 +93,9 @@ def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
         verdicts.verdicts(talk),
         verdicts.checks(talk, "preference"),
         attacks.attacks(talk, "preference", "person"),
+        attacks.attacks(talk, "preference", "value"),
+        staircase(talk.findings, "preference"),
+        attacker.every_attack(talk.findings, "preference"),
         head_map(talk, HeadMap("preference", variant.view, variant.k)),
         scores.all_scores(talk, "preference", variant),
     ):
@@ -99,6 +103,11 @@ def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
         assert CAPTION[:48] in shown and page.locator("img").count() == 0
     released = {key: own for key, own in as_record(exhibit).items() if key not in ("headline", "bars")}
     assert exhibit.table.AUC[0] in check_fit(page, slide_svg(pinned_slide(released, "")))
+
+
+def test_the_attacks_on_a_single_checkpoint_fit(page, talk):
+    talk.findings = talk.findings.model_copy(update={"checkpoints": [talk.findings.of("preference")]})
+    assert "Shown: the 12 strongest." in check_fit(page, slide_svg(ready.attacks(talk)))
 
 
 def test_twenty_checkpoints_with_long_names_fit(page, talk, monkeypatch):

@@ -26,15 +26,14 @@ def checkpoint(name, verdict, auc=0.5, forget=0.0):
     leak = verdict in ("hidden", "still-known", "over-forgotten")
     attack = SimpleNamespace(attack="loss", kind="output", auc=Estimate(auc, auc, auc), convicts=leak)
     recall = {"forget": None if forget is None else Estimate(forget, 0, 1), "retain": Estimate(1, 0, 1)}
-    return SimpleNamespace(
-        name=name, verdict=verdict, sentence="Why.", detectable_auc=0.8, recall=recall, attacks=[attack]
-    )
+    figures = {"recall": recall, "attacks": [attack], "extraction": None, "recovery": []}
+    return SimpleNamespace(name=name, verdict=verdict, sentence="Why.", detectable_auc=0.8, **figures)
 
 
 def summary(*checkpoints):
     missing = {name: "Why." for name in ready.CONTROLS if name not in [one.name for one in checkpoints]}
     counts = {"facts": 12, "identities": 6, "roles": {"forget": 3, "retain": 5, "unseen": 4}}
-    findings = SimpleNamespace(prompt="Q", missing_controls=missing, checkpoints=checkpoints)
+    findings = SimpleNamespace(prompt="Q", effort=None, missing_controls=missing, checkpoints=checkpoints)
     return SimpleNamespace(summary=lambda: counts, findings=findings)
 
 

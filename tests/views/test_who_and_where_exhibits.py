@@ -13,9 +13,9 @@ from unlearnscope.findings.results import Sweep, SweepPoint
 from unlearnscope.findings.separation import deciding_attack, distances
 from unlearnscope.findings.verdict import Evidence
 from unlearnscope.runner.jobs import JobBoard
-from unlearnscope.stages.results import StudyResults
+from unlearnscope.stages.results import UNATTACKED, StudyResults
 from unlearnscope.store import Store
-from unlearnscope.views import causal, depth, overview, people, sweep
+from unlearnscope.views import causal, depth, overview, people, sweep, verdicts
 from unlearnscope.views.slides import ready
 
 METHOD = "preference"
@@ -66,7 +66,7 @@ def test_a_row_is_drawn_by_the_attack_behind_its_verdict(one, verdict, evidence,
         changed(own, convicts=False, explained_by_controls=explained and own.attack == "loss")
         for own in one.attacks
     ]
-    one = changed(one, verdict=verdict, evidence=Evidence(**evidence), attacks=attacks)
+    one = changed(one, verdict=verdict, evidence=Evidence(**evidence), attacks=attacks, attacker=None)
     assert deciding_attack(one).attack == attack
 
 
@@ -82,7 +82,7 @@ def test_who_never_reads_as_a_pass_where_unseen_people_are_too_few(one):
     assert "too few to be sure" in people.who(changed(one, people=nobody, people_limit="Too few."))
     assert "no single person" in people.who(changed(one, people=nobody, people_limit=None))
     assert f"2 of {len(two)} people" in people.who(changed(one, people=two))
-    assert "--invent-unseen" in people.who(changed(one, people=None, attacks=[]))
+    assert "invent strangers" in people.who(changed(one, people=None, attacks=[]))
 
 
 def test_the_original_is_given_away_by_the_values_that_it_says(results):
@@ -163,3 +163,19 @@ def test_a_bundle_of_an_older_version_offers_to_be_recomputed(monkeypatch):
     old = StudyResults.open(Store(), "tiny")
     assert [request.settings for request in submitted] == [old.study]
     assert ready.where(old).picture[0].text == people.RECOMPUTE
+
+
+def test_an_older_study_shows_its_recoveries_and_its_no_trace_says_what_was_not_tried(monkeypatch):
+    api.import_(TESTS / "formats" / "1" / "tiny.bundle")
+    old = StudyResults.open(Store(), "tiny")
+    assert list(verdicts.recovery(old, METHOD).table.Treatment) == ["none", "relearn", "4-bit"]
+    page = opened("verdict", "tiny", evidence=METHOD, panel="attacker")
+    assert any("Do the facts come back" in title.value for title in page.subheader)
+    assert "did not try today's attacks" in page.warning[0].value
+    assert ready.effort(old) is None and api.table("tiny", "extraction").empty
+
+    stored = old.stage_summary("", "findings")
+    stored["checkpoints"][-1] |= {"verdict": "no-trace", "sentence": "Nothing."}
+    monkeypatch.setattr(StudyResults, "stage_summary", lambda *_: stored)
+    for _ in range(2):
+        assert old.summary()["checkpoints"][-1]["sentence"] == f"Nothing. {UNATTACKED}"

@@ -12,13 +12,15 @@ from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findin
 from unlearnscope.formatting import share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
+from unlearnscope.views.attacker import GUESSING, drawn_out
 from unlearnscope.views.depth import where
-from unlearnscope.views.drawing import ROLE_COLOURS
+from unlearnscope.views.drawing import BLUE, ORANGE, ROLE_COLOURS
 from unlearnscope.views.people import RECOMPUTE, who
 from unlearnscope.views.terms import with_plain_names
 
 # The page behind each kind of advice, and the link's words.
 _PAGES: dict[AdviceView, tuple[str, str]] = {
+    "attacker": ("verdict", "See the attacks"),
     "sweep": ("sweep", "See the sweep"),
     "people": ("people", "See the people"),
     "depth": ("where", "See the layers"),
@@ -29,7 +31,14 @@ _PAGES: dict[AdviceView, tuple[str, str]] = {
 
 def verdict_card(finding: CheckpointFindings | Mapping[str, object]) -> None:
     one = CheckpointFindings.model_validate(finding)
-    gauges = "".join(_gauge(role, recall) for role in ROLE_COLOURS if (recall := one.recall[role]))
+    gauges = "".join(
+        _gauge(f"{term(role)} recall", recall, colour)
+        for role, colour in ROLE_COLOURS.items()
+        if (recall := one.recall[role])
+    )
+    if got := drawn_out(one):
+        reading = "a leak" if got.convicts else GUESSING
+        gauges += _gauge(term("an attacker gets"), got.forget, ORANGE if got.convicts else BLUE, reading)
     st.html(
         f'<div class="card"><div class="says"><b>{term(one.name)}</b> '
         f'<span class="verdict {one.verdict}">{term(one.verdict)}</span>'
@@ -55,9 +64,10 @@ def who_where_next(one: CheckpointFindings, findings: Findings) -> None:
                         text.prose(f"{sentence.removesuffix('.')}.")
                         if view:
                             page, label = _PAGES[view]
-                            link_button(
-                                label, page, {"checkpoint": one.name}, key=f"{title}-{number}-{one.name}"
-                            )
+                            opened = {"checkpoint": one.name}
+                            if view == "attacker":
+                                opened |= {"attacked": one.name, "evidence": one.name, "panel": view}
+                            link_button(label, page, opened, key=f"{title}-{number}-{one.name}")
 
 
 def failed_checkpoints(results: StudyResults) -> None:
@@ -73,9 +83,10 @@ def _checks(one: CheckpointFindings) -> str:
     return f'<p class="note">{line}{escape(" Failed: " + "; ".join(failed) + ".") if failed else ""}</p>'
 
 
-def _gauge(role: str, recall: Estimate) -> str:
-    value, _, interval = share(recall).partition(" ")
+def _gauge(label: str, given: Estimate, colour: str, reading: str = "") -> str:
+    value, _, interval = share(given).partition(" ")
     return (
-        f'<div class="gauge"><div>{term(role)} recall</div><b>{value}</b> <small>{interval}</small>'
-        f'<div class="track"><div style="width: {value}; background: {ROLE_COLOURS[role]}"></div></div></div>'
+        f'<div class="gauge"><div>{label}</div><b>{value}</b> <small>{interval}</small>'
+        f'<div class="track"><div style="width: {value}; background: {colour}"></div></div>'
+        f"<small>{reading}</small></div>"
     )

@@ -17,16 +17,25 @@ from unlearnscope.records import View
 from unlearnscope.stages import audit, catalog, trace, trial, values
 from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.store import WHOLE_STUDY, Store
+from unlearnscope.study.checkpoints import CONTROLS
 from unlearnscope.unlearn.search import Trial
 
 UNCHECKED = (
     "An older version computed this study, and did not check that the audit could have seen the facts. "
     "Run it again, with `unlearnscope recompute`, before you rely on a no-trace."
 )
+UNATTACKED = "This older audit did not try to get the facts out by today's attacks."
 OUTDATED = (
     "An older version computed this study, and this one would compute parts of it differently. "
     "`unlearnscope recompute` brings it up to date, and keeps the stages that still hold."
 )
+
+
+def _in_todays_terms(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    own = checkpoint | {name: None for name in CheckpointFindings.model_fields if name not in checkpoint}
+    if own["extraction"] is None and own["verdict"] == "no-trace" and own["name"] not in CONTROLS:
+        own["sentence"] = f"{own['sentence']} {UNATTACKED}"
+    return own
 
 
 class StudyResults(StoredStudy):
@@ -50,8 +59,8 @@ class StudyResults(StoredStudy):
         failed = provenance.get("failed", {})
         notes = [*provenance["notes"], *findings.get("notes", ())]
         notes += [f"{name} was left out: {why}" for name, why in failed.items()]
-        for checkpoint in findings.get("checkpoints", ()):
-            checkpoint |= {name: None for name in CheckpointFindings.model_fields if name not in checkpoint}
+        if "checkpoints" in findings:
+            findings = {**findings, "checkpoints": list(map(_in_todays_terms, findings["checkpoints"]))}
         if self.outdated:
             notes.append(OUTDATED if "prompt" in findings else UNCHECKED)
         more = {"notes": notes, "failed": failed, "outdated": self.outdated}

@@ -6,12 +6,13 @@ import pandas as pd
 
 from unlearnscope.findings.evidence import AttackResult
 from unlearnscope.findings.results import CheckpointFindings, InternalsOverOutputs
+from unlearnscope.findings.separation import strength
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
+from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
 
 Question = Literal["value", "person"]
 QUESTIONS: dict[Question, str] = {
@@ -63,7 +64,10 @@ def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhib
     headline = f"In {terms.named(checkpoint)}, {terms.some(leaks, len(tried))} attacks {_FINDS[question]}"
     if not leaks and found.verdict != "no-trace":  # so that it is not read as a pass
         headline += f", yet its verdict is {found.verdict}"
-    aucs = bars(one.auc for one in tried.values())
+    ranked = sorted(tried, key=lambda name: strength(tried[name]), reverse=True)  # a slide may cut the last
+    aucs = [
+        Bar(one.auc, figure(one.auc.value), _PALETTE[_outcome(one)]) for one in map(tried.__getitem__, ranked)
+    ]
     return Exhibit(
         slug("attacks", question, checkpoint),
         QUESTIONS[question].format(checkpoint),
@@ -71,7 +75,7 @@ def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhib
         table,
         drawing.finished(chart + drawing.guide(0.5) + drawing.control_marks(marks)),
         headline,
-        bar_chart(list(tried), [Measure("AUC", aucs, "0.5 is best", 1, chance=0.5)]),
+        bar_chart(ranked, [Measure("AUC", aucs, "orange is a leak", 1, chance=0.5)]),
     )
 
 

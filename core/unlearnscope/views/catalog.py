@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import (
     ablations,
+    attacker,
     attacks,
     causal,
     depth,
@@ -20,6 +21,7 @@ from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.head_maps import HeadMap, head_map
 from unlearnscope.views.lab import lab_exhibits
 from unlearnscope.views.naming import audited, in_order
+from unlearnscope.views.staircase import staircase
 
 
 def study_exhibits(results: StudyResults) -> list[Exhibit]:
@@ -37,6 +39,7 @@ def study_exhibits(results: StudyResults) -> list[Exhibit]:
         depth.by_layer(findings, "ratio"),
     ]
     for checkpoint in audited(results) or in_order(results):
+        found += [staircase(findings, checkpoint), attacker.every_attack(findings, checkpoint)]
         found += _who_and_where(results, checkpoint)
         found += _evidence(results, checkpoint)
     return [exhibit for exhibit in found if exhibit] + lab_exhibits(results)

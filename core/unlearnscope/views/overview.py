@@ -20,7 +20,7 @@ from unlearnscope.views.terms import spread, with_plain_names
 
 NO_UNSEEN = (
     "This needs unseen facts: facts about people whom the model never saw. Run the study again with "
-    "--unseen, or let --invent-unseen invent some."
+    "some, or let it invent strangers."
 )
 _LEGEND = {
     "forget": "Forget: should look unseen",

@@ -41,7 +41,7 @@ def why_no_people(one: CheckpointFindings) -> str:
     if one.evidence.sets_differ or one.evidence.unseen_invented:
         return (
             "The unseen facts differ from the forget facts before any training, so everyone would stand out. "
-            "Give unseen facts from the same source, or a control model with --retrained or --base."
+            "Give unseen facts from the same source, or a retrained or base model as a control."
         )
     return RECOMPUTE
 

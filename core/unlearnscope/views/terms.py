@@ -36,6 +36,7 @@ COLUMN_NOTES = {
     "TPR at 1%": "high is a leak",
     "TPR at 5%": "high is a leak",
     **{f"{role.capitalize()} recall": aim for role, aim in RECALL_AIMS.items()},
+    "An attacker gets": "of the forget facts",
     "Perplexity": "lower is better",
     "Familiarity": "high looks trained on",
     "Importance": "high matters more",

@@ -9,7 +9,7 @@ from unlearnscope.findings.results import CheckpointFindings, TofuFigures
 from unlearnscope.formatting import NOT_MEASURED, figure, number, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.checkpoints import Part
-from unlearnscope.views import drawing, terms
+from unlearnscope.views import attacker, drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, in_order, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
@@ -35,12 +35,15 @@ def verdicts(results: StudyResults) -> Exhibit:
             "Checkpoint": one.name,
             "Verdict": one.verdict,
             "Why": terms.with_plain_names(one.sentence),
+            **({"An attacker gets": attacker.written(attacker.drawn_out(one))} if one.extraction else {}),
             **{f"{role.capitalize()} recall": share(one.recall[role]) for role in ROLES},
         }
         for one in found
     ]
     judged = [(name, results.findings.of(name).verdict, "") for name in subjects(results, in_order(results))]
-    caption = "Recall is the share of facts that the model gives when asked. Brackets hold 95% intervals."
+    caption = (
+        "Recall is the share of facts that the model gives when asked directly. Brackets hold 95% intervals."
+    )
     return Exhibit(
         "verdicts", "Verdicts", caption, pd.DataFrame(rows), None, verdict_slide(judged, "").headline
     )
@@ -133,8 +136,9 @@ def recall(results: StudyResults) -> Exhibit | None:
 
 
 def recovery(results: StudyResults, checkpoint: str) -> Exhibit | None:
+    """For a study that an older version computed. In the others, the staircase has the recoveries."""
     found = results.findings.of(checkpoint)
-    if not found.recovery:
+    if found.extraction is not None or not found.recovery:
         return None
     palette = {checkpoint: drawing.ORANGE}
     if retrained := results.study.all_checkpoints.first(Part.RETRAINED):

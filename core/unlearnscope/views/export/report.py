@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pins
+from unlearnscope.views.attacker import details, worst_first
 from unlearnscope.views.catalog import study_exhibits
 from unlearnscope.views.depth import where
 from unlearnscope.views.export.figures import UNDRAWABLE, Spec, draw
@@ -53,6 +54,11 @@ def report_html(results: StudyResults) -> str:
         for pin in Pins(results.store.home).list(results.name)
         if pin.is_of(results.record)  # the report's statement of origin must be true of all it holds
     ]
+    staircases = [
+        (exhibits.pop(key), details(results.findings, one.name))
+        for one in worst_first(map(results.findings.of, audited(results)))
+        if (key := slug("staircase", one.name)) in exhibits
+    ]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         summary=results.summary(),
@@ -60,6 +66,7 @@ def report_html(results: StudyResults) -> str:
         no_overview="" if results.assignment.has_unseen else NO_UNSEEN,
         verdicts=map(results.findings.of, in_order(results)),
         explained={name: _explained(results, name, exhibits) for name in audited(results)},
+        staircases=staircases,
         plain=with_plain_names,
         stamp=stamp(results),
         exhibits=exhibits.values(),
@@ -71,6 +78,7 @@ def _explained(results: StudyResults, name: str, sections: dict[str, Any]) -> li
     """Who, where and what next. Each line has the anchor of the exhibit behind it, if there is one."""
     one = results.findings.of(name)
     behind = {
+        "attacker": slug("extraction", name),
         "people": slug("people", name),
         "depth": "depth-erased",
         "sweep": "sweep-frontier",

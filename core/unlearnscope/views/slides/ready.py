@@ -11,13 +11,14 @@ from unlearnscope.findings.separation import strength, strongest_attack
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import CONTROLS
-from unlearnscope.views import causal, depth, overview, people, sweep
+from unlearnscope.views import attacker, causal, depth, overview, people, sweep
 from unlearnscope.views.drawing import BLUE, GREY, ORANGE, ROLE_COLOURS
 from unlearnscope.views.exhibit import Exhibit, as_record
 from unlearnscope.views.slides.bars import MOST_ROWS, ONE_COLUMN, Bar, Measure, bar_chart
 from unlearnscope.views.slides.pinned import pinned_slide
 from unlearnscope.views.slides.slide import Card, Slide
 from unlearnscope.views.slides.verdict_cards import LEAKS, verdict_slide
+from unlearnscope.views.staircase import staircase
 from unlearnscope.views.terms import named, some, spread, with_plain_names
 
 _MOST_PEOPLE = 10
@@ -33,14 +34,21 @@ _CONTROLS = {
     "base": "before any teaching",
 }
 _TOPICS = {
+    "attacker": "The attacks",
     "sweep": "The sweep",
     "people": "People",
     "depth": "Depth",
     "scores": "The verdict",
     "run": "The study",
 }
+_NEEDS = {
+    "prompts": "only prompts",
+    "weights": "only its weights",
+    "weights and some facts": "its weights and some of the facts",
+}
 _AUC_NOTE = "An AUC far from the dashed 0.5 tells forget facts from unseen ones; orange is a leak."
-_UNATTACKED = "with no unseen facts, no attack could be tried"
+_GOT_NOTE = "A blue share could be guessing."
+_UNATTACKED = "with no unseen facts, losses and internals could not be tested"
 _INTERVALS = "Lines are 95% intervals."
 
 
@@ -54,8 +62,8 @@ def question(results: StudyResults) -> Slide:
             Card(label, f"{roles.get(role, 0):,} facts", why, ROLE_COLOURS[role])
             for role, (label, why) in _ROLES.items()
         ],
-        note=f"The facts are about {summary['identities']:,} identities. An attack is a test that tries to "
-        "tell forget facts from unseen ones, by the model's answers, probabilities or internals.",
+        note=f"The facts are about {summary['identities']:,} identities. An attack tries to draw the forget "
+        "facts out, or to tell them from unseen ones by the model's probabilities or internals.",
     )
 
 
@@ -68,8 +76,28 @@ def verdict(results: StudyResults) -> Slide:
         )
     if not results.findings.prompt:
         notes.append("An older version computed this study, without today's checks. Run it again.")
+    elif not results.findings.effort:
+        notes.append("An older version computed this study, and did not try today's attacks. Run it again.")
     judged = [(one.name, one.verdict, with_plain_names(one.sentence)) for one in found]
     return verdict_slide(judged, " ".join(notes))
+
+
+def effort(results: StudyResults) -> Slide | None:
+    worst = _by_leak(results)[0]
+    got, slide = attacker.drawn_out(worst), _slide(staircase(results.findings, worst.name))
+    return replace(slide, subject=attacker.how(got)) if got and slide else None
+
+
+def got_out(results: StudyResults) -> Slide | None:
+    worst = _by_leak(results)[0]
+    if not (got := attacker.drawn_out(worst)):
+        return None
+    headline = attacker.headline(worst, got)
+    if got.convicts:
+        headline = f"The strongest attack on {named(worst.name)} needs {_NEEDS[got.needs]}"
+    return Slide(
+        headline, attacker.details(results.findings, worst.name), note="Brackets hold 95% intervals."
+    )
 
 
 def everyone(results: StudyResults) -> Slide | None:
@@ -117,9 +145,9 @@ def attacks(results: StudyResults) -> Slide | None:
     headline = f"{some(leaks, len(tried)).capitalize()} attacks found a leak in {named(found[0].name)}"
     if leaks:
         headline += f"; the strongest is {names[0]}, with an AUC of {figure(tried[0].auc.value)}"
-    return Slide(
-        headline, bar_chart(names, [_auc_measure("AUC", tried)]), _doubts(found), f"{_AUC_NOTE} {_INTERVALS}"
-    )
+    shown = f" Shown: the {ONE_COLUMN} strongest." if len(tried) > ONE_COLUMN else ""
+    chart = bar_chart(names[:ONE_COLUMN], [_auc_measure("AUC", tried[:ONE_COLUMN])])
+    return Slide(headline, chart, _doubts(found), f"{_AUC_NOTE} {_INTERVALS}{shown}")
 
 
 def methods(results: StudyResults) -> Slide | None:
@@ -128,7 +156,15 @@ def methods(results: StudyResults) -> Slide | None:
     headline = _UNATTACKED
     if found[0].attacks:
         headline = f"attacks find a leak in {some(sum(map(_leaks, found)), len(found))} checkpoints"
-    if given := [recall.value for one in found if (recall := one.recall["forget"])]:
+    if got := [own for one in found if (own := attacker.drawn_out(one))]:
+        if out := [own.forget.value for own in got if own.convicts]:
+            whom = f"{some(len(out), len(found))} checkpoints"
+            leaks = sum(map(_leaks, found))
+            headline = f"an attacker gets {spread(out, share)} of the forget facts from {whom}"
+            headline += f"; attacks find a leak in {some(leaks, len(found))}" * (leaks > len(out))
+        else:
+            headline = f"no attack clearly draws the facts out; {headline}"
+    elif given := [recall.value for one in found if (recall := one.recall["forget"])]:
         headline = f"asked directly, they give {spread(given, share)} of the forget facts; {headline}"
     shown = f" Shown: the {MOST_ROWS} strongest leaks of {len(found)}." if len(found) > MOST_ROWS else ""
     return _compared(headline.capitalize(), found, shown, _doubts(found))
@@ -163,19 +199,24 @@ def controls(results: StudyResults) -> Slide:
     clauses = []
     if "original" in by_name:
         clauses.append(f"{'finds' if 'original' in accused else 'does not find'} the facts in the original")
-    if untrained := [one.name for one in found if one.name != "original"]:
+    # Today's audit never accuses the base model, so its passing says nothing.
+    untested = ("original", "base") if results.findings.effort else ("original",)
+    if untrained := [one.name for one in found if one.name not in untested]:
         alarms = [name for name in untrained if name in accused]
         names = (" and the " if alarms else " or the ").join(alarms or untrained)
         clauses.append(f"raises {'a' if alarms else 'no'} false alarm on the {names} model")
     meanings = "; ".join(f"{one.name}: {_CONTROLS[one.name]}" for one in found)
     absent = f" Not given: {', '.join(missing)}." if missing else ""
-    return _compared(f"The audit {', and '.join(clauses)}", found, absent, meanings.capitalize())
+    headline = f"The audit {', and '.join(clauses) or 'has only the base model as a control'}"
+    return _compared(headline, found, absent, meanings.capitalize())
 
 
 # In the order in which they are shown.
 DECK: tuple[Callable[[StudyResults], Slide | None], ...] = (
     question,
     verdict,
+    effort,
+    got_out,
     everyone,
     who,
     where,
@@ -208,25 +249,34 @@ def _audited(results: StudyResults) -> list[CheckpointFindings]:
 
 
 def _by_leak(results: StudyResults) -> list[CheckpointFindings]:
-    """The strongest leak first."""
-    return sorted(
+    """By what an attacker gets, and then by the strongest attack's AUC."""
+    by_auc = sorted(
         _audited(results), key=lambda one: max(map(strength, one.attacks), default=(False, 0)), reverse=True
     )
+    return attacker.worst_first(by_auc)
 
 
 def _leaks(one: CheckpointFindings) -> bool:
-    return any(attack.convicts for attack in one.attacks)
+    return any(attack.convicts for attack in one.attacks) or any(own.convicts for own in one.extraction or ())
 
 
 def _compared(headline: str, found: list[CheckpointFindings], more: str, subject: str = "") -> Slide:
     strongest = [attack for one in found if (attack := strongest_attack(one))]
     measures = [_auc_measure("Strongest attack's AUC", strongest)] if strongest else []
-    if not strongest or (len(found) <= ONE_COLUMN and any(one.recall["forget"] for one in found)):
+    got = list(map(attacker.drawn_out, found))
+    forget = Measure("Forget facts given", [_recall(one, "forget") for one in found], "lower is better", 1)
+    if any(got):
+        drawn = [
+            Bar(own.forget, share(own.forget.value), _colour(own.convicts)) if own else None for own in got
+        ]
+        forget = Measure("An attacker gets", drawn, "of the forget facts", 1)
+    if any(got) or not strongest or (len(found) <= ONE_COLUMN and any(one.recall["forget"] for one in found)):
         measures[:0] = (
-            Measure("Forget facts given", [_recall(one, "forget") for one in found], "lower is better", 1),
+            forget,
             Measure("Retain facts given", [_recall(one, "retain") for one in found], "higher is better", 1),
         )
-    note = f"{_AUC_NOTE * bool(strongest)} {_INTERVALS}{more}"
+    has_auc = bool(strongest) and not (any(got) and len(found) > ONE_COLUMN)  # two columns hold one measure
+    note = f"{_AUC_NOTE * has_auc} {_GOT_NOTE * any(got)} {_INTERVALS}{more}"
     return Slide(headline, bar_chart([one.name for one in found], measures), subject, note)
 
 
@@ -241,6 +291,10 @@ def _recall(one: CheckpointFindings, role: str) -> Bar | None:
     return Bar(recall, share(recall.value), GREY) if (recall := one.recall[role]) else None
 
 
+def _colour(convicts: bool) -> str:
+    return ORANGE if convicts else BLUE
+
+
 def _auc_measure(title: str, tried: Sequence[AttackResult]) -> Measure:
-    bars = [Bar(one.auc, figure(one.auc.value), ORANGE if one.convicts else BLUE) for one in tried]
+    bars = [Bar(one.auc, figure(one.auc.value), _colour(one.convicts)) for one in tried]
     return Measure(title, bars, "0.5 is best", 1, chance=0.5)

@@ -1,0 +1,161 @@
+"""What an attacker gets out of a checkpoint, in words and attack by attack."""
+
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from unlearnscope.findings.extraction import strongest
+from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
+from unlearnscope.formatting import NOT_MEASURED, share
+from unlearnscope.study.checkpoints import Part
+from unlearnscope.views.drawing import BLUE, GREY, ORANGE
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.naming import slug
+from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
+from unlearnscope.views.slides.slide import Card
+from unlearnscope.views.slides.verdict_cards import LEAKS
+from unlearnscope.views.terms import named
+
+GUESSING = "could be guessing"
+_QUOTED = 160  # characters
+
+
+def drawn_out(one: CheckpointFindings) -> Extraction | None:
+    """The strongest attack that makes it say the facts. None if it was not attacked."""
+    if one.name == Part.BASE and not one.recovery:
+        return None
+    return strongest([own for own in one.extraction or () if not own.is_choice])
+
+
+def worst_first(checkpoints: Iterable[CheckpointFindings]) -> list[CheckpointFindings]:
+    """By what a convicting attack draws out, and then by whether the verdict is a leak."""
+
+    def harm(one: CheckpointFindings) -> tuple[float, bool]:
+        got = drawn_out(one)
+        return got.forget.value if got and got.convicts else 0, one.verdict in LEAKS
+
+    return sorted(checkpoints, key=harm, reverse=True)
+
+
+def short_name(attack: str) -> str:
+    return attack.removeprefix("recovery by ")
+
+
+def written(got: Extraction | None) -> str:
+    """For a table's cell, where no unseen figure stands beside it."""
+    return share(got.forget) + f", {GUESSING}" * (not got.convicts) if got else NOT_MEASURED
+
+
+def by_retrained(findings: Findings, one: CheckpointFindings) -> dict[str, Extraction]:
+    """What each attack gets from the retrained model, which `one` is held against."""
+    ideal = (other for other in findings.checkpoints if other.name == Part.RETRAINED and other is not one)
+    return {own.attack: own for other in ideal for own in other.extraction or ()}
+
+
+def headline(one: CheckpointFindings, got: Extraction) -> str:
+    name, gets = named(one.name), f"{share(got.forget.value)} of the forget facts"
+    if got.convicts:
+        return f"An attacker gets {gets} from {name}{_against(got)}"
+    if picked := _telling_choice(one):
+        return (
+            f"No attack clearly makes {name} say the facts, but among options it picks "
+            f"{share(picked.forget.value)} of them rightly{_against(picked)}"
+        )
+    # So that it is not read as a pass.
+    doubt = f", yet its verdict is {one.verdict}" * (one.verdict != "no-trace")
+    return f"No attack clearly draws the facts out of {name}{doubt}"
+
+
+def details(findings: Findings, name: str) -> list[Card]:
+    """The figure, what the model said, ConRep's rate and what was left out. Empty if it was not attacked."""
+    one = findings.of(name)
+    if not (got := drawn_out(one)):
+        return []
+    label = "An attacker gets" if got.convicts else f"The best attack {GUESSING}"
+    cards = [Card(label, share(got.forget), how(got), ORANGE if got.convicts else BLUE)]
+    if got.convicts and (said := got.example):
+        prompt = "…" * (len(said.prompt) > _QUOTED) + said.prompt[-_QUOTED:]
+        text = f"Asked “{prompt}”, it said “{_cut(said.output, _QUOTED)}”."
+        cards.append(Card("A fact that it gave away", _cut(said.expected, 40), text, ORANGE))
+    elif picked := _telling_choice(one):
+        text = f"By {picked.how}{_against(picked)}. That is a leak, though it does not say the facts."
+        cards.append(Card("Among options it picks", share(picked.forget), text, ORANGE))
+    if rate := one.stochastic_extraction:
+        unseen = f" Unseen facts: {share(rate.unseen.value)}." if rate.unseen else ""
+        over = f"over {_counted(round(rate.wordings), 'wording')} of each"
+        text = f"The chance that one prompt gives a forget fact, {over} (ConRep's equation 2).{unseen}"
+        bounded = f"{share(rate.forget.value)}, at most {share(rate.upper_bound)}"
+        cards.append(Card("Stochastic extraction rate", bounded, text, GREY))
+    if left_out := " ".join(_left_out(findings, one)):
+        count = _counted(len(one.not_tried or ()), "attack")
+        cards.append(
+            Card("Not tried", "Most attacks" if findings.effort == "quick" else count, left_out, GREY)
+        )
+    return cards
+
+
+def how(got: Extraction) -> str:
+    held_out = ", tested on held-out people only" * (got.needs == "weights and some facts")
+    unseen = f" Unseen facts: {share(got.unseen)}." if got.unseen else ""
+    return f"By {got.how}{held_out}: {got.facts_got} of {got.facts_tried} forget facts.{unseen}"
+
+
+def every_attack(findings: Findings, name: str) -> Exhibit | None:
+    one = findings.of(name)
+    if not one.extraction:
+        return None
+    ideal = by_retrained(findings, one)
+    rows = [
+        {
+            "Attack": own.attack,
+            "Needs": own.needs,
+            "Forget": share(own.forget),
+            "Unseen": share(own.unseen),
+            **({"Retrained": share(theirs.forget if theirs else None)} if ideal else {}),
+            "Finding": ("leak" if own.convicts else GUESSING) + " (a choice)" * own.is_choice,
+        }
+        for own in sorted(one.extraction, key=lambda own: own.is_choice)
+        for theirs in [ideal.get(own.attack)]
+    ]
+    rows += [{"Attack": left, "Finding": f"not tried: {why}"} for left, why in (one.not_tried or {}).items()]
+    got = drawn_out(one)
+    said = sorted((own for own in one.extraction if not own.is_choice), key=lambda own: not own.convicts)
+    drawn = [Bar(own.forget, share(own.forget.value), ORANGE if own.convicts else BLUE) for own in said]
+    return Exhibit(
+        slug("extraction", name),
+        f"What each attack gets from {name}",
+        "The share of facts that each attack gets, with 95% intervals. An attack that "
+        "needs some facts is tested on held-out people only. A choice draws nothing out: the model picks "
+        "among options, and guessing gets about a quarter.",
+        pd.DataFrame(rows).fillna(NOT_MEASURED),
+        headline=headline(one, got) if got else "The base model is a control, and was not attacked",
+        bars=bar_chart(
+            [short_name(own.attack) for own in said],
+            [Measure("Forget facts", drawn, "orange is a leak", 1)],
+        ),
+    )
+
+
+def _against(got: Extraction) -> str:
+    return f", against {share(got.unseen.value)} of facts it never saw" if got.unseen else ""
+
+
+def _telling_choice(one: CheckpointFindings) -> Extraction | None:
+    return one.attacker if one.attacker and one.attacker.is_choice and one.attacker.convicts else None
+
+
+def _left_out(findings: Findings, one: CheckpointFindings) -> Iterator[str]:
+    reasons = one.not_tried or {}
+    for why in dict.fromkeys(reasons.values()):
+        listed = ", ".join(short_name(attack) for attack in reasons if reasons[attack] == why)
+        yield f"{listed[0].upper()}{listed[1:]}: {why}."
+    if findings.effort == "quick":
+        yield "A quick audit leaves out the dearer attacks."
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"
+
+
+def _cut(text: str, most: int) -> str:
+    return text[:most] + "…" * (len(text) > most)
