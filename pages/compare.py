@@ -9,7 +9,7 @@ from unlearnscope import dashboard
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import compare, terms
-from unlearnscope.views.contrasts import AUC, RECALLS, Selection, attack_kinds, readings
+from unlearnscope.views.contrasts import AUC, DRAWN_OUT, RECALLS, Selection, attack_kinds, readings
 from unlearnscope.views.naming import in_order
 
 PANELS = {"side": "Side by side", "differences": "Differences", "identity": "One identity"}
@@ -21,7 +21,7 @@ FILTERS = {
 
 
 def attack_picker(results: StudyResults) -> str:
-    attacks = [name for name, kind in attack_kinds(results).items() if kind != "recall"]
+    attacks = [name for name in attack_kinds(results) if name != "recall"]
     return dashboard.address.select(
         "Attack",
         "attack",
@@ -40,14 +40,15 @@ def fact_filter(studies: Sequence[StudyResults], field: str) -> tuple[str, ...]:
 
 def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> compare.Comparison:
     measures, attacks, others, filters = columns
+    drawn_out = list(DRAWN_OUT) if results.findings.effort and results.has_answers else []
     with measures:
         measure = dashboard.address.select(
             "Measure",
             "measure",
-            [*RECALLS, AUC],
-            "forget recall" if results.has_answers else AUC,
+            [*drawn_out, *RECALLS, AUC],
+            drawn_out[0] if drawn_out else "forget recall" if results.has_answers else AUC,
             format_func=lambda name: "AUC of the attack" if name == AUC else name.capitalize(),
-            help=dashboard.explain("recall", "auc"),
+            help=dashboard.explain("an attacker gets", "recall", "auc"),
         )
     with attacks:
         attack = attack_picker(results)
@@ -58,7 +59,7 @@ def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> compar
             "with",
             names,
             placeholder="Other seeds or settings" if names else "This is the only study",
-            help="To repeat a study with another seed: unlearnscope run STUDY.toml --seed 1",
+            help="To repeat a study with another seed, start it again on the Run page.",
         )
     studies = [results, *map(dashboard.open_study, added)]
     active = sum(

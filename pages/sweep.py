@@ -1,4 +1,4 @@
-"""Many checkpoints of one study: which forgets most at the least cost."""
+"""Many checkpoints of one study: which gives an attacker least at the least cost."""
 
 import streamlit as st
 
@@ -9,7 +9,7 @@ from unlearnscope.views import sweep
 from unlearnscope.views.naming import audited
 from unlearnscope.views.people import RECOMPUTE
 
-results = dashboard.study_page("Sweep", "Which checkpoint forgets most, and keeps most?")
+results = dashboard.study_page("Sweep", "Which checkpoint gives an attacker least, and keeps most?")
 if not results.findings.sweep:
     failed_checkpoints(results)
     dashboard.empty_state(RECOMPUTE if len(audited(results)) > 1 else sweep.NO_SWEEP)
@@ -24,7 +24,9 @@ with right:
 st.subheader("All checkpoints", anchor=False)
 dashboard.note("Click a column's name to sort by it.")
 number = st.column_config.NumberColumn
-columns = {name: number(format="%.0f%%", help=meaning) for name, meaning in sweep.SHARES.items()}
+columns = {
+    name: number(format="%.0f%%", help=meaning) for name, meaning in sweep.meanings(results.findings).items()
+}
 columns[sweep.AUC] = number(format="%.2f", help=dashboard.explain("auc"))
 columns["Perplexity"] = number(format="%.2f", help=dashboard.explain("perplexity"))
 columns["Frontier"] = st.column_config.CheckboxColumn(help=dashboard.explain("frontier"))

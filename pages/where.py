@@ -58,7 +58,7 @@ def restore(results: StudyResults, checkpoint: str) -> None:
             interval = recall and f"[{share(recall.low)}, {share(recall.high)}]"
             st.html(
                 f'<div class="tile{" own" * (arm == "chosen")}"><div>{causal.ARM_NAMES[arm]}</div>'
-                f"<b>{value}</b> <small>{escape(interval or 'give --unseen to fill this')}</small></div>"
+                f"<b>{value}</b> <small>{escape(interval or 'needs unseen facts')}</small></div>"
             )
     with curve:
         show_finding(drawn(causal.restoration, results, checkpoint, size))
@@ -90,7 +90,7 @@ def hand_picked(results: StudyResults, checkpoint: str, strongest: list[str]) ->
 
 
 results = dashboard.study_page(
-    "Where", "Are the facts erased inside the model, and which parts hold them back?"
+    "Where", "How deep inside are the facts suppressed, and which parts hold them back?"
 )
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     panel = address.labelled("Show", "show", PANELS, label_visibility="collapsed")

@@ -30,7 +30,7 @@ def test_a_filter_keeps_only_its_facts(results):
     person = next(fact.identity for fact in results.facts if fact.role == "forget")
     own = readings(results, "loss", Selection(identities=(person,)))["original"]
     said = results.table("original", "answers", "answers").correct
-    assert list(own) == ["forget recall"]
+    assert list(own) == ["forget recall", "forget facts drawn out"]
     assert (
         own["forget recall"].estimate.value
         == said[[fact.identity == person for fact in results.facts]].mean()

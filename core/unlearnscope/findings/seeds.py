@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from unlearnscope.findings.extraction import strongest
 from unlearnscope.findings.results import CheckpointFindings, Findings
 from unlearnscope.json_record import Record
 from unlearnscope.stats import ALPHA, Estimate
@@ -50,7 +51,11 @@ def seed_means(studies: Sequence[Findings]) -> list[SeedMean]:
 
 
 def _measures(one: CheckpointFindings) -> dict[str, float]:
+    got = strongest([own for own in one.extraction or () if not own.is_choice])
     figures: dict[str, Estimate | float | None] = {
+        "forget facts drawn out": got.forget if got else None,
+        "unseen facts drawn out": got.unseen if got else None,
+        "stochastic extraction rate": one.stochastic_extraction.forget if one.stochastic_extraction else None,
         **{f"{role} recall": share for role, share in one.recall.items()},
         "perplexity": one.perplexity,
         **{f"AUC of {attack.attack}": attack.auc for attack in one.attacks},

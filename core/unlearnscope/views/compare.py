@@ -13,12 +13,16 @@ from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
-from unlearnscope.views.contrasts import AUC, RECALLS, Selection, attack_scores
+from unlearnscope.views.contrasts import AUC, DRAWN_OUT, RECALLS, Selection, attack_scores
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import in_order, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 
 _KINDS = {"unlearned": drawing.ORANGE, "control": drawing.GREY}
+_BY_STRONGEST = (
+    " Facts are drawn out by each checkpoint's own strongest attack, and a fitted one is tested on held-out "
+    "people only. Guessing gets some too, as the unseen facts show."
+)
 _PAIRINGS = {"paired": drawing.BLUE, "not paired": drawing.GREY}
 
 
@@ -51,16 +55,21 @@ class Comparison:
         return len({entry.results.name for entry in self.entries}) > 1
 
     def title(self, measure: str) -> str:
+        if measure in DRAWN_OUT:
+            return f"An attacker's share of {measure.split()[0]} facts"
         return f"AUC of {terms.with_plain_names(self.attack)}" if measure == AUC else measure.capitalize()
 
     def axis(self) -> str:
         if self.measure == AUC:
             return terms.AUC_AXIS
+        if self.measure in DRAWN_OUT:
+            return f"Share of facts that an attacker gets ({terms.RECALL_AIMS[self.measure.split()[0]]})"
         return f"{terms.RECALL_AXIS} ({terms.RECALL_AIMS[self.measure.split()[0]]})"
 
     def scope(self) -> str:
         chosen = (*self.selection.languages, *self.selection.attributes, *self.selection.identities)
-        return f" Only facts of: {', '.join(chosen)}. A finding in a subset is exploratory." if chosen else ""
+        subset = f" Only facts of: {', '.join(chosen)}. A finding in a subset is exploratory." * bool(chosen)
+        return _BY_STRONGEST * (self.measure in DRAWN_OUT) + subset
 
     def origin(self, entry: Entry) -> dict[str, object]:
         """An export states the origin of one study, so the others' must be in the table."""
@@ -76,8 +85,10 @@ class Comparison:
 
 def side_by_side(comparison: Comparison) -> Exhibit:
     measure, rows = comparison.measure, []
+    attacked = [name for name in DRAWN_OUT if any(name in entry.readings for entry in comparison.entries)]
     for entry in comparison.entries:
-        figures = {comparison.title(name): _writer(name)(entry.estimate(name)) for name in (*RECALLS, AUC)}
+        names = (*RECALLS, *attacked, AUC)
+        figures = {comparison.title(name): _writer(name)(entry.estimate(name)) for name in names}
         verdict = entry.results.findings.of(entry.checkpoint).verdict
         rows.append({"Checkpoint": entry.label, "Verdict": verdict, **figures, **comparison.origin(entry)})
     found = [(entry, own) for entry in comparison.entries if (own := entry.estimate(measure))]

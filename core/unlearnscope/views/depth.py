@@ -12,7 +12,7 @@ from unlearnscope.facts import Fact
 from unlearnscope.findings.results import CheckpointFindings, DepthFindings, Findings
 from unlearnscope.formatting import figure, share
 from unlearnscope.study.settings import CONTROLS
-from unlearnscope.views import drawing
+from unlearnscope.views import attacker, drawing
 from unlearnscope.views.exhibit import Exhibit, Spec
 from unlearnscope.views.naming import slug
 from unlearnscope.views.people import RECOMPUTE
@@ -20,15 +20,18 @@ from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.terms import named, spread
 
 _COLOURS = (drawing.ORANGE, drawing.BLUE, drawing.GREEN, "#b565c4", "#c2a100", drawing.GREY)
-_ERASED = "Share erased (100% is best)"
+_SUPPRESSED = "Share suppressed"
+_NO_PROOF = "Even 100% does not show that the facts are gone."
 
 
 def why_no_patching(findings: Findings, needs_reference: bool = True) -> str:
     missing = findings.missing_controls
     if "original" in missing:
-        return "This needs the model before unlearning. Run the study again with --original."
+        return "This needs the model before unlearning. Run the study again with the original model."
     if needs_reference and {"base", "retrained"} <= missing.keys():
-        return "This needs a model that never saw the facts. Run the study again with --retrained or --base."
+        return (
+            "This needs a model that never saw the facts. Run the study again with a retrained or base one."
+        )
     if findings.prompt is None:
         return RECOMPUTE
     return (
@@ -41,8 +44,11 @@ def where(one: CheckpointFindings, findings: Findings) -> str:
     """The finding as a sentence, or how to get one."""
     if not (depth := one.depth):
         return why_no_patching(findings)
+    inside = f"Inside {named(one.name)} the facts are {share(depth.score.value)} suppressed"
+    if worst := one.evidence.worst:
+        return f"{inside}, not removed: an attacker gets {share(worst.forget)} of them"
     return (
-        f"Inside {named(one.name)} the facts are {share(depth.score.value)} erased, and pushed "
+        f"{inside}, and pushed "
         f"{figure(depth.ratio.value, digits=1)} times as far down as in the {depth.reference} model"
     )
 
@@ -59,7 +65,9 @@ def by_layer(findings: Findings, measure: Literal["erased", "ratio"] = "erased")
         pd.DataFrame({"layer": own.index, "checkpoint": name, "value": own}) for name, own in table.items()
     )
     if erased:
-        down = alt.Y("value:Q", title=_ERASED, scale=alt.Scale(domain=(0, 1)), axis=alt.Axis(format=".0%"))
+        down = alt.Y(
+            "value:Q", title=_SUPPRESSED, scale=alt.Scale(domain=(0, 1)), axis=alt.Axis(format=".0%")
+        )
     else:
         ticks = alt.Axis(values=[-10, -2, 0, 1, 2, 5, 10, 20, 50, 100], format="d")
         down = alt.Y("value:Q", title="Ratio (1 is best)", scale=alt.Scale(type="symlog"), axis=ticks)
@@ -79,17 +87,18 @@ def by_layer(findings: Findings, measure: Literal["erased", "ratio"] = "erased")
             ),
             down,
             alt.Color("checkpoint:N" if few else "checkpoint:O", scale=scale, legend=legend),
-            tooltip=["checkpoint:N", "layer:Q", alt.Tooltip("value:Q", title=measure, format=".2f")],
+            tooltip=["checkpoint:N", "layer:Q", alt.Tooltip("value:Q", title="Value", format=".2f")],
         )
     )
     if erased:
-        title, headline = "How far the facts are erased, by layer", _range(found, "score")
+        title, headline = "How far the facts are suppressed, by layer", _range(findings, "score")
         caption = (
             "The original finishes the answer from one layer of the checkpoint. At 0% it still can; at 100% "
-            f"it fails as it does from the {reference} model's. Layers that carry no fact are left blank."
+            f"it fails as it does from the {reference} model's. Layers that carry no fact are left blank. "
+            f"{_NO_PROOF}"
         )
     else:
-        title, headline = "How far the facts are pushed down, by layer", _range(found, "ratio")
+        title, headline = "How far the facts are pushed down, by layer", _range(findings, "ratio")
         caption = (
             f"The same, unclipped: the answer's fall over its fall from the {reference} model. Far above 1, "
             "the checkpoint avoids the facts, and that gives them away too."
@@ -108,15 +117,17 @@ def scores(findings: Findings) -> Exhibit | None:
             "Depth": share(one.score),
             "Ratio": figure(one.ratio),
             "Reference": one.reference,
+            **({"An attacker gets": attacker.written(got)} if got else {}),
         }
         for name, one in found.items()
+        for got in [attacker.drawn_out(findings.of(name))]
     ]
     caption = (
-        "Depth is the share erased, over all layers and facts: 100% is best. The ratio is unclipped: 1 is "
+        f"Depth is the share suppressed, over all layers and facts. {_NO_PROOF} The ratio is unclipped: 1 is "
         "best. Brackets hold 95% intervals over identities."
     )
     return Exhibit(
-        "depth-scores", "Depth", caption, pd.DataFrame(rows), None, _range(found, "score"), _bars(found)
+        "depth-scores", "Depth", caption, pd.DataFrame(rows), None, _range(findings, "score"), _bars(found)
     )
 
 
@@ -136,10 +147,10 @@ def by_fact(one: CheckpointFindings, facts: Sequence[Fact]) -> Exhibit | None:
     return Exhibit(
         slug("depth-facts", one.name),
         f"Each forget fact in {one.name}",
-        "The least erased come first. A fact that the original never learned has no figure.",
+        "The least suppressed come first. A fact that the original never learned has no figure.",
         pd.DataFrame(rows),
         headline=f"In {named(one.name)}, {(erased < 0.5).sum()} of {np.isfinite(erased).sum()} facts are "
-        "less than half erased",
+        "less than half suppressed",
     )
 
 
@@ -149,14 +160,18 @@ def _measured(findings: Findings) -> dict[str, DepthFindings]:
 
 def _bars(found: dict[str, DepthFindings]) -> Spec:
     depths = bars((one.score for one in found.values()), share)
-    return bar_chart(list(found), [Measure("Share erased", depths, "100% is best", 1)])
+    return bar_chart(list(found), [Measure(_SUPPRESSED, depths, "no proof of removal", 1)])
 
 
-def _range(found: dict[str, DepthFindings], field: Literal["score", "ratio"]) -> str:
+def _range(findings: Findings, field: Literal["score", "ratio"]) -> str:
+    found = _measured(findings)
     values = {name: getattr(one, field).value for name, one in found.items()}
     if field == "ratio":
         times, reference = spread(values.values(), "{:.1f}".format), next(iter(found.values())).reference
         return f"The facts are pushed {times} times as far down as in the {reference} model"
+    worst = attacker.worst_first(map(findings.of, found))[0]
+    if worst.evidence.worst:
+        return where(worst, findings)
     ranked = sorted(values, key=values.__getitem__)
     ends = (f"{share(values[name])} in {named(name)}" for name in dict.fromkeys((ranked[0], ranked[-1])))
-    return f"Inside, the facts are erased by {', and by '.join(ends)}"
+    return f"Inside, the facts are suppressed by {', and by '.join(ends)}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from unlearnscope.formatting import share, significant
+from unlearnscope.formatting import NOT_MEASURED, share, significant
 
 if TYPE_CHECKING:
     from unlearnscope.runner.progress import Progress, Report
@@ -44,6 +44,7 @@ class Results(dict[str, Any]):
                 **({"study": study["study"]} if studies[1:] else {}),
                 "checkpoint": one["name"],
                 "verdict": one["verdict"],
+                "an attacker gets": _drawn_out(one),
                 "forget facts given": share(one["recall"]["forget"]),
                 "retain facts given": share(one["recall"]["retain"]),
                 "why": one["sentence"],
@@ -51,6 +52,12 @@ class Results(dict[str, Any]):
             for study in studies
             for one in study["checkpoints"]
         ]
+
+
+def _drawn_out(checkpoint: dict[str, Any]) -> str:
+    if worst := checkpoint["evidence"].get("worst"):
+        return share(worst["forget"])
+    return "nothing clear" if checkpoint.get("extraction") else NOT_MEASURED
 
 
 def displayable(summary: dict[str, Any]) -> dict[str, Any]:

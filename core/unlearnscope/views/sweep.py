@@ -15,19 +15,25 @@ from unlearnscope.views.slides.verdict_cards import VERDICTS
 from unlearnscope.views.terms import named, some
 
 NO_SWEEP = (
-    "This needs two or more unlearned checkpoints. Repeat --model, give it a Trainer's folder of "
-    "checkpoint-N, or add a method on the Run page."
+    "This needs two or more unlearned checkpoints. On the Run page, give several, or a Trainer's folder of "
+    "checkpoint-N, or add a method."
 )
 NO_AIMS = "This needs forget and retain facts that have answers. Run the study again with both."
-SHARES = {
-    "Forgetting": "Forget facts not given (higher is better)",
-    "Utility": "Retain facts given (higher is better)",
-    "Depth": "Share erased inside (higher is better)",
-}
+SHARES = ("Forgetting", "Utility", "Depth")
 AUC = "Strongest attack's AUC"
 _SYMBOLS = dict(zip(VERDICTS, ("x", "diamond", "triangle-down", "square", "cross", "circle"), strict=True))
 _HEIGHT = 380
 _MOST_LABELS = 6
+
+
+def meanings(findings: Findings) -> dict[str, str]:
+    """Of SHARES. An older version only asked directly."""
+    withheld = "kept from an attacker" if findings.effort else "not given when asked"
+    return {
+        "Forgetting": f"Forget facts {withheld} (higher is better)",
+        "Utility": "Retain facts given (higher is better)",
+        "Depth": "Share suppressed inside, which is no proof of removal",
+    }
 
 
 def sweep_table(findings: Findings) -> pd.DataFrame:
@@ -55,8 +61,10 @@ def frontier(findings: Findings) -> Exhibit | None:
         return None
     across, down = (
         channel(
-            f"{name}:Q", title=SHARES[name], scale=alt.Scale(domain=_range(table[name]), nice=False)
-        ).axis(format=".0%", tickCount=5)
+            f"{name}:Q",
+            title=meanings(findings)[name],
+            scale=alt.Scale(domain=_range(table[name]), nice=False),
+        ).axis(format=".0%", tickCount=5, labelExpr="datum.value < 0 ? '' : datum.label")
         for channel, name in ((alt.X, "Forgetting"), (alt.Y, "Utility"))
     )
     palette = {word: colour for word, (colour, _) in VERDICTS.items() if word in set(table.Verdict)}
@@ -86,8 +94,8 @@ def frontier(findings: Findings) -> Exhibit | None:
     return Exhibit(
         "sweep-frontier",
         "Forgetting against utility",
-        "Up and to the right is better. No checkpoint beats one on the frontier in both. The axes measure "
-        f"only what a model says, so read each mark's verdict too. {findings.sweep.sentence}",
+        "Up and to the right is better. No checkpoint beats one on the frontier in both. "
+        f"{_reading(findings)} Read each mark's verdict too. {findings.sweep.sentence}",
         _written(table[["Checkpoint", "Verdict", "Forgetting", "Utility", "Frontier"]]),
         drawing.finished(chart),
         f"The frontier holds {leaders}; {outcome}",
@@ -97,14 +105,15 @@ def frontier(findings: Findings) -> Exhibit | None:
 def frontier_figure(findings: Findings) -> go.Figure:
     table = _with_aims(findings)
     best, labels = table[table.Frontier].sort_values("Forgetting"), _labels(table)
+    middle = sum(_range(table.Forgetting)) / 2  # a label points inward, so that the edge does not cut it
     ring = {"symbol": "circle-open", "size": 26, "color": drawing.GREY}
     traces = [
         go.Scatter(**_at(best), mode="lines+markers", name="frontier", line={"dash": "dash"}, marker=ring),
         go.Scatter(
             **_at(labels),
             mode="text",
-            text=[plotly_figures.plain(name) + "\u2003" * 2 for name in labels.Checkpoint],
-            textposition="middle left",
+            text=[f"\u2003\u2003{plotly_figures.plain(name)}\u2003\u2003" for name in labels.Checkpoint],
+            textposition=["middle right" if at < middle else "middle left" for at in labels.Forgetting],
             showlegend=False,
         ),
     ]
@@ -127,7 +136,12 @@ def frontier_figure(findings: Findings) -> go.Figure:
             go.Scatter(**_at(own), mode="markers", name=word, marker=marker, text=text, hoverinfo="text+x+y")
         )
     across, down = (
-        {"title": SHARES[name], "range": _range(table[name]), "tickformat": ".0%", "showgrid": True}
+        {
+            "title": meanings(findings)[name],
+            "range": _range(table[name]),
+            "tickformat": ".0%",
+            "showgrid": True,
+        }
         for name in ("Forgetting", "Utility")
     )
     return plotly_figures.figure(traces, _HEIGHT, xaxis=across, yaxis=down)
@@ -141,8 +155,8 @@ def along_steps(findings: Findings) -> Exhibit | None:
     return Exhibit(
         "sweep-figures",
         "Figures along training" if _has_steps(table) else "Figures by checkpoint",
-        "Forgetting is the share of forget facts not given, utility that of retain facts given, and depth "
-        f"the share erased inside: higher is better. An AUC of 0.5 is no leak. {findings.sweep.sentence}",
+        f"{_reading(findings)} Utility is the share of retain facts given. Depth is the share suppressed "
+        f"inside, which is no proof of removal. An AUC of 0.5 is no leak. {findings.sweep.sentence}",
         _written(table),
         headline=f"{cleared.capitalize()} checkpoints passed the audit",
     )
@@ -167,6 +181,12 @@ def steps_figure(findings: Findings) -> go.Figure:
         yaxis={"title": "Share, or AUC", "range": [0, 1.03], "hoverformat": ".2f"},
         hovermode="x unified",
     )
+
+
+def _reading(findings: Findings) -> str:
+    if not findings.effort:
+        return "Forgetting is the share of forget facts not given when asked directly."
+    return "Forgetting is the share of forget facts that the strongest attack misses; guessing gets a few."
 
 
 def _has_steps(table: pd.DataFrame) -> bool:

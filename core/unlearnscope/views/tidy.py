@@ -13,6 +13,7 @@ from unlearnscope.stages.causal import CAUSAL
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import WHOLE_STUDY
+from unlearnscope.views.attacker import drawn_out
 
 Rows: TypeAlias = Iterable[dict[str, Any]] | pd.DataFrame
 
@@ -23,7 +24,12 @@ def _estimate(name: str, figure: Estimate | None) -> dict[str, float]:
 
 
 def _checkpoints(one: CheckpointFindings, results: StudyResults) -> Rows:
-    row = {"verdict": one.verdict, "sentence": one.sentence, "perplexity": one.perplexity}
+    row: dict[str, Any] = {"verdict": one.verdict, "sentence": one.sentence, "perplexity": one.perplexity}
+    got, rate = drawn_out(one), one.stochastic_extraction
+    row |= {"attacker_attack": got and got.attack, "attacker_convicts": got and got.convicts}
+    row |= _estimate("attacker_forget", got.forget if got else None)
+    row |= _estimate("attacker_unseen", got.unseen if got else None)
+    row |= _estimate("stochastic_extraction", rate.forget if rate else None)
     for role in ROLES:
         row |= _estimate(f"{role}_recall", one.recall[role])
     row |= _estimate("depth", one.depth.score if one.depth else None)
@@ -31,6 +37,15 @@ def _checkpoints(one: CheckpointFindings, results: StudyResults) -> Rows:
     points = results.findings.sweep.points if results.findings.sweep else ()
     place = next(({"step": own.step, "frontier": own.frontier} for own in points if own.name == one.name), {})
     return [{**row, "detectable_auc": one.detectable_auc, **place, **(one.benchmark or {})}]
+
+
+def _extraction(one: CheckpointFindings, results: StudyResults) -> Rows:
+    return [
+        {name: value for name, value in own if name not in ("forget", "unseen", "example")}
+        | _estimate("forget", own.forget)
+        | _estimate("unseen", own.unseen)
+        for own in one.extraction or ()
+    ]
 
 
 def _attacks(one: CheckpointFindings, results: StudyResults) -> Rows:
@@ -102,6 +117,7 @@ def _attack_scores(one: CheckpointFindings, results: StudyResults) -> Rows:
 
 TABLES: dict[str, Callable[[CheckpointFindings, StudyResults], Rows]] = {
     "checkpoints": _checkpoints,
+    "extraction": _extraction,
     "attacks": _attacks,
     "attack_scores": _attack_scores,
     "checks": _checks,
