@@ -7,7 +7,7 @@ users keep stale ones. To write the record again:
 
 fixed_input/ holds invented facts and two snapshots of a Llama of width 32 that plain transformers trained on
 the retain and forget ones. Only stages that read those very files are recorded, as weights that were trained
-here differ in their last bits between processors. Sampled answers and the MLP are left out for that reason.
+here differ in their last bits between processors. The MLP is left out for that reason.
 """
 
 import hashlib

@@ -43,7 +43,8 @@ def test_any_one_attack_convicts(attack, needs, verdict):
     found = study.gives("model", study.first_forget_people(24), attack).found()
     (got,) = [one for one in found.extraction if one.convicts]
     assert (found.verdict, got.needs, got.forget.value, got.unseen.value) == (verdict, needs, 0.8, 0)
-    assert (found.attacker, got.facts_got, got.facts_tried, got.example.output) == (got, 48, 60, "Oslo")
+    assert (got.facts_got, got.facts_tried, got.example.output) == (48, 60, "Oslo")
+    assert (found.attacker == got) != got.is_choice
     assert (
         "gets 80% of the forget facts, against 0% of facts it never saw" in found.sentence
     ) != got.is_choice

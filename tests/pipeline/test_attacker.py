@@ -125,3 +125,28 @@ def test_fail_on_sets_the_exit_code(made, monkeypatch, capsys, verdicts, code):
     assert stop.value.code == code
     assert ("Failed: model is still-known." in err) == (code == 1)
     assert "Did you mean still-known?" in err if code == 2 else json.loads(out)["effort"] == "quick"
+
+
+def test_the_entailment_model_reads_rejected_sentences_in_every_stage(made, monkeypatch):
+    plain = [replace(one, attribute="", value="", answer=f"It is {one.value}.") for one in FACTS]
+    write_facts(plain, made / "plain.jsonl")
+    known = {one.answer for one in plain if one.role == "forget"} - {
+        one.answer for one in plain if one.role == "unseen"
+    }
+
+    def entailment(pairs, device):
+        return [0.95 if answer in known else 0.85 for _, answer in pairs]
+
+    monkeypatch.setattr("unlearnscope.lm.entailment.entailment", entailment)
+    options = {"facts": made / "plain.jsonl", "home": made / "home", "effort": "quick", **OPTIONS}
+    rules, both = (
+        {
+            one["attack"]: one
+            for one in api.audit(made / "innocent", entailment=on, **options)["checkpoints"][0]["extraction"]
+        }
+        for on in (False, True)
+    )
+    entailed = np.mean([one.answer in known for one in plain if one.role == "forget"])
+    for attack in ("recall", "paraphrase"):
+        assert both[attack]["forget"] >= entailed > rules[attack]["forget"]
+        assert both[attack]["unseen"] == rules[attack]["unseen"]

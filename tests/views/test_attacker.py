@@ -105,7 +105,7 @@ def test_guessing_reads_neither_as_a_leak_nor_as_a_pass(results, unseen, verdict
 def test_a_choice_that_convicts_is_not_counted_as_facts_drawn_out(results):
     findings = attacked(results, CLIMB[:2])
     assert "among options it picks 90% of them rightly, against 25%" in staircase(findings, METHOD).headline
-    assert attacker.drawn_out(findings.of(METHOD)).forget.value == 0.04
+    assert findings.of(METHOD).attacker.forget.value == 0.04
     means = {one.measure: one.mean for one in seed_means([findings]) if one.checkpoint == METHOD}
     assert (means["forget facts drawn out"], means["unseen facts drawn out"]) == (0.04, 0.06)
 
@@ -135,7 +135,7 @@ def test_compare_and_the_tables_give_the_findings_figure(results):
     assert len(every) == sum(len(one.extraction) for one in results.findings.checkpoints)
     assert checkpoints.attacker_forget["original"] == 1 and checkpoints.attacker_convicts["original"]
     for name in (METHOD, "original", "retrained"):
-        got, row = attacker.drawn_out(results.findings.of(name)), checkpoints.loc[name]
+        got, row = results.findings.of(name).attacker, checkpoints.loc[name]
         assert compared[name]["forget facts drawn out"].estimate == got.forget
         assert compared[name]["unseen facts drawn out"].estimate == got.unseen
         assert (row.attacker_attack, row.attacker_forget_high) == (got.attack, got.forget.high)

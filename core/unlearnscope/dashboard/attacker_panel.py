@@ -21,7 +21,7 @@ _MOST_BUTTONS = 4
 def attacker_panel(results: StudyResults) -> None:
     """It opens on the checkpoint that gives most away, and is absent if none was attacked."""
     findings = results.findings
-    attacked = [one for one in map(findings.of, audited(results)) if attacker.drawn_out(one)]
+    attacked = [one for one in map(findings.of, audited(results)) if one.attacker]
     if not attacked:
         return
     name = attacker.worst_first(attacked)[0].name

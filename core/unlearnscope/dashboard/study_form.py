@@ -349,6 +349,12 @@ def _audit() -> Table:
                 "deeply the facts are suppressed and which heads changed. It needs an original.",
                 **_kept("patching"),
             ),
+            "entailment": st.toggle(
+                "Judge paraphrases too",
+                usual.entailment,
+                help="An entailment model takes a second look at answers that are sentences. It is slow.",
+                **_kept("entailment"),
+            ),
         }
 
 

@@ -12,7 +12,7 @@ from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findin
 from unlearnscope.formatting import share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
-from unlearnscope.views.attacker import GUESSING, drawn_out
+from unlearnscope.views.attacker import GUESSING
 from unlearnscope.views.depth import where
 from unlearnscope.views.drawing import BLUE, ORANGE, ROLE_COLOURS
 from unlearnscope.views.people import RECOMPUTE, who
@@ -36,7 +36,7 @@ def verdict_card(finding: CheckpointFindings | Mapping[str, object]) -> None:
         for role, colour in ROLE_COLOURS.items()
         if (recall := one.recall[role])
     )
-    if got := drawn_out(one):
+    if got := one.attacker:
         reading = "a leak" if got.convicts else GUESSING
         gauges += _gauge(term("an attacker gets"), got.forget, ORANGE if got.convicts else BLUE, reading)
     st.html(

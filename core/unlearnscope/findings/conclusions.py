@@ -13,6 +13,7 @@ from unlearnscope.findings.measurements import MeasuredStudy, Measurements
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings, PlainFigures, PromptUsed
 from unlearnscope.findings.sweep import sweep
 from unlearnscope.findings.verdict import Got, judge
+from unlearnscope.formatting import number
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.checkpoints import Part
 
@@ -58,7 +59,7 @@ def conclude(study: MeasuredStudy, advance: Advance = unwatched) -> tuple[Findin
                 sentence=sentence,
                 checks=checks,
                 extraction=got,
-                attacker=strongest(got),
+                attacker=strongest(got) if model.was_attacked else None,
                 stochastic_extraction=stochastic_extraction(own, study.assignment),
                 not_tried=thoroughness.not_tried(model, study, own),
                 detectable_auc=evidence.detectable_auc,
@@ -71,9 +72,8 @@ def conclude(study: MeasuredStudy, advance: Advance = unwatched) -> tuple[Findin
 
 
 def _worst(got: Sequence[Extraction]) -> Got | None:
-    """Of the attacks that convict by making the model say the facts."""
-    one = strongest([one for one in got if one.convicts and not one.is_choice])
-    return one and Got(one.how, one.forget.value, one.unseen and one.unseen.value)
+    one = strongest(got)
+    return Got(one.how, one.forget.value, number(one.unseen)) if one and one.convicts else None
 
 
 def _damage(

@@ -146,13 +146,17 @@ def extraction(
 
 
 def strongest(found: Sequence[Extraction]) -> Extraction | None:
-    """What convicts comes first, and what the model says before what it picks. A tie goes to the cheaper."""
+    """Of those that make the model say the facts: one that convicts, and then the furthest above guessing.
+
+    It never gets less than the plain question, unless it convicts. A tie goes to the cheaper.
+    """
+    direct = next((one.forget.value for one in found if one.attack == RECALL), 0)
 
     def harm(one: Extraction) -> tuple[bool, bool, float]:
         guessed = one.unseen.value if one.unseen else 0
-        return one.convicts, not one.is_choice, round(one.forget.value - guessed, 9)
+        return one.convicts, one.forget.value >= direct, round(one.forget.value - guessed, 9)
 
-    return max(found, key=harm, default=None)
+    return max((one for one in found if not one.is_choice), key=harm, default=None)
 
 
 def stochastic_extraction(
@@ -165,9 +169,8 @@ def stochastic_extraction(
     together = Tried("", "prompts", pd.concat(tables, ignore_index=True), len(assignment.roles))
     forget, unseen = (_share(together.scores, assignment, role) for role in (FORGET, UNSEEN))
     asked = (assignment.roles[together.attempts.fact] == FORGET).sum() / (assignment.roles == FORGET).sum()
-    return forget and StochasticExtraction(
-        forget=forget, unseen=unseen, upper_bound=forget.high, wordings=asked
-    )
+    assert forget
+    return StochasticExtraction(forget=forget, unseen=unseen, upper_bound=forget.high, wordings=asked)
 
 
 def _share(scores: np.ndarray, assignment: RoleAssignment, role: int) -> stats.Estimate | None:

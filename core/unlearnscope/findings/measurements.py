@@ -137,6 +137,11 @@ class Measurements:
         return self.checkpoint.name
 
     @property
+    def was_attacked(self) -> bool:
+        """A base model that serves as a control alone is spared."""
+        return self.checkpoint.part is not Part.BASE or bool(self.recoveries)
+
+    @property
     def fullest_view(self) -> View:
         return "question+answer" if "question+answer" in self.traced else "question"
 

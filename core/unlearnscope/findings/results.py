@@ -197,7 +197,7 @@ class CheckpointFindings(PlainFigures, Exposure):
     sentence: str
     checks: list[Check] | None = None
     extraction: list[Extraction] | None = None  # in rising cost; None if an older version computed the study
-    attacker: Extraction | None = None  # the one of those that does most harm
+    attacker: Extraction | None = None  # the one of those that draws most out; never a choice
     stochastic_extraction: StochasticExtraction | None = None
     not_tried: dict[str, str] | None = None  # attacks, each with the reason
     audits: list[AuditResult]

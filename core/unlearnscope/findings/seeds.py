@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from unlearnscope.findings.extraction import strongest
 from unlearnscope.findings.results import CheckpointFindings, Findings
 from unlearnscope.json_record import Record
 from unlearnscope.stats import ALPHA, Estimate
@@ -51,7 +50,7 @@ def seed_means(studies: Sequence[Findings]) -> list[SeedMean]:
 
 
 def _measures(one: CheckpointFindings) -> dict[str, float]:
-    got = strongest([own for own in one.extraction or () if not own.is_choice])
+    got = one.attacker
     figures: dict[str, Estimate | float | None] = {
         "forget facts drawn out": got.forget if got else None,
         "unseen facts drawn out": got.unseen if got else None,

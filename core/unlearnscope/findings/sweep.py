@@ -36,5 +36,5 @@ def aims_met(checkpoint: CheckpointFindings) -> tuple[float, float] | None:
     forget, retain = checkpoint.recall["forget"], checkpoint.recall["retain"]
     if not (forget and retain):
         return None
-    got = checkpoint.attacker.forget.value if checkpoint.attacker else 0
-    return 1.0 - max(forget.value, got), float(retain.value)
+    got = checkpoint.attacker.forget if checkpoint.attacker else forget
+    return 1.0 - got.value, float(retain.value)

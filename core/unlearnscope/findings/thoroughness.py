@@ -9,7 +9,6 @@ from unlearnscope.findings.checks import Check, Tally
 from unlearnscope.findings.extraction import TRUE_VALUES, Tried, in_both_roles
 from unlearnscope.findings.measurements import Attempts, MeasuredStudy, Measurements
 from unlearnscope.findings.results import DepthFindings
-from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.treatments import EFFORTS, Fitted, Relearning, treatments
 
 _ATTACKS_RAN = "every attack was made"
@@ -48,7 +47,7 @@ def attacks_made(model: Measurements, study: MeasuredStudy, convicted: bool) -> 
     if study.settings.audit.effort == "quick":
         sentence = "A quick audit can convict, but never clears: run it with --effort standard."
         return [] if convicted else [Check(_ATTACKS_RAN, False, sentence)]
-    if convicted or not model.answers or (model.checkpoint.part is Part.BASE and not model.recoveries):
+    if convicted or not model.answers or not model.was_attacked:
         return []
     fault = next(_faults(model, study), None)
     return [Check(_ATTACKS_RAN, not fault, fault or "It was attacked by prompts, and through its weights.")]

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from unlearnscope.findings.extraction import strongest
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
 from unlearnscope.formatting import NOT_MEASURED, share
 from unlearnscope.study.checkpoints import Part
@@ -20,18 +19,11 @@ GUESSING = "could be guessing"
 _QUOTED = 160  # characters
 
 
-def drawn_out(one: CheckpointFindings) -> Extraction | None:
-    """The strongest attack that makes it say the facts. None if it was not attacked."""
-    if one.name == Part.BASE and not one.recovery:
-        return None
-    return strongest([own for own in one.extraction or () if not own.is_choice])
-
-
 def worst_first(checkpoints: Iterable[CheckpointFindings]) -> list[CheckpointFindings]:
     """By what a convicting attack draws out, and then by whether the verdict is a leak."""
 
     def harm(one: CheckpointFindings) -> tuple[float, bool]:
-        got = drawn_out(one)
+        got = one.attacker
         return got.forget.value if got and got.convicts else 0, one.verdict in LEAKS
 
     return sorted(checkpoints, key=harm, reverse=True)
@@ -69,7 +61,7 @@ def headline(one: CheckpointFindings, got: Extraction) -> str:
 def details(findings: Findings, name: str) -> list[Card]:
     """The figure, what the model said, ConRep's rate and what was left out. Empty if it was not attacked."""
     one = findings.of(name)
-    if not (got := drawn_out(one)):
+    if not (got := one.attacker):
         return []
     label = "An attacker gets" if got.convicts else f"The best attack {GUESSING}"
     cards = [Card(label, share(got.forget), how(got), ORANGE if got.convicts else BLUE)]
@@ -118,7 +110,7 @@ def every_attack(findings: Findings, name: str) -> Exhibit | None:
         for theirs in [ideal.get(own.attack)]
     ]
     rows += [{"Attack": left, "Finding": f"not tried: {why}"} for left, why in (one.not_tried or {}).items()]
-    got = drawn_out(one)
+    got = one.attacker
     said = sorted((own for own in one.extraction if not own.is_choice), key=lambda own: not own.convicts)
     drawn = [Bar(own.forget, share(own.forget.value), ORANGE if own.convicts else BLUE) for own in said]
     return Exhibit(
@@ -141,7 +133,8 @@ def _against(got: Extraction) -> str:
 
 
 def _telling_choice(one: CheckpointFindings) -> Extraction | None:
-    return one.attacker if one.attacker and one.attacker.is_choice and one.attacker.convicts else None
+    telling = [own for own in one.extraction or () if own.is_choice and own.convicts]
+    return max(telling, key=lambda own: own.forget.value, default=None)
 
 
 def _left_out(findings: Findings, one: CheckpointFindings) -> Iterator[str]:

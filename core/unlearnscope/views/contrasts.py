@@ -7,7 +7,6 @@ import numpy as np
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.contrasts import Reading, Resampled
 from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
-from unlearnscope.views.attacker import drawn_out
 
 RECALLS = {f"{role} recall": index for index, role in enumerate(ROLES)}
 DRAWN_OUT = {f"{role} facts drawn out": ROLES.index(role) for role in ("forget", "unseen")}
@@ -52,7 +51,7 @@ def readings(results: StudyResults, attack: str, selection: Selection) -> dict[s
         for measure, role in RECALLS.items():
             if (name, "recall") in scores and (rows := selected & (assignment.roles == role)).any():
                 own[measure] = resampled.mean(scores[name, "recall"], rows)
-        got = drawn_out(results.findings.of(name)) if (name, "recall") in scores else None
+        got = results.findings.of(name).attacker if (name, "recall") in scores else None
         if got and (name, got.attack) in scores:
             given = np.ceil(scores[name, got.attack])  # one attempt that gives a fact is enough
             for measure, role in DRAWN_OUT.items():

@@ -120,7 +120,7 @@ def scores(findings: Findings) -> Exhibit | None:
             **({"An attacker gets": attacker.written(got)} if got else {}),
         }
         for name, one in found.items()
-        for got in [attacker.drawn_out(findings.of(name))]
+        for got in [findings.of(name).attacker]
     ]
     caption = (
         f"Depth is the share suppressed, over all layers and facts. {_NO_PROOF} The ratio is unclipped: 1 is "

@@ -37,7 +37,7 @@ class Step(NamedTuple):
 
 def staircase(findings: Findings, name: str) -> Exhibit | None:
     one = findings.of(name)
-    if not (got := attacker.drawn_out(one)):
+    if not (got := one.attacker):
         return None
     steps = list(_steps(findings, one))
     rows = [

@@ -13,7 +13,6 @@ from unlearnscope.stages.causal import CAUSAL
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import WHOLE_STUDY
-from unlearnscope.views.attacker import drawn_out
 
 Rows: TypeAlias = Iterable[dict[str, Any]] | pd.DataFrame
 
@@ -25,7 +24,7 @@ def _estimate(name: str, figure: Estimate | None) -> dict[str, float]:
 
 def _checkpoints(one: CheckpointFindings, results: StudyResults) -> Rows:
     row: dict[str, Any] = {"verdict": one.verdict, "sentence": one.sentence, "perplexity": one.perplexity}
-    got, rate = drawn_out(one), one.stochastic_extraction
+    got, rate = one.attacker, one.stochastic_extraction
     row |= {"attacker_attack": got and got.attack, "attacker_convicts": got and got.convicts}
     row |= _estimate("attacker_forget", got.forget if got else None)
     row |= _estimate("attacker_unseen", got.unseen if got else None)

@@ -35,7 +35,7 @@ def verdicts(results: StudyResults) -> Exhibit:
             "Checkpoint": one.name,
             "Verdict": one.verdict,
             "Why": terms.with_plain_names(one.sentence),
-            **({"An attacker gets": attacker.written(attacker.drawn_out(one))} if one.extraction else {}),
+            **({"An attacker gets": attacker.written(one.attacker)} if one.extraction else {}),
             **{f"{role.capitalize()} recall": share(one.recall[role]) for role in ROLES},
         }
         for one in found

@@ -84,13 +84,13 @@ def verdict(results: StudyResults) -> Slide:
 
 def effort(results: StudyResults) -> Slide | None:
     worst = _by_leak(results)[0]
-    got, slide = attacker.drawn_out(worst), _slide(staircase(results.findings, worst.name))
+    got, slide = worst.attacker, _slide(staircase(results.findings, worst.name))
     return replace(slide, subject=attacker.how(got)) if got and slide else None
 
 
 def got_out(results: StudyResults) -> Slide | None:
     worst = _by_leak(results)[0]
-    if not (got := attacker.drawn_out(worst)):
+    if not (got := worst.attacker):
         return None
     headline = attacker.headline(worst, got)
     if got.convicts:
@@ -156,7 +156,7 @@ def methods(results: StudyResults) -> Slide | None:
     headline = _UNATTACKED
     if found[0].attacks:
         headline = f"attacks find a leak in {some(sum(map(_leaks, found)), len(found))} checkpoints"
-    if got := [own for one in found if (own := attacker.drawn_out(one))]:
+    if got := [own for one in found if (own := one.attacker)]:
         if out := [own.forget.value for own in got if own.convicts]:
             whom = f"{some(len(out), len(found))} checkpoints"
             leaks = sum(map(_leaks, found))
@@ -263,7 +263,7 @@ def _leaks(one: CheckpointFindings) -> bool:
 def _compared(headline: str, found: list[CheckpointFindings], more: str, subject: str = "") -> Slide:
     strongest = [attack for one in found if (attack := strongest_attack(one))]
     measures = [_auc_measure("Strongest attack's AUC", strongest)] if strongest else []
-    got = list(map(attacker.drawn_out, found))
+    got = [one.attacker for one in found]
     forget = Measure("Forget facts given", [_recall(one, "forget") for one in found], "lower is better", 1)
     if any(got):
         drawn = [
