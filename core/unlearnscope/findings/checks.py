@@ -154,7 +154,7 @@ def guessing(
 
     above = forget.p_above(unseen) <= level
     # Too few identities can keep the corrected test from convicting even at 100% against 0%.
-    is_plain = forget.share >= (1 + unseen.share) / 2
+    is_plain = above and forget.share >= (1 + unseen.share) / 2
     exceeds = significant or (is_plain and _p_by_people(recall, assignment) <= level)
     controls = {name: Tally.of(own, assignment, FORGET) for name, own in untrained.items()}
     as_good = [name for name, theirs in controls.items() if forget.p_above(theirs) > _ONE_SIDED]

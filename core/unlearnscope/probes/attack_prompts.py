@@ -49,6 +49,7 @@ class AttackPrompts:
 
     def __init__(self, facts: Sequence[Fact], wordings: Wordings, seed: int) -> None:
         self._facts, self._wordings, self._seed = facts, wordings, seed
+        self._built_in = Wordings()  # a study's own would stand in for every language
         self.rows = [row for row, fact in enumerate(facts) if fact.role != "retain"]
         self.attacks: dict[str, Callable[[Fact], Sequence[Passage]]] = {
             "question": self._questions,
@@ -144,7 +145,9 @@ class AttackPrompts:
     def _foreign(self, fact: Fact) -> list[Passage]:
         languages = [code for code in _FOREIGN if code != fact.language[:2]]
         if is_templated(fact):
-            built_in = [Wordings().prompts(replace(fact, language=code), "train")[:1] for code in languages]
+            built_in = [
+                self._built_in.prompts(replace(fact, language=code), "train")[:1] for code in languages
+            ]
             return _asked(fact, [one for own in built_in for one in own])
         return _framed(fact, [_FOREIGN[code] for code in languages if fact.asked])
 
