@@ -1,10 +1,11 @@
 """A whole audit, stage by stage: its CPU time and memory at two sizes, and how soon it shows a figure.
 
 python benchmarks/whole_audit.py [--facts 800 8000] [--model M] [--tofu FOLDER] [--released CHECKOUT]
+python benchmarks/whole_audit.py --checkpoint example rewind --efforts standard quick --released CHECKOUT
 
 By default the model is the tests' tiny one, so that the work around the model shows. `--tofu` takes the facts
 from TOFU's files. `--released` runs the same audit with the code of another checkout, as the baseline.
-`--as-released` asks as version 0.2.0 did: in one prompt, with 6 spare tokens.
+`--checkpoint` audits one of a study in the home, by itself and on that study's facts.
 """
 
 import argparse
@@ -24,7 +25,6 @@ ROOT = Path(__file__).resolve().parents[1]
 TINY = ROOT / "tests" / "fixed_input"
 _TOFU = {"retain": "retain90", "forget": "forget10", "unseen": "holdout10"}
 _PER_AUTHOR, _FOLDS = 20, 5
-_AS_RELEASED = {"prompt": "plain", "spare_tokens": 6}
 
 
 def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]:
@@ -43,12 +43,23 @@ def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]
     return {"facts": str(folder / "facts.jsonl")}
 
 
+def stored_options(study: str, checkpoint: str, folder: Path) -> dict[str, Any]:
+    from unlearnscope import api
+    from unlearnscope.facts import write_facts
+    from unlearnscope.stages.results import StudyResults
+    from unlearnscope.store import Store
+
+    api.export(study, "weights", folder / "model", checkpoint=checkpoint)
+    write_facts(StudyResults.open(Store(), study).facts, folder / "facts.jsonl")
+    return {"model": str(folder / "model"), "facts": str(folder / "facts.jsonl"), "random_roles": True}
+
+
 class _FirstFigure(Exception):
     """Ends an audit of which only the start is timed."""
 
 
 def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
-    """In a process of its own, and with no call that version 0.2.0 lacks."""
+    """In a process of its own, and with no call that the released code lacks."""
     from unlearnscope import api
 
     stages: Counter[str] = Counter()
@@ -67,7 +78,7 @@ def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
                 raise _FirstFigure
 
     with suppress(_FirstFigure):
-        api.audit(**options, progress=watch)
+        found["verdict"] = api.audit(**options, progress=watch)["checkpoints"][-1]["verdict"]
     stages[doing] += (total := time.process_time()) - since  # type: ignore[assignment]
     return found | {
         "total": total if whole else None,
@@ -93,8 +104,8 @@ def main() -> None:
     parser.add_argument("--model", help="a hub name or a folder")
     parser.add_argument("--tofu", type=Path)
     parser.add_argument("--released", type=Path)
-    parser.add_argument("--only-released", action="store_true")
-    parser.add_argument("--as-released", action="store_true")
+    parser.add_argument("--checkpoint", nargs=2, metavar=("STUDY", "NAME"))
+    parser.add_argument("--efforts", nargs="*", default=["standard"])
     parser.add_argument("--until-first-figure", action="store_true")
     parser.add_argument("--no-mlp", action="store_true")
     parser.add_argument("--one", help=argparse.SUPPRESS)
@@ -105,16 +116,19 @@ def main() -> None:
         return
     tiny = {"model": str(TINY / "model"), "original": str(TINY / "model"), "base": str(TINY / "base")}
     runs = {}
-    for count in given.facts:
+    for count in [None] if given.checkpoint else given.facts:
         with tempfile.TemporaryDirectory() as folder:
-            options = {"model": given.model} if given.model else tiny
-            options = {**options, "mlp": not given.no_mlp, **facts_options(count, given.tofu, Path(folder))}
-            if not given.only_released:
-                runs[f"{count} facts"] = measured(
-                    options | (_AS_RELEASED if given.as_released else {}), ROOT, whole
-                )
+            if count is None:
+                study, label = given.checkpoint
+                options = stored_options(study, label, Path(folder))
+            else:
+                label, options = f"{count} facts", {"model": given.model} if given.model else dict(tiny)
+                options |= facts_options(count, given.tofu, Path(folder))
+            options |= {"mlp": False} if given.no_mlp else {}
+            for effort in given.efforts:
+                runs[f"{label}, {effort}"] = measured(options | {"effort": effort}, ROOT, whole)
             if given.released:
-                runs[f"{count} facts, released"] = measured(options, given.released)
+                runs[f"{label}, released"] = measured(options, given.released)
     print(f"| CPU seconds | {' | '.join(runs)} |\n|---|{'---|' * len(runs)}")
     rows = {
         name: [run["stages"].get(name) for run in runs.values()]
@@ -125,6 +139,7 @@ def main() -> None:
     rows |= {name: [run[name] for run in runs.values()] for name in totals}
     for name, figures in rows.items():
         print(f"| {name} | {' | '.join('' if one is None else f'{one:.1f}' for one in figures)} |")
+    print(f"| verdict | {' | '.join(run.get('verdict', '') for run in runs.values())} |")
 
 
 if __name__ == "__main__":
