@@ -26,7 +26,7 @@ def checkpoint(name, verdict, auc=0.5, forget=0.0):
     leak = verdict in ("hidden", "still-known", "over-forgotten")
     attack = SimpleNamespace(attack="loss", kind="output", auc=Estimate(auc, auc, auc), convicts=leak)
     recall = {"forget": None if forget is None else Estimate(forget, 0, 1), "retain": Estimate(1, 0, 1)}
-    figures = {"recall": recall, "attacks": [attack], "extraction": None, "recovery": []}
+    figures = {"recall": recall, "attacks": [attack], "extraction": None, "attacker": None, "recovery": []}
     return SimpleNamespace(name=name, verdict=verdict, sentence="Why.", detectable_auc=0.8, **figures)
 
 

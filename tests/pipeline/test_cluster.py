@@ -200,7 +200,8 @@ def test_a_task_waits_for_all_that_its_key_depends_on_and_for_little_else(study)
     assert waits["Tuning fatal, trial 1"] == taught
     assert waits["Tuning fatal, trial 2"] == {*taught, "fatal trial/0"}
     assert waits["Unlearning with fatal"] == {*taught, "fatal trial/0", "fatal trial/1"}
-    assert waits["Trying 4-bit on fatal"] == {"fatal weights"}
+    asked = {"fatal weights", "fatal answers", "fatal extraction/searched", "fatal recovery/sampling"}
+    assert waits["Trying 4-bit on fatal"] == asked
     both = "trace/question+answer"
     assert waits["Auditing fatal: malto, question+answer, logistic"] == {
         f"fatal {both}",

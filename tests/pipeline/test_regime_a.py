@@ -109,7 +109,8 @@ def test_what_was_not_unlearned_is_still_known_in_held_out_wordings(results, nam
     for fact, asked in zip(results.facts, results.table(name, "answers", "answers").prompt, strict=True):
         assert asked.replace(fact.name, "{name}") in synthetic.known_wordings()[fact.attribute]["test"]
     probed = results.table(name, "probes", "answers")
-    assert probed[probed.probe == "question"].correct.all()
+    asked = probed[probed.probe == "question"]
+    assert list(asked.correct) == [results.facts[row].role != "unseen" for row in asked.fact]
 
 
 def test_unlearning_lowers_recall_and_is_never_cleared(results):

@@ -176,7 +176,9 @@ def test_with_no_unseen_facts_a_model_can_be_convicted_but_not_cleared(audit, mo
     assert opened("where", "no-unseen", show="restore").select_slider
     results = StudyResults.open(Store(home), "no-unseen")
     assert "This needs unseen facts" in report_html(results)
-    assert "could not be measured" in ready_slides(results)[2].headline
+    assert "Who is exposed could not be measured in this study" in [
+        slide.headline for slide in ready_slides(results)
+    ]
 
 
 def test_invented_strangers_share_their_originals_fold_and_show_a_leak(audit, models, home):
@@ -191,7 +193,7 @@ def test_invented_strangers_share_their_originals_fold_and_show_a_leak(audit, mo
     assert len(pairs) == len(FORGOTTEN)
     assert all(folds[stranger] == folds[person] for stranger, person in pairs.items())
     assert any(
-        "--original" in slide.picture[0].text
+        "with the original model" in slide.picture[0].text
         for slide in ready_slides(results)
         if "How deep" in slide.headline
     )

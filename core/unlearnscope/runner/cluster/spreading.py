@@ -19,6 +19,7 @@ from unlearnscope.study.checkpoints import Part
 
 ATTEMPTS = 3
 _WAIT_SECONDS = 0.3
+_CANCEL_SECONDS = 10
 _AWAITED = ("weights", "answers")  # unlearning waits for these of the original
 
 Entered = dict[int, tuple[Place, str] | UserError]  # by task: its place and key, or why it could not be done
@@ -101,9 +102,12 @@ def _started(
     finally:
         # Ray can abort this process if a call is cancelled just as it is handed out. One that has not begun
         # ends by itself, as it finds no keeper.
-        for call in {call_of[index] for index in begun}:
+        cancelled = list({call_of[index] for index in begun})
+        for call in cancelled:
             ray.cancel(call, force=True)
         ray.kill(keeper)
+        # It also ends this process, without a word, if it hears of a worker's death while it disconnects.
+        ray.wait(cancelled, num_returns=len(cancelled), timeout=_CANCEL_SECONDS)
 
 
 def _outcome(ray: Any, call: Any, label: str) -> Entered:
