@@ -69,14 +69,14 @@ def test_the_frontier_holds_those_that_no_other_beats_on_both_aims():
 @pytest.mark.parametrize(
     ("one", "holds", "lacks"),
     [
-        (checkpoint("still-known", 0.9, depth=depth([0.1, 0.1])), "for longer", "erased"),
+        (checkpoint("still-known", 0.9, depth=depth([0.1, 0.1])), "for longer", "all layers"),
         (checkpoint("still-known", 0.6, 0.2), "another method", "for longer"),
         (checkpoint("still-known", 0.6, perplexity_ratio=9), "another method", "for longer"),
         (checkpoint("damaged", 0.0, 0.2), "Lower the learning rate", "--effort"),
-        (checkpoint(depth=depth([0.1, None, 0.3, 0.9])), "after layer 2: up to there 20%", "sooner"),
-        (checkpoint(depth=depth([0.1, 0.3])), "over all layers, 20%", "masked"),
+        (checkpoint(depth=depth([0.1, None, 0.3, 0.9])), "after layer 2: up to there they are 20%", "sooner"),
+        (checkpoint(depth=depth([0.1, 0.3])), "over all layers, they are 20%", "masked"),
         (checkpoint(depth=depth([0.1, 0.9])), "do not release", "masked"),
-        (checkpoint("inconclusive", 0.9, depth=depth([0, 0]), checks=[NO_UNSEEN]), "--unseen", "erased"),
+        (checkpoint("inconclusive", 0.9, depth=depth([0, 0]), checks=[NO_UNSEEN]), "--unseen", "all layers"),
         (checkpoint("over-forgotten", depth=depth(ratio=3)), "3.0 times as far down", "masked"),
         (checkpoint("no-trace", depth=depth(ratio=3)), "below an AUC of 0.70", "marks them"),
         (checkpoint(people=people(1, 2)), "One person needs another pass of unlearning: P0.", "P1"),

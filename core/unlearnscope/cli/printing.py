@@ -173,7 +173,7 @@ def _what_got_out(one: CheckpointFindings) -> Iterator[str]:
     if rate := one.stochastic_extraction:
         yield (
             f"Stochastic extraction rate: {share(rate.forget.value)}, and at most {share(rate.upper_bound)}, "
-            f"over {rate.wordings:.0f} wording(s) a fact."
+            f"over {rate.wordings:.0f} wording{'s' * (round(rate.wordings) != 1)} a fact."
         )
     left_out = one.not_tried or {}
     for why in dict.fromkeys(left_out.values()):
@@ -204,7 +204,7 @@ def _who_where_next(one: CheckpointFindings) -> Iterator[str]:
         )
     elif depth:
         score = figure(depth.score)
-        yield f"Where: depth {score}; 0 is intact, and 1 is as erased as in the {depth.reference} model."
+        yield f"Where: depth {score}; 0 is intact, and 1 is as suppressed as in the {depth.reference} model."
     if causal := one.causal:
         top = causal.confirmed[0]
         part = "the MLP" if top.head is None else f"head {top.head}"

@@ -107,7 +107,7 @@ def change_strength(one: CheckpointFindings, study: Findings) -> Iterator[Advice
 
 
 def go_deeper(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    # Nothing is called erased where the facts can be had.
+    # Depth is beside the point where the facts can be had.
     gives_them = one.evidence.worst or one.verdict == "still-known"
     gives_them = gives_them or (one.evidence.forget_recall or 0) >= PLAINLY_KNOWN
     by_layer = one.depth.erased_by_layer if one.depth and not gives_them else []
@@ -115,8 +115,8 @@ def go_deeper(one: CheckpointFindings, study: Findings) -> Iterator[Advice]:
     kept = [layer for layer, share in erased.items() if share < 0.5]
     if kept and 2 * len(kept) > len(erased):
         share, last = np.mean([own for layer, own in erased.items() if layer <= kept[-1]]), kept[-1]
-        masked = f"The facts are only masked after layer {last}: up to there {share:.0%} of them is erased."
-        intact = f"The facts are still there: over all layers, {share:.0%} of them is erased."
+        masked = f"The facts are only masked after layer {last}: up to there they are {share:.0%} suppressed."
+        intact = f"The facts are still there: over all layers, they are {share:.0%} suppressed."
         yield Advice(f"{masked} Unlearn in earlier layers." if last < max(erased) else intact, "depth")
 
 

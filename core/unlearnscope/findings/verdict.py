@@ -90,8 +90,8 @@ def judge(e: Evidence) -> tuple[Verdict, str]:
             e.failed_check or "The sets differ untrained, and no control model was given."
         )
     if e.found_value:
-        drawn = e.worst or f"The forget facts can still be drawn out of it (attack: {e.found_value})."
-        return "hidden", f"{drawn}{asked}"
+        held = f"It still holds the values of the forget facts (attack: {e.found_value})."
+        return "hidden", f"{e.worst or held}{asked}"
     if e.unseen_invented:
         return "inconclusive", (
             "No attack finds the forget facts' values. Fainter traces cannot be judged, as real names differ "
