@@ -110,6 +110,11 @@ def test_a_choice_that_convicts_is_not_counted_as_facts_drawn_out(results):
     assert (means["forget facts drawn out"], means["unseen facts drawn out"]) == (0.04, 0.06)
 
 
+def test_values_that_are_said_come_before_values_that_are_picked_and_those_before_other_leaks(results):
+    plain, picked, said = (attacked(results, CLIMB[:steps]).of(METHOD) for steps in (1, 2, 3))
+    assert attacker.worst_first([plain, picked, said]) == [said, picked, plain]
+
+
 def test_depth_and_the_deck_go_by_the_attacker(results):
     findings = attacked(results, CLIMB)
     for exhibit in (depth.by_layer(findings), depth.scores(findings)):

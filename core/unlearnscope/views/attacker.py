@@ -20,11 +20,11 @@ _QUOTED = 160  # characters
 
 
 def worst_first(checkpoints: Iterable[CheckpointFindings]) -> list[CheckpointFindings]:
-    """By what a convicting attack draws out, and then by whether the verdict is a leak."""
+    """By what a convicting attack draws out, then by whether it leaks, and whether it leaks the values."""
 
-    def harm(one: CheckpointFindings) -> tuple[float, bool]:
-        got = one.attacker
-        return got.forget.value if got and got.convicts else 0, one.verdict in LEAKS
+    def harm(one: CheckpointFindings) -> tuple[float, bool, bool]:
+        drawn = got.forget.value if (got := one.attacker) and got.convicts else 0
+        return drawn, one.verdict in LEAKS, _telling_choice(one) is not None
 
     return sorted(checkpoints, key=harm, reverse=True)
 
