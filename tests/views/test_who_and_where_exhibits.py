@@ -144,6 +144,11 @@ def test_a_sweep_is_drawn_in_the_order_of_its_steps_with_its_correction(results,
     assert "<b>" not in str(sweep.frontier_figure(findings))
     assert sweep.frontier(findings).caption.endswith("Corrected for 3.")
 
+    assert list(sweep.frontier_figure(findings).data[1].y) == [0.9, 1.0, 0.5]
+    level = changed(findings.sweep, points=[changed(point, utility=1.0) for point in points])
+    labels = sweep.frontier_figure(changed(findings, sweep=level)).data[1]
+    assert 1 > labels.y[0] > labels.y[1] > labels.y[2]
+
 
 def test_the_benchmark_has_a_column_for_each_checkpoint(results, one):
     original = changed(results.findings.of("original"), benchmark={"privleak": -99.5, "other": None})

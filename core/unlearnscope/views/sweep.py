@@ -24,6 +24,7 @@ AUC = "Strongest attack's AUC"
 _SYMBOLS = dict(zip(VERDICTS, ("x", "diamond", "triangle-down", "square", "cross", "circle"), strict=True))
 _HEIGHT = 380
 _MOST_LABELS = 6
+_LINE = 0.065  # of the plot's height
 
 
 def meanings(findings: Findings) -> dict[str, str]:
@@ -85,6 +86,7 @@ def frontier(findings: Findings) -> Exhibit | None:
         alt.Chart(_labels(table))
         .mark_text(align="right", dx=-12, fontSize=13, color=drawing.GREY)
         .encode(across, down, text="Checkpoint:N"),
+        alt.Chart(_labels(table)).mark_rule(color=drawing.GREY).encode(across, down, y2="Mark:Q"),
         height=300,
     )
     best = table[table.Frontier]
@@ -107,13 +109,15 @@ def frontier_figure(findings: Findings) -> go.Figure:
     best, labels = table[table.Frontier].sort_values("Forgetting"), _labels(table)
     middle = sum(_range(table.Forgetting)) / 2  # a label points inward, so that the edge does not cut it
     ring = {"symbol": "circle-open", "size": 26, "color": drawing.GREY}
+    leader = {"width": 0, "thickness": 1, "color": drawing.GREY}  # from a label to its mark
     traces = [
         go.Scatter(**_at(best), mode="lines+markers", name="frontier", line={"dash": "dash"}, marker=ring),
         go.Scatter(
             **_at(labels),
             mode="text",
-            text=[f"\u2003\u2003{plotly_figures.plain(name)}\u2003\u2003" for name in labels.Checkpoint],
+            text=[f"\u2003{plotly_figures.plain(name)}\u2003" for name in labels.Checkpoint],
             textposition=["middle right" if at < middle else "middle left" for at in labels.Forgetting],
+            error_y={"array": labels.Mark - labels.Utility, "arrayminus": 0 * labels.Mark, **leader},
             showlegend=False,
         ),
     ]
@@ -209,8 +213,14 @@ def _range(shares: pd.Series) -> list[float]:
 
 def _labels(table: pd.DataFrame) -> pd.DataFrame:
     """One for each place. A crowd has none, and is read by hovering or from the table."""
+    low, high = _range(table.Utility)
     table = table if len(table) <= _MOST_LABELS else table.iloc[:0]
-    return table.groupby(["Forgetting", "Utility"]).Checkpoint.agg(", ".join).reset_index()
+    labels = table.groupby(["Forgetting", "Utility"]).Checkpoint.agg(", ".join).reset_index()
+    # Checkpoints often keep equally much. Their labels then take a line each, towards the middle.
+    level = labels.groupby("Utility").Checkpoint
+    lines = (level.cumcount() + 1).where(level.transform("size") > 1, 0)
+    inward = (labels.Utility < (low + high) / 2) * 2 - 1
+    return labels.assign(Mark=labels.Utility, Utility=labels.Utility + inward * lines * _LINE * (high - low))
 
 
 def _written(table: pd.DataFrame) -> pd.DataFrame:

@@ -72,7 +72,8 @@ def verdict(results: StudyResults) -> Slide:
     notes = []
     if cleared := [one.detectable_auc for one in found if one.verdict == "no-trace"]:
         notes.append(
-            f"No-trace is no proof: a leak with an AUC under {figure(max(cleared))} is not ruled out."
+            f"No-trace is no proof: a leak with an AUC under {figure(max(cleared))} is not ruled out, "
+            "nor is a secret trigger."
         )
     if not results.findings.prompt:
         notes.append("An older version computed this study, without today's checks. Run it again.")
@@ -85,7 +86,12 @@ def verdict(results: StudyResults) -> Slide:
 def effort(results: StudyResults) -> Slide | None:
     worst = _by_leak(results)[0]
     got, slide = worst.attacker, _slide(staircase(results.findings, worst.name))
-    return replace(slide, subject=attacker.how(got)) if got and slide else None
+    if not (got and slide):
+        return None
+    doubt = (
+        f"The best attack gets {share(got.forget.value)} from {named(worst.name)}, which {attacker.GUESSING}"
+    )
+    return replace(slide, headline=slide.headline if got.convicts else doubt, subject=attacker.how(got))
 
 
 def got_out(results: StudyResults) -> Slide | None:
