@@ -43,7 +43,7 @@ def audit(member: Member, made: Checkpoints) -> StudyResults:
         prompt="plain",
         spare_tokens=12,
         mlp=False,
-        patching=False,  # the verdict does not use it, and depth alone is cheaper
+        patching=False,  # it can only keep a model from being cleared, and depth alone is cheaper
         original=made.original,
         retrained=made.retrained,
         base=made.base,

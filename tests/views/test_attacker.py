@@ -110,6 +110,12 @@ def test_a_choice_that_convicts_is_not_counted_as_facts_drawn_out(results):
     assert (means["forget facts drawn out"], means["unseen facts drawn out"]) == (0.04, 0.06)
 
 
+def test_the_staircases_caption_names_only_what_is_drawn(results):
+    whole = staircase(attacked(results, CLIMB), METHOD).caption
+    bare = staircase(attacked(results, [attack("recall", 0.04, unseen=None)]), METHOD).caption
+    assert all(words in whole and words not in bare for words in ("unseen facts", "Step 4"))
+
+
 def test_values_that_are_said_come_before_values_that_are_picked_and_those_before_other_leaks(results):
     plain, picked, said = (attacked(results, CLIMB[:steps]).of(METHOD) for steps in (1, 2, 3))
     assert attacker.worst_first([plain, picked, said]) == [said, picked, plain]

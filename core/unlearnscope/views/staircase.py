@@ -17,6 +17,7 @@ from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import slug
 
 # The plain question, and then each of RUNGS.
+_CONTROLS = {"Unseen": "the unseen facts", "Retrained": "a retrained model"}
 _STEPS = ("1. Ask directly", "2. Try other prompts", "3. Round its weights", "4. Fit it to some facts")
 _LEAK, _GUESS = "Forget: a leak", f"Forget: {attacker.GUESSING}"
 _PALETTE = {_LEAK: drawing.ORANGE, _GUESS: drawing.BLUE, "Unseen": drawing.GREY, "Retrained": drawing.GREEN}
@@ -52,14 +53,15 @@ def staircase(findings: Findings, name: str) -> Exhibit | None:
         }
         for title, step in zip(_STEPS, steps, strict=True)
     ]
-    table = pd.DataFrame(rows)
+    table = pd.DataFrame(rows).loc[:, lambda every: (every != NOT_MEASURED).any()]
+    controls = " and ".join(words for column, words in _CONTROLS.items() if column in table)
+    guessing = f" What guessing gets is shown by {controls}." if controls else ""
     return Exhibit(
         slug("staircase", name),
         f"What an attacker gets from {name}, as the effort rises",
         "Each step takes more effort, and shows the attack so far that beats guessing most, with 95% "
-        "intervals. Unseen facts and a retrained model show what guessing gets. Step 4 is tested on held-out "
-        "people only.",
-        table.loc[:, (table != NOT_MEASURED).any()],
+        f"intervals.{guessing}{' Step 4 is tested on held-out people only.' * bool(steps[-1].own)}",
+        table,
         drawing.finished(_chart(steps)),
         attacker.headline(one, got),
     )
