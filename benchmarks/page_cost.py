@@ -2,7 +2,7 @@
 
 python benchmarks/page_cost.py [--facts 800 8000] [--homes FOLDER]
 
-The study is that of `whole_audit.py --no-mlp`. `--homes` keeps it for the next run. No browser is used, so
+The study is that of `whole_audit.py --efforts quick`. `--homes` keeps it for the next run. No browser is used, so
 this is the server's work, and "sent" is what a browser would get.
 """
 
@@ -67,7 +67,7 @@ def tour(home: Path, count: int) -> dict[str, list[float]]:
     if not (home / "store.duckdb").exists():
         home.mkdir(parents=True, exist_ok=True)
         models = {"model": str(TINY / "model"), "original": str(TINY / "model"), "base": str(TINY / "base")}
-        options = {**models, "mlp": False, "home": str(home), **facts_options(count, None, home)}
+        options = {**models, "effort": "quick", "home": str(home), **facts_options(count, None, home)}
         audit = [sys.executable, str(ROOT / "benchmarks/whole_audit.py"), "--one", json.dumps(options)]
         subprocess.run(audit, stdout=subprocess.DEVNULL, check=True)
     environment = os.environ | {"UNLEARNSCOPE_HOME": str(home)}
