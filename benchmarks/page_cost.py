@@ -2,8 +2,8 @@
 
 python benchmarks/page_cost.py [--facts 800 8000] [--homes FOLDER]
 
-The study is that of `whole_audit.py --efforts quick`. `--homes` keeps it for the next run. No browser is used, so
-this is the server's work, and "sent" is what a browser would get.
+The study is that of `whole_audit.py --efforts quick`. `--homes` keeps it for the next run. No browser is
+used, so this is the server's work, and "sent" is what a browser would get.
 """
 
 import argparse
