@@ -1,6 +1,6 @@
 import json
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 
 import benchmark_files as files
