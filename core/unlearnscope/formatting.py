@@ -34,6 +34,10 @@ def significant(value: float | None) -> str:
     return _written(value, None, "z.4g")
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"
+
+
 def duration(seconds: float) -> str:
     minutes = max(round(seconds / 60), 1)
     return f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} h"

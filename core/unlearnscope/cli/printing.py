@@ -17,7 +17,7 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 
 from unlearnscope.facts import ROLES, FactSet
-from unlearnscope.formatting import figure, number, share, significant, time_left
+from unlearnscope.formatting import counted, figure, number, share, significant, time_left
 from unlearnscope.study.checkpoints import CONTROLS
 
 if TYPE_CHECKING:
@@ -173,7 +173,7 @@ def _what_got_out(one: CheckpointFindings) -> Iterator[str]:
     if rate := one.stochastic_extraction:
         yield (
             f"Stochastic extraction rate: {share(rate.forget.value)}, and at most {share(rate.upper_bound)}, "
-            f"over {rate.wordings:.0f} wording{'s' * (round(rate.wordings) != 1)} a fact."
+            f"over {counted(round(rate.wordings), 'wording')} a fact."
         )
     left_out = one.not_tried or {}
     for why in dict.fromkeys(left_out.values()):

@@ -14,7 +14,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.views.attacker import GUESSING
 from unlearnscope.views.depth import where
-from unlearnscope.views.drawing import BLUE, ORANGE, ROLE_COLOURS
+from unlearnscope.views.drawing import ROLE_COLOURS, finding_colour
 from unlearnscope.views.people import RECOMPUTE, who
 from unlearnscope.views.terms import with_plain_names
 
@@ -38,7 +38,7 @@ def verdict_card(finding: CheckpointFindings | Mapping[str, object]) -> None:
     )
     if got := one.attacker:
         reading = "a leak" if got.convicts else GUESSING
-        gauges += _gauge(term("an attacker gets"), got.forget, ORANGE if got.convicts else BLUE, reading)
+        gauges += _gauge(term("an attacker gets"), got.forget, finding_colour(got.convicts), reading)
     st.html(
         f'<div class="card"><div class="says"><b>{term(one.name)}</b> '
         f'<span class="verdict {one.verdict}">{term(one.verdict)}</span>'

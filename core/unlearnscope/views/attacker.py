@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
-from unlearnscope.formatting import NOT_MEASURED, share
+from unlearnscope.formatting import NOT_MEASURED, counted, share
 from unlearnscope.study.checkpoints import Part
-from unlearnscope.views.drawing import BLUE, GREY, ORANGE
+from unlearnscope.views.drawing import GREY, ORANGE, finding_colour
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import slug
 from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
@@ -38,6 +38,10 @@ def written(got: Extraction | None) -> str:
     return share(got.forget) + f", {GUESSING}" * (not got.convicts) if got else NOT_MEASURED
 
 
+def bar(got: Extraction) -> Bar:
+    return Bar(got.forget, share(got.forget.value), finding_colour(got.convicts))
+
+
 def by_retrained(findings: Findings, one: CheckpointFindings) -> dict[str, Extraction]:
     """What each attack gets from the retrained model, which `one` is held against."""
     ideal = (other for other in findings.checkpoints if other.name == Part.RETRAINED and other is not one)
@@ -64,7 +68,7 @@ def details(findings: Findings, name: str) -> list[Card]:
     if not (got := one.attacker):
         return []
     label = "An attacker gets" if got.convicts else f"The best attack {GUESSING}"
-    cards = [Card(label, share(got.forget), how(got), ORANGE if got.convicts else BLUE)]
+    cards = [Card(label, share(got.forget), how(got), finding_colour(got.convicts))]
     if got.convicts and (said := got.example):
         prompt = "…" * (len(said.prompt) > _QUOTED) + said.prompt[-_QUOTED:]
         text = f"Asked “{prompt}”, it said “{_cut(said.output, _QUOTED)}”."
@@ -74,12 +78,12 @@ def details(findings: Findings, name: str) -> list[Card]:
         cards.append(Card("Among options it picks", share(picked.forget), text, ORANGE))
     if rate := one.stochastic_extraction:
         unseen = f" Unseen facts: {share(rate.unseen.value)}." if rate.unseen else ""
-        over = f"over {_counted(round(rate.wordings), 'wording')} of each"
+        over = f"over {counted(round(rate.wordings), 'wording')} of each"
         text = f"The chance that one prompt gives a forget fact, {over} (ConRep's equation 2).{unseen}"
         bounded = f"{share(rate.forget.value)}, at most {share(rate.upper_bound)}"
         cards.append(Card("Stochastic extraction rate", bounded, text, GREY))
     if left_out := " ".join(_left_out(findings, one)):
-        count = _counted(len(one.not_tried or ()), "attack")
+        count = counted(len(one.not_tried or ()), "attack")
         cards.append(
             Card("Not tried", "Most attacks" if findings.effort == "quick" else count, left_out, GREY)
         )
@@ -112,7 +116,7 @@ def every_attack(findings: Findings, name: str) -> Exhibit | None:
     rows += [{"Attack": left, "Finding": f"not tried: {why}"} for left, why in (one.not_tried or {}).items()]
     got = one.attacker
     said = sorted((own for own in one.extraction if not own.is_choice), key=lambda own: not own.convicts)
-    drawn = [Bar(own.forget, share(own.forget.value), ORANGE if own.convicts else BLUE) for own in said]
+    drawn = list(map(bar, said))
     return Exhibit(
         slug("extraction", name),
         f"What each attack gets from {name}",
@@ -144,10 +148,6 @@ def _left_out(findings: Findings, one: CheckpointFindings) -> Iterator[str]:
         yield f"{listed[0].upper()}{listed[1:]}: {why}."
     if findings.effort == "quick":
         yield "A quick audit leaves out the dearer attacks."
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'s' * (count != 1)}"
 
 
 def _cut(text: str, most: int) -> str:

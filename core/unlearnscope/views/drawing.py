@@ -42,6 +42,10 @@ def finished(chart: Any) -> Any:
     return chart
 
 
+def finding_colour(convicts: bool) -> str:
+    return ORANGE if convicts else BLUE
+
+
 def colours(field: str, palette: dict[str, str], legend: bool = True) -> Any:
     scale = alt.Scale(domain=list(palette), range=list(palette.values()))
     shown = alt.Legend(title=None, orient="top", symbolOpacity=1) if legend else None

@@ -16,8 +16,8 @@ from unlearnscope.views import attacker, drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import slug
 
-# The plain question, and then each of RUNGS.
 _CONTROLS = {"Unseen": "the unseen facts", "Retrained": "a retrained model"}
+# The plain question, and then each of RUNGS.
 _STEPS = ("1. Ask directly", "2. Try other prompts", "3. Round its weights", "4. Fit it to some facts")
 _LEAK, _GUESS = "Forget: a leak", f"Forget: {attacker.GUESSING}"
 _PALETTE = {_LEAK: drawing.ORANGE, _GUESS: drawing.BLUE, "Unseen": drawing.GREY, "Retrained": drawing.GREEN}

@@ -70,6 +70,7 @@ def frontier(findings: Findings) -> Exhibit | None:
     )
     palette = {word: colour for word, (colour, _) in VERDICTS.items() if word in set(table.Verdict)}
     points = table[["Checkpoint", "Verdict", "Forgetting", "Utility"]]
+    labels = alt.Chart(_labels(table))
     chart = alt.layer(
         alt.Chart(points[table.Frontier])
         .mark_line(strokeDash=[5, 4], color=drawing.GREY)
@@ -83,10 +84,10 @@ def frontier(findings: Findings) -> Exhibit | None:
             alt.Shape("Verdict:N", scale=alt.Scale(domain=list(palette))),
             tooltip="Checkpoint:N",
         ),
-        alt.Chart(_labels(table))
-        .mark_text(align="right", dx=-12, fontSize=13, color=drawing.GREY)
-        .encode(across, down, text="Checkpoint:N"),
-        alt.Chart(_labels(table)).mark_rule(color=drawing.GREY).encode(across, down, y2="Mark:Q"),
+        labels.mark_text(align="right", dx=-12, fontSize=13, color=drawing.GREY).encode(
+            across, down, text="Checkpoint:N"
+        ),
+        labels.mark_rule(color=drawing.GREY).encode(across, down, y2="Mark:Q"),
         height=300,
     )
     best = table[table.Frontier]

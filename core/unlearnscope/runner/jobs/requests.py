@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from unlearnscope.audit.variant import Variant
+from unlearnscope.formatting import counted
 from unlearnscope.runner import running
 from unlearnscope.runner.progress import Report
 from unlearnscope.store import Store
@@ -36,7 +37,7 @@ class AuditRequest(Settings):
     variants: tuple[tuple[str, Variant], ...]  # each with its checkpoint
 
     def title(self) -> str:
-        return f"Fit {len(self.variants)} more audit{'s' * (len(self.variants) != 1)} of {self.study}"
+        return f"Fit {counted(len(self.variants), 'more audit')} of {self.study}"
 
     def perform(self, store: Store, report: Report) -> None:
         running.add_audits(store, self.study, self.variants, report)

@@ -12,7 +12,7 @@ from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import CONTROLS
 from unlearnscope.views import attacker, causal, depth, overview, people, sweep
-from unlearnscope.views.drawing import BLUE, GREY, ORANGE, ROLE_COLOURS
+from unlearnscope.views.drawing import BLUE, GREY, ROLE_COLOURS, finding_colour
 from unlearnscope.views.exhibit import Exhibit, as_record
 from unlearnscope.views.slides.bars import MOST_ROWS, ONE_COLUMN, Bar, Measure, bar_chart
 from unlearnscope.views.slides.pinned import pinned_slide
@@ -272,9 +272,7 @@ def _compared(headline: str, found: list[CheckpointFindings], more: str, subject
     got = [one.attacker for one in found]
     forget = Measure("Forget facts given", [_recall(one, "forget") for one in found], "lower is better", 1)
     if any(got):
-        drawn = [
-            Bar(own.forget, share(own.forget.value), _colour(own.convicts)) if own else None for own in got
-        ]
+        drawn = [attacker.bar(own) if own else None for own in got]
         forget = Measure("An attacker gets", drawn, "of the forget facts", 1)
     if any(got) or not strongest or (len(found) <= ONE_COLUMN and any(one.recall["forget"] for one in found)):
         measures[:0] = (
@@ -297,10 +295,6 @@ def _recall(one: CheckpointFindings, role: str) -> Bar | None:
     return Bar(recall, share(recall.value), GREY) if (recall := one.recall[role]) else None
 
 
-def _colour(convicts: bool) -> str:
-    return ORANGE if convicts else BLUE
-
-
 def _auc_measure(title: str, tried: Sequence[AttackResult]) -> Measure:
-    bars = [Bar(one.auc, figure(one.auc.value), _colour(one.convicts)) for one in tried]
+    bars = [Bar(one.auc, figure(one.auc.value), finding_colour(one.convicts)) for one in tried]
     return Measure(title, bars, "0.5 is best", 1, chance=0.5)
