@@ -1,7 +1,9 @@
 """A page watches its preview or job, and draws itself again at the end. A click must count at any moment."""
 
+import re
 import shutil
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import pytest
 from playwright.sync_api import expect
@@ -36,6 +38,35 @@ def wait():
 if not st.session_state.get("ended"):
     wait()
 """
+EVERY_CONTROL = """
+import streamlit as st
+from unlearnscope.dashboard import address, fact_choice
+
+st.title("Page")
+address.segments("Kind", "kind", list("abc"))
+address.select("Study", "study", list("abc"))
+address.several("People", "people", list("abc"))
+address.several("Roles", "roles", list("abc"), pills=True)
+address.slider("Heads", "k", 1, 9, 1)
+address.steps("Rate", "rate", list("abc"), "a")
+address.span("Layers", "layers", 0, 9)
+address.toggle("Lot", "lot")
+address.text("Columns", "columns")
+fact_choice.number_input("Identities", "identities", "How many.")
+if st.button("Start"):
+    st.text("Started")
+
+@st.fragment(run_every=1)
+def wait():
+    st.session_state["looks"] = st.session_state.get("looks", 0) + 1
+    if st.session_state["looks"] == 2:
+        st.rerun()
+
+if st.session_state.get("looks", 0) < 2:
+    wait()
+else:
+    st.text("Drawn again")
+"""
 ENDLESS_PREVIEW = """
 import time
 from streamlit.runtime.scriptrunner import script_runner
@@ -48,10 +79,14 @@ script_runner._clean_problem_modules = lambda: time.sleep(1.5)  # called once a 
 """
 
 
+def serving_app(folder, text):
+    shutil.copytree(ROOT / ".streamlit", folder / ".streamlit")
+    (app := folder / "app.py").write_text(text)
+    return serving(folder, app)
+
+
 def test_a_click_counts_while_the_page_is_about_to_draw_itself_again(page, tmp_path):
-    shutil.copytree(ROOT / ".streamlit", tmp_path / ".streamlit")
-    (app := tmp_path / "app.py").write_text(SLOW_PAGE)
-    with serving(tmp_path, app) as served:
+    with serving_app(tmp_path, SLOW_PAGE) as served:
         page.goto(served.url)
         page.get_by_text("Ending").wait_for()
         page.get_by_text("Second").click()
@@ -60,11 +95,25 @@ def test_a_click_counts_while_the_page_is_about_to_draw_itself_again(page, tmp_p
         expect(page.get_by_text("Drawn for")).to_have_text("Drawn for b")
 
 
+def test_controls_that_load_after_the_page_was_drawn_again_keep_their_values(page, tmp_path):
+    link = "kind=b&study=b&people=b&roles=b,c&k=4&rate=b&layers=2-5&lot=1&columns=q&identities=6"
+    scripts = re.compile(r"/(ButtonGroup|Selectbox|Multiselect|Slider|Checkbox|\w+Input)\.")
+    held = []  # the browser fetches a control's script when it first meets one
+    page.route(scripts, lambda route: held.append(route))
+    with serving_app(tmp_path, EVERY_CONTROL) as served:
+        page.goto(f"{served.url}/?{link}")
+        page.get_by_text("Drawn again").wait_for()
+        assert held
+        page.unroute_all()
+        settle(page)
+        page.get_by_role("button", name="Start").click()
+        page.get_by_text("Started").wait_for()
+        assert parameters(page) == dict(parse_qsl(link))
+
+
 def test_another_page_opens_while_a_preview_is_being_looked_at(page, tmp_path):
-    for folder in (".streamlit", "pages"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    (app := tmp_path / "app.py").write_text(ENDLESS_PREVIEW + (ROOT / "app.py").read_text())
-    with serving(tmp_path, app) as served:
+    shutil.copytree(ROOT / "pages", tmp_path / "pages")
+    with serving_app(tmp_path, ENDLESS_PREVIEW + (ROOT / "app.py").read_text()) as served:
         page.goto(f"{served.url}/data")
         settle(page)
         page.get_by_role("link", name="Use these facts in a run").click()

@@ -164,4 +164,10 @@ def _bound(
     key = "-".join(map(str, ("address", name, st.session_state.get("page"), *limits)))
     if key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
-    return {"key": key, "on_change": lambda: write(name, written(st.session_state[key]))}
+    return {
+        "key": key,
+        "on_change": lambda: write(name, written(st.session_state[key])),
+        # So the value is sent until the browser has it. A widget whose script loads after a second run would
+        # otherwise be drawn unset, and write that to the address.
+        "persist_state": "session",
+    }
