@@ -128,7 +128,7 @@ results = dashboard.study_page(
 panel = dashboard.address.labelled("Show", "show", PANELS, label_visibility="collapsed")
 if panel == "identity":
     one_identity(results)
-    st.stop()
+    dashboard.end_page()
 columns = st.columns([3, 3, 4, 2, 3] if panel == "differences" else [3, 3, 4, 2], vertical_alignment="bottom")
 comparison = comparison_controls(results, columns[:4])
 if not any(comparison.measure in entry.readings for entry in comparison.entries):

@@ -141,7 +141,7 @@ ready = partial(dashboard.cached, ready_slides)
 if results and dashboard.address.read("project", (0, 1)):
     st.html(STYLE + PROJECTING)
     presentation(board, study_deck(results, ready))
-    st.stop()
+    dashboard.end_page()
 
 results = dashboard.study_page("Present", "Step through the study's slides, and export the study.", pin=False)
 st.html(STYLE)

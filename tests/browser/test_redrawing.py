@@ -13,7 +13,7 @@ from dashboard import go_to, parameters, serving, settle
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parents[2]
 
-# The pauses stretch two moments that are short on an idle machine.
+# The pauses stretch moments that are short on an idle machine.
 SLOW_PAGE = """
 import time
 import streamlit as st
@@ -37,6 +37,15 @@ def wait():
 
 if not st.session_state.get("ended"):
     wait()
+"""
+EMPTY_PAGE = """
+import time
+import streamlit as st
+from unlearnscope.dashboard import address, layout
+
+st.title("Page")
+layout.read_only = lambda: time.sleep(4) or True  # asked between the message and the page's end
+layout.empty_state("Nothing for " + address.labelled("Kind", "kind", {"a": "First", "b": "Second"}))
 """
 EVERY_CONTROL = """
 import streamlit as st
@@ -93,6 +102,14 @@ def test_a_click_counts_while_the_page_is_about_to_draw_itself_again(page, tmp_p
         page.wait_for_url(lambda _: parameters(page) == {"kind": "b"})
         settle(page)
         expect(page.get_by_text("Drawn for")).to_have_text("Drawn for b")
+
+
+def test_a_click_counts_while_a_page_ends_early(page, tmp_path):
+    with serving_app(tmp_path, EMPTY_PAGE) as served:
+        page.goto(served.url)
+        page.get_by_text("Nothing for a").wait_for()
+        page.get_by_text("Second").click()
+        expect(page.get_by_text("Nothing for")).to_have_text("Nothing for b")
 
 
 def test_controls_that_load_after_the_page_was_drawn_again_keep_their_values(page, tmp_path):

@@ -5,7 +5,7 @@ from unlearnscope.dashboard.access import cached, open_study, read_only, store
 from unlearnscope.dashboard.display import downloads, heading, show, table
 from unlearnscope.dashboard.exploring import explore
 from unlearnscope.dashboard.glossary import GLOSSARY, explain
-from unlearnscope.dashboard.layout import empty_state, header, study_page
+from unlearnscope.dashboard.layout import empty_state, end_page, header, study_page
 from unlearnscope.dashboard.navigation import link_button, open_page, picked_study
 from unlearnscope.dashboard.progress import job_button, job_manager, watch
 from unlearnscope.dashboard.text import escape, note, plain_errors, prose
@@ -16,6 +16,7 @@ __all__ = [
     "cached",
     "downloads",
     "empty_state",
+    "end_page",
     "escape",
     "explain",
     "explore",

@@ -3,6 +3,7 @@
 from typing import NoReturn
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import StopException
 
 from unlearnscope.dashboard import navigation, pinning
 from unlearnscope.dashboard.access import read_only, store
@@ -53,4 +54,9 @@ def empty_state(message: str, page: str | None = "run", action: str = "Run a stu
     st.info(escape(message))
     if page and not read_only():
         navigation.link_button(action, page, primary=True)
-    st.stop()
+    end_page()
+
+
+def end_page() -> NoReturn:
+    """`st.stop` would also throw away a click or an upload that has just arrived."""
+    raise StopException
