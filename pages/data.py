@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -76,7 +77,8 @@ def upload_controls() -> None:
 
 def as_file(found: FactSet) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        write_facts(map(Wordings().complete, found.facts), path := Path(folder) / "facts.jsonl")
+        worded = replace(found, facts=tuple(map(Wordings().complete, found.facts)))
+        write_facts(worded, path := Path(folder) / "facts.jsonl")
         return path.read_bytes()
 
 

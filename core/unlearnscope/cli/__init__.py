@@ -6,6 +6,7 @@ import io
 import signal
 import sys
 
+from unlearnscope.cli.terminal import say
 from unlearnscope.errors import UserError
 
 
@@ -19,11 +20,11 @@ def main() -> None:
     try:
         app()
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}", sys.stderr)
         sys.exit(2)
     except MemoryError:
-        print("Error: out of memory. Finished stages are kept.", file=sys.stderr)
+        say("Error: out of memory. Finished stages are kept.", sys.stderr)
         sys.exit(1)
     except OSError as error:
-        print(f"Error: {error}. Finished stages are kept.", file=sys.stderr)
+        say(f"Error: {error}. Finished stages are kept.", sys.stderr)
         sys.exit(1)

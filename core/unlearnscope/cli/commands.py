@@ -12,6 +12,7 @@ from typer import Argument, Option
 from unlearnscope import api
 from unlearnscope.cli import printing
 from unlearnscope.cli.failing import fail_if_found, failing_verdicts
+from unlearnscope.cli.terminal import say
 from unlearnscope.errors import UserError
 
 app = typer.Typer(
@@ -251,7 +252,7 @@ def results(study: Annotated[str | None, Argument()] = None, json: Json = False,
     elif json:
         printing.print_json(found)
     else:
-        print("\n".join(found) or "No studies yet. Try: unlearnscope run --preset quick")
+        say("\n".join(found) or "No studies yet. Try: unlearnscope run --preset quick")
 
 
 @app.command()
@@ -269,7 +270,7 @@ def export(
 ) -> None:
     """Write a study's report, tables, slides or bundle."""
     for path in api.export(study, format.value, output, checkpoint=checkpoint, home=home):
-        print(path)
+        say(path)
 
 
 @app.command("import")
@@ -279,7 +280,7 @@ def import_(bundle: Path, json: Json = False, home: Home = None) -> None:
     if json:
         printing.print_json(imported)
     else:
-        print(f"Imported {imported['study']}.", *imported["notes"], sep="\n")
+        say("\n".join([f"Imported {imported['study']}.", *imported["notes"]]))
 
 
 @app.command()

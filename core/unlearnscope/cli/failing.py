@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import typer
 
+from unlearnscope.cli.terminal import say
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.findings.verdict import Verdict
 from unlearnscope.study.checkpoints import CONTROLS
@@ -27,5 +28,5 @@ def fail_if_found(summary: Mapping[str, Any], verdicts: Collection[str]) -> None
         found += [f"{one['name']} is {one['verdict']}" for one in audited if one["verdict"] in verdicts]
         found += [f"{name} could not be audited" for name in study["failed"]]
     if found:
-        print(f"Failed: {'; '.join(found)}.", file=sys.stderr)
+        say(f"Failed: {'; '.join(found)}.", sys.stderr)
         raise typer.Exit(1)

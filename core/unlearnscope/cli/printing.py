@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Table
 
+from unlearnscope.cli.terminal import as_text, say
 from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.formatting import counted, figure, number, share, significant, time_left
 from unlearnscope.study.checkpoints import CONTROLS
@@ -27,11 +27,10 @@ if TYPE_CHECKING:
 PREVIEW_ROWS = 10
 _NAMED = 5  # exposed people
 _LOG_SECONDS = 30
-_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")  # a terminal would obey these
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    say(json.dumps(value, indent=2, allow_nan=False))
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def progress_display() -> Iterator[Report]:
         def report(progress: Progress) -> None:
             for sentence in progress.provisional[len(shown) :]:
                 shown.append(sentence)
-                print(_CONTROL.sub("\ufffd", sentence), file=sys.stderr, flush=True)
+                say(sentence, sys.stderr)
             show(progress)
 
         yield report
@@ -57,7 +56,7 @@ def _bar_or_log() -> Iterator[Report]:
         with Bar(*columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("", total=1)
             yield lambda now: bar.update(
-                task, completed=now.done, description=_doing(now.label, now.seconds_left)
+                task, completed=now.done, description=as_text(_doing(now.label, now.seconds_left))
             )
         return
     label, logged = "", 0.0
@@ -66,21 +65,21 @@ def _bar_or_log() -> Iterator[Report]:
         nonlocal label, logged
         if time.monotonic() - logged > (_LOG_SECONDS if progress.label == label else 1):
             label, logged = progress.label, time.monotonic()
-            print(f"{progress.done:4.0%} {_doing(label, progress.seconds_left)}", file=sys.stderr, flush=True)
+            say(f"{progress.done:4.0%} {_doing(label, progress.seconds_left)}", sys.stderr)
 
     yield log
 
 
 def print_facts(found: FactSet) -> None:
     roles = ", ".join(f"{count} {role}" for role, count in found.role_counts().items()) or "no roles"
-    print(f"{len(found.facts)} facts about {found.identity_count()} identities: {roles}")
+    say(f"{len(found.facts)} facts about {found.identity_count()} identities: {roles}")
     rows = [
         (fact.identity, fact.role or "", fact.question or fact.attribute, fact.answer or fact.value)
         for fact in found.facts[:PREVIEW_ROWS]
     ]
     _table(("identity", "role", "question or attribute", "answer or value"), rows)
     if found.system:
-        print(f"System prompt: {found.system!r}")
+        say(f"System prompt: {found.system!r}")
     _notes(found.notes)
 
 
@@ -97,23 +96,23 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
 
     found = Findings.model_validate(summary)
     checkpoints = found.checkpoints
-    print("{study}: {facts} facts, {identities} identities, seed {seed}\n".format_map(summary))
+    say("{study}: {facts} facts, {identities} identities, seed {seed}\n".format_map(summary))
     for one in checkpoints:
-        print(f"{one.name}: {one.verdict}. {one.sentence}")
+        say(f"{one.name}: {one.verdict}. {one.sentence}")
         for check in one.checks or ():
             if not check.passed and check.sentence != one.sentence:
-                print(f"  Check failed: {check.sentence}")
+                say(f"  Check failed: {check.sentence}")
         for line in (*_what_got_out(one), *_who_where_next(one)):
-            print(_CONTROL.sub("\ufffd", f"  {line}"))
+            say(f"  {line}")
     if (sweep := found.sweep) and sweep.corrected_for > 1:
         best = ", ".join(point.name for point in sweep.points if point.frontier)
-        print(
+        say(
             f"\n{sweep.sentence}"
             + (f" No other both gives an attacker less and keeps more than: {best}." if best else "")
         )
     if prompt := found.prompt:
-        print(f"\nThe model was given, for example: {prompt.text!r}\n{prompt.sentence}")
-        print(f"Computed in {found.precision}, with {found.spare_tokens} spare tokens an answer.")
+        say(f"\nThe model was given, for example: {prompt.text!r}\n{prompt.sentence}")
+        say(f"Computed in {found.precision}, with {found.spare_tokens} spare tokens an answer.")
     recalls = [
         (
             one.name,
@@ -151,12 +150,12 @@ def print_jobs(jobs: Sequence[dict[str, Any]]) -> None:
 
 
 def print_cache(cache: dict[str, Any]) -> None:
-    print(f"{cache['home']}: the database takes {filesize.decimal(cache['database_bytes'])}")
+    say(f"{cache['home']}: the database takes {filesize.decimal(cache['database_bytes'])}")
     sizes = [*cache["studies"].items(), ("(in no study)", cache["unused"])]
     rows = [(name, str(size["stages"]), filesize.decimal(size["weights_bytes"])) for name, size in sizes]
     _table(("study", "stages", "weights"), rows)
     if uploads := cache["unused_uploads"]:
-        print(f"{uploads} uploaded file(s) are in no study. `unlearnscope delete --unused` removes them.")
+        say(f"{uploads} uploaded file(s) are in no study. `unlearnscope delete --unused` removes them.")
 
 
 def _what_got_out(one: CheckpointFindings) -> Iterator[str]:
@@ -259,9 +258,9 @@ def _audit_row(
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(*map(as_text, header), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
-        table.add_row(*(_CONTROL.sub("\ufffd", cell) for cell in row))
+        table.add_row(*map(as_text, row))
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120).print(
         table
     )
@@ -269,4 +268,4 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def _notes(notes: Iterable[str]) -> None:
     for note in notes:
-        print(f"Note: {note}")
+        say(f"Note: {note}")
