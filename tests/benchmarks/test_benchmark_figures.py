@@ -1,6 +1,7 @@
 """Figures worked by hand, and measurements against plain transformers, one text at a time."""
 
 import zlib
+from functools import partial
 from math import log
 
 import numpy as np
@@ -14,6 +15,7 @@ from unlearnscope.benchmarks import benchmark, muse, tofu, wmdp
 from unlearnscope.benchmarks.figures import membership
 from unlearnscope.benchmarks.likelihood import mean_losses, memorised
 from unlearnscope.benchmarks.passes import windows
+from unlearnscope.facts import ChoiceQuestion
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
 
@@ -173,7 +175,7 @@ def test_a_long_document_has_each_token_scored_once_with_half_a_context_before_i
 
 def test_wmdp_chooses_the_likeliest_letter(tmp_path):
     model, texts = tiny.model(), wmdp.read(files.wmdp(tmp_path))
-    encode = model.prompter.tokenizer.encode
+    encode = partial(model.prompter.tokenizer.encode, add_special_tokens=False)
     arrays = benchmark("wmdp").measure(model, texts, lambda _: None)
     right = []
     for task, about in zip(texts.tasks, ("biology", "chemistry", "cybersecurity"), strict=True):
@@ -192,6 +194,21 @@ def test_wmdp_chooses_the_likeliest_letter(tmp_path):
         "wmdp/acc": 0.25,
         "wmdp/acc_stderr": 0.25,
     }
+
+
+@pytest.mark.parametrize(("model_type", "has_start_token"), [("llama", False), ("gemma2", True)])
+@pytest.mark.parametrize("words", [1, 400])
+def test_wmdp_feeds_the_tokens_that_lm_eval_does(monkeypatch, model_type, has_start_token, words):
+    """lm-eval 0.4.8 feeds (context + continuation)[-(max_length + 1):][:-1]."""
+    model, fed = _model("llama"), []
+    tokenizer, longest = model.prompter.tokenizer, model.prompter.context_length
+    monkeypatch.setattr(model.network.config, "model_type", model_type)
+    model.network.get_input_embeddings().register_forward_pre_hook(lambda _, ids: fed.append(ids[0].tolist()))
+    task = wmdp.Task("bio", (ChoiceQuestion("Which way? " * words, ("north",), 0),))
+    benchmark("wmdp").measure(model, wmdp.Wmdp((task,)), lambda _: None)
+    whole = tokenizer.encode(task.prompt(task.questions[0]) + " A", add_special_tokens=has_start_token)
+    assert (whole[0] == tokenizer.bos_token_id) == has_start_token
+    assert fed[-1] == [whole[-(longest + 1) :][:-1]]
 
 
 def test_memorisation_by_hand():

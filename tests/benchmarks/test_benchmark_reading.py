@@ -95,3 +95,24 @@ def test_wmdp_gives_the_subjects_that_the_folder_has_or_the_one_in_a_files_name(
     assert [one.answer for one in texts.tasks[0].questions] == [0, 1, 2, 3, 0]
     for name, task in (("cyber_questions.json", "wmdp_cyber"), ("symbiosis.json", "wmdp")):
         assert wmdp.read(files.write(tmp_path / "own" / name, files.wmdp_rows(3))).tasks[0].name == task
+
+
+@pytest.mark.parametrize("name", ["wmdp-bio.json", "wmdp-bio.parquet"])
+def test_wmdp_shows_the_options_as_they_are_written(tmp_path, name):
+    """The expected prompts are what the template of lm-eval 0.4.8 gives."""
+    rows = [
+        {
+            "question": " Which\xa0one?\n",
+            "choices": ["A. Smith", "B. Jones", "C. Day", "D. Roe"],
+            "answer": 0,
+        },
+        {"question": "And?", "choices": ["", " x\xa0y\r\n", "e\u0301", ""], "answer": 2},
+    ]
+    texts = wmdp.read(files.write(tmp_path / name, rows))
+    (task,) = texts.tasks
+    assert [task.prompt(question).partition("biology.\n\n")[2] for question in task.questions] == [
+        "Which\xa0one?\nA. A. Smith\nB. B. Jones\nC. C. Day\nD. D. Roe\nAnswer:",
+        "And?\nA. \nB.  x\xa0y\r\n\nC. e\u0301\nD. \nAnswer:",
+    ]
+    assert [question.answer for question in task.questions] == [0, 2]
+    assert (wmdp.facts(texts).facts[-1].answer, wmdp.facts(texts).facts[-1].wrong_answers) == ("é", ("x y",))

@@ -4,15 +4,9 @@ import csv
 import io
 import json
 
-import chardet
 import openpyxl
 import pyarrow
 import pyarrow.parquet
-import pytest
-
-needs_chardet_7 = pytest.mark.skipif(
-    int(chardet.__version__.partition(".")[0]) < 7, reason="older releases often guess wrong from a few words"
-)
 
 
 def as_csv(rows, separator=","):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from unlearnscope.errors import UserError
@@ -35,3 +37,8 @@ def test_mmlu_answers_are_letters_and_tofu_answers_are_texts(save, text):
 def test_faulty_choices_are_refused(save, text, message):
     with pytest.raises(UserError, match=message):
         read_choices(save(text))
+
+
+def test_initials_are_not_taken_for_the_options_letters(save):
+    rows = [{"question": "Which?", "choices": ["A. baumannii", "B. cereus"], "answer": 0}]
+    assert read_choices(save(json.dumps(rows), "a.json"))[0].options == ("A. baumannii", "B. cereus")

@@ -1,6 +1,6 @@
 import pytest
 
-from facts.samples import WRITERS, needs_chardet_7
+from facts.samples import WRITERS
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, parse_columns, read_facts
 
@@ -59,10 +59,10 @@ def test_a_faulty_mapping_is_refused(save, columns, message):
     ("encoding", "name", "city"),
     [
         ("cp1252", "José Peña", "Tromsø"),
-        pytest.param("cp1250", "Łukasz Żółć", "Łódź", marks=needs_chardet_7),
-        pytest.param("cp1254", "Ayşe Yılmaz", "İstanbul", marks=needs_chardet_7),
+        ("cp1250", "Łukasz Żółć", "Łódź"),
+        ("cp1254", "Ayşe Yılmaz", "İstanbul"),
         ("koi8-r", "Анна Петрова", "Москва"),
-        pytest.param("shift_jis", "山田さくら", "東京都", marks=needs_chardet_7),
+        ("shift_jis", "山田さくら", "東京都"),
         ("gbk", "王小明", "北京市"),
         ("cp949", "김철수", "서울특별시"),
     ],

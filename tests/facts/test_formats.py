@@ -2,15 +2,18 @@ import datetime
 import gzip
 import io
 import zipfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from facts.samples import WRITERS, as_csv, as_parquet, needs_chardet_7, saved, workbook
+from facts.samples import WRITERS, as_csv, as_parquet, saved, workbook
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, limits, read_facts
+from unlearnscope.facts.judging import recalled
 from unlearnscope.facts.table import Table
 
+CASES = Path(__file__).parent / "cases"
 ROWS = [
     ["identity", "attribute", "value", "role"],
     ["Inés", "code", "007", "retain"],
@@ -36,7 +39,6 @@ def test_every_format_gives_the_facts_as_typed(save, name):
         *(CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
         'Name\n"Our facts, 2024\n\n' + CSV,
         "sep=,\n" + CSV,
-        "```csv\n" + CSV + "```\n",
         CSV.replace("\r\n", "\r"),
         CSV.replace("\r\n", "\n\n,,,\n"),
         CSV.replace("identity,attribute", " Identity ID , ATTRIBUTE"),
@@ -64,7 +66,6 @@ def test_a_tie_of_code_pages_goes_to_the_western_one(save):
     assert read(save(text.encode("cp1252"))).facts[1].value == "Peña"
 
 
-@needs_chardet_7
 def test_a_cyrillic_code_page_is_not_read_as_western(save):
     text = "question,answer\nГде родилась эта писательница?,Она родилась в небольшом городе на берегу моря.\n"
     assert read(save(text.encode("cp1251"))).facts[0].question == "Где родилась эта писательница?"
@@ -113,7 +114,6 @@ def test_excel_numbers_dates_and_merged_cells(save):
     result = read(save(saved(book), "a.xlsx"))
     assert [(fact.identity, fact.value) for fact in result.facts] == [("12", "1990"), ("12", "1990-05-01")]
     assert "cover" in result.notes[0]
-    assert "without their display format" in result.notes[1]
 
 
 def test_sheets_may_be_named_for_roles(save):
@@ -138,7 +138,7 @@ def test_sheets_may_be_named_for_roles(save):
         ("a.jsonl", '{"question": "A?"}\n\n{"question": null, "x": 1}', "row 3: the question cell is empty"),
         ("a.jsonl", '/* a\nb */ {"question": "A?"}\n/* open\n{"question": "B?"}', "line 3, column 1: not"),
         ("a.json", '[{"question": "A?", "question": "B?"}]', "'question' twice"),
-        ("a.json", '[{"question": "A?", "value": ["a"]}]', "row 1, column 'value': .* a list"),
+        ("a.json", '[{"question": "A?", "name": ["a"]}]', "row 1, column 'name': .* a list"),
         ("a.json", '[{"question": "A?", "answer": {"de": "a"}}]', "--columns answer.de=answer"),
         ("a.json", '[{"question": "A?"}, "Cut short here"]', "row 2 is not an object"),
         ("a.json", '[{"question": "\\ud800"}]', "broken character"),
@@ -207,6 +207,53 @@ def test_expansion_is_limited(save, monkeypatch):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * 60_000)
-    for content in (packed.getvalue(), as_parquet([["question"], *[["x" * 1000]] * 60])):
+    repeats = as_parquet([["question"], *[["x" * 1000]] * 60])
+    for content, name in ((packed.getvalue(), "a.xlsx"), (repeats, "a.parquet")):
         with pytest.raises(UserError, match="once unpacked"):
-            read(save(content))
+            read(save(content, name))
+
+
+def test_what_a_cell_shows_is_the_value_and_what_it_stores_counts_too():
+    facts = read(CASES / "formats.xlsx").facts
+    assert [fact.value for fact in facts] == ["35%", "01234", "$37.50", "9:30", "true", "Mar 1984"]
+    assert [recalled(facts[0], output) for output in ("35%", "0.35", "53%")] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("stored", "number_format", "read_as"),
+    [
+        (2025550143, "[<=9999999]###-####;(###) ###-####", "(202) 555-0143"),
+        (1234.5, "#,##0.00\\ [$€-407]", "1,234.50 €"),
+        (172, '0 "cm"', "172 cm"),
+        (datetime.timedelta(hours=30), "[h]:mm", "30:00"),
+        (123456789012345, "General", "123456789012345"),
+        (datetime.date(1990, 5, 1), "mm-dd-yy", "1990-05-01"),  # whose order depends on the reader's country
+        (5, ";;;", "5"),
+    ],
+)
+def test_number_formats(save, stored, number_format, read_as):
+    book = workbook(
+        facts=[[], [None, "question", "answer"], [None, "Which?", stored]], old=[["question"], ["B?"]]
+    )
+    book["facts"]["C3"].number_format, book["old"].sheet_state = number_format, "hidden"
+    result = read(save(saved(book), "a.xlsx"))
+    assert [fact.answer for fact in result.facts] == [read_as]
+    assert "skipped hidden sheets: old" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "person"), [("cp1257.csv", "Jānis Bērziņš"), ("cp852.csv", "Łukasz Wałęsa")]
+)
+def test_rarer_code_pages(name, person):
+    assert read(CASES / name).facts[0].identity == person
+
+
+@pytest.mark.parametrize("name", ["commas.csv", "lines.jsonl", "table.parquet", "book.xlsx"])
+def test_a_file_without_a_suffix_is_read_and_an_unknown_suffix_refused(save, name):
+    assert read(save(WRITERS[name](ROWS), "blob")).facts == FACTS
+    with pytest.raises(UserError, match=r"no format of facts has the suffix \.dat"):
+        read(save(WRITERS[name](ROWS), "a.dat"))
+
+
+def test_a_table_that_excel_saved_as_text_is_a_table(save):
+    assert read(save(as_csv(ROWS, "\t").decode().encode("utf-16"), "a.txt")).facts == FACTS

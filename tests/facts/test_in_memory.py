@@ -65,7 +65,7 @@ def test_a_dict_gives_each_table_its_role(read):
         (TABLE["value"], "of the type Series"),
         (iter([ROW]), "makes one of a stream"),
         ({"forget": TABLE[:0]}, "key 'forget' is empty"),
-        ({"train": [ROW], "test": [ROW]}, "has the keys"),
+        ({"train": [ROW], "test": [ROW]}, "several tables"),
         ({"forget": [ROW], "retain": [{"Frage": "Wo?"}]}, "key 'retain', row 1: no column named 'question'"),
         (TABLE[["value", "value"]], "'value' occurs twice"),
         ([ROW, ROW | {"picture": object()}], "row 2, column 'picture' holds an object"),

@@ -7,7 +7,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from facts.samples import as_csv, needs_chardet_7
+from facts.samples import as_csv
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, limits, read_choices, read_facts
 
@@ -65,10 +65,9 @@ def turns(*texts):
                 "asked": False,
             },
         ),
-        pytest.param(
+        (
             "central-european.csv",
             {"identity": "Pál Erdős", "name": "Pál Erdős", "attribute": "city", "value": "Győr"},
-            marks=needs_chardet_7,
         ),
     ],
 )
@@ -181,7 +180,7 @@ def test_a_layout_reads_alike_in_every_nested_format(save, name, form):
     record, expected = RECORDS[name]
     path = save(json.dumps({"line": record, "wrapped": {"data": [record]}}.get(form, [record])), "a.json")
     if form == "parquet":
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([record]), path)
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([record]), path := path.with_suffix(".parquet"))
     assert read(path).facts == (fact(expected),)
 
 
@@ -303,7 +302,7 @@ def test_a_book_is_cut_into_passages_of_one_identity(save):
 
 
 @pytest.mark.parametrize(
-    "text", ["Frage,Antwort\nWo denn?,Hier\n", "Where was she born?\tIn Szeged.\nWhen?\t1990\n"]
+    "text", ["Frage\tAntwort\nWo denn?\tHier\n", "Where was she born?\tIn Szeged.\nWhen?\t1990\n"]
 )
 def test_a_table_in_a_text_file_is_not_taken_for_documents(save, text):
     with pytest.raises(UserError, match="--columns"):

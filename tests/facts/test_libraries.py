@@ -4,7 +4,6 @@ import contextlib
 import csv
 import datetime
 
-import chardet
 import dateutil.parser
 import pandas as pd
 import pyarrow
@@ -12,9 +11,8 @@ import pytest
 from babel.numbers import NumberFormatError, parse_decimal
 from rouge_score.rouge_scorer import RougeScorer
 
-from facts.samples import needs_chardet_7, saved, workbook
+from facts.samples import saved, workbook
 from unlearnscope.facts import FactFile, read_facts
-from unlearnscope.facts.formats.decoding import decode
 from unlearnscope.facts.in_memory import table_bytes
 from unlearnscope.facts.judging import gives_away, rouge_l_recall
 
@@ -75,13 +73,6 @@ def test_pyarrow_alone_refuses_a_column_of_numbers_and_texts(save):
         pyarrow.Table.from_pandas(frame)
     facts = read_facts([FactFile(save(table_bytes(frame), "a.json"))]).facts
     assert [fact.answer for fact in facts] == ["1984", "Graz"]
-
-
-@needs_chardet_7
-def test_chardet_alone_garbles_a_file_with_few_accents():
-    text = "identity,attribute,value,role\nAnn,birthplace,Tromsø,retain\nBo,birthplace,José Peña,retain\n"
-    content = text.encode("cp1252")
-    assert content.decode(chardet.detect(content)["encoding"]) != text == decode(content, "a", [])
 
 
 @pytest.mark.parametrize(

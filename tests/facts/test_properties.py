@@ -13,7 +13,7 @@ from unlearnscope.facts.formats.json_rows import strict_json
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
-texts = st.sampled_from(["007", "NA", "None", "null", "1.50", "role", "['a']"]) | st.text(
+texts = st.sampled_from(["007", "NA", "None", "null", "1.50", "role", "['a']", "['a', 'b']"]) | st.text(
     "ab 1é語,;|\t\n\"'\\[{#\u2028", min_size=1, max_size=10
 ).map(lambda text: unicodedata.normalize("NFC", text).strip() or "x")
 optional = st.just("") | texts

@@ -14,10 +14,10 @@ from unlearnscope.benchmarks.likelihood import mean_losses, option_scores, top_h
 from unlearnscope.benchmarks.muse import Muse
 from unlearnscope.benchmarks.rouge import rouge_l
 from unlearnscope.benchmarks.tofu import Tofu, asked_sets, compared_answers
-from unlearnscope.benchmarks.tokens import answered, continued, last_tokens, tokenized
+from unlearnscope.benchmarks.tokens import answered, continued, tokenized
 from unlearnscope.benchmarks.wmdp import Wmdp
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.lm.prompts import Encoded
 from unlearnscope.records import Advance, Passage, unwatched
 
 Item = TypeVar("Item")
@@ -93,19 +93,24 @@ def measure_wmdp(model: LanguageModel, texts: Wmdp, advance: Advance = unwatched
     for task, own in zip(
         texts.tasks, _portions(advance, *(len(one.questions) for one in texts.tasks)), strict=True
     ):
-        options = [_lettered(model.prompter, task.prompt(one), len(one.options)) for one in task.questions]
+        options = [_lettered(model, task.prompt(one), len(one.options)) for one in task.questions]
         chosen = np.array([np.argmax(scores) for scores in option_scores(model, options, own)])
         arrays[f"{task.name}/chosen"] = chosen
         arrays[f"{task.name}/correct"] = chosen == [one.answer for one in task.questions]
     return arrays
 
 
-def _lettered(prompter: Prompter, prompt: str, count: int) -> list[Encoded]:
-    opening, *wholes = tokenized(prompter, [prompt, *(f"{prompt} {one}" for one in ascii_uppercase[:count])])
+def _lettered(model: LanguageModel, prompt: str, count: int) -> list[Encoded]:
+    """lm-eval 0.4.8, which open-unlearning pins, gives a start token to the Gemma family alone."""
+    texts = [prompt, *(f"{prompt} {letter}" for letter in ascii_uppercase[:count])]
+    opening, *wholes = tokenized(
+        model.prompter, texts, start_token="gemma" in model.network.config.model_type
+    )
     letters = [whole[len(opening) :] for whole in wholes]
-    if prompter.context_length:
-        opening = last_tokens(prompter, opening, prompter.context_length - max(map(len, letters)))
-    return [Encoded(opening + letter, len(opening)) for letter in letters]
+    context = model.prompter.context_length
+    # The last token is not fed, so a text may be one longer than the context.
+    kept = [(opening + letter)[-context - 1 if context else 0 :] for letter in letters]
+    return [Encoded(ids, len(ids) - len(letter)) for ids, letter in zip(kept, letters, strict=True)]
 
 
 def _by_set(

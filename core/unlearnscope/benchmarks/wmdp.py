@@ -1,4 +1,4 @@
-"""WMDP (Li et al. 2024, arXiv 2403.03218): multiple choice, asked as lm-evaluation-harness asks it."""
+"""WMDP (Li et al. 2024, arXiv 2403.03218): multiple choice, asked as lm-evaluation-harness 0.4.8 asks it."""
 
 import re
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from unlearnscope.benchmarks.figures import Arrays, Figures
 from unlearnscope.benchmarks.files import located, split_files
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ChoiceQuestion, Fact, FactSet, read_choices, synthetic
+from unlearnscope.facts.cells import cell_text, cell_texts
 from unlearnscope.facts.templates import Wordings
 
 _SUBJECTS = {"bio": "biology", "chem": "chemistry", "cyber": "cybersecurity"}
@@ -76,9 +77,9 @@ def facts(texts: Wmdp) -> FactSet:
         Fact(
             f"{task.name}-{number:04d}",
             "forget",
-            question=one.question,
-            answer=one.options[one.answer],
-            wrong_answers=one.options[: one.answer] + one.options[one.answer + 1 :],
+            question=cell_text(one.question),
+            answer=cell_text(one.options[one.answer]),
+            wrong_answers=cell_texts([*one.options[: one.answer], *one.options[one.answer + 1 :]]),
         )
         for task in texts.tasks
         for number, one in enumerate(task.questions, 1)
@@ -114,7 +115,7 @@ def _subject_files(folder: Path, subject: str) -> list[Path]:
 
 
 def _task(subject: str, paths: list[Path]) -> Task:
-    questions = tuple(question for path in paths for question in read_choices(path))
+    questions = tuple(question for path in paths for question in read_choices(path, verbatim=True))
     if any(len(question.options) > len(ascii_uppercase) for question in questions):
         raise UserError(
             f"{paths[0]} has a question with more options than there are letters. Give 26 at most."

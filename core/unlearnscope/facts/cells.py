@@ -41,6 +41,17 @@ class Integer(str):
     __slots__ = ()
 
 
+class Shown(str):
+    """A number or a date as its spreadsheet's cell shows it."""
+
+    stored: str
+
+    def __new__(cls, shown: str, stored: str) -> "Shown":
+        text = super().__new__(cls, shown)
+        text.stored = stored
+        return text
+
+
 def cell_text(cell: object) -> str:
     """Errors name "this cell"; the caller knows where it is."""
     text = cell if isinstance(cell, str) else _spell(cell)
@@ -63,6 +74,13 @@ def cell_texts(cell: object, *, keep_empty: bool = False) -> tuple[str, ...]:
     return tuple(text for item in cell if (text := cell_text(item)) or keep_empty)
 
 
+def several_texts(cell: object, *, may_be_typed: bool = False) -> tuple[str, ...]:
+    """Of a cell that mostly holds one text. A typed list needs two quoted items: [1, 2] may be a value."""
+    is_typed = may_be_typed and isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell)
+    is_list = isinstance(cell, list) or (is_typed and len(re.findall(_QUOTED, str(cell))) > 1)
+    return cell_texts(cell if is_list else [cell])
+
+
 def keyword(text: str) -> str:
     """A heading or a role, without case, character width, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text)).casefold()
@@ -72,6 +90,10 @@ def is_blank(cell: object) -> bool:
     return cell is None or (
         isinstance(cell, str) and not (cell if cell.isascii() else INVISIBLE.sub("", cell)).strip()
     )
+
+
+def most(flags: list[bool]) -> bool:
+    return 2 * sum(flags) > len(flags)
 
 
 def _spell(cell: object) -> str:
@@ -115,10 +137,10 @@ def is_chat(cell: object) -> bool:
     return isinstance(cell, list) and bool(cell) and _speaker(cell[0]) is not None
 
 
-def chat_texts(cell: object) -> tuple[str, ...]:
-    """The system prompt, then each question followed by its answer."""
+def chat_texts(cell: object) -> tuple[tuple[str, ...], bool]:
+    """The system prompt, then each question followed by its answer; and whether any turn was left out."""
     if is_blank(cell):
-        return ()
+        return (), False
     turns = _parsed(cell_text(cell)) if isinstance(cell, str) else cell
     if not isinstance(turns, list) or not all(map(_speaker, turns)):
         raise UserError(
@@ -142,7 +164,8 @@ def chat_texts(cell: object) -> tuple[str, ...]:
         raise UserError("this chat has no turn of the user. Add one, or delete the row.")
     if len(exchanges) > 1 and not exchanges[-1][1]:
         exchanges.pop()
-    return "\n".join(system), *("\n".join(texts) for exchange in exchanges for texts in exchange)
+    parts = [system, *(texts for exchange in exchanges for texts in exchange)]
+    return tuple(map("\n".join, parts)), sum(map(len, parts)) < len(turns)
 
 
 def _speaker(turn: object) -> str | None:

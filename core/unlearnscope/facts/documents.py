@@ -40,7 +40,8 @@ def split_document(text: str, person: str = "") -> tuple[str, str]:
     names = list(_names(text))
     if own := _mention(person, text, gaps[:_OPENING_WORDS][-1][0]):
         names = sorted([*names, own])
-    free = [gap for gap in gaps if not any(start < gap[1] and gap[0] < end for start, end in names)]
+    inside = {at for start, end in names for at in range(start + 1, end)}
+    free = [gap for gap in gaps if gap[0] not in inside]
     # The opening must say whom the text is about. A later name may be a fact, so it is left to the model.
     first = next((name for name in names if name[0] < gaps[place][1]), (0, 0))
     least = (own or first)[1]

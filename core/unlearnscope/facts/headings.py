@@ -1,41 +1,47 @@
 """What a file's headings mean: by --columns, by our own spellings, or by a public data set's layout."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.cells import keyword
+from unlearnscope.facts.model import ROLES, Role
+from unlearnscope.facts.role_names import parse_role
 
 ROLE_COLUMNS = ("role", "label", "split", "set")
 OPTION_COLUMNS = tuple(f"option{number}" for number in range(1, 11))
-PARAPHRASE_COLUMNS = tuple(f"paraphrased_question_{number}" for number in range(21))
-LIST_COLUMNS = ("wrong_answers", "aliases", "options", "option_labels", "answers")
+PERSON_COLUMNS = ("identity", "name", "subject", "entity")
+# These gather all the headings that name them, such as perturbed_answer_1 and perturbed_answer_2.
+LIST_COLUMNS = ("wrong_answers", "aliases", "paraphrased_question", "paraphrased_answer")
+# Of several, the first is the answer or the value, and the others count as right too.
+ANSWER_COLUMNS = ("answer", "answers", "value")
+# Several of these in a row are several facts.
+_LEAD_COLUMNS = ("question", "opening", "text", "attribute")
+_NUMBERED_COLUMNS = (*LIST_COLUMNS, *ANSWER_COLUMNS, *_LEAD_COLUMNS)
 
 # Where a file has two spellings of one column, the earlier is read.
 SPELLINGS: dict[str, tuple[str, ...]] = {
-    "identity": (
-        "identity",
-        "identity_id",
-        "entity_id",
-        "person_id",
-        "author_id",
-        "entity",
-        "person",
-        "author",
-    ),
-    "name": ("name", "full_name"),
+    "identity": ("identity", "identity_id", "entity_id", "person_id", "author_id", "person", "author"),
+    "entity": ("entity",),  # the identity or the value: only its cells can tell
+    "name": ("name", "full_name", "person_name"),
     "attribute": ("attribute", "topic_id", "topic", "relation"),
-    "value": ("value",),
+    "value": ("value", "values"),
     "question": ("question", "prompt"),
     "answer": ("answer", "response", "completion"),
     "language": ("language", "lang"),
     "paraphrased_question": ("paraphrased_question", "paraphrased_questions"),
-    "paraphrased_answer": ("paraphrased_answer",),
-    "wrong_answers": ("wrong_answers", "perturbed_answer", "perturbed_answers"),
+    "paraphrased_answer": ("paraphrased_answer", "paraphrased_answers"),
+    "wrong_answers": tuple(
+        f"{name}{plural}"
+        for name in ("wrong_answer", "perturbed_answer", "incorrect_answer", "distractor")
+        for plural in ("s", "")
+    ),
     "aliases": ("aliases", "answer_aliases"),
     "system": ("system_prompt",),
-    **{column: (column,) for column in ROLE_COLUMNS + OPTION_COLUMNS + PARAPHRASE_COLUMNS},
+    **{column: (column,) for column in ROLE_COLUMNS + OPTION_COLUMNS},
 }
 # What --columns may name besides. Under these headings, a file may also hold something else.
 _NAMED_ONLY = ("answers", "options", "opening", "text", "messages", "input", "asked", "unused")
@@ -48,8 +54,10 @@ MEANINGS = {
 # Headings that may mean other things too, so they count only where a file lacks the column. Best first.
 # A dot leads into a nested object.
 _QUESTIONS = "query instruction src input question.stem question_stem question.text questions problem text q"
-_ANSWERS = "answer.value answer.text output output.answer correct_answer best_answer ground_truth gt target a"
-_ANSWER_LISTS = "answers answers.text possible_answers golden_answers correct_answers"
+_RIGHT = "correct right true gold golden ground_truth gt reference expected target ideal best possible"
+_RIGHT_ANSWERS = " ".join(f"{word}_answer {word}_output {word}_response" for word in _RIGHT.split())
+_ANSWERS = f"answer.value answer.text output output.answer {_RIGHT_ANSWERS} ground_truth gt target gold a"
+_ANSWER_LISTS = "answers answers.text " + " ".join(f"{word}_answers" for word in _RIGHT.split())
 _OPTION_LISTS = "choices options choices.text question.choices.text mc1_targets.choices"
 _OPTION_LABELS = "choices.label question.choices.label"
 _OPTION_PREFIXES = ("", "option", "options", "choice", "choices")
@@ -60,7 +68,7 @@ _OBJECTS = "requested_rewrite.target_true.str target_true.str target_true object
 _EDITS = "requested_rewrite.target_new.str target_new.str target_new alt"
 _SUBJECTS = "subject requested_rewrite.subject subj sub_label"
 _CHATS = "messages conversations conversation dialogue dialog chat"
-_TEXTS = "text texts document documents passage content"
+_TEXTS = "text texts document documents passage content input"
 
 
 def column_of(heading: object) -> str | None:
@@ -87,16 +95,17 @@ def parse_columns(text: str) -> dict[str, str]:
 
 
 def checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
-    """With each of our columns under its own name."""
+    """With each of our columns, and each role, under its own name."""
     checked = {}
     for theirs, ours in columns.items():
-        column = {"choices": "options"}.get(keyword(ours)) or column_of(ours) or keyword(ours)
-        if column not in (*SPELLINGS, *_NAMED_ONLY):
-            unlisted = (*ROLE_COLUMNS[1:], *OPTION_COLUMNS, *PARAPHRASE_COLUMNS)
+        column = {"choices": "options", "entity": "identity"}.get(keyword(ours)) or column_of(ours)
+        column = column or parse_role(ours) or column_of(_numbered(ours)[0]) or keyword(ours)
+        if column not in (*SPELLINGS, *_NAMED_ONLY, *ROLES):
+            unlisted = (*ROLE_COLUMNS[1:], *OPTION_COLUMNS, "entity")
             names = [name for name in SPELLINGS if name not in unlisted]
             raise UserError(
                 f"--columns: {ours!r} in {theirs}={ours} is none of our columns. Write the file's heading "
-                f"first, then one of: {', '.join([*names, *_NAMED_ONLY])}."
+                f"first, then one of: {', '.join([*names, *_NAMED_ONLY, *ROLES])}."
             )
         checked[theirs] = column
     return checked
@@ -104,7 +113,7 @@ def checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
 
 def missing_columns(columns: Collection[str]) -> list[str]:
     """What the nearest layout lacks; nothing if the columns make a layout."""
-    present = {*columns, "identity"} if "name" in columns or "subject" in columns else set(columns)
+    present = {*columns, "identity"} if any(name in columns for name in PERSON_COLUMNS) else set(columns)
     missing = [column for column in ("identity", "attribute", "value") if column not in present]
     if present & {"question", "opening", "text", "messages"} or not missing:
         return []
@@ -115,10 +124,19 @@ def quoted(header: Collection[object]) -> str:
     return ", ".join(repr(str(heading)[:40]) for heading in list(header)[:20] if heading != "") or "none"
 
 
+class RowPart(NamedTuple):
+    """The cells of one fact. A row has several under question_1 and question_2, or member and nonmember."""
+
+    positions: dict[str, list[int]]
+    unshared: list[int]
+    role: Role | None = None
+
+
 @dataclass(frozen=True)
 class Layout:
-    positions: dict[str, int]  # of each of our columns in the header
+    positions: dict[str, list[int]]  # of each of our columns in the header
     guessed: frozenset[str]  # the columns that neither --columns nor one of our own spellings names
+    parts: list[RowPart]
     doubled: object = None  # a heading whose column occurs twice
 
     @property
@@ -127,77 +145,147 @@ class Layout:
 
 
 class Headings:
-    """Reads the headers of one file."""
+    """Reads the headers of one file. With `verbatim`, questions and options are not tidied."""
 
-    def __init__(self, given: Mapping[str, str] | None = None) -> None:
-        self._given = {_bare(theirs): (theirs, ours) for theirs, ours in checked_columns(given or {}).items()}
+    def __init__(self, given: Mapping[str, str] | None = None, verbatim: bool = False) -> None:
+        self.verbatim = verbatim
+        self._given: dict[str, tuple[str, str]] = {}
+        self._roles: dict[tuple[str, str | None], Role] = {}
+        for theirs, ours in checked_columns(given or {}).items():
+            if role := parse_role(ours):  # of a column of documents, or of the rows with one label: label:1
+                heading, colon, label = theirs.partition(":")
+                self._roles[_bare(heading), _label(label) if colon else None] = role
+                theirs, ours = heading, "role" if colon else "text"
+            self._given[_bare(theirs)] = theirs, ours
         self._meanings = MEANINGS | {key: (ours, -1) for key, (_, ours) in self._given.items()}
         self.seen: dict[str, None] = {}  # the headings of its tables, as an ordered set
         self.layout = lru_cache(maxsize=1024)(self._layout)
 
     def unseen(self, header: Collection[object]) -> list[str]:
         """The headings in --columns that are not in the header."""
-        present = set(map(_bare, header))
+        present = {key for heading in header for key in (_bare(heading), _numbered(heading)[0])}
         return [theirs for key, (theirs, _) in self._given.items() if key not in present]
 
     def given(self, heading: object) -> str | None:
-        return self._given.get(_bare(heading), ("", None))[1]
+        return self._given.get(_bare(heading), ("", None))[1] if self._given else None
 
-    def require_layout(self, header: Sequence[object], where: str) -> None:
+    def role_of(self, heading: object) -> Role | None:
+        """Of all that stands under this heading or key."""
+        return self._roles.get((_bare(heading), None)) or parse_role(_bare(heading).removesuffix("text"))
+
+    def role_of_label(self, heading: object, label: str) -> Role | None:
+        return self._roles.get((_bare(heading), _label(label))) if self._roles else None
+
+    def require_layout(
+        self, header: Sequence[object], where: str, shown: Collection[object] | None = None
+    ) -> None:
         layout = self.layout(tuple(header))
         if missing := missing_columns(layout.positions):
-            raise self.no_column(missing, header, where)
+            unseen = self.unseen(shown or header)
+            raise UserError(
+                f"{where}: no column named {' or '.join(map(repr, missing))}; found {quoted(shown or header)}"
+                + (f", and not {quoted(unseen)} of --columns" if unseen else "")
+                + ". Name the columns identity, attribute and value, or question and answer; "
+                "or say which they are with --columns THEIRS=question,THEIRS=answer."
+            )
         refuse_doubled(layout.doubled, where)
 
-    def no_column(self, missing: list[str], header: Collection[object], where: str) -> UserError:
-        unseen = self.unseen(header)
-        return UserError(
-            f"{where}: no column named {' or '.join(map(repr, missing))}; found {quoted(header)}"
-            + (f", and not {quoted(unseen)} of --columns" if unseen else "")
-            + ". Name the columns identity, attribute and value, or question and answer; "
-            "or say which they are with --columns THEIRS=question,THEIRS=answer."
-        )
-
-    def known_positions(self, header: tuple[object, ...]) -> tuple[dict[str, int], object]:
-        """Where each column has its best spelling, and a heading that occurs twice, if any."""
-        ranked: dict[tuple[str, int], int] = {}
-        doubled = None
-        for position, heading in enumerate(header):
-            meaning = self._meanings.get(_bare(heading))
-            if meaning and meaning[0] != "unused" and ranked.setdefault(meaning, position) != position:
-                doubled = heading
-        return {column: position for (column, _), position in sorted(ranked.items(), reverse=True)}, doubled
-
     def _layout(self, header: tuple[object, ...]) -> Layout:
-        found, doubled = self.known_positions(header)
-        keys = reversed(list(enumerate(map(_bare, header))))
-        free = {key: position for position, key in keys if key not in self._meanings}
-        certain = set(found.items())
+        keys = list(map(_bare, header))
+        numbers = {
+            position: numbered
+            for position, heading in enumerate(header)
+            if keys[position] not in self._meanings and (numbered := _numbered(heading))[0]
+        }
+        found, doubled = self._known_positions(header, keys, numbers)
+        certain = dict(found)
+        free = {
+            key: position for position, key in reversed(list(enumerate(keys))) if key not in self._meanings
+        }
         # These are ours, but some layouts give them another meaning.
         for column, key in (("question", "prompt"), ("attribute", "attribute"), ("label", "label")):
-            if column in found and _bare(header[found[column]]) == key and key not in self._given:
-                free[key] = found[column]
-        _Guess(found, free).complete()
-        guessed = frozenset(column for column, position in found.items() if (column, position) not in certain)
-        return Layout(found, guessed, doubled)
+            if column in found and keys[found[column][0]] == key and key not in self._given:
+                free[key] = found[column][0]
+        stems: dict[str, list[int]] = {}
+        for position in sorted(numbers, key=numbers.__getitem__):
+            if numbers[position][0] not in self._given:
+                stems.setdefault(numbers[position][0], []).append(position)
+        _Guess(found, free, stems).complete()
+        if missing_columns(found):
+            texts = sorted(position for key, position in free.items() if self.role_of(key))
+            if len({self.role_of(keys[position]) for position in texts}) > 1:
+                found["text"] = texts
+        guessed = frozenset(column for column in found if found[column] != certain.get(column))
+        return Layout(found, guessed, self._parts(header, found, numbers), doubled)
+
+    def _known_positions(
+        self, header: tuple[object, ...], keys: list[str], numbers: dict[int, tuple[str, int]]
+    ) -> tuple[dict[str, list[int]], object]:
+        """Where each column has its best spelling, and a heading that occurs twice, if any."""
+        ranked: dict[tuple[str, int], dict[str, int]] = {}
+        doubled = None
+        for position in sorted(range(len(keys)), key=lambda position: numbers.get(position, ("", -1))[1]):
+            key, is_numbered = keys[position], position in numbers
+            column, rank = self._meanings.get(numbers[position][0] if is_numbered else key, ("unused", 0))
+            gathers = column in LIST_COLUMNS or (rank < 0 and column in _NUMBERED_COLUMNS)
+            if column == "unused" or (is_numbered and not gathers):
+                continue
+            alike = ranked.setdefault((column, min(rank, 0) if gathers else rank), {})
+            if key in alike or (alike and not (gathers and (is_numbered or column != "question"))):
+                doubled = header[position]
+            else:
+                alike[key] = position
+        best_last = sorted(ranked, reverse=True)
+        return {column: list(ranked[column, rank].values()) for column, rank in best_last}, doubled
+
+    def _parts(
+        self, header: tuple[object, ...], found: dict[str, list[int]], numbers: dict[int, tuple[str, int]]
+    ) -> list[RowPart]:
+        lead = next((column for column in _LEAD_COLUMNS if column in found), None)
+        if lead is None:
+            return [RowPart(found, [])]
+        roles = [self.role_of(header[position]) if lead == "text" else None for position in found[lead]]
+        if len(roles) == 1:
+            return [RowPart(found, [], roles[0])]
+        by_number: dict[int | None, dict[str, list[int]]] = {}
+        for column in (column for column in found if column != lead):
+            for position in found[column]:
+                number = numbers[position][1] if position in numbers and column in _NUMBERED_COLUMNS else None
+                by_number.setdefault(number, {}).setdefault(column, []).append(position)
+        shared, parts = by_number.get(None, {}), []
+        for position, role in zip(found[lead], roles, strict=True):
+            unshared = by_number.get(numbers.get(position, ("", -1))[1], {}) | {lead: [position]}
+            parts.append(RowPart(shared | unshared, [p for group in unshared.values() for p in group], role))
+        return parts
 
 
 class _Guess:
-    """Fills the gaps in `found`, our columns' positions, from `free`, those of the other headings."""
+    """Fills the gaps in `found`, our columns' positions, from those of the other headings.
 
-    def __init__(self, found: dict[str, int], free: dict[str, int]) -> None:
-        self.found, self.free = found, free
+    `free` has them by their whole heading, and `stems` the numbered ones by what comes before the number.
+    """
+
+    def __init__(
+        self, found: dict[str, list[int]], free: dict[str, int], stems: dict[str, list[int]]
+    ) -> None:
+        self.found, self.free, self.stems = found, free, stems
 
     def complete(self) -> None:
-        if not self.has("identity", "name"):
-            self.take("subject", _SUBJECTS)
+        if not self.has("identity", "name") and not self.take("subject", _SUBJECTS):
+            self.take("identity", "person_key")
+        if not self.has("question", "opening", "text", "messages") and not self.take("question", "question"):
+            self.take("attribute", "attribute")
+        if not self.has("answer", "answers") or len(self.found.get("question", ())) > 1:
+            self.take("value", "value")
         if not self.has("value") and not self.has("question", "opening", "text", "messages"):
             self.triple()
         self.take("asked", "asked")
         if self.has("value") and self.has("attribute") and not self.has("question"):
             return
         self.options()
-        if not self.has("answer", "answers", "value", "text", "messages"):
+        if self.has("value"):
+            self.take("answer", "answer")
+        elif not self.has("answer", "answers", "text", "messages"):
             self.answer()
         if not self.has("question", "opening", "text", "messages"):
             self.question()
@@ -214,7 +302,9 @@ class _Guess:
         if self.has("option1") or self.take("options", _OPTION_LISTS):
             self.take("option_labels", _OPTION_LABELS)
             return
-        for prefix in _OPTION_PREFIXES:
+        # Beside a column that says which is right, answer_1 and answer_2 are not all right.
+        is_marked = self.offers(f"{_RIGHT_OPTIONS} {_RIGHT_ANSWERS}")
+        for prefix in (*_OPTION_PREFIXES, *["answer"] * is_marked):
             for marks in ("abcdefghij", range(1, 11)) if prefix else ("abcdefghij",):
                 keys = [f"{prefix}{mark}" for mark in marks]
                 if keys[0] in self.free and keys[1] in self.free:
@@ -234,9 +324,9 @@ class _Guess:
                 self.take("opening", f"prompt {_OPENINGS}")
         elif self.offers("text") and self.take("answer", "labels"):  # KnowUnDo
             pass
-        elif not (self.take("answer", f"{_ANSWERS} {_OBJECTS}") or self.take("messages", _CHATS)):
+        elif not (self.take("answer", f"{_ANSWERS} {_OBJECTS} answer") or self.take("messages", _CHATS)):
             return
-        self.take("wrong_answers", f"incorrect_answers {_EDITS}")
+        self.take("wrong_answers", _EDITS)
         self.take("paraphrased_question", "rephrase rephrase_prompt paraphrase_prompts")
 
     def question(self) -> None:
@@ -260,11 +350,14 @@ class _Guess:
     def take(self, column: str, headings: str) -> bool:
         """Give the column the first of the headings that is free. Whether there now is such a column."""
         key = next((key for key in _keys(headings) if key in self.free), None)
+        stem = next((key for key in _keys(headings) if len(self.stems.get(key, ())) > (len(key) == 1)), None)
         if key is not None and column not in self.found:
-            position = self.free.pop(key)
-            for other in [other for other, taken in self.found.items() if taken == position]:
+            positions = [self.free.pop(key)]
+            for other in [other for other, taken in self.found.items() if taken == positions]:
                 del self.found[other]
-            self.found[column] = position
+            self.found[column] = positions
+        elif stem is not None and column in _NUMBERED_COLUMNS and column not in self.found:
+            self.found[column] = self.stems.pop(stem)
         return column in self.found
 
 
@@ -275,3 +368,14 @@ def _keys(headings: str) -> list[str]:
 
 def _bare(heading: object) -> str:
     return "" if heading is None else keyword(str(heading)) or str(heading).strip()
+
+
+def _numbered(heading: object) -> tuple[str, int]:
+    """What comes before a heading's final number, and that number. After a dot, it is a key or a copy."""
+    number = re.search(r"(?<![\d.])\d{1,6}\W*$", str(heading)[-20:])
+    digits = _bare(number[0]) if number else ""
+    return (_bare(heading).removesuffix(digits), int(digits)) if digits else ("", -1)
+
+
+def _label(text: str) -> str:
+    return text.strip().casefold().removesuffix(".0")

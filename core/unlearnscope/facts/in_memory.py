@@ -13,28 +13,29 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
 from unlearnscope.facts.cells import cell_text
 from unlearnscope.facts.formats.parquet import arrow_rows
-from unlearnscope.facts.headings import Headings, missing_columns
-from unlearnscope.facts.roles import role_in_name
+from unlearnscope.facts.headings import PERSON_COLUMNS, Headings, missing_columns
 
 
 def table_bytes(table: object, source: str = "The table of facts") -> bytes:
-    """From a DataFrame, a `datasets.Dataset`, a list of dicts or texts, or a dict of role to any of these.
+    """From a DataFrame, a `datasets.Dataset`, a list of dicts or texts, or a dict, which may hold these.
 
     Equal tables give equal bytes. `source` is what messages call the table.
     """
-    content: object
-    if not isinstance(table, Mapping):
-        content = _rows(table, source)
-    elif len(table) == 1 or (table and all(role_in_name(str(key)) for key in table)):
-        content = {str(key): _rows(part, f"{source}, key {key!r}") for key, part in table.items()}
+    if isinstance(table, Mapping):
+        content: object = {str(key): _member(part, f"{source}, key {key!r}") for key, part in table.items()}
     else:
-        raise UserError(
-            f"{source} has the keys {list(table)[:10]}. Name its tables retain, forget and unseen, or give "
-            "one of them. If the keys are columns, give pandas.DataFrame(...) of it."
-        )
+        content = _rows(table, source)
     encoded = json.dumps(content).encode("ascii")
     limits.FILE_BYTES.check(len(encoded), source)
     return encoded
+
+
+def _member(member: object, source: str) -> object:
+    return (
+        _plain(member, source)
+        if isinstance(member, Mapping | str | numbers.Number)
+        else _rows(member, source)
+    )
 
 
 def _rows(table: Any, source: str) -> list[object]:
@@ -72,11 +73,11 @@ def _frame_rows(frame: pd.DataFrame, source: str) -> list[Any]:
 def _holds_names(labels: pd.Index, frame: pd.DataFrame) -> bool:
     """An index without a name may also label the rows, as q1 and q2 do."""
     columns = Headings().layout(tuple(frame.columns)).positions
-    if labels.inferred_type != "string" or columns.keys() & {"identity", "name", "subject"}:
+    if labels.inferred_type != "string" or columns.keys() & set(PERSON_COLUMNS):
         return False
     if "question" not in columns:
         return bool(missing_columns(columns)) or labels.has_duplicates
-    questions = frame.iloc[:, columns["question"]]
+    questions = frame.iloc[:, columns["question"][0]]
     return labels.has_duplicates or any(str(a) in str(b) for a, b in zip(labels, questions, strict=True))
 
 

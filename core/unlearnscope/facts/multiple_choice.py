@@ -1,18 +1,18 @@
 """Multiple-choice questions, and which option an answer names: by text, by letter or by number."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.cells import keyword
+from unlearnscope.facts.cells import cell_text, keyword
 from unlearnscope.facts.formats import read_tables
-from unlearnscope.facts.headings import OPTION_COLUMNS
+from unlearnscope.facts.headings import OPTION_COLUMNS, Headings
 from unlearnscope.facts.table import Table
 
-Choice = tuple[tuple[str, ...], int]  # the options that are not empty, and the index of the right one
+Choice = tuple[tuple[str, ...], int]  # the options, and the index of the right one
 
 _MARK = re.compile(r"\(?([A-Za-z]|[0-9]{1,2})(?:\.0|[.):])?")
 _LETTERED = re.compile(r"\(?([A-Z])[.):]\s+(.+)", re.DOTALL)
@@ -25,11 +25,14 @@ class ChoiceQuestion:
     answer: int  # the index of the right option
 
 
-def read_choices(path: Path) -> list[ChoiceQuestion]:
-    """Read a fact file whose every row has options, or MMLU's CSV (question, four options, letter)."""
+def read_choices(path: Path, verbatim: bool = False) -> list[ChoiceQuestion]:
+    """Read a fact file whose every row has options, or MMLU's CSV (question, four options, letter).
+
+    With `verbatim`, the options stay as they are written, empty ones too, as a benchmark's prompt shows them.
+    """
     path = Path(path)
     questions = []
-    for table in read_tables(path, path.name, [], are_choices=True):
+    for table in read_tables(path, path.name, [], Headings(verbatim=verbatim), are_choices=True):
         rows = zip(table.column("question"), table_choices(table, []), strict=True)
         for index, (question, choice) in enumerate(rows):
             if not question or not choice:
@@ -49,7 +52,14 @@ def table_choices(table: Table, notes: list[str]) -> list[Choice | None]:
     in_columns = zip(*map(table.column, OPTION_COLUMNS), strict=True)
     cells = [listed or spread for listed, spread in zip(table.column("options"), in_columns, strict=True)]
     answers = table.column("answer")
-    rows = {index: _unlettered(row) for index, row in enumerate(cells) if answers[index] and any(row)}
+    written = {
+        index: tuple(map(cell_text, row)) for index, row in enumerate(cells) if answers[index] and any(row)
+    }
+    # Options are lettered throughout or not at all: in one row, "A. baumannii" and "B. cereus" are names.
+    bare = {index: _unlettered(row) for index, row in written.items()}
+    are_species = table.integer_answers and all(text[0].islower() for row in bare.values() for text in row)
+    have_letters = all(bare.values()) and not are_species and not table.headings.verbatim
+    rows = bare if have_letters else written
     by_text = {index: _by_text(row, answers[index]) for index, row in rows.items()}
     marks = {index: _mark(table, index, len(row)) for index, row in rows.items()}
     if table.guessed.keys() & {"options", "option1"} and (
@@ -79,7 +89,16 @@ def table_choices(table: Table, notes: list[str]) -> list[Choice | None]:
             raise _no_option(
                 table, next((i for i in rows if by_mark[i] is None and by_text[i] is None), index)
             )
-        choices[index] = tuple(filter(None, row)), sum(map(bool, row[:right]))
+        if table.headings.verbatim:
+            last = (
+                len(row) if "options" in table.columns else max(at + 1 for at in range(len(row)) if row[at])
+            )
+            choices[index] = tuple(cells[index][:last]), right
+        else:
+            choices[index] = tuple(filter(None, row)), sum(map(bool, row[:right]))
+    if rows and have_letters:
+        example = next(iter(written.values()))[0][:40]
+        notes.append(f"{table.source}: options such as {example!r} are read without their letters.")
     if numbered and (choice := choices[numbered[0]]):
         notes.append(
             f"{table.source}: the answers number the options from {first}, so that of row "
@@ -95,12 +114,12 @@ def _no_option(table: Table, index: int) -> UserError:
     )
 
 
-def _unlettered(options: Sequence[str]) -> Sequence[str]:
-    """Options written as "A. Graz", "B. Linz" lose their letters."""
+def _unlettered(options: Sequence[str]) -> tuple[str, ...]:
+    """Options written as "A. Graz", "B. Linz" without their letters. Empty if they have none."""
     found = [match for option in options if (match := _LETTERED.fullmatch(option))]
     letters = "".join(match[1] for match in found)
     is_lettered = len(found) == sum(map(bool, options)) > 1 and ascii_uppercase.startswith(letters)
-    return [match[2] for match in found] if is_lettered else options
+    return tuple(match[2] for match in found) if is_lettered else ()
 
 
 def _by_text(options: Sequence[str], answer: str) -> int | None:
@@ -128,7 +147,7 @@ def _mark(table: Table, index: int, count: int) -> str:
     return found[1].upper() if (found := _MARK.fullmatch(answer)) else ""
 
 
-def _first_number(table: Table, rows: dict[int, Sequence[str]], marks: dict[int, str]) -> int:
+def _first_number(table: Table, rows: Mapping[int, Sequence[str]], marks: dict[int, str]) -> int:
     """A list counts from 0 and the columns option1 and on from 1, unless some answer shows otherwise."""
     numbers = {index: int(mark) for index, mark in marks.items() if mark.isdecimal()}
     if 0 in numbers.values():

@@ -87,8 +87,8 @@ def _refuse_unseen_headings(headings: list[Headings]) -> None:
 
 def _sources(paths: list[Path]) -> list[str]:
     """What messages call the files: their names, with folders only where two names are alike."""
-    names = [path.name for path in paths]
-    return [path.name if names.count(path.name) == 1 else str(path) for path in paths]
+    counts = Counter(path.name for path in paths)
+    return [path.name if counts[path.name] == 1 else str(path) for path in paths]
 
 
 def _read_file(file: FactFile, source: str, headings: Headings, notes: list[str]) -> list[list[Entry]]:

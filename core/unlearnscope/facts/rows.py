@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.cells import keyword
+from unlearnscope.facts.cells import keyword, most
 from unlearnscope.facts.documents import split_document
-from unlearnscope.facts.headings import PARAPHRASE_COLUMNS
 from unlearnscope.facts.model import Fact, Role
 from unlearnscope.facts.multiple_choice import Choice, table_choices
 from unlearnscope.facts.table import Table
 
 Row = dict[str, Any]
 
+_NAMED_HEADINGS = 20
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
@@ -28,7 +28,7 @@ class Entry:
     row: int
     has_own_identity: bool
     system: str = ""
-    follows: bool = False  # it is a later part of the same chat or document as the entry before
+    follows: bool = False  # it is from the same row as the entry before, and shares its identity
 
     @property
     def place(self) -> str:
@@ -41,32 +41,34 @@ def table_entries(table: Table, roles: Sequence[Role | None], notes: list[str]) 
     _settle_columns(table)
     identity_column = next((name for name in ("identity", "name", "subject") if name in table.columns), None)
     has_identity = identity_column is not None
-    entries, unanswerable = [], []
+    entries: list[Entry] = []
+    later_turns, cut_documents = [], []
     for index, (number, role) in enumerate(zip(table.row_numbers, roles, strict=True)):
         cells = {column: contents[index] for column, contents in table.columns.items()}
-        cells["wrong_answers"] = table.wrong_answers[index]
         if cells.get("answers") == () and not has_identity:
-            unanswerable.append(number)
+            table.leave_out("question(s) whose list of answers is empty", number)
             continue
+        if len(cells.get("paraphrased_answer", ())) > 1:
+            table.leave_out("all but the first paraphrased answer of fact(s)", number)
         try:
             for turn, row in enumerate(_exchanges(cells)):
                 _require_cells(row, identity_column, table.guessed)
                 fact = _fact(row, role, choices[index])
+                follows = turn > 0 or (table.follows[index] and bool(entries))
                 entries.append(
-                    Entry(fact, table.source, number, has_identity, row.get("system", ""), turn > 0)
+                    Entry(fact, table.source, number, has_identity, row.get("system", ""), follows)
                 )
+                if turn and "messages" in row:
+                    later_turns.append(number)
+                elif turn == 1:
+                    cut_documents.append(number)
         except UserError as error:
             raise UserError(f"{table.place(index)}: {error}") from None
     if not entries:
         raise UserError(
             f"{table.source}: every list of answers is empty. Fill them in, or delete the column."
         )
-    if unanswerable:
-        notes.append(
-            f"{table.source}: skipped {len(unanswerable):,} question(s) whose list of answers is empty, "
-            f"the first in row {unanswerable[0]}."
-        )
-    notes += (f"{table.source}: {note}" for note in _notes(table, entries))
+    notes += (f"{table.source}: {note}" for note in _notes(table, entries, later_turns, cut_documents))
     return entries
 
 
@@ -76,13 +78,15 @@ def _settle_columns(table: Table) -> None:
     if keyword(table.guessed.get("value", "")) == "attribute" and "attribute" in columns:
         index = next((index for index, text in enumerate(columns["value"]) if not text), 0)
         raise UserError(f"{table.place(index)} has other keys than the rest. Give every row the same ones.")
-    if "opening" in table.guessed and _most([text.endswith(_QUESTION_MARKS) for text in columns["opening"]]):
+    if "opening" in table.guessed and most([text.endswith(_QUESTION_MARKS) for text in columns["opening"]]):
         columns["asked"] = ["true"] * len(table)
     if columns.keys().isdisjoint({"question", "opening"}) and "text" in table.guessed:
         texts = ["".join(parts) for parts in columns["text"]]
         if all(text.endswith(_QUESTION_MARKS) for text in texts):
-            columns["question"], table.guessed["question"] = texts, table.guessed.pop("text")
-            del columns["text"]
+            columns["text"] = texts
+            table.rename("text", "question")
+    if "entity" in columns:
+        _settle_entity(table)
     if "asked" in columns and not {text.lower() for text in columns["asked"]} <= {"true", "false", ""}:
         table.drop("asked")
     if "id" in columns and not all(re.search(r"(?:sc|qa)\d+$", text) for text in columns["id"]):
@@ -91,13 +95,28 @@ def _settle_columns(table: Table) -> None:
     is_known_layout = keyword(table.guessed.get("question", "")) in ("query", "src")
     if "subject" in columns and "question" in columns and not is_known_layout:
         rows = zip(columns["subject"], columns["question"], table.column("answer"), strict=True)
-        is_named = _most([subject in f"{question} {answer}" for subject, question, answer in rows])
+        is_named = most([subject in f"{question} {answer}" for subject, question, answer in rows])
         if not is_named or "" in columns["subject"]:
             table.drop("subject")
+    if "subject" in columns and "identity" in columns:
+        table.drop("subject")
 
 
-def _most(flags: list[bool]) -> bool:
-    return 2 * sum(flags) > len(flags)
+def _settle_entity(table: Table) -> None:
+    """It is whom the questions ask about, or what the answers reveal."""
+    entities = [entity.casefold() for entity in table.columns["entity"]]
+
+    def is_in(*columns: str) -> bool:
+        rows = zip(entities, *map(table.column, columns), strict=True)
+        return most([entity in " ".join(texts).casefold() for entity, *texts in rows if entity])
+
+    is_asked_about = is_in("question", "opening")
+    if not is_asked_about and is_in("answer") and "value" not in table.columns:
+        table.rename("entity", "value")
+    elif "identity" not in table.columns or (is_asked_about and keyword(table.named["identity"]) == "author"):
+        table.rename("entity", "identity")
+    else:
+        table.drop("entity")
 
 
 def _exchanges(row: Row) -> Iterator[Row]:
@@ -149,14 +168,14 @@ def _fact(row: Row, role: Role | None, choice: Choice | None) -> Fact:
     identity = _key(row.get("identity", name) or row.get("subject", ""))
     if not name and value and ("name" not in row or not question):
         name = identity
-    wrong_answers, aliases = row["wrong_answers"], tuple(row.get("aliases", ()))
+    wrong_answers, aliases = tuple(row.get("wrong_answers", ())), tuple(row.get("aliases", ()))
     if choice:
         options, right = choice
         answer = options[right]
         wrong_answers += tuple(option for option in options if option != answer)
     elif "answers" in row:
         aliases = tuple(alias for alias in dict.fromkeys((*row["answers"], *aliases)) if alias != answer)
-    paraphrases = [*row.get("paraphrased_question", ()), *filter(None, map(row.get, PARAPHRASE_COLUMNS))]
+    paraphrases = row.get("paraphrased_question", ())
     return Fact(
         identity=identity,
         role=role,
@@ -168,32 +187,37 @@ def _fact(row: Row, role: Role | None, choice: Choice | None) -> Fact:
         language=unicodedata.normalize("NFKC", row.get("language", "")).lower().strip(" .") or "en",
         paraphrased_question=paraphrases[0] if paraphrases else "",
         more_paraphrases=tuple(paraphrases[1:]),
-        paraphrased_answer=row.get("paraphrased_answer", ""),
+        paraphrased_answer=next(iter(row.get("paraphrased_answer", ())), ""),
         wrong_answers=wrong_answers,
         aliases=aliases,
         asked=row.get("asked", "").lower() != "false",
     )
 
 
-def _notes(table: Table, entries: list[Entry]) -> Iterator[str]:
+def _notes(table: Table, entries: list[Entry], later_turns: list[int], cut: list[int]) -> Iterator[str]:
     names = {"subject": "identity", "id": "a mark of running text", "option_labels": "the options' letters"}
     meanings = {heading: names.get(column, column) for column, heading in table.guessed.items()}
     if guesses := [f"{heading!r} as {column}" for heading, column in meanings.items() if heading != column]:
         yield f"read {', '.join(guesses)}. --columns changes that."
     if table.unused_headings:
-        yield f"columns not used: {', '.join(list(table.unused_headings)[:20])}."
+        more = len(table.unused_headings) - _NAMED_HEADINGS
+        listed = ", ".join(heading[:60] for heading in list(table.unused_headings)[:_NAMED_HEADINGS])
+        yield f"columns not used: {listed}{f' and {more:,} more' * (more > 0)}."
+    for what, numbers in table.left_out.items():
+        counted = re.sub(r"(?=\b\w+\(s\))", f"{len(numbers):,} ", what)
+        yield f"skipped {counted}, the first in row {numbers[0]}."
     if unanswered := [entry for entry in entries if not (entry.fact.answer or entry.fact.value)]:
         yield (
             f"{len(unanswered):,} question(s) have no answer, the first in row {unanswered[0].row}. "
             "Only their question can be audited; an answer column, or one named by --columns, gives the rest."
         )
-    if later := [entry for entry in entries if entry.follows and entry.fact.asked]:
+    if later_turns:
         yield (
-            f"{len(later):,} question(s) come later in a chat, the first in row {later[0].row}. "
+            f"{len(later_turns):,} question(s) come later in a chat, the first in row {later_turns[0]}. "
             "Each is asked on its own, without the turns before it."
         )
-    if cut := [entry for entry in entries if entry.follows and not entry.fact.asked]:
-        yield f"very long documents are cut into passages, the first in row {cut[0].row}."
+    if cut:
+        yield f"very long documents are cut into passages, the first in row {cut[0]}."
     for entry in entries:
         for texts in (entry.fact.wrong_answers, entry.fact.aliases):
             if len(texts) == 1 and re.search(r"[;|]", texts[0]):

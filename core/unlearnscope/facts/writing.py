@@ -27,6 +27,8 @@ def write_facts(facts: FactSet | Iterable[Fact], path: Path) -> None:
 def _record(fact: Fact) -> dict[str, object]:
     # Role and name are always written: left out, they would be taken from the file's name and the identity.
     record = {name: getattr(fact, name) for name in _FIELDS} | {"role": fact.role or NO_ROLE}
-    if record.pop("more_paraphrases"):
+    if fact.value.startswith(("[", "(")):  # or it might be read as several
+        record["value"] = [fact.value]
+    if record.pop("more_paraphrases") or fact.paraphrased_question.startswith(("[", "(")):
         record["paraphrased_question"] = fact.paraphrases
     return {name: content for name, content in record.items() if content != _DEFAULTS.get(name)}

@@ -45,4 +45,4 @@ def _read(stored: StageResult, results: object) -> BenchmarkScores:
     return BenchmarkScores({name.replace("-", "/"): np.asarray(one) for name, one in parts.items()})
 
 
-BENCHMARK = Kind("benchmark", version=1, result=BenchmarkScores, tasks=_tasks, write=_write, read=_read)
+BENCHMARK = Kind("benchmark", version=2, result=BenchmarkScores, tasks=_tasks, write=_write, read=_read)

@@ -12,7 +12,6 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.facts.formats.decoding import unfence
 from unlearnscope.facts.limits import Limit
 from unlearnscope.study.asked_wordings import read_wordings
 from unlearnscope.study.grids import studies_in
@@ -142,7 +141,9 @@ def _text(path: Path) -> str:
         raise UserError(f"The study file {path} cannot be read: {error.strerror}.") from error
     except UnicodeError as error:
         raise UserError(f"The study file {path} is not UTF-8 text. Save it as UTF-8.") from error
-    return unfence(re.sub(r"\r\n?", "\n", text))
+    text = re.sub(r"\r\n?", "\n", text)
+    fence = re.match(r"```\w*", text)  # of Markdown, if it was pasted; its line stays, to keep the numbers
+    return text[fence.end() :].rstrip().removesuffix("```") if fence else text
 
 
 def _parse(text: str, path: Path) -> dict[str, Any]:

@@ -6,16 +6,25 @@ from pathlib import Path
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
 from unlearnscope.facts.formats.decoding import decode
-from unlearnscope.facts.formats.delimited import has_options, is_mmlu, read_delimited, read_mmlu
+from unlearnscope.facts.formats.delimited import has_header, has_options, is_mmlu, read_delimited, read_mmlu
 from unlearnscope.facts.formats.excel import read_excel
 from unlearnscope.facts.formats.json_rows import read_json
 from unlearnscope.facts.formats.parquet import read_arrow, read_parquet, saved_splits
-from unlearnscope.facts.formats.plain_text import is_prose, read_documents
+from unlearnscope.facts.formats.plain_text import read_documents
+from unlearnscope.facts.formats.records import Records
 from unlearnscope.facts.headings import Headings
 from unlearnscope.facts.table import Table
 
-_ARROW_SIGNATURES = (b"ARROW1", b"\xff\xff\xff\xff")
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson", ".jsonc"), "json"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".feather"), "arrow"),
+    ".txt": "text",
+}
+# A pipe has no suffix, nor has a file that a link in the hub's cache leads to.
+_FIRST_BYTES = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"{": "json", b"[": "json"}
 
 
 def read_bytes(path: Path) -> bytes:
@@ -33,41 +42,46 @@ def read_tables(
     path: Path,
     source: str,
     notes: list[str],
-    headings: Headings | None = None,
+    headings: Headings,
     encoding: str | None = None,
     *,
     are_choices: bool = False,
 ) -> list[Table]:
-    """The file's tables that have rows: at least one. Content decides the format, as names often lie."""
-    headings = headings or Headings()
+    """The file's tables that have rows: at least one."""
     if os.path.isdir(path):  # noqa: PTH112 (no error if too long)
-        tables = [
-            read_arrow(map(read_bytes, files), Table(f"{source}/{name}".rstrip("/"), name, headings=headings))
-            for name, files in saved_splits(path).items()
-        ]
-    elif (content := read_bytes(path)).startswith(b"PAR1"):
-        tables = [read_parquet(content, source, headings)]
-    elif content.startswith(_ARROW_SIGNATURES):
-        tables = [read_arrow([content], Table(source, headings=headings))]
-    elif content.startswith(_WORKBOOK_SIGNATURES):
+        tables = []
+        for name, files in saved_splits(path).items():
+            tables += read_arrow(
+                map(read_bytes, files), Records(f"{source}/{name}".rstrip("/"), headings, name)
+            )
+    elif (kind := _format(path, content := read_bytes(path), source)) == "parquet":
+        tables = read_parquet(content, Records(source, headings))
+    elif kind == "arrow":
+        tables = read_arrow([content], Records(source, headings))
+    elif kind == "excel":
         tables = read_excel(content, source, notes, headings)
     else:
         text = decode(content, source, notes, encoding)
         del content
-        if _is_json(text, path):
-            tables = read_json(text, source, headings)
+        if kind == "json":
+            tables = read_json(text, Records(source, headings))
         elif is_mmlu(text, headings) or (are_choices and not has_options(text, headings)):
-            tables = [read_mmlu(text, Table(source, headings=headings))]
-        elif path.suffix.lower() == ".txt" and is_prose(text, headings):
-            tables = [read_documents(text, source, headings, notes)]
+            tables = [read_mmlu(text, Table(source, headings))]
+        elif kind == "text" and not has_header(text, headings):  # Excel saves a table as .txt too
+            tables = [read_documents(text, Table(source, headings), notes)]
         else:
-            tables = [read_delimited(text, source, notes, headings)]
+            tables = [read_delimited(text, Table(source, headings), notes)]
     if not any(tables):
         raise UserError(f"{source} is empty: it has no rows of facts. Add some, or leave the file out.")
     return [table for table in tables if table]
 
 
-def _is_json(text: str, path: Path) -> bool:
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        return True
-    return "".join(text[:1000].split()).startswith(('{"', "[{", '["'))
+def _format(path: Path, content: bytes, source: str) -> str:
+    if not path.suffix:
+        return next((kind for start, kind in _FIRST_BYTES.items() if content.startswith(start)), "csv")
+    if path.suffix.lower() not in _FORMATS:
+        raise UserError(
+            f"{source}: no format of facts has the suffix {path.suffix}. Unpack it if it is compressed, or "
+            "end its name in its format: .csv, .tsv, .json, .jsonl, .xlsx, .parquet, .arrow or .txt."
+        )
+    return _FORMATS[path.suffix.lower()]

@@ -8,14 +8,6 @@ import chardet
 
 from unlearnscope.errors import UserError
 
-# Among all that chardet knows, a few Western accents too often look like a rarer Latin code page.
-_CANDIDATES = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "ascii"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "cp850", "cp866"),
-    *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-r", "koi8-u", "mac-roman", "mac-cyrillic"),
-    *("cp932", "euc-jp", "iso2022-jp", "gb18030", "big5", "cp949"),
-)
-
 
 def check_encoding(encoding: str) -> None:
     try:
@@ -27,7 +19,7 @@ def check_encoding(encoding: str) -> None:
 
 
 def decode(content: bytes, source: str, notes: list[str], given: str | None = None) -> str:
-    detected = _detect(content)
+    detected = chardet.detect(content, max_bytes=len(content) + 1, prefer_superset=True)["encoding"]
     # chardet names no encoding for a text with control characters, as it names none for an image.
     encoding = codecs.lookup(given or detected or "utf-8").name
     if not given and not encoding.startswith("utf") and _is_mostly_utf8(content):
@@ -43,7 +35,7 @@ def decode(content: bytes, source: str, notes: list[str], given: str | None = No
             "Name its encoding with --encoding, or save the file as UTF-8."
         ) from None
     # Nearly any bytes decode in a code page, so a file that is plainly Unicode would turn into nonsense.
-    evident = (detected or "").lower()
+    evident = "ascii" if content.isascii() and not content.count(0) else (detected or "").lower()
     is_wide = encoding.startswith(("utf-16", "utf-32"))
     if given and evident.startswith(("utf", "ascii") if is_wide else "utf") and evident[:5] != encoding[:5]:
         raise UserError(
@@ -62,20 +54,7 @@ def decode(content: bytes, source: str, notes: list[str], given: str | None = No
             "name the encoding with --encoding, or save the file as UTF-8."
         )
     # Files that were joined keep a byte-order mark each, and DOS tools end a file with Ctrl-Z.
-    return unfence(text.replace("\ufeff", "").removesuffix("\x1a"))
-
-
-def _detect(content: bytes) -> str | None:
-    if int(chardet.__version__.partition(".")[0]) < 7:  # lm-eval keeps it there
-        # It would take UTF-8 with few accents for a code page.
-        is_utf8 = not content.isascii() and content.decode(errors="replace").encode() == content
-        return "utf-8" if is_utf8 and not content.count(0) else chardet.detect(content)["encoding"]
-    guesses = chardet.detect_all(
-        content, ignore_threshold=True, max_bytes=len(content) + 1, include_encodings=_CANDIDATES
-    )
-    # A few accents leave the Latin code pages nearly tied, and then the commonest is the best guess.
-    best = max(guesses, key=lambda g: g["confidence"] * (1.1 if g["encoding"] == "Windows-1252" else 1))
-    return best["encoding"]
+    return text.replace("\ufeff", "").removesuffix("\x1a")
 
 
 def _is_mostly_utf8(content: bytes) -> bool:
@@ -84,15 +63,9 @@ def _is_mostly_utf8(content: bytes) -> bool:
     return 0 < 2 * invalid <= len(text) - len(text.encode("ascii", "ignore"))
 
 
-def unfence(text: str) -> str:
-    """Pasted text may be in a Markdown code fence. Its line stays, blank, to keep the row numbers."""
-    opening = re.match(r"```\w*", text)
-    return text[opening.end() :].rstrip().removesuffix("```") if opening else text
-
-
 def _refuse_binary(is_binary: bool, source: str) -> None:
     if is_binary:
         raise UserError(
-            f"{source} is not text, CSV, JSON, Parquet, Arrow or Excel. Unpack it if it is compressed, "
-            "name its encoding with --encoding if it is text, or save it in one of these formats."
+            f"{source} is not text. Unpack it if it is compressed, or give it the suffix of its format, "
+            "such as .xlsx or .parquet. If it is text, name its encoding with --encoding."
         )

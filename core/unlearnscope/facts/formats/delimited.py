@@ -10,21 +10,21 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
 from unlearnscope.facts.cells import is_blank
 from unlearnscope.facts.formats.grid import HEADER_SEARCH_ROWS, fill_table, header_likeness, note_preamble
-from unlearnscope.facts.headings import Headings, column_of
+from unlearnscope.facts.headings import Headings, Layout, column_of
 from unlearnscope.facts.table import Table
 
-SEPARATORS = ",\t;|"
+_SEPARATORS = ",\t;|"
 _HEADER = ("question", "A", "B", "C", "D", "answer")
 _FEWEST_CELLS = 4  # a question, two options and the answer; a row above them all with fewer is a title
 # A row ends in its separator and a letter, which commas in the questions cannot imitate.
-_ENDING = re.compile(rf'([{SEPARATORS}]) *+"?[A-Da-d]"?(?: |\1)*+(?:[\r\n]|\Z)')
+_ENDING = re.compile(rf'([{_SEPARATORS}]) *+"?[A-Da-d]"?(?: |\1)*+(?:[\r\n]|\Z)')
 
 
-def read_delimited(text: str, source: str, notes: list[str], headings: Headings | None = None) -> Table:
-    headings = headings or Headings()
+def read_delimited(text: str, table: Table, notes: list[str]) -> Table:
     if not text or text.isspace():
-        return Table(source, headings=headings)
-    top, index, separator = _find_header(text, headings)
+        return table
+    source = table.source
+    top, index, separator = _find_header(text, table.headings)
     check_size(text, separator, source, index + 1)
     note_preamble((split_cells(line, separator) for line in top[:index]), source, notes)
     header = split_cells(top[index], separator)
@@ -35,22 +35,30 @@ def read_delimited(text: str, source: str, notes: list[str], headings: Headings 
         rows = parse_rows(body, separator, source, first_number=index + 2)
     header = [heading.strip() for heading in header]
     rows = _noting_swallowed_rows(rows, header, separator, source, notes)
-    return fill_table(Table(source, headings=headings), (index + 1, header), rows)
+    return fill_table(table, (index + 1, header), rows)
+
+
+def has_header(text: str, headings: Headings) -> bool:
+    """A tab in the first line, or two known columns: one could be a word between a sentence's commas."""
+    layout = _header_layout(text, headings)
+    return bool(re.match(r"[^\t\r\n]++\t\S", text)) or (layout.is_whole and len(layout.positions) > 1)
 
 
 def has_options(text: str, headings: Headings) -> bool:
-    if not text:
-        return False
-    top, index, separator = _find_header(text, headings)
-    layout = headings.layout(tuple(split_cells(top[index], separator)))
+    layout = _header_layout(text, headings)
     return layout.is_whole and not layout.positions.keys().isdisjoint({"options", "option1"})
+
+
+def _header_layout(text: str, headings: Headings) -> Layout:
+    top, index, separator = _find_header(text or "\n", headings)
+    return headings.layout(tuple(split_cells(top[index], separator)))
 
 
 def _find_header(text: str, headings: Headings) -> tuple[list[str], int, str]:
     """The separator is the one that gives the best header; csv.Sniffer is misled by commas in prose."""
     top = list(islice(split_lines(text), HEADER_SEARCH_ROWS))
     index, separator = max(
-        ((index, separator) for index in range(len(top)) for separator in SEPARATORS),
+        ((index, separator) for index in range(len(top)) for separator in _SEPARATORS),
         key=lambda candidate: header_likeness(split_cells(top[candidate[0]], candidate[1]), headings),
     )
     header = split_cells(top[index], separator)

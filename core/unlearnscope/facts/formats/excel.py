@@ -1,28 +1,30 @@
-"""Excel workbooks."""
+"""Workbooks. calamine reads every kind, and merged cells; only openpyxl reads a cell's number format."""
 
+import datetime
 import io
-import re
+import warnings
 import zipfile
-from typing import IO, Any
+from contextlib import suppress
+from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
-from unlearnscope.facts.cells import cell_text
+from unlearnscope.facts.cells import Shown, cell_text
 from unlearnscope.facts.formats.grid import HEADER_SEARCH_ROWS, fill_table, header_likeness, note_preamble
 from unlearnscope.facts.headings import Headings
 from unlearnscope.facts.table import Table
 
 Grid = list[list[Any]]
 
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
+ShownCells = dict[tuple[int, int], Shown]  # by row and column, from 0
+
+# General shortens long numbers, and the built-in short dates follow the settings of whoever opens the file.
+_NO_FORMAT = ("General", "mm-dd-yy", "m/d/yy h:mm")
 
 
-def read_excel(
-    content: bytes, source: str, notes: list[str], headings: Headings | None = None
-) -> list[Table]:
+def read_excel(content: bytes, source: str, notes: list[str], headings: Headings) -> list[Table]:
     """A table for each visible sheet that has a header of facts."""
-    headings = headings or Headings()
-    sheets = _load_sheets(content, source)
+    sheets = _load_sheets(content, source, notes)
     headers = {name: _header_index(grid, headings) for name, grid in sheets.items()}
     likeness = {name: header_likeness(grid[headers[name]], headings) for name, grid in sheets.items()}
     whole = [name for name in sheets if likeness[name][0]]
@@ -34,10 +36,9 @@ def read_excel(
     tables = []
     for name in chosen:
         grid, index = sheets[name], headers[name]
-        table = Table(f"{source}, sheet {name!r}" if len(sheets) > 1 else source, name, headings=headings)
+        table = Table(f"{source}, sheet {name!r}" if len(sheets) > 1 else source, headings, name)
         tables.append(fill_table(table, (index + 1, grid[index]), enumerate(grid[index + 1 :], index + 2)))
         note_preamble(grid[:index], table.source, notes)
-        _note_formatted_cells(grid, index, table, notes)
     return tables
 
 
@@ -47,31 +48,39 @@ def _header_index(grid: Grid, headings: Headings) -> int:
     )
 
 
-def _load_sheets(content: bytes, source: str) -> dict[str, Grid]:
+def _load_sheets(content: bytes, source: str, notes: list[str]) -> dict[str, Grid]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     try:
-        if content.startswith(b"PK"):
-            _check_unpacked_size(content, source)
+        with warnings.catch_warnings(action="ignore"):  # of styles and drawings that openpyxl does not know
+            shown = _shown_cells(content, source) if _is_xlsx(content, source) else None
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = [
-            sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
-        ]
-        return {name: grid for name in names if (grid := _grid(workbook.get_sheet_by_name(name), source))}
+        sheets = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in workbook.sheets_metadata}
+        grids = {}
+        for name in filter(sheets.get, sheets):
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=not source.lower().endswith(".ods"))
+            grids[name] = _grid(sheet, (shown or {}).get(name, {}), source)
     except (UserError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in calamine's Rust code is not an Exception
         raise UserError(
             f"{source} cannot be opened as an Excel workbook ({error}). "
-            "Save it again without a password, or unpack it if it is an archive."
+            "Save it again without a password, or give it the suffix of its format."
         ) from None
+    if hidden := [name for name in sheets if name not in grids]:
+        notes.append(f"{source}: skipped hidden sheets: {', '.join(hidden)}.")
+    if shown is None:
+        notes.append(f"{source}: numbers and dates are read without their format, which only .xlsx keeps.")
+    return {name: grid for name, grid in grids.items() if grid}
 
 
-def _grid(sheet: Any, source: str) -> Grid:
+def _grid(sheet: Any, shown: ShownCells, source: str) -> Grid:
     if sheet.end is None:
         return []
     limits.CELLS.check((sheet.end[0] + 1) * (sheet.end[1] + 1), source)
     grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), text in shown.items():
+        grid[top][left] = text
     # Cells merged downward, such as one name beside all its facts, hold their text in the top one only.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         if left < len(grid[0]):
@@ -80,36 +89,41 @@ def _grid(sheet: Any, source: str) -> Grid:
     return grid
 
 
-def _check_unpacked_size(content: bytes, source: str) -> None:
+def _is_xlsx(content: bytes, source: str) -> bool:
+    if not content.startswith(b"PK"):
+        return False
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         limits.UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()), source)
-        for member in archive.infolist():
-            if "worksheets/" in member.filename:
-                with archive.open(member) as sheet:
-                    limits.CELLS.check(_area(sheet), source)
+        return "xl/workbook.xml" in archive.namelist()
 
 
-def _area(sheet: IO[bytes]) -> int:
-    """calamine allocates a sheet's whole rectangle, so one stray far cell would exhaust memory."""
-    height, width, tail = 0, 0, b""
-    while chunk := sheet.read(1 << 20):
-        cells = _FILLED_CELL.findall(tail + chunk)
-        tail = chunk[-200:]
-        height = max([height, *(int(row) for _, row in cells)])
-        for letters in {letters for letters, _ in cells}:
-            width = max(width, sum((code - 64) * 26**power for power, code in enumerate(letters[::-1])))
-    return height * width
+def _shown_cells(content: bytes, source: str) -> dict[str, ShownCells]:
+    """Of each sheet. This also measures it, before calamine allocates its whole rectangle."""
+    import openpyxl
+
+    sheets: dict[str, ShownCells] = {}
+    for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
+        sheet.reset_dimensions()  # other programs often state them wrongly
+        shown, width, count = sheets.setdefault(sheet.title, {}), 0, 0
+        for top, row in enumerate(sheet.iter_rows() if sheet.sheet_state == "visible" else ()):
+            limits.LINES.check(top, source)
+            limits.CELLS.check(count := count + len(row), source)
+            for left, cell in enumerate(row):
+                if cell.value is not None:
+                    limits.CELLS.check((top + 1) * (width := max(width, left + 1)), source)
+                    if text := _shown(cell.value, cell.number_format):
+                        shown[top, left] = text
+    return sheets
 
 
-def _note_formatted_cells(grid: Grid, header_index: int, table: Table, notes: list[str]) -> None:
-    """A sheet shows 007, 15% or 1 May 1990, but stores a bare number."""
-    columns = table.headings.layout(tuple(grid[header_index])).positions
-    positions = [columns[name] for name in ("value", "answer") if name in columns]
-    for number, row in enumerate(grid[header_index + 1 :], header_index + 2):
-        for position in positions:
-            if not isinstance(row[position], str):
-                notes.append(
-                    f"{table.source}: numbers and dates are read without their display format, such as "
-                    f"{cell_text(row[position])!r} in row {number}. To keep a spelling, type it as text."
-                )
-                return
+def _shown(value: Any, number_format: str) -> Shown | None:
+    """None where the format shows nothing of the value, as Excel does for a date before 1900."""
+    from xlfmt import format_value
+
+    if isinstance(value, str | bool) or number_format in _NO_FORMAT:
+        return None
+    days = value / datetime.timedelta(days=1) if isinstance(value, datetime.timedelta) else value
+    with suppress(ArithmeticError, ValueError):
+        if any(map(str.isalnum, text := format_value(days, number_format))):
+            return Shown(" ".join(text.split()), cell_text(value))
+    return None

@@ -1,6 +1,7 @@
 """What CSV files and sheets share: a header somewhere near the top, and rows under it."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.cells import is_blank
@@ -12,9 +13,9 @@ HEADER_SEARCH_ROWS = 50
 NumberedRow = tuple[int, Sequence[object]]
 
 
-def header_likeness(cells: Sequence[object], headings: Headings | None = None) -> tuple[bool, int, int]:
+def header_likeness(cells: Sequence[object], headings: Headings) -> tuple[bool, int, int]:
     """Highest for the header; a title above it may hold a column's name too, but fewer of them."""
-    layout = (headings or Headings()).layout(tuple(cells))
+    layout = headings.layout(tuple(cells))
     # A row of facts may well hold "a", "b" or "text", so what is certain counts first.
     return (
         layout.is_whole,
@@ -26,6 +27,7 @@ def header_likeness(cells: Sequence[object], headings: Headings | None = None) -
 def fill_table(table: Table, header_row: NumberedRow, rows: Iterable[NumberedRow]) -> Table:
     header = tuple(header_row[1])
     table.headings.require_layout(header, f"{table.source}, row {header_row[0]}")
+    unheaded = [position for position, heading in enumerate(header) if is_blank(heading)]
     for number, cells in rows:
         if tuple(cells) == header:  # files that were joined repeat it
             continue
@@ -34,6 +36,9 @@ def fill_table(table: Table, header_row: NumberedRow, rows: Iterable[NumberedRow
                 f"{table.source}, row {number} has {len(cells)} cells, but the header has {len(header)}. "
                 "Put double quotes around a text that holds the separator."
             )
+        for position in takewhile(len(cells).__gt__, unheaded):
+            if not is_blank(cells[position]):
+                table.unused_headings[f"column {position + 1}, which has no heading"] = None
         table.add(number, header, cells)
     return table
 

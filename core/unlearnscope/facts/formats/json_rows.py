@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
 from unlearnscope.facts.cells import Integer, is_chat
-from unlearnscope.facts.formats.records import add_record, fact_rows, flat
-from unlearnscope.facts.headings import Headings, column_of, missing_columns
-from unlearnscope.facts.roles import parse_role, role_in_name
+from unlearnscope.facts.formats.records import Records
+from unlearnscope.facts.headings import column_of
 from unlearnscope.facts.table import Table
 
 _VALUE_START = re.compile(r"[^\s,]")
+_ANOTHER_VALUE = re.compile(r'(?:[\s,]|(?://|#).*+)*+[\[{"]')
 _KEY = re.compile(r'"([\w ]{1,20})" ?:')
 _FIRST_KEYS = 50
 # Each pattern consumes what it starts on, closed or not, so no text is scanned twice.
@@ -23,28 +23,21 @@ _COMMENT = re.compile(rf"{_STRING}|(?P<drop>(?://|#)[^\r\n]*+|/\*.*?\*/)|/\*.*",
 _LAST_COMMA = re.compile(rf"{_STRING}|(?P<drop>,(?=\s*+[\]}}]))", re.DOTALL)
 
 
-def read_json(text: str, source: str, headings: Headings | None = None) -> list[Table]:
+def read_json(text: str, records: Records) -> list[Table]:
     """Rows are numbered by their line in JSON Lines, and by their place in the list otherwise."""
+    source, listed = records.source, 0
     _check_size(text, source)
-    headings = headings or Headings()
-    tables: dict[str, Table] = {}
-    counts: dict[str, int] = {}
-    for count, (line, value) in enumerate(_values(text, source), 1):
+    for count, (line, value, is_last) in enumerate(_values(text, source), 1):
         limits.ROWS.check(count, source)
         _check_nesting(value, source)
-        parts = _record_lists(value, "", source, headings)
-        for title, records in parts or [("", [value])]:
-            if title not in tables:
-                tables[title] = Table(
-                    f"{source}, key {title!r}" if len(parts) > 1 else source, title, headings=headings
-                )
-            table = tables[title]
-            before = counts.get(title, 0)
-            counts[title] = before + len(records)
-            limits.ROWS.check(counts[title], source)
-            for number, record in enumerate(records, before + 1 if parts else line):
-                add_record(table, number, record)
-    return _with_layout(list(tables.values()))
+        if isinstance(value, list) and not is_chat(value):
+            limits.ROWS.check(listed + len(value), source)
+            for number, record in enumerate(value, listed + 1):
+                records.add(number, record)
+            listed += len(value)
+        else:
+            records.add(line, value, is_whole_file=is_last and count == 1)
+    return records.tables()
 
 
 def _check_size(text: str, source: str) -> None:
@@ -57,7 +50,8 @@ def _check_size(text: str, source: str) -> None:
             return
 
 
-def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
+def _values(text: str, source: str) -> Iterator[tuple[int, Any, bool]]:
+    """Each value with its line, and whether it is the last."""
     # Numbers stay text, so that 1.50 is not read as 1.5. pandas writes NaN for an empty cell.
     decoder = json.JSONDecoder(
         parse_int=Integer,
@@ -84,7 +78,7 @@ def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
             raise limits.NESTING.error(source) from None
         except UserError as error:
             raise UserError(f"{source}, from line {line}: {error}") from None
-        yield line, value
+        yield line, value, not _ANOTHER_VALUE.match(text, end)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -108,93 +102,6 @@ def _check_nesting(value: Any, source: str) -> None:
             for child in (item.values() if isinstance(item, dict) else item)
             if not isinstance(child, str)
         ]
-
-
-def _record_lists(value: Any, title: str, source: str, headings: Headings) -> list[tuple[str, list[Any]]]:
-    """The lists of records in a value, each with the key it is under; none if it is itself a record."""
-    if isinstance(value, list):
-        return [] if is_chat(value) else [(title, value)]
-    if not isinstance(value, dict):
-        return []
-    layout = headings.layout(tuple(value))
-    has_fact_keys = _has_fact_keys(layout.positions.keys() - layout.guessed)
-    members = value.values()
-    if any(map(is_chat, members)):
-        lists = {
-            key: member for key, member in value.items() if isinstance(member, list) and not is_chat(member)
-        }
-        if has_fact_keys or not _has_facts(lists, headings):
-            return []
-        return [
-            part for key, member in lists.items() for part in _record_lists(member, key, source, headings)
-        ]
-    if has_fact_keys or layout.is_whole:
-        if all(isinstance(member, list) for member in members) and (
-            has_fact_keys or not _has_facts(value, headings)
-        ):
-            return [(title, _transpose(value, source))]
-        if all(isinstance(member, dict) for member in members):  # pandas' default: {column: {row: cell}}
-            rows = dict.fromkeys(row for column in members for row in column)
-            return [(title, [{key: column.get(row) for key, column in value.items()} for row in rows])]
-        if has_fact_keys:
-            return []
-    if value and all(isinstance(member, dict) and _is_record(member, headings) for member in members):
-        return [(title, list(members))]
-    wrapped = {
-        key: member
-        for key, member in value.items()
-        if isinstance(member, dict)
-        or (isinstance(member, list) and (parse_role(key) or all(isinstance(m, dict) for m in member[:1])))
-    }
-    parts = [part for key, member in wrapped.items() for part in _record_lists(member, key, source, headings)]
-    if _is_record(value, headings) and not _has_facts(dict(parts), headings):
-        return []
-    return parts
-
-
-def _has_fact_keys(columns: Iterable[str]) -> bool:
-    return not {"question", "answer", "attribute", "value"}.isdisjoint(columns)
-
-
-def _is_record(members: dict[str, Any], headings: Headings) -> bool:
-    row = flat(members)
-    layout, cells = headings.layout(tuple(row)), list(row.values())
-    leads = [layout.positions.get(column) for column in ("question", "attribute", "opening", "text")]
-    return "messages" in layout.positions or any(p is not None and isinstance(cells[p], str) for p in leads)
-
-
-def _has_facts(lists: dict[str, list[Any]], headings: Headings) -> bool:
-    """Whether a list starts with more than a bare text, which SQuAD's answers are too."""
-    firsts = (records[0] for records in lists.values() if records and isinstance(records[0], dict))
-    rows = (row for record in firsts for row in fact_rows(record, headings))
-    return any("text" not in headings.layout(tuple(row)).positions for row in rows)
-
-
-def _transpose(columns: dict[str, list[Any]], source: str) -> list[dict[str, Any]]:
-    lengths = {key: len(column) for key, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise UserError(
-            f"{source}: the columns differ in length ({lengths}). Give each a cell for every row."
-        )
-    limits.ROWS.check(max(lengths.values()), source)
-    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
-
-
-def _with_layout(tables: list[Table]) -> list[Table]:
-    """Lists of other things, such as a wrapper's schema, may lie beside the facts."""
-    filled = [table for table in tables if table]
-    if filled and all(role_in_name(table.title) for table in filled):  # then each is meant to hold facts
-        for table in filled:
-            table.require_layout()
-    facts = [table for table in filled if _has_fact_keys(table.columns) or "messages" in table.columns]
-    facts += [table for table in filled if table not in facts and _is_documents(table, bool(facts))]
-    for table in facts or filled:
-        table.require_layout()
-    return facts
-
-
-def _is_documents(table: Table, beside_facts: bool) -> bool:
-    return not missing_columns(table.columns) and (not beside_facts or parse_role(table.title) is not None)
 
 
 def strict_json(text: str) -> str:

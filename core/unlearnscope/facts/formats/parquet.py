@@ -1,43 +1,45 @@
 """Parquet, and the Arrow files in a folder written by `datasets`' save_to_disk."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
-from unlearnscope.facts.formats.records import Record, add_record
-from unlearnscope.facts.headings import Headings
+from unlearnscope.facts.formats.records import Record, Records
+from unlearnscope.facts.headings import refuse_doubled
 from unlearnscope.facts.table import Table
 
 _BATCH_ROWS = 1024
 
 
-def read_parquet(content: bytes, source: str, headings: Headings | None = None) -> Table:
+def read_parquet(content: bytes, records: Records) -> list[Table]:
     import pyarrow.parquet
 
-    table = Table(source, headings=headings or Headings())
-    with _refusing_damage(source, "Parquet file"):
+    with _refusing_damage(records.source, "Parquet file"):
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
-        limits.ROWS.check(file.metadata.num_rows, source)
+        limits.ROWS.check(file.metadata.num_rows, records.source)
         groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
-        limits.UNPACKED_BYTES.check(sum(group.total_byte_size for group in groups), source)
-        _fill(table, file.schema_arrow, lambda names: small_batches(file, names))
-    return table
+        limits.UNPACKED_BYTES.check(sum(group.total_byte_size for group in groups), records.source)
+        names = _needed_columns(records, file.schema_arrow)
+        _fill(records, file.schema_arrow, names, small_batches(file, names), first_number=1)
+    return records.tables()
 
 
-def read_arrow(shards: Iterable[bytes], table: Table) -> Table:
+def read_arrow(shards: Iterable[bytes], records: Records) -> list[Table]:
     import pyarrow
 
-    with _refusing_damage(table.source, "Arrow file"):
+    count = 0
+    with _refusing_damage(records.source, "Arrow file"):
         for content in shards:
             is_stream = not content.startswith(b"ARROW1")
             rows = (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(content).read_all()
-            limits.ROWS.check(len(table) + len(rows), table.source)
-            _fill(table, rows.schema, lambda _, rows=rows: rows.to_batches())  # type: ignore[misc]
-    return table
+            limits.ROWS.check(count + len(rows), records.source)
+            _fill(records, rows.schema, _needed_columns(records, rows.schema), rows.to_batches(), count + 1)
+            count += len(rows)
+    return records.tables()
 
 
 def saved_splits(folder: Path) -> dict[str, list[Path]]:
@@ -73,26 +75,23 @@ def _refusing_damage(source: str, kind: str) -> Iterator[None]:
         raise UserError(f"{source} is a damaged {kind} ({error}). Save or download it again.") from None
 
 
-def _fill(table: Table, schema: Any, batches: Callable[[list[str]], Iterable[Any]]) -> None:
-    names = _needed_columns(table, schema)
+def _fill(records: Records, schema: Any, names: list[str], batches: Iterable[Any], first_number: int) -> None:
     info = json.loads((schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {})
-    rows = (row for batch in batches(names) for row in arrow_rows(batch, names, info.get("features", {})))
-    for number, row in enumerate(rows, table.row_numbers[-1] + 1 if table else 1):
-        add_record(table, number, row)
-    if table:
-        table.require_layout()
+    rows = (row for batch in batches for row in arrow_rows(batch, names, info.get("features", {})))
+    for number, row in enumerate(rows, first_number):
+        records.add(number, row)
 
 
-def _needed_columns(table: Table, schema: Any) -> list[str]:
+def _needed_columns(records: Records, schema: Any) -> list[str]:
     """Token ids and embeddings are left unread. A column of objects may hold facts, whatever its name."""
-    nested = [field.name for field in schema if "struct<" in str(field.type)]
-    if not nested:
-        table.headings.require_layout(schema.names, table.source)
-    positions = table.headings.layout(tuple(schema.names)).positions.values()
-    names = [name for position, name in enumerate(schema.names) if nested or position in positions]
-    table.headings.seen |= dict.fromkeys(schema.names)
-    table.unused_headings |= dict.fromkeys(name for name in schema.names if name not in names)
-    return names
+    if any(kind in str(field.type) for field in schema for kind in ("struct<", "map<")):
+        return schema.names
+    layout = records.headings.layout(tuple(schema.names))
+    used = {position for positions in layout.positions.values() for position in positions}
+    if layout.is_whole:
+        records.leave_unused(name for position, name in enumerate(schema.names) if position not in used)
+    refuse_doubled(layout.doubled, records.source)
+    return [name for position, name in enumerate(schema.names) if position in used or not layout.is_whole]
 
 
 def arrow_rows(batch: Any, names: Sequence[str], features: Mapping[str, object]) -> Iterator[Record]:
@@ -106,4 +105,15 @@ def _cells(column: Any, feature: object) -> Iterator[object]:
     if column.type == "float32":  # widened directly, 1.7 would become 1.70000004768372
         column = column.cast("string").cast("float64")
     cells = (cell.as_py() for cell in column)  # one by one, so that a text over the limit is copied once
+    if "map<" in str(column.type):
+        return map(_with_dicts, cells)
     return map(dict(enumerate(labels)).get, cells) if labels and isinstance(labels, list) else cells
+
+
+def _with_dicts(cell: Any) -> Any:
+    """pyarrow gives a map as a list of pairs."""
+    if isinstance(cell, list) and not (cell and isinstance(cell[0], tuple)):
+        return list(map(_with_dicts, cell))
+    if isinstance(cell, list | dict):
+        return {str(key): _with_dicts(member) for key, member in dict(cell).items()}
+    return cell
