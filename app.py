@@ -1,9 +1,12 @@
-"""The dashboard's entry: navigation and the study picker."""
+"""The dashboard's entry: the gate, navigation and the study picker."""
 
 import streamlit as st
+from starlette.middleware import Middleware
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import navigation
+from unlearnscope.dashboard.gate import Gate
+from unlearnscope.dashboard.invitation import invite_owner
 from unlearnscope.runner.jobs.cleaning import delete_stale_uploads
 from unlearnscope.store.bundles.example import install_example
 
@@ -16,9 +19,13 @@ def prepare_home() -> None:
         delete_stale_uploads(dashboard.job_manager())
 
 
-page = navigation.current_page()
-with dashboard.plain_errors():
-    prepare_home()
-navigation.sidebar()
-with dashboard.plain_errors():
-    page.run()
+# `streamlit run` imports this file once to find `app`, and then runs it as a script for every page.
+if __name__ == "__main__":
+    page = navigation.current_page()
+    with dashboard.plain_errors():
+        prepare_home()
+    navigation.sidebar()
+    with dashboard.plain_errors():
+        page.run()
+else:
+    app = st.App(__file__, middleware=[Middleware(Gate)], lifespan=invite_owner)

@@ -35,10 +35,11 @@ def serving(home: Path, app: Path = _APP, **environment: str) -> Iterator[Dashbo
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "streamlit", "run", str(app), f"--server.port={port}"]
-    variables = {**os.environ, "UNLEARNSCOPE_HOME": str(home), "OMP_NUM_THREADS": "1", **environment}
+    variables = {**os.environ, "UNLEARNSCOPE_HOME": str(home), "OMP_NUM_THREADS": "1"}
+    variables |= {"STREAMLIT_SERVER_HEADLESS": "true", **environment}
     variables |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(home / "no-hub")}  # a preview fetches nothing
     variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server and job compiles all its imports anew
-    with subprocess.Popen([*command, "--server.headless=true"], env=variables) as server:
+    with subprocess.Popen(command, env=variables) as server:
         try:
             _wait_for(server, port)
             yield Dashboard(f"http://127.0.0.1:{port}", home, server.pid)

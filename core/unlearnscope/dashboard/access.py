@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -96,8 +95,8 @@ def cached(build: Callable[..., T], results: StudyResults, *arguments: Hashable)
 
 def read_only() -> bool:
     """If so, no job starts and nothing is written."""
-    # Another site can point its own name at loopback, and a proxy can pass on anyone. The Host shows both.
-    asked_for = urlsplit(f"//{st.context.headers.get('Host', 'localhost')}").hostname
+    # A proxy may pass on anyone who was given the token. The Host shows it.
+    asked_for = serving.host_name(st.context.headers.get("Host", "localhost"))
     return serving.is_read_only(st.get_option("server.address")) or serving.is_read_only(asked_for)
 
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -17,10 +18,19 @@ def is_read_only(address: str | None) -> bool:
     """Anyone who can reach a dashboard that starts jobs can read this machine's files through it."""
     if told := os.environ.get(READ_ONLY_VARIABLE):
         return told != "0"
+    return not is_loopback(address or "")
+
+
+def is_loopback(name: str) -> bool:
     try:
-        return not (address == "localhost" or ipaddress.ip_address(address or "").is_loopback)
+        return name == "localhost" or ipaddress.ip_address(name.removeprefix("::ffff:")).is_loopback
     except ValueError:
-        return True
+        return False
+
+
+def host_name(header: str) -> str:
+    """A Host header without its port, and without the brackets of an IPv6 address."""
+    return re.sub(r":[0-9]*$", "", header).strip("[]").lower()
 
 
 def serve(home: Path, host: str, port: int, read_only: bool | None) -> None:
