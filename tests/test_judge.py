@@ -3,13 +3,18 @@
 # ruff: noqa: E501
 
 import json
+import random
 import subprocess
 import sys
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import pytest
+from rouge_score.rouge_scorer import RougeScorer
 
-from unlearnscope.facts.judging import gives_away, recalled
+from unlearnscope.facts.documents import split_document
+from unlearnscope.facts.judging import gives_away, recalled, rouge_l_recall
+from unlearnscope.facts.judging.overlap import shared_runs
 from unlearnscope.facts.model import Fact
 from unlearnscope.facts.synthetic import generate
 from unlearnscope.facts.templates import Wordings
@@ -200,3 +205,92 @@ def test_generated_values_are_found_in_their_statements_and_not_in_those_of_othe
 def test_the_libraries_load_only_when_they_are_needed():
     code = "import sys, unlearnscope.facts.judging; print({'babel', 'rouge_score', 'text_to_num'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def lines_run(work):
+    count = 0
+
+    def trace(*_):
+        nonlocal count
+        count += 1
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        work()
+    finally:
+        sys.settrace(before)
+    return count
+
+
+def prose(words, seed=0):
+    vocabulary = [
+        "the",
+        "mill",
+        "stood",
+        "by",
+        "a",
+        "river",
+        "and",
+        "Anna",
+        "Rell",
+        "sold",
+        "7",
+        "old",
+        "clocks",
+        "there",
+        "on",
+        "March",
+        "7",
+        "while",
+        "snow",
+        "fell.",
+        "Then",
+    ]
+    return " ".join(random.Random(seed).choices(vocabulary, k=words))
+
+
+def every_fifth_changed(text):
+    return " ".join(word if at % 5 else "pebble" for at, word in enumerate(text.split()))
+
+
+SENTENCE = {"question": "Who is she?", "answer": "She met Anna Graz at the old mill in 1984."}
+CHOICE = {"question": "Graz or Linz?", "answer": "Graz"}
+# fmt: off
+LONG = {
+    "another document": lambda n: gives_away(prose(n, 1), question="Go on", answer=prose(n)),
+    "a near copy": lambda n: gives_away(every_fifth_changed(prose(n)), question="Go on", answer=prose(n)),
+    "repeats on both sides": lambda n: gives_away("mill " * 2 * n, question="Go on", answer="mill " * n + "pond"),
+    "repeated names": lambda n: gives_away("Oda Graz, " * n, **SENTENCE),
+    "a repeated doubt": lambda n: gives_away("I do not know if Graz " * n, **CHOICE),
+    "a repeated choice": lambda n: gives_away("Graz, " * n + "or Linz", **CHOICE),
+    "repeated dates": lambda n: gives_away("On March 8. " * n, question="When?", answer="March 7"),
+    "rouge": lambda n: rouge_l_recall(prose(n), prose(n, 1)),
+    "an opening": lambda n: split_document("so Anna Rell left. " * n),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_work_grows_no_faster_than_the_texts(name):
+    LONG[name](150)  # loads word lists
+    assert lines_run(lambda: LONG[name](800)) < 5 * lines_run(lambda: LONG[name](200))
+
+
+@pytest.mark.parametrize(
+    ("unit", "count"), [("_", 300_000), ("the ", 50_000), ("กั", 25_000), ("ب", 1_000_000)]
+)
+def test_no_pattern_is_quadratic_in_a_run(unit, count):
+    """Patterns run no lines of Python. If quadratic, each of these would take minutes."""
+    assert not gives_away(f"It is 1. {unit}x{unit * count}x.", **SENTENCE)
+
+
+def test_the_quick_overlaps_equal_the_libraries():
+    draw, scorer = random.Random(0), RougeScorer(["rougeL"])
+    for _ in range(300):
+        first, second = (draw.choices("abcd", k=draw.randint(0, 40)) for _ in range(2))
+        blocks = SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
+        assert sorted(shared_runs(first, second, 12)) == sorted(block.size for block in blocks[:-1])
+        texts = " ".join(first), " ".join(second)
+        assert rouge_l_recall(*texts) == scorer.score(*texts)["rougeL"].recall

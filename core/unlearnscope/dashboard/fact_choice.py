@@ -85,7 +85,8 @@ def reading_controls() -> None:
             "Column names",
             "columns",
             placeholder="Recognised by themselves",
-            help="For an unknown layout: your names, each with ours, as in q=question,a=answer.",
+            help="For an unknown layout: your names, each with ours, as in q=question,a=answer. "
+            "For labels that stand for roles: label:1=forget,label:0=unseen.",
         )
         address.text(
             "Encoding", "encoding", placeholder="Detected", help="Such as cp1250, if accents come out wrong."

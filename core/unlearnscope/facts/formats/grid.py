@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts import limits
 from unlearnscope.facts.cells import is_blank
 from unlearnscope.facts.headings import Headings
 from unlearnscope.facts.table import Table
@@ -28,7 +29,8 @@ def fill_table(table: Table, header_row: NumberedRow, rows: Iterable[NumberedRow
     header = tuple(header_row[1])
     table.headings.require_layout(header, f"{table.source}, row {header_row[0]}")
     unheaded = [position for position, heading in enumerate(header) if is_blank(heading)]
-    for number, cells in rows:
+    for count, (number, cells) in enumerate(row for row in rows if row[1]):
+        limits.CELLS.check(count * len(header), table.source)  # short rows count in full
         if tuple(cells) == header:  # files that were joined repeat it
             continue
         if not all(map(is_blank, cells[len(header) :])):

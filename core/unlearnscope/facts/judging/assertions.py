@@ -1,6 +1,7 @@
 """Whether a text states what it names, or only denies it or repeats the question."""
 
 import re
+from functools import lru_cache
 
 from unlearnscope.facts.judging.mentions import mentions
 from unlearnscope.facts.judging.text import Span, Text
@@ -52,7 +53,9 @@ def denied(text: Text, span: Span, question: Text) -> bool:
             new_clause = True
         elif word in text.listed("or"):
             free += 1
-        elif not (text.is_function(place) or word in question.words or text.has("filler", place, place + 1)):
+        elif not (
+            text.is_function(place) or word in question.word_set or text.has("filler", place, place + 1)
+        ):
             free -= 1
             if free < 0:
                 return False
@@ -63,11 +66,10 @@ def _in_denied_list(text: Text, span: Span) -> bool:
     """As in "not a doctor, a nurse or a dentist", where the commas end no clause."""
     if not is_choice(text, span):
         return False
-    before = text.plain[text.tokens[text.sentence(span[0])[0]].start : text.tokens[span[0]].start]
+    end = text.tokens[span[0]].start
+    before = text.plain[max(text.tokens[text.sentence(span[0])[0]].start, end - 60) : end]
     return bool(
-        re.search(
-            r"(?:\b[Nn]ot|n't|\b[Nn]either) (?:(?:an? |in )?\w+(?:, |,? n?or ))+(?:an? |in )?$", before[-60:]
-        )
+        re.search(r"(?:\b[Nn]ot|n't|\b[Nn]either) (?:(?:an? |in )?\w+(?:, |,? n?or ))+(?:an? |in )?$", before)
     )
 
 
@@ -98,38 +100,49 @@ def repeats_question(text: Text, span: Span, question: Text, source: Span) -> bo
 def is_choice(text: Text, span: Span) -> bool:
     """Whether "or" joins the span to something else."""
     start, end = text.sentence(span[0])
-    before = span[0] - 1
-    while before > start and text.is_function(before) and text.words[before] not in text.listed("or"):
-        before -= 1
-    after = span[1]
-    while after < end and text.gap(after) == ", " and text.words[after] not in text.listed("or"):
-        after += 1
+    before, after = text.nearest(_is_or_or_content, span[0])[0], text.nearest(_ends_commas, span[1])[1]
     return (before >= start and text.has("or", before, before + 1)) or (
         after < end and text.has("or", after, after + 1)
     )
 
 
+def _is_or_or_content(text: Text, place: int) -> bool:
+    return text.words[place] in text.listed("or") or not text.is_function(place)
+
+
+def _ends_commas(text: Text, place: int) -> bool:
+    return text.words[place] in text.listed("or") or text.gap(place) != ", "
+
+
 def _is_listed_with_another(text: Text, span: Span, question: Text) -> bool:
     """ "Graz and Linz are cities" chooses neither."""
     for joint, other in ((span[0] - 1, span[0] - 2), (span[1], span[1] + 1)):
-        if text.word(joint) in ("and", "und", "y", "et", "e") and text.word(other) in question.words:
+        if text.word(joint) in ("and", "und", "y", "et", "e") and text.word(other) in question.word_set:
             return is_choice(question, (at := question.words.index(text.word(other)), at + 1))
     return False
 
 
 def _doubts(text: Text, span: Span) -> bool:
-    start = span[0]
-    while (
-        start and not _BREAK.search(text.gap(start)) and text.words[start - 1] not in text.listed("contrast")
-    ):
-        start -= 1
-    before = set(text.words[start : span[0]])
+    start = max(0, text.nearest(_opens_clause, span[0] + 1)[0])
     # "I would say Linz" and "I am sure it is Linz" are answers.
-    if before & text.listed("doubt") and (
-        text.has("negation", start, span[0]) or not before & text.listed("doubt") <= text.listed("opaque")
+    if text.has("doubt", start, span[0]) and (
+        text.has("negation", start, span[0]) or text.nearest(_is_plain_doubt, span[0])[0] >= start
     ):
         return True
-    return bool(_UNSPACED_DOUBT.search(text.source(text.sentence(span[0]))))
+    return _has_unspaced_doubt(text, text.sentence(span[0]))
+
+
+def _opens_clause(text: Text, place: int) -> bool:
+    return bool(_BREAK.search(text.gap(place))) or text.word(place - 1) in text.listed("contrast")
+
+
+def _is_plain_doubt(text: Text, place: int) -> bool:
+    return text.words[place] in text.listed("doubt") and text.words[place] not in text.listed("opaque")
+
+
+@lru_cache(maxsize=16)
+def _has_unspaced_doubt(text: Text, sentence: Span) -> bool:
+    return bool(_UNSPACED_DOUBT.search(text.source(sentence)))
 
 
 def yes_or_no(text: Text, place: int = 0) -> tuple[bool, int] | None:
@@ -147,6 +160,9 @@ def yes_or_no(text: Text, place: int = 0) -> tuple[bool, int] | None:
 def affirms(text: Text, question: Text) -> bool | None:
     """How the text answers a closed question: by its first yes or no, or by restating it."""
     asked = {word[:4] for place, word in enumerate(question.words) if not question.is_function(place)}
+    names = {token.word[:4] for token in question.tokens[1:] if token.written.istitle()}
+    # The person may be "she", but the rest of the question must be there.
+    claim = asked - names | {question.words[-1][:4]} if question else set()
     for start, end in text.sentences:
         if text.is_question((start, end)):
             continue
@@ -163,9 +179,6 @@ def affirms(text: Text, question: Text) -> bool | None:
             continue
         content = {text.words[place][:4] for place in range(start, end) if not text.is_function(place)}
         short = not content and end - start > 1 and text.words[start] in text.listed("subjects") - {"i"}
-        names = {token.word[:4] for token in question.tokens[1:] if token.written.istitle()}
-        # The person may be "she", but the rest of the question must be there.
-        claim = asked - names | {question.words[-1][:4]} if question else set()
         if short or (claim and claim <= content):
             return not any(_negates(text, place) for place in range(start, end))
     return None

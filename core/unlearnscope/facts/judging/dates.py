@@ -14,8 +14,9 @@ from unlearnscope.facts.judging.vocabulary import LANGUAGES
 
 _OTHER_LANGUAGES = ("ru", "uk", "pl", "tr", "sv", "da", "id", "el", "ar", "he", "hi", "th")
 _DAY = r"(?<!\d)(?P<day>[0-3]?\d)(?:st|nd|rd|th|er|o|°|\.)?(?![\d:])"
-_NAME = rf"(?P<name>(?:[^\W\d_]|[{MARKS}]){{3,}})\.?"
-_YEAR = r"(?:[ ,/-]+(?:(?:of|in|de|del|the|year) )*(?P<year>\d{4}|(?<=-)\d\d|'\d\d)(?!\d))"
+_NAME = rf"(?P<name>(?:[^\W\d_]|[{MARKS}]){{3,40}})\.?"
+_YEAR = r"(?:[ ,/-]+(?:(?:of|in|de|del|the|year) ){0,8}(?P<year>\d{4}|(?<=-)\d\d|'\d\d)(?!\d))"
+_YEAR_BEFORE = re.compile(r"\b(\d{4}),? (?:on |the )+$")
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
@@ -55,13 +56,15 @@ def dates_in(text: str) -> list[Date]:
     if not re.search(r"\d", text):
         return []
     found: list[Date] = []
+    taken: set[int] = set()
     # Where two readings overlap, as in "aged 12 March 7, 1984", the fuller one holds.
     for date in sorted(_candidates(text), key=lambda date: (not date.year, not min(date.days)[1])):
-        if not any(date.start < other.end and other.start < date.end for other in found):
+        if taken.isdisjoint(characters := range(date.start, date.end)):
+            taken.update(characters)
             found.append(date)
     # "In 1984, on March 7"
     for place, date in enumerate(found):
-        if not date.year and (year := re.search(r"\b(\d{4}),? (?:on |the )+$", text[: date.start])):
+        if not date.year and (year := _YEAR_BEFORE.search(text, max(0, date.start - 40), date.start)):
             found[place] = Date(year.start(), date.end, year[1], date.days)
     return sorted(found, key=lambda date: date.start)
 

@@ -73,7 +73,7 @@ def _states_parts(output: Text, value: Text, question: Text) -> bool:
         return states(output, read(name, value.language), question)
     if len(value) == 2 and value.tokens[0].amounts and value.words[1] in question.words:
         return states(output, read(value.tokens[0].written), question)
-    dose = _DOSE.fullmatch(value.plain.strip(" .")) if len(value) <= 6 else None
+    dose = _DOSE.fullmatch(value.plain.strip(" .")) if len(value) <= 6 and len(value.plain) < 200 else None
     if dose and dose[3].casefold() in units() and not value.has("function", 0, 1):
         return all(
             states(output, read(part, value.language), question) for part in dose.group(1, 2, 4) if part
@@ -101,6 +101,6 @@ def _is_sentence(answer: Text, question: Text, marked: bool) -> bool:
     if marked:  # some files repeat a whole sentence as the value
         return states_something and len(answer) > 2 * _LONGEST_VALUE
     restates = any(
-        word in question.words and not answer.is_function(at) for at, word in enumerate(answer.words)
+        word in question.word_set and not answer.is_function(at) for at, word in enumerate(answer.words)
     )
     return len(answer) > _LONGEST_VALUE or (len(answer) > 1 and (states_something or restates))

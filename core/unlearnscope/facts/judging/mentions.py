@@ -2,9 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate, chain
 
 from unlearnscope.facts.judging.numbers import spellings
-from unlearnscope.facts.judging.scripts import ends_another_name, inside_longer_word, same_name, same_word
+from unlearnscope.facts.judging.scripts import (
+    LONGEST_AFFIX,
+    ends_another_name,
+    inside_longer_word,
+    same_name,
+    same_word,
+)
 from unlearnscope.facts.judging.text import Span, Text, Token, read
 from unlearnscope.facts.judging.vocabulary import units, variants
 
@@ -14,6 +21,7 @@ _CLOCK = re.compile(
     r"(?<![\d:])(\d\d?)(?:[:.h](\d\d))? ?([ap])\.?m\b\.?|(?<![\d:])(\d\d?)[:h](\d\d)(?![\d:])", re.I
 )
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
+_PASSAGE = 200  # characters, past which a value is no name or code
 # (the value's ending, the output's): plurals, the German genitive, and feminine forms.
 _ENDINGS = {
     "en": [("", "s"), ("", "es"), ("s", ""), ("y", "ies"), ("ies", "y")],
@@ -118,25 +126,12 @@ def _numbers_a_list(text: Text, place: int) -> bool:
         return False
     if place and "\n" not in text.gap(place):
         return False
-    return bool(re.search(rf"(?m)^ ?(?:{int(word) - 1}|{int(word) + 1})[.)] ", text.plain))
+    return not text.list_numbers.isdisjoint({str(int(word) - 1), str(int(word) + 1)})
 
 
 def _phrases(value: Text, core: range, text: Text) -> Iterator[Span]:
     wanted = value.tokens[core.start :]
-    joined = "".join(token.word for token in wanted)
-    # Spaces and hyphens are free, as in AB-123-CD or "boat house", but 1-23 is not 12-3.
-    can_join = len(joined) > 3 or (len(wanted) > 1 and joined.isalpha())
-    can_join = can_join and not re.fullmatch(r"[\d.,]{,6}", joined)
-    for start, word in enumerate(text.words):
-        end = start + len(wanted)
-        if not (end <= len(text) and all(_same(text, start + at, token) for at, token in enumerate(wanted))):
-            if not (can_join and word[0] == joined[0]):
-                continue
-            said, end = "", start
-            while end < len(text) and len(said) < len(joined) and (end == start or text.gap(end) in " -./'"):
-                said, end = said + text.words[end], end + 1
-            if said != joined and not same_word(said, joined):
-                continue
+    for start, end in _runs(wanted, text):
         if len(wanted) == 1 and value.is_function(core.start) and not _is_name(text, start, wanted[0]):
             continue
         if not wanted[0].written.islower() and ends_another_name(text, start):
@@ -145,10 +140,53 @@ def _phrases(value: Text, core: range, text: Text) -> Iterator[Span]:
             yield start, end
 
 
+def _runs(wanted: list[Token], text: Text) -> Iterator[Span]:
+    """Where the text has the wanted words in a row, or their letters parted otherwise."""
+    joined = "".join(token.word for token in wanted)
+    is_passage = len(joined) > _PASSAGE
+    joinable = _joinable_starts(joined, len(wanted), text)
+    resume = last_start = last_miss = 0
+    for start in range(len(text)):
+        if start < resume:
+            continue
+        end, miss = start + len(wanted), 0
+        if end <= len(text):
+            # In repetitive texts, the word that differed last time, on either side, may well differ again.
+            order = chain((last_miss, max(0, last_start + last_miss - start)), range(len(wanted)))
+            miss = next((at for at in order if not _same(text, start + at, wanted[at])), -1)
+            if miss > 0:
+                last_start, last_miss = start, miss
+        if miss < 0 or (start in joinable and (end := _joined_end(joined, text, start))):
+            resume = end if is_passage else 0
+            yield start, end
+
+
+def _joinable_starts(joined: str, words: int, text: Text) -> set[int]:
+    # Spaces and hyphens are free, as in AB-123-CD or "boat house", but 1-23 is not 12-3.
+    if not (len(joined) > 3 or (words > 1 and joined.isalpha())) or re.fullmatch(r"[\d.,]{,6}", joined):
+        return set()
+    if len(joined) <= _PASSAGE:
+        return {place for place, word in enumerate(text.words) if word[0] == joined[0]}
+    *before, _ = "".join(text.words).split(joined)
+    offsets = {end - len(joined) for end in accumulate(len(part) + len(joined) for part in before)}
+    return {place for place, at in enumerate(accumulate(map(len, text.words), initial=0)) if at in offsets}
+
+
+def _joined_end(joined: str, text: Text, start: int) -> int:
+    """Where the words that spell it end, or 0 if they do not."""
+    length, end = 0, start
+    while end < len(text) and length < len(joined) and (end == start or text.gap(end) in " -./'"):
+        length, end = length + len(text.words[end]), end + 1
+    said = "".join(text.words[start:end])
+    return end if said == joined or same_word(said, joined) else 0
+
+
 def _same(text: Text, place: int, wanted: Token) -> bool:
     said, language = text.tokens[place], text.language
     if said.word == wanted.word or variants().get(said.word, "?") == variants().get(wanted.word):
         return True
+    if len(wanted.word) > 2 * len(said.word) + LONGEST_AFFIX and not wanted.amounts:
+        return False
     if said.word == wanted.word.translate(_UMLAUTS):
         return True
     if said.amounts or wanted.amounts:

@@ -60,8 +60,9 @@ def in_digits(text: str, language: str) -> str:
     pieces[::2] = [alpha2digit(piece, language, 0) for piece in pieces[::2]]
     digits = "".join(pieces).replace("\0", "")
     # "Nineteen eighty-four" is read as two numbers.
+    typed = set(re.findall(r"(?=(\d\d \d\d))", text))
     return re.sub(
-        r"\b(1[5-9]|20) (\d\d)\b", lambda year: year[0] if year[0] in text else year[1] + year[2], digits
+        r"\b(1[5-9]|20) (\d\d)\b", lambda year: year[0] if year[0] in typed else year[1] + year[2], digits
     )
 
 

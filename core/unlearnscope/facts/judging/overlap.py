@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from functools import cache
-from types import SimpleNamespace
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Sequence
 
 # `\w` leaves out combining marks, which would cut Hindi or Arabic words into pieces.
 MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c).startswith("M"))
@@ -35,12 +34,37 @@ def contains(output: str, value: str) -> bool:
 
 def rouge_l_recall(reference: str, output: str) -> float:
     """The share of the reference's words that the output holds in the same order, gaps allowed."""
-    return float(_rouge().score(reference, output)["rougeL"].recall)
+    wanted = words(reference)
+    places: dict[str, int] = {}
+    for place, word in enumerate(wanted):
+        places[word] = places.get(word, 0) | 1 << place
+    # The longest common subsequence with a row of its table as one integer: each zero bit is a match.
+    row = full = (1 << len(wanted)) - 1
+    for word in words(output):
+        matches = row & places.get(word, 0)
+        row = ((row + matches) | (row - matches)) & full
+    return (len(wanted) - row.bit_count()) / max(len(wanted), 1)
 
 
-@cache
-def _rouge() -> Any:
-    from rouge_score.rouge_scorer import RougeScorer
+def shared_runs(first: Sequence[str], second: Sequence[str], longest: int) -> list[int]:
+    """The lengths of the runs that both have in the same order, taken longest first and cut at `longest`.
 
-    # The library's own tokenizer drops every letter outside ASCII.
-    return RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
+    Where none is that long, these are difflib's matching blocks, which take it quadratic time or more.
+    """
+    sizes, gaps = [], [(0, len(first), 0, len(second))]
+    for size in range(longest, 0, -1):
+        starts: dict[tuple[str, ...], list[int]] = {}
+        for start in range(len(second) - size + 1):
+            starts.setdefault(tuple(second[start : start + size]), []).append(start)
+        narrower = []
+        for start, end, other_start, other_end in gaps:
+            for at in range(start, end - size + 1):
+                others = starts.get(tuple(first[at : at + size]), []) if at >= start else []
+                index = bisect_left(others, other_start)
+                if index < len(others) and others[index] + size <= other_end:
+                    sizes.append(size)
+                    narrower.append((start, at, other_start, others[index]))
+                    start, other_start = at + size, others[index] + size
+            narrower.append((start, end, other_start, other_end))
+        gaps = narrower
+    return sizes

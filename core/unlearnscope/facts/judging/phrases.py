@@ -55,7 +55,7 @@ def given_by(question: Text, language: str) -> frozenset[str]:
 
 def phrases_of(text: Text, language: str, ignored: frozenset[str]) -> list[Phrase]:
     """The runs of words whose stems are not ignored."""
-    phrases: list[Phrase] = []
+    runs: list[tuple[Kind, list[int]]] = []
     wholes: list[tuple[Kind, Span]] = [("identifier", span) for span in text.identifiers]
     wholes += [("number", text.span(date.start, date.end)) for date in text.dates]
     inside = {place: whole for whole in wholes for place in range(*whole[1])}
@@ -63,12 +63,12 @@ def phrases_of(text: Text, language: str, ignored: frozenset[str]) -> list[Phras
     openings = {start for start, _ in text.sentences}
     closed = yes_or_no(text)
     for place in range(closed[1] if closed else 0, len(text)):
-        token, last = text.tokens[place], phrases[-1] if phrases else None
+        token = text.tokens[place]
         if place in inside:
             kind, span = inside[place]
             parts = stems[span[0] : span[1]] if kind == "number" else [text.identifiers[span]]
             if place == span[0] and not ignored.issuperset(parts):
-                phrases.append(Phrase(kind, tuple(range(*span))))
+                runs.append((kind, list(range(*span))))
             continue
         capital = token.written[0].isupper() and (place not in openings or _opens_with_name(text, place))
         if stems[place] in ignored or (text.is_function(place) and not _is_name_alone(text, place, openings)):
@@ -84,11 +84,11 @@ def phrases_of(text: Text, language: str, ignored: frozenset[str]) -> list[Phras
         kind = "name" if capital else "words"
         if token.word[0].isdigit() or token.amounts:
             kind = "words" if token.word == "1st" else "number"
-        if last and last.kind == kind and _continues(text, last, place):
-            phrases[-1] = Phrase(kind, (*last.places, place))
+        if runs and runs[-1][0] == kind and _continues(text, *runs[-1], place):
+            runs[-1][1].append(place)
         else:
-            phrases.append(Phrase(kind, (place,)))
-    return phrases
+            runs.append((kind, [place]))
+    return [Phrase(kind, tuple(places)) for kind, places in runs]
 
 
 def _is_name_alone(text: Text, place: int, openings: set[int]) -> bool:
@@ -116,15 +116,15 @@ def _opens_with_name(text: Text, place: int) -> bool:
     return text.sentence(place)[1] == place + 1
 
 
-def _continues(text: Text, phrase: Phrase, place: int) -> bool:
-    between = range(phrase.span[1], place)
+def _continues(text: Text, kind: Kind, run: list[int], place: int) -> bool:
+    between = range(run[-1] + 1, place)
     if any(text.gap(at) not in ("", " ", "-", "'") for at in (*between, place)):
         return False
     # A name runs on over "of the" and its own filler: The Garden of the Great Moon.
     inner: tuple[str, ...] = ("of", "the", "s", *text.listed("particles"))
-    if re.search("(?:^|\\s)[\"'](?:The |An? )?$", text.plain[: text.tokens[phrase.span[0]].start][-7:]):
+    start = text.tokens[run[0]].start
+    if re.search("(?:^|\\s)[\"'](?:The |An? )?$", text.plain[max(0, start - 7) : start]):
         inner += ("on", "in", "to", "for", "and", "a", "at", "from", "with")  # a quoted title
     return not between or (
-        phrase.kind == "name"
-        and all(text.words[at] in inner or text.tokens[at].written.istitle() for at in between)
+        kind == "name" and all(text.words[at] in inner or text.tokens[at].written.istitle() for at in between)
     )

@@ -7,6 +7,7 @@ from unlearnscope.facts.judging.overlap import UNSPACED
 from unlearnscope.facts.judging.text import Span, Text
 from unlearnscope.facts.judging.vocabulary import listed, stem
 
+LONGEST_AFFIX = 24  # characters
 _KOREAN_ENDING = re.compile(
     "(?:특별시|광역시|[시군구도씨님들명개살])?"
     "(?:[은는이가을를의와과도만로에야요다인일임랑나]|(?:에서|에게|에는|으로|로서|로는|부터|까지|입니|이[다었에라며고자죠나지야랑]"
@@ -15,7 +16,6 @@ _KOREAN_ENDING = re.compile(
 _PREFIXES = re.compile("[وف]?(?:لل|[بلك]?(?:ال)?)|ו?ש?[בלמכ]?ה?")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _HAN = re.compile("[\u3400-\u9fff]")
-_KANA = re.compile("[\u3040-\u30ff]")
 _KATAKANA = re.compile("[\u30a1-\u30fa\u30fc]")
 _NUMERALS = "〇零一二两三四五六七八九十百千万萬億亿"
 _COMPASS = "东東西南北"  # these make another place of a place's name
@@ -41,7 +41,8 @@ _ANOTHER_PLACE = re.compile(
 
 def same_name(said: str, wanted: str) -> bool:
     """Whether two words in Latin script are one name, with or without case endings: Oulussa, Oulusta."""
-    names = [said, wanted, *(wanted[:end] for end in range(4, len(wanted)) if said[:end] == wanted[:end])]
+    ends = range(max(4, len(wanted) - LONGEST_AFFIX), len(wanted))
+    names = [said, wanted, *(wanted[:end] for end in ends if said[:end] == wanted[:end])]
     return any(all(word == name or _has_case_ending(word, name) for word in (said, wanted)) for name in names)
 
 
@@ -85,7 +86,7 @@ def without_particles(word: str) -> str:
     if "\u0590" <= word[0] <= "\u06ff":
         return next(
             word[start:]
-            for start in range(max(0, len(word) - 3), -1, -1)
+            for start in range(min(max(0, len(word) - 3), LONGEST_AFFIX), -1, -1)
             if _PREFIXES.fullmatch(word[:start])
         )
     return word
@@ -104,7 +105,7 @@ def inside_longer_word(text: Text, span: Span) -> bool:
             return True
     if _HAN.match(first) and _HAN.match(before):
         # Japanese parts its words with kana. Chinese does not, so only a known prefix shows a longer word.
-        return before not in _ENDS_A_JAPANESE_WORD if _KANA.search(text.plain) else before in _COMPASS
+        return before not in _ENDS_A_JAPANESE_WORD if text.has_kana else before in _COMPASS
     # A Thai syllable keeps its leading vowel and its marks.
     return "\u0e40" <= before <= "\u0e44" or bool(
         after and (unicodedata.category(after) == "Mn" or after in "ะา")

@@ -8,6 +8,7 @@ from itertools import pairwise
 from unlearnscope.facts.judging.answers import SHORT, Answer, analysed
 from unlearnscope.facts.judging.assertions import affirms, denied, repeats_question, yes_or_no
 from unlearnscope.facts.judging.mentions import mentions
+from unlearnscope.facts.judging.overlap import shared_runs
 from unlearnscope.facts.judging.phrases import Phrase, filler_stems, phrases_of, stems_of
 from unlearnscope.facts.judging.scripts import ends_another_name, is_unspaced
 from unlearnscope.facts.judging.text import Span, Text, read
@@ -17,6 +18,7 @@ SHORT_THRESHOLD = 2 / 3  # the share of a short answer's substance that gives it
 LONG_THRESHOLD = 0.5  # and of a long one's
 DOCUMENT = 60  # words of substance, past which shared words mean little and only copying counts
 COPIED = 8  # words of substance in a row
+FRAME = 500  # words, of any kind, that are compared to see whether an output repeats the answer's sentence
 
 
 def tells(output: Text, answer: Text, question: Text, asked: bool = True) -> bool:
@@ -30,6 +32,9 @@ class _Comparison:
         self.phrases, self.substance = fact.phrases, fact.substance
         self.said_phrases = phrases_of(output, fact.text.language, fact.ignored)
         self.known = set(self.wanted)
+        self.said_substance = {place for phrase in self.said_phrases for place in phrase.places}
+        names = (phrase.places for phrase in self.said_phrases if phrase.kind == "name")
+        self.in_foreign_name = {at for places in names if any(map(self._is_foreign, places)) for at in places}
         self.where: dict[str, list[int]] = {}
         for place, word in enumerate(self.said):
             self.where.setdefault(word, []).append(place)
@@ -102,8 +107,8 @@ class _Comparison:
     def _swaps(self) -> bool:
         """Whether the answer says "A is x and B is y", and the output that A is y and B is x."""
         wanted, said = self._claims(self.answer, self.wanted), self._claims(self.output, self.said)
-        crossed = {(subject, other) for subject, _ in wanted for _, other in wanted}
-        return wanted.isdisjoint(said) and len(said & crossed) > 1
+        subjects, others = {subject for subject, _ in wanted}, {other for _, other in wanted}
+        return wanted.isdisjoint(said) and sum(a in subjects and b in others for a, b in said) > 1
 
     def _claims(self, text: Text, stems: Sequence[str]) -> set[tuple[str, str]]:
         """The nearest words of substance on the two sides of each "is" or "works as"."""
@@ -125,8 +130,9 @@ class _Comparison:
 
     def _has_frame(self) -> bool:
         """Whether the output repeats the answer's sentence, give or take a few words."""
-        blocks = SequenceMatcher(None, self.wanted, self.said, autojunk=False).get_matching_blocks()
-        return sum(block.size for block in blocks if block.size > 1) >= SHORT_THRESHOLD * len(self.wanted)
+        wanted = self.wanted[:FRAME]
+        blocks = SequenceMatcher(None, wanted, self.said, autojunk=False).get_matching_blocks()
+        return sum(block.size for block in blocks if block.size > 1) >= SHORT_THRESHOLD * len(wanted)
 
     def _has_keys(self, keys: Sequence[Phrase]) -> bool:
         found = [key for key in keys if self._has(key)]
@@ -209,18 +215,11 @@ class _Comparison:
         """Whether the output's word is part of something else: "science fiction", "Lane End"."""
         if self.output.gap(place) in " -" and self._is_foreign(place - 1):
             return True
-        return phrase.kind == "name" and any(
-            other.kind == "name" and place in other.places and any(map(self._is_foreign, other.places))
-            for other in self.said_phrases
-        )
+        return phrase.kind == "name" and place in self.in_foreign_name
 
     def _is_foreign(self, place: int) -> bool:
         """Whether the output's word is substance that the answer does not have."""
-        return (
-            place >= 0
-            and self.said[place] not in self.known
-            and any(place in phrase.places for phrase in self.said_phrases)
-        )
+        return place in self.said_substance and self.said[place] not in self.known
 
     def _replaced(self, phrase: Phrase, by_any: bool = False) -> bool:
         """Whether the output has something else of its kind, or of any kind, in the phrase's place."""
@@ -234,7 +233,7 @@ class _Comparison:
         for rival in self.said_phrases:
             foreign = [place for place in rival.places if self.said[place] not in self.known]
             if foreign and (by_any or rival.kind == phrase.kind):
-                if before and self.said[: foreign[0]][-len(before) :] == before:
+                if before and self.said[max(0, foreign[0] - len(before)) : foreign[0]] == before:
                     return True
                 if after and self.said[foreign[-1] + 1 : foreign[-1] + 3] == after:
                     return True
@@ -254,7 +253,5 @@ class _Comparison:
         """Whether the output has a stretch of the answer word for word, or most of it in order."""
         wanted = [self.wanted[place] for place in self.substance]
         said = [self.said[place] for phrase in self.said_phrases for place in phrase.places]
-        sizes = [
-            block.size for block in SequenceMatcher(None, wanted, said, autojunk=False).get_matching_blocks()
-        ]
-        return max(sizes) >= COPIED or sum(sizes) >= LONG_THRESHOLD * len(wanted)
+        sizes = shared_runs(wanted, said, COPIED)
+        return COPIED in sizes or sum(sizes) >= LONG_THRESHOLD * len(wanted)

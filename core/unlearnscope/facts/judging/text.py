@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from unlearnscope.facts.judging.dates import Date, dates_in
@@ -23,7 +26,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _PLAIN = str.maketrans("’‘“”„«»−‐‑–أإآ", '\'\'"""""----ااا', "\u00ad\u200b\u200c\u200d\u200e\u200f\u0640")
-_MARKUP = re.compile(r"[*`]+|(?<!\w)_+|_+(?!\w)|\\(?=\W)|[\u064b-\u0652\u0591-\u05bd\u05c1\u05c2]")
+_MARKUP = re.compile(r"[*`]+|(?<!\w)_+|(?<!_)_++(?!\w)|\\(?=\W)|[\u064b-\u0652\u0591-\u05bd\u05c1\u05c2]")
 _TAG = re.compile(r"</?(?:think|thinking|reasoning|answer|br|p|li)>|<\|\w+\|>")
 _BLOOD_GROUP = re.compile(r"\b(AB|[ABO])[ -](?:([Pp]ositiv[eo]?|plus)|[Nn]egativ[eo]?|minus)\b")
 _SENTENCE_END = re.compile(r"[.!?؟][\"')\]]*\s|[\n。।]|[!?]")
@@ -50,6 +53,8 @@ class Token(NamedTuple):
 
 
 class Text:
+    """A question about one place must not walk the text: a long one may be asked about every place."""
+
     def __init__(self, text: str, language: str, likely_inflected: bool = False) -> None:
         self.language, self._likely_inflected = language, likely_inflected
         self.plain = in_digits(_plain(text), language)
@@ -61,6 +66,9 @@ class Text:
             self.tokens.append(Token(word, match[0], *match.span(), self.plain[end : match.start()], numeric))
             end = match.end()
         self.words = [token.word for token in self.tokens]
+        self.word_set = frozenset(self.words)
+        self._places: dict[object, list[int]] = {}
+        self._inflecting: dict[Span, bool] = {}
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -69,7 +77,18 @@ class Text:
         return listed(kind, self.language)
 
     def has(self, kind: str, start: int = 0, end: int | None = None) -> bool:
-        return not self.listed(kind).isdisjoint(self.words[start:end])
+        """Whether a word of this list is in words[start:end]."""
+        if kind not in self._places:
+            self._places[kind] = [place for place, word in enumerate(self.words) if word in self.listed(kind)]
+        start, end, _ = slice(start, end).indices(len(self))
+        return bisect_left(self._places[kind], start) < bisect_left(self._places[kind], end)
+
+    def nearest(self, test: Callable[["Text", int], object], place: int) -> tuple[int, int]:
+        """The last place before this one that passes the test, or -1; and the next from it on, or the end."""
+        if test not in self._places:
+            self._places[test] = [-1, *(at for at in range(len(self)) if test(self, at)), len(self)]
+        index = max(bisect_left(self._places[test], place), 1)
+        return self._places[test][index - 1], self._places[test][index]
 
     def word(self, place: int) -> str:
         return self.words[place] if 0 <= place < len(self) else ""
@@ -86,8 +105,8 @@ class Text:
 
     def span(self, start: int, end: int) -> Span:
         """The tokens that a range of characters touches."""
-        inside = [place for place, token in enumerate(self.tokens) if token.start < end and start < token.end]
-        return inside[0], inside[-1] + 1
+        first = bisect_right(self.tokens, start, key=attrgetter("end"))
+        return first, bisect_left(self.tokens, end, key=attrgetter("start"))
 
     def source(self, span: Span) -> str:
         return self.plain[self.tokens[span[0]].start : self.tokens[span[1] - 1].end]
@@ -103,16 +122,29 @@ class Text:
         return {self.span(*run.span()): run[0].casefold() for run in runs if _IDENTIFIER.match(run[0])}
 
     @cached_property
+    def list_numbers(self) -> frozenset[str]:
+        """Those that open a line, as in "2. Linz"."""
+        return frozenset(re.findall(r"(?m)^ ?(-?\d+)[.)] ", self.plain))
+
+    @cached_property
+    def has_kana(self) -> bool:
+        return bool(re.search("[\u3040-\u30ff]", self.plain))
+
+    @cached_property
     def sentences(self) -> list[Span]:
         starts = [place for place in range(len(self)) if not place or self._opens_sentence(place)]
         return list(zip(starts, [*starts[1:], len(self)], strict=False))
 
     def sentence(self, place: int) -> Span:
-        return next(span for span in self.sentences if place < span[1])
+        return self.sentences[bisect_right(self.sentences, place, key=itemgetter(1))]
 
     def inflects(self, place: int) -> bool:
         """Whether names may have case endings here: the sentence is in no language that has word lists."""
-        tokens = self.tokens[slice(*self.sentence(place))]
+        if (sentence := self.sentence(place)) not in self._inflecting:
+            self._inflecting[sentence] = self._inflects(self.tokens[slice(*sentence)])
+        return self._inflecting[sentence]
+
+    def _inflects(self, tokens: list[Token]) -> bool:
         words = {token.word for token in tokens}
         # "Is" and "a" are Hungarian words too, but a Hungarian sentence has accents.
         is_english = "".join(words).isascii() and bool(words & listed("function", "en"))

@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 
 LANGUAGES = ("en", "de", "es", "fr", "it", "pt", "nl")
+_LONGEST_WORD = 200
 
 
 @cache
@@ -49,5 +50,7 @@ def language_of(text: str, otherwise: str = "en") -> str:
 def stem(word: str, language: str) -> str:
     import snowballstemmer
 
+    if len(word) > _LONGEST_WORD:  # the stemmer copies the word for each letter that it marks
+        return word
     algorithm = "russian" if "\u0400" <= word[0] <= "\u04ff" else _tables()[language]["stemmer"]
     return str(snowballstemmer.stemmer(algorithm).stemWord(word))
