@@ -145,6 +145,7 @@ def work_through(
     def failed(task: Task, error: Exception) -> None:
         leave_out(run, task.checkpoint, error)
 
+    tasks = [run.guarded(task) for task in tasks]
     if cluster:
         spread_tasks(cluster, run, tasks, run.results.enter, report, failed)
     else:
@@ -165,7 +166,9 @@ def run_study(store: Store, study: Study, report: Report, ray: str | None = None
     record = without_failed(run)
     used = {slot.partition("/")[0] for _, slot in record.stages}
     versions = {kind: version for kind, version in VERSIONS.items() if kind in used}
-    store.save_study(replace(record, provenance={**record.provenance, "stage_versions": versions}))
+    given = {one.name: run.fingerprint(one.name) for one in run.study.all_checkpoints if one.given}
+    provenance = {**record.provenance, "stage_versions": versions, "fingerprints": given}
+    store.save_study(replace(record, provenance=provenance))
 
 
 def is_taken(store: Store, study: Study, since: float) -> bool:
@@ -181,11 +184,12 @@ def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]],
 def add_knockout(store: Store, name: str, checkpoint: str, heads: Sequence[Head], report: Report) -> None:
     run = RunningStudy(StudyResults.open(store, name))
     run.check_weights(checkpoint)
-    run_tasks(store, [knockout_task(run, checkpoint, heads)], partial(store.link, name), report)
+    run_tasks(store, [run.guarded(knockout_task(run, checkpoint, heads))], partial(store.link, name), report)
 
 
 def add_restoration(store: Store, name: str, checkpoint: str, parts: Parts, report: Report) -> None:
     run = RunningStudy(StudyResults.open(store, name))
     for own in (checkpoint, Part.ORIGINAL):
         run.check_weights(own)
-    run_tasks(store, [restoration_task(run, checkpoint, parts)], partial(store.link, name), report)
+    task = run.guarded(restoration_task(run, checkpoint, parts))
+    run_tasks(store, [task], partial(store.link, name), report)

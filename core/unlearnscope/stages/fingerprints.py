@@ -15,11 +15,13 @@ from unlearnscope.store.atomic import write_atomically
 _SETTLED_SECONDS = 3
 _COVERAGE = 2  # raised when a fingerprint covers other files, so that older notes are not trusted
 
+FileStates = list[tuple[str, int, int, int, int]]
+
 
 def noted_fingerprint(source: ModelSource, home: Path) -> str | None:
     """None if the files would have to be read."""
     with suppress(OSError, ValueError):
-        if re.fullmatch(r"[0-9a-f]{64}", noted := _note(_state(source), home).read_text(encoding="ascii")):
+        if re.fullmatch(r"[0-9a-f]{64}", noted := _note(file_states(source), home).read_text(encoding="ascii")):
             return noted
     return None
 
@@ -27,10 +29,10 @@ def noted_fingerprint(source: ModelSource, home: Path) -> str | None:
 def remembered_fingerprint(source: ModelSource, home: Path) -> str:
     if noted := noted_fingerprint(source, home):
         return noted
-    state = _state(source)
+    state = file_states(source)
     settled = all(time.time() - max(times) / 1e9 > _SETTLED_SECONDS for _, _, _, *times in state)
     fingerprint = source.fingerprint()
-    if settled and _state(source) == state:
+    if settled and file_states(source) == state:
         with suppress(UserError):  # the note only saves time
             write_atomically(_note(state, home), fingerprint.encode())
     return fingerprint
@@ -39,7 +41,14 @@ def remembered_fingerprint(source: ModelSource, home: Path) -> str:
 def weights_match(source: ModelSource, home: Path, fingerprint: str) -> bool:
     try:
         return remembered_fingerprint(source, home) == fingerprint
-    except UserError:  # a file is missing or unreadable
+    except (UserError, OSError):  # a file is missing or unreadable
+        return False
+
+
+def is_untouched(source: ModelSource, earlier: FileStates) -> bool:
+    try:
+        return file_states(source) == earlier
+    except (UserError, OSError):
         return False
 
 
@@ -47,7 +56,7 @@ def _note(state: object, home: Path) -> Path:
     return home / "fingerprints" / hashlib.sha256(json.dumps([_COVERAGE, state]).encode()).hexdigest()
 
 
-def _state(source: ModelSource) -> list[tuple[str, int, int, int, int]]:
+def file_states(source: ModelSource) -> FileStates:
     """A copy can keep a file's size and time of modification, but not its time of change."""
     found = [(str(path), path.stat()) for paths in source.files() for path in paths]
     return [(path, of.st_ino, of.st_size, of.st_mtime_ns, of.st_ctime_ns) for path, of in found]

@@ -3,16 +3,18 @@
 import gc
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from unlearnscope.errors import UserError
+from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.source import ModelSource, find_model
+from unlearnscope.records import Advance, StageResult
+from unlearnscope.stages import fingerprints
 from unlearnscope.stages.facts import study_wordings
-from unlearnscope.stages.fingerprints import remembered_fingerprint, weights_match
 from unlearnscope.stages.memory_needs import check_before_loading, rough_tokens
 from unlearnscope.stages.stage import Stage, Task
 from unlearnscope.store import Store
@@ -36,6 +38,8 @@ class RunningStudy:
         self.given = dict(given or {})  # the models found so far, by name, with their fingerprints
         self.unchecked_tokens = 0  # of the longest text, until memory has been checked for the whole study
         self._loaded: dict[str, LanguageModel] = {}
+        self._states_at_load: dict[str, fingerprints.FileStates] = {}
+        self._read_by_stage: set[str] = set()
         self._derived: dict[Callable[..., Any], Any] = {}
 
     @property
@@ -64,6 +68,38 @@ class RunningStudy:
         name = checkpoint.name
         return Task(
             name, slot, f"{verb} {name}", cost, partial(stage, self, name, *more), ((name, "weights"),)
+        )
+
+    def guarded(self, task: Task) -> Task:
+        """The task, made to give no result if a model's files changed while its stage read them."""
+
+        def make() -> Stage:
+            stage = task.make()
+            return replace(stage, compute=partial(self._compute_guarded, stage))
+
+        return replace(task, make=make)
+
+    def _compute_guarded(self, stage: Stage, advance: Advance) -> StageResult:
+        self._read_by_stage = set()
+        try:
+            result = stage.compute(advance)
+        except Exception as error:
+            if not isinstance(error, RunStopped):
+                self._require_untouched()  # the true cause, if a half-written file was read
+            raise
+        self._require_untouched()
+        return result
+
+    def _require_untouched(self) -> None:
+        """Loaded weights stay mapped to their files, so a later write can still change them."""
+        for checkpoint in self._read_by_stage:
+            if not fingerprints.is_untouched(self.source(checkpoint), self._states_at_load[checkpoint]):
+                raise self._changed(checkpoint)
+
+    def _changed(self, checkpoint: str) -> UserError:
+        return UserError(
+            f"The files of {checkpoint} changed while they were in use, so nothing read from them since was "
+            "stored. If a trainer still writes there, wait for it or use a copy. Then run this again."
         )
 
     def once(self, derive: Callable[["RunningStudy"], T]) -> T:
@@ -111,15 +147,23 @@ class RunningStudy:
         return self.results.stage_summary(checkpoint, "weights")["fingerprint"]
 
     def check_weights(self, checkpoint: str) -> None:
-        """Before work that trains nothing: weights in the home must be the ones that were measured."""
-        own = self.study.all_checkpoints.named(checkpoint)
-        if not own.given and not weights_match(
-            self.source(checkpoint), self.store.home, self.fingerprint(checkpoint)
-        ):
+        """Before work that adds to a stored study: the weights must be the ones that were measured."""
+        recompute = f"unlearnscope recompute {shlex.quote(self.results.name)}"
+        if given := self.study.all_checkpoints.named(checkpoint).given:
+            measured = self.results.record.provenance.get("fingerprints", {}).get(checkpoint)
+            if measured and measured != self.fingerprint(checkpoint):
+                raise UserError(
+                    f"The files of {given} have changed since they were audited. To audit them as they are "
+                    f"now, run: {recompute}"
+                )
+        elif not self._matches_fingerprint(checkpoint):
             raise UserError(
-                f"The weights of {checkpoint} in this home are damaged. To train them again, run: "
-                f"unlearnscope recompute {shlex.quote(self.results.name)}"
+                f"The weights of {checkpoint} in this home are damaged. To train them again, run: {recompute}"
             )
+
+    def _matches_fingerprint(self, checkpoint: str) -> bool:
+        source, home = self.source(checkpoint), self.store.home
+        return fingerprints.weights_match(source, home, self.fingerprint(checkpoint))
 
     def signature(self, checkpoint: str) -> dict[str, Any]:
         """All that decides what the checkpoint computes."""
@@ -134,6 +178,7 @@ class RunningStudy:
         if checkpoint not in self._loaded:
             model = self.fresh(checkpoint)
             self._loaded[checkpoint] = model
+        self._read_by_stage.add(checkpoint)
         return self._loaded[checkpoint].prompted(self.results.prompt)
 
     def fresh(self, checkpoint: str, master_weights: bool = False) -> "LanguageModel":
@@ -141,6 +186,14 @@ class RunningStudy:
         from unlearnscope.lm.loading import load
 
         self.unload()
+        self._require_untouched()  # a stage may load one checkpoint twice
+        try:
+            self._states_at_load[checkpoint] = fingerprints.file_states(self.source(checkpoint))
+        except OSError:
+            raise self._changed(checkpoint) from None
+        self._read_by_stage.add(checkpoint)
+        if not self._matches_fingerprint(checkpoint):
+            raise self._changed(checkpoint)
         if self.unchecked_tokens:
             check_before_loading(self.study, checkpoint, self.source, self.unchecked_tokens)
             self.unchecked_tokens = 0
@@ -158,5 +211,5 @@ class RunningStudy:
             lenders = self.study.all_checkpoints.playing(Part.ORIGINAL, Part.BASE, Part.UNLEARNED)
             others = [one.given for one in lenders if one.given]
             source = find_model(name, tokenizer_from=[other for other in others if other != name])
-            self.given[name] = source, remembered_fingerprint(source, self.store.home)
+            self.given[name] = source, fingerprints.remembered_fingerprint(source, self.store.home)
         return self.given[name]

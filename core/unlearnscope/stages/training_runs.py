@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, templates
 from unlearnscope.records import Advance
 from unlearnscope.stages.running_study import RunningStudy
@@ -85,6 +86,8 @@ def unlearning_run(run: RunningStudy, settings: Unlearning) -> TrainingRun:
             load_original = partial(run.fresh, Part.ORIGINAL)
             return rewind(load_original, load_base, facts, wordings, settings, seed, advance, slack)
         model = run.fresh(Part.ORIGINAL, master_weights=settings.weights != "lora")
+        if catalog.resolve(settings).code_digest != method.code_digest:
+            raise UserError(f"The file of {settings.method} changed while it was in use. Run this again.")
         return unlearn(model, facts, wordings, settings, seed, advance, slack)
 
     inputs = {
