@@ -28,6 +28,7 @@ from unlearnscope.stages import benchmark, catalog, first_look, knockout, prompt
 from unlearnscope.stages.stage import Task
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study
+from unlearnscope.unlearn.catalog import METHODS, REWIND
 
 INPUT = Path(__file__).resolve().parent / "fixed_input"
 RECORD = Path(__file__).with_suffix(".json")
@@ -36,10 +37,6 @@ TOLERANCE = 1e-3
 
 MODEL, BASE = str(INPUT / "model"), str(INPUT / "base")
 SHORT = {"epochs": 2, "wordings": 1, "learning_rate": 1e-3}
-METHODS = (
-    *("retain-finetune", "gradient-ascent", "gradient-difference", "kl-minimization", "preference"),
-    *("npo", "simnpo", "rmu", "conrep", "conrep-symmetric"),
-)
 
 
 def _quiet(progress):
@@ -84,7 +81,7 @@ def _training(store):
         store,
         {"base": BASE, "original": BASE},
         teach={**SHORT, "target_recall": 0},
-        unlearn=[*({"method": method, **SHORT} for method in METHODS), lora, rewind],
+        unlearn=[*({"method": method, **SHORT} for method in METHODS if method != REWIND), lora, rewind],
     )
     tasks = {(one.checkpoint, one.slot): one for one in plan(study)}
     weights = [one for one in tasks.values() if one.slot == "weights"]
