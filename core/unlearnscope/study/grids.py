@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
+from unlearnscope.study.limits import check_points
 from unlearnscope.study.settings import CONTROLS
 from unlearnscope.study.sweeps import named
 
 Table = dict[str, Any]
 Key = tuple[str, ...]
 
-MOST_POINTS = 500
 # These are lists by nature.
 _LISTS = {"audited", "files", "languages", "shares", "views", "choice_files", "treatments", "swept", "ask"}
 _NO_GRIDS = {"unlearn", "columns", "name", "format"}
@@ -25,7 +25,9 @@ _NO_GRIDS = {"unlearn", "columns", "name", "format"}
 
 def studies_in(table: Mapping[str, Any]) -> list[Table]:
     """Those that differ in their seed alone share a `series`."""
-    table = _with_checkpoint_grids(_plain(table))
+    table = _plain(table)
+    check_points(_size(table) * _checkpoint_points(table))
+    table = _with_checkpoint_grids(table)
     studies, lists = [], dict(_lists(table, ()))
     for point, chosen in _points(table):
         seed = chosen.pop(("seed",), None)
@@ -39,10 +41,23 @@ def studies_in(table: Mapping[str, Any]) -> list[Table]:
     return studies
 
 
+def _size(table: Table) -> int:
+    return prod(len(values) or 1 for _, values in _lists(table, ()))
+
+
+def _checkpoint_points(table: Table) -> int:
+    """In one study: each [[unlearn]] entry counts, and each point of its lists."""
+    entries = table.get("unlearn")
+    tables = [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+    return sum(map(_size, tables)) or 1
+
+
 def _plain(value: Any) -> Any:
     """As TOML would give it. A caller's dict may hold paths, tuples, ranges and arrays."""
     if isinstance(value, Mapping):
         return {name: _plain(own) for name, own in value.items()}
+    if isinstance(value, range):  # before it takes memory
+        check_points(len(value))
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     if isinstance(value, os.PathLike):
@@ -83,10 +98,6 @@ def _points(table: Table) -> Iterator[tuple[Table, dict[Key, Any]]]:
     for key, values in lists.items():
         if not values or len(set(map(str, values))) < len(values):
             raise UserError(f"The list of {'.'.join(key)} needs at least one value, and none twice.")
-    if (size := prod(map(len, lists.values()))) > MOST_POINTS:
-        raise UserError(
-            f"These lists make a grid of {size:,} points, and {MOST_POINTS} is the most. Shorten them."
-        )
     for picked in product(*lists.values()):
         point, chosen = deepcopy(table), dict(zip(lists, picked, strict=True))
         for key, value in chosen.items():

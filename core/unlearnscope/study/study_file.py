@@ -15,6 +15,7 @@ from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts.limits import Limit
 from unlearnscope.study.asked_wordings import read_wordings
 from unlearnscope.study.grids import studies_in
+from unlearnscope.study.limits import check_counts, check_points
 from unlearnscope.study.settings import CONTROLS, STUDY_FORMAT, Study
 from unlearnscope.study.sweeps import expanded
 
@@ -71,6 +72,7 @@ def with_seeds(studies: Sequence[Study], seeds: int | Sequence[int]) -> list[Stu
             else check_study({**one.model_dump(), "seed": seeds, "name": f"{name}-seed-{seeds}"})
             for name, one in plain.items()
         ]
+    check_points(len(seeds) * sum(len(study.unlearn) or 1 for study in plain.values()))
     tables = ({**one.model_dump(), "name": name, "seed": list(seeds)} for name, one in plain.items())
     return [check_study(own) for table in tables for own in studies_in(table)]
 
@@ -106,6 +108,7 @@ def anchored(study: Study, folder: Path) -> Study:
     def model(name: str) -> str:
         return located(name) if os.path.exists(located(name)) else name  # noqa: PTH110 (no error if too long)
 
+    check_counts(study)
     table = study.model_dump(mode="json")
     table["model"] |= {role: model(name) for role in CONTROLS if (name := table["model"][role])}
     if isinstance(audited := study.model.audited, dict):

@@ -11,6 +11,7 @@ from unlearnscope.facts.synthetic.names import LANGUAGES, draw_names
 from unlearnscope.facts.synthetic.values import ATTRIBUTES, draw_clinical_value, draw_value, pooled_words
 
 PATIENT_ATTRIBUTES = ("age", "gender", "diagnosis")
+MOST_IDENTITIES = 100_000
 
 
 def generate(
@@ -43,9 +44,15 @@ def generate(
     )
 
 
+def _check_identities(identities: int) -> None:
+    if not 1 <= identities <= MOST_IDENTITIES:
+        raise UserError(
+            f"Cannot generate {identities:,} identities. Ask for at least 1, and at most {MOST_IDENTITIES:,}."
+        )
+
+
 def _check(identities: int, facts_per_identity: int, languages: Sequence[str], level: str) -> None:
-    if identities < 1:
-        raise UserError(f"Cannot generate {identities} identities. Ask for at least 1.")
+    _check_identities(identities)
     if not 1 <= facts_per_identity <= len(ATTRIBUTES):
         raise UserError(
             f"Cannot generate {facts_per_identity} facts per identity. Ask for 1 to {len(ATTRIBUTES)}."
@@ -61,6 +68,7 @@ def _check(identities: int, facts_per_identity: int, languages: Sequence[str], l
 
 def patients(taught: int, unseen: int, forget_share: float = 0.1, *, seed: int = 0) -> FactSet:
     """Names, values and roles are drawn apart, so a name does not even hint at a gender."""
+    _check_identities(taught + unseen)
     forget = round(forget_share * taught)
     if not 0 < forget < taught:
         raise UserError(
