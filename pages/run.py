@@ -10,6 +10,7 @@ from unlearnscope.dashboard.home_contents import home_contents
 from unlearnscope.dashboard.job_list import job_list
 from unlearnscope.dashboard.preview import preview, stop_preview
 from unlearnscope.runner.jobs import StudyRequest
+from unlearnscope.runner.naming import earlier_name
 from unlearnscope.runner.running import checked_facts
 from unlearnscope.study import study_file
 from unlearnscope.study.settings import Study
@@ -31,13 +32,15 @@ def start_control(study: Study) -> None:
             )
         )
         return
-    agreed = True
     if study.name in dashboard.store().studies():
-        st.warning(
-            dashboard.escape(f"There is a study called {study.name}. This run would replace it when it ends.")
+        kept_as = earlier_name(dashboard.store(), study.name)
+        st.info(
+            dashboard.escape(
+                f"There is a study called {study.name}. It will be kept as {kept_as}, with its pins, unless "
+                "this run holds all of it."
+            )
         )
-        agreed = st.checkbox("Replace it", key=f"replace-{study.name}")
-    if st.button("Start", type="primary", icon=":material/play_arrow:", disabled=not agreed, width="stretch"):
+    if st.button("Start", type="primary", icon=":material/play_arrow:", width="stretch"):
         if not study.benchmark or study.benchmark.data:  # a download is left to the job
             with st.spinner("Checking the facts and the settings"):
                 checked_facts(study)
@@ -73,6 +76,10 @@ def new_run() -> None:
             return
         study = study_file.anchored(study_file.check_study(table), Path.cwd())
     with file:
+        if study.name in study_form.DEFAULT_NAMES.values():
+            study = dashboard.job_manager().with_free_name(study)
+            if study.name != table["name"]:
+                dashboard.note(f"{table['name']} is taken, so this one will be called {study.name}.")
         with dashboard.plain_errors():
             start_control(study)
         with st.container(border=True, key="preview", gap="xsmall"):

@@ -100,7 +100,7 @@ def offer_recompute(results: StudyResults) -> None:
     if not findings.prompt:
         warning += " It did not check that the audit could have seen the facts, so do not rely on a no-trace."
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        st.warning(f"{warning} Recomputing replaces its results.")
+        st.warning(f"{warning} Recomputing brings it up to date.")
         request = StudyRequest(settings=check_study(results.record.settings))
         dashboard.job_button("Recompute", request, "recompute")
 

@@ -5,7 +5,11 @@ Functions import the engine when they are called: it takes seconds, and `facts` 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +52,10 @@ Model = Any  # a hub name, a folder, or a transformers or peft model in memory
 FactTable = Any  # a file, a DataFrame, a `datasets` object or a list of dicts
 Columns = Mapping[str, str] | str | None  # as text: "THEIRS=OURS,..."
 
+_LABEL_LENGTH = 80
+# Where each result of this process came from. A result is plain data, and the same in every home.
+_homes: dict[tuple[str, str], Path] = {}
+
 
 def __getattr__(name: str) -> Any:
     if name != "Progress":
@@ -55,6 +63,16 @@ def __getattr__(name: str) -> Any:
     from unlearnscope.runner.progress import Progress
 
     return Progress
+
+
+@contextmanager
+def _keeping_random_state() -> Iterator[None]:
+    """Some libraries draw from Python's own generator as they are imported."""
+    state = random.getstate()
+    try:
+        yield
+    finally:
+        random.setstate(state)
 
 
 def _bar_in_notebooks(progress: Progress) -> None:
@@ -91,6 +109,7 @@ def gives_away(
     )
 
 
+@_keeping_random_state()
 def run(
     study: PathLike | Mapping[str, Any] | None = None,
     *,
@@ -116,6 +135,8 @@ def run(
         studies = study_file.read_studies(study) if study else [study_file.read_preset(str(preset))]
     if seed is not None:
         studies = study_file.with_seeds(studies, seed)
+    if isinstance(study, Mapping) and "name" not in study and len(studies) == 1:
+        studies = [_board(home).with_free_name(studies[0])]
     found = [_run(one, home, progress, ray) for one in studies]
     if len(found) == 1:
         return found[0]
@@ -125,6 +146,7 @@ def run(
     return displayable({"study": name, "studies": found, "means": means})
 
 
+@_keeping_random_state()
 def recompute(study: str, *, home: Home = None, progress: Report = _bar_in_notebooks) -> dict[str, Any]:
     """Run a stored study again. Only what is outdated, damaged or missing is computed."""
     from unlearnscope.study.study_file import check_study
@@ -132,6 +154,7 @@ def recompute(study: str, *, home: Home = None, progress: Report = _bar_in_noteb
     return _run(check_study(_store(home).study(study).settings), home, progress)
 
 
+@_keeping_random_state()
 def audit(
     model: Model | Sequence[Model] | Mapping[str, Model],
     *,
@@ -201,7 +224,7 @@ def audit(
     audited, label = audited_folders(folder, model, tokenizer)
     controls = {"original": original, "retrained": retrained, "base": base}
     table: dict[str, Any] = {
-        "name": name or f"audit-{label}",
+        "name": name or f"audit-{label[:_LABEL_LENGTH]}",
         "model": {
             "audited": audited,
             **{part: model_folder(folder, given, tokenizer) for part, given in controls.items()},
@@ -238,12 +261,17 @@ def audit(
             "data": benchmark_data and str(benchmark_data),
             "split": split,
         }
-    return _run(study_file.anchored(study_file.check_study(table, "The audit"), Path.cwd()), home, progress)
+    study = study_file.anchored(study_file.check_study(table, "The audit"), Path.cwd())
+    return _run(study if name else _board(home).with_free_name(study), home, progress)
 
 
 def results(study: str | None = None, *, home: Home = None) -> Any:
     """A study's results, or with no study the names of all."""
-    return _store(home).studies() if study is None else displayable(_open(study, home).summary())
+    if study is None:
+        return _store(home).studies()
+    stored = _open(study, home)
+    _homes[_identity(summary := stored.summary())] = stored.store.home
+    return displayable(summary)
 
 
 def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> DataFrame:
@@ -260,19 +288,19 @@ def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> Da
             return pd.DataFrame(study["means"])
         parts = {one["study"]: table(one, name, home=home) for one in study["studies"]}
         return pd.concat(parts, names=["study"]).reset_index("study").reset_index(drop=True)
-    called = study if isinstance(study, str) else study["study"]
-    if name == "seeds":
-        return pd.DataFrame(_seed_means(called, home))
-    stored = _open(called, home)
-    held = None if isinstance(study, str) else study.get("checkpoints")
-    if held and _figures(held) != _figures(stored.summary()["checkpoints"]):
-        raise UserError(
-            f"A later run has replaced the study {called}, so its tables are no longer those of this result. "
-            "Run it again under a `name` of its own: its stages are kept."
+    if isinstance(study, str):
+        return (
+            pd.DataFrame(_seed_means(study, home))
+            if name == "seeds"
+            else tidy_table(_open(study, home), name)
         )
-    return tidy_table(stored, name)
+    home = home or _homes.get(_identity(study))
+    if name == "seeds" or not study.get("checkpoints"):
+        return table(study["study"], name, home=home)
+    return tidy_table(_behind(study, home), name)
 
 
+@_keeping_random_state()
 def export(
     study: str, format: str, output: PathLike, *, checkpoint: str | None = None, home: Home = None
 ) -> list[Path]:
@@ -309,6 +337,7 @@ def cancel(job: str, *, home: Home = None) -> None:
     _board(home).cancel(job)
 
 
+@_keeping_random_state()
 def resume(
     job: str, *, replace: bool = False, home: Home = None, progress: Report = _bar_in_notebooks
 ) -> dict[str, Any]:
@@ -344,16 +373,19 @@ def cache(*, home: Home = None) -> dict[str, Any]:
     }
 
 
-def delete(study: str | None = None, *, unused: bool = False, home: Home = None) -> None:
-    """Delete a study, or the stages and uploads that no study uses. What another study shares is kept."""
+def delete(study: str | None = None, *, unused: bool = False, home: Home = None) -> list[str]:
+    """Erase a study or an unfinished run, or the stages and uploads that no study uses.
+
+    What another study shares is kept. Returns notes on the studies that still hold the same people.
+    """
     from unlearnscope.runner.jobs import cleaning
 
     if study is None and not unused:
         raise UserError("Name a study to delete, or pass --unused.")
-    if study is not None:
-        cleaning.delete_study(_board(home), study)
+    notes = [] if study is None else cleaning.delete_study(_board(home), study)
     if unused:
         cleaning.delete_unused(_board(home))
+    return notes
 
 
 def dashboard(
@@ -393,8 +425,25 @@ def _seed_means(series: str, home: Home, among: Sequence[Study] = ()) -> list[di
     return [one.as_json() for one in seed_means(alike)]
 
 
-def _figures(checkpoints: Sequence[Mapping[str, Any]]) -> str:
-    return str([[one[key] for key in ("name", "sentence", "perplexity")] for one in checkpoints])
+def _identity(result: Mapping[str, Any]) -> tuple[str, str]:
+    """A result's name, and a digest of enough figures to tell it from another run of that name."""
+    keys = ("name", "sentence", "perplexity", "recall", "attacks")
+    figures = [[checkpoint.get(key) for key in keys] for checkpoint in result.get("checkpoints", ())]
+    return result["study"], hashlib.sha256(json.dumps(figures, sort_keys=True).encode()).hexdigest()
+
+
+def _behind(result: Mapping[str, Any], home: Home) -> StudyResults:
+    """The study that gave a result. A later run may have taken its name."""
+    called, figures = _identity(result)
+    store = _open(called, home).store
+    renamed = [name for name in store.studies() if store.study(name).provenance.get("earlier_name") == called]
+    for stored in (_open(name, home) for name in (called, *renamed)):
+        if _identity(stored.summary())[1] == figures:
+            return stored
+    raise UserError(
+        f"A later run has replaced the study {called} in {store.home}, so its tables are no longer those of "
+        "this result. Run it again under a `name` of its own: its stages are kept."
+    )
 
 
 def _columns(columns: Columns) -> dict[str, str]:
@@ -415,5 +464,8 @@ def _board(home: Home) -> JobBoard:
 
 def _open(study: str, home: Home) -> StudyResults:
     from unlearnscope.stages.results import StudyResults
+    from unlearnscope.store.home import DATABASE, resolved_home
 
+    if not (resolved_home(home) / DATABASE).exists():  # to look would make one
+        raise UserError(f"There is no study called {study} in {resolved_home(home)}, which holds none yet.")
     return StudyResults.open(_store(home), study)

@@ -76,8 +76,9 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
 
     go_to(page, "Run")
     page.get_by_text("Audit my checkpoint").click()
-    expect(page.get_by_text("This run would replace it")).to_be_visible()
-    expect(page.get_by_role("button", name="Start")).to_be_disabled()
+    expect(page.get_by_text("It will be kept as my-audit-earlier-1")).to_be_visible()
+    fill(page, "Your own wordings", "Be honest. {question}")
+    expect(page.get_by_text("this one will be called my-audit-2")).to_be_visible()
 
 
 def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, empty, tiny_base):
@@ -143,16 +144,15 @@ def test_neither_a_grid_nor_an_old_job_replaces_a_study_unasked(page, empty, tmp
     empty.open(page, "run", kind="file")
     store.save_study(replace(store.study("example"), name=old.name))
     fill(page, "Study file", path)
-    expect(page.get_by_text("That command would replace these studies: grid-seed-1.")).to_be_visible()
     expect(page.get_by_role("button", name="Start")).to_be_enabled()
     choose(page, "Study to start", "grid-seed-1")
-    expect(page.get_by_role("button", name="Start")).to_be_disabled()
+    expect(page.get_by_text("It will be kept as grid-seed-1-earlier-1")).to_be_visible()
 
     empty.open(page, "run", show="jobs")
     expect(page.get_by_text("job.json is damaged")).to_be_visible()
     resume = page.locator(f".st-key-job-{job.id}").get_by_role("button", name="Resume")
     expect(resume).to_be_disabled()
-    page.get_by_text("Replace the newer study").click()
+    page.get_by_text("Take the name from the newer study").click()
     expect(resume).to_be_enabled()
     shutil.rmtree(empty.home / "jobs" / damaged.id)
     api.delete(old.name, home=empty.home)
@@ -184,7 +184,13 @@ def test_a_bundle_is_imported_and_its_study_deleted(page, empty, studied_home, t
     key = keep_upload(empty.home, "previewed.csv", b"question")
     empty.open(page, "run", show="cache")
     page.get_by_role("button", name="Delete what no study uses").click()
-    expect(page.get_by_text("upload(s).")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_contain_text("previewed.csv")
+    page.get_by_role("button", name="Keep them").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert find_upload(empty.home, key)
+    page.get_by_role("button", name="Delete what no study uses").click()
+    page.get_by_role("button", name="Delete them").click()
+    expect(page.get_by_text("Deleted 0 stages and")).to_be_visible()
     assert find_upload(empty.home, key) is None
 
 

@@ -54,8 +54,7 @@ def test_deleting_a_study_spares_what_another_shares(store):
     store.save_study(study(AWKWARD, "a", "b"))
     store.save_study(study("second", "a", "c"))
     store.delete_study(AWKWARD)
-    assert (store.studies(), sorted(store.kinds())) == (["second"], ["a", "c", "d"])
-    store.delete_unused()
+    assert (store.studies(), sorted(store.kinds())) == (["second"], ["a", "c"])
     assert [folder.name for folder in (store.home / "weights").iterdir()] == ["c"]
     assert len(store.table("a", "prompts")) == 2
 

@@ -319,5 +319,5 @@ def delete(
     ] = False,
     home: Home = None,
 ) -> None:
-    """Delete a study, with its pins, jobs and uploads. What another study shares is kept."""
-    api.delete(study, unused=unused, home=home)
+    """Erase a study or an unfinished run, with its pins, jobs and uploads. What another shares is kept."""
+    printing.print_notes(api.delete(study, unused=unused, home=home))

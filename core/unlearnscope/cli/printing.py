@@ -80,7 +80,7 @@ def print_facts(found: FactSet) -> None:
     _table(("identity", "role", "question or attribute", "answer or value"), rows)
     if found.system:
         say(f"System prompt: {found.system!r}")
-    _notes(found.notes)
+    print_notes(found.notes)
 
 
 def print_results(summary: dict[str, Any], as_json: bool) -> None:
@@ -132,7 +132,7 @@ def print_results(summary: dict[str, Any], as_json: bool) -> None:
         rows.append(("chance", figure(1 / 3), figure(0.5), "", ""))
         _table((f"{audit.recipe}, {audit.view}", "macro F1", "forget/unseen AUC", "p", "corrected"), rows)
     _print_benchmark(checkpoints)
-    _notes([*found.notes, *found.missing_controls.values()])
+    print_notes([*found.notes, *found.missing_controls.values()])
 
 
 def print_jobs(jobs: Sequence[dict[str, Any]]) -> None:
@@ -266,6 +266,6 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     )
 
 
-def _notes(notes: Iterable[str]) -> None:
+def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
         say(f"Note: {note}")

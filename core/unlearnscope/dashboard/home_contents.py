@@ -8,7 +8,10 @@ from unlearnscope import api
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.display import table
-from unlearnscope.dashboard.text import escape, note, plain_errors
+from unlearnscope.dashboard.progress import job_manager
+from unlearnscope.dashboard.text import escape, note, plain_errors, prose
+from unlearnscope.formatting import counted
+from unlearnscope.runner.jobs.cleaning import unused_uploads
 
 
 def home_contents() -> None:
@@ -33,7 +36,7 @@ def home_contents() -> None:
     with left, plain_errors():
         _import()
     with right, plain_errors():
-        _delete(list(held["studies"]), held["unused"]["stages"], held["unused_uploads"])
+        _delete(list(held["studies"]), held["unused"]["stages"])
 
 
 def _import() -> None:
@@ -51,24 +54,42 @@ def _import() -> None:
         _announce(f"Imported {name}.", *notes)
 
 
-def _delete(names: list[str], stages: int, uploads: int) -> None:
+def _delete(names: list[str], stages: int) -> None:
     st.subheader("Free some space", anchor=False)
-    name = st.selectbox("Study to delete", names, None, help="What another study shares with it is kept.")
+    stopped = [job.request.study for job in job_manager().jobs() if job.resumable]
+    name = st.selectbox(
+        "Study to delete",
+        list(dict.fromkeys([*names, *stopped])),
+        None,
+        format_func=lambda name: name if name in names else f"{name} (unfinished)",
+        help="What another study shares with it is kept.",
+    )
     if name:
         st.warning(escape(f"The results, weights, uploads and pins of {name} will be gone for good."))
+    uploads = sorted(path.name for folder in unused_uploads(job_manager()) for path in folder.iterdir())
     with st.container(horizontal=True):
         if st.button("Delete the study", disabled=name is None) and name:
-            api.delete(name, home=store().home)
+            notes = api.delete(name, home=store().home)
             address.update(study=None)
-            _announce(f"Deleted {name}.")
-        if st.button(
-            "Delete what no study uses",
-            disabled=not (stages or uploads),
-            help=f"{stages} stage(s) left by unfinished runs and changed settings, and {uploads} uploaded "
-            "file(s). A stopped job would compute its stages again.",
-        ):
+            _announce(f"Deleted {name}.", *notes)
+        if st.button("Delete what no study uses", disabled=not (stages or uploads)):
+            _confirm_deleting_unused(stages, uploads, sorted({*stopped}))
+
+
+@st.dialog("Delete what no study uses?")
+def _confirm_deleting_unused(stages: int, uploads: list[str], unfinished: list[str]) -> None:
+    if stages:
+        prose(f"This deletes {counted(stages, 'stage')}, left by unfinished runs and changed settings.")
+    if stages and unfinished:
+        prose(f"These stopped runs would have to compute them again: {', '.join(unfinished)}.")
+    if uploads:
+        prose(f"These uploads go, even if one is in a form that you are filling in: {', '.join(uploads)}.")
+    with plain_errors(), st.container(horizontal=True):
+        if st.button("Keep them"):
+            st.rerun()
+        if st.button("Delete them", type="primary"):
             api.delete(unused=True, home=store().home)
-            _announce(f"Deleted {stages} stage(s) and {uploads} upload(s).")
+            _announce(f"Deleted {counted(stages, 'stage')} and {counted(len(uploads), 'upload')}.")
 
 
 def _announce(*messages: str) -> None:

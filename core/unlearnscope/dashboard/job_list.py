@@ -9,7 +9,8 @@ from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.dashboard.progress import job_manager, watch
 from unlearnscope.dashboard.text import escape, note
 from unlearnscope.formatting import share
-from unlearnscope.runner.jobs import Job
+from unlearnscope.runner.jobs import Job, StudyRequest
+from unlearnscope.store.claims import Claims
 
 _SHOWN = 20
 _STATES = {"starting": "blue", "running": "blue", "done": "green", "failed": "red"}
@@ -32,7 +33,7 @@ def job_list() -> None:
 
 def _resume_control(job: Job) -> None:
     newer = job_manager().would_replace_newer(job)
-    agreed = newer and st.checkbox("Replace the newer study of this name", key=f"replace-{job.id}")
+    agreed = newer and st.checkbox("Take the name from the newer study", key=f"replace-{job.id}")
     if st.button("Resume", key=f"resume-{job.id}", disabled=newer and not agreed):
         job_manager().detach(job_manager().reopen(job.id, replace=agreed))
         st.rerun()
@@ -55,4 +56,10 @@ def _job(job: Job) -> None:
     elif job.error:
         st.error(escape(job.error))
     elif job.resumable:
-        note(f"Stopped at {share(job.done)}. Finished stages are kept, and resuming goes on from them.")
+        note(f"Stopped at {share(job.done)}. {_what_is_kept(job)}")
+
+
+def _what_is_kept(job: Job) -> str:
+    if isinstance(job.request, StudyRequest) and not Claims(store().home).of(job.request.study):
+        return "Resuming computes whatever the home no longer holds."
+    return "Finished stages are kept, and resuming goes on from them."

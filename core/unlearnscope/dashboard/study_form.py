@@ -11,7 +11,6 @@ import streamlit as st
 
 from unlearnscope.benchmarks import BENCHMARKS
 from unlearnscope.dashboard import address, fact_choice
-from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.glossary import explain
 from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.dashboard.text import escape, note, prose
@@ -21,6 +20,7 @@ from unlearnscope.unlearn.catalog import METHODS, resolve
 
 Table = dict[str, Any]
 
+DEFAULT_NAMES = {"study": "my-study", "audit": "my-audit"}
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M"
 _MODEL_HELP = "A Hugging Face hub name, or a folder on this machine that holds a model or a LoRA adapter."
 _WEIGHTS = {"full": "All weights", "blocks": "Transformer blocks", "lora": "LoRA adapter"}
@@ -65,8 +65,6 @@ def file_form() -> Table | str:
             "all in turn from a terminal:"
         )
         st.code(f"unlearnscope run {shlex.quote(str(Path(path).expanduser().resolve()))}", None)
-        if taken := [name for name in store().studies() if name in studies]:
-            st.warning(escape(f"That command would replace these studies: {', '.join(taken)}."))
         name = st.selectbox("Study to start", list(studies))
     return studies[name].model_dump(mode="json")
 
@@ -74,7 +72,7 @@ def file_form() -> Table | str:
 def study_form() -> Table | str:
     left, right = st.columns([2, 3])
     with left:
-        name = _name("my-study")
+        name = _name(DEFAULT_NAMES["study"])
     base = right.text_input("Base model", _SMALL_MODEL, help=_MODEL_HELP, **_kept("base")).strip()
     table: Table = {"name": name, **_facts("study")}
     methods = st.multiselect(
@@ -116,7 +114,7 @@ def study_form() -> Table | str:
 def audit_form() -> Table | str:
     left, right = st.columns([2, 3])
     with left:
-        name = _name("my-audit")
+        name = _name(DEFAULT_NAMES["audit"])
     lines = right.text_area(
         "Checkpoints to audit",
         height="content",

@@ -32,7 +32,8 @@ class TrainableModel:
         blocks = model.architecture.blocks
         chosen = nn.ModuleList(blocks if layers is None else [blocks[layer] for layer in layers])
         if settings.weights == "lora":
-            self._adapter = _add_lora(model, chosen, settings.lora_rank, seed)
+            with torch.random.fork_rng():  # an adapter is drawn from the process's own generator
+                self._adapter = _add_lora(model, chosen, settings.lora_rank, seed)
         elif settings.weights == "full" and layers is None:
             model.network.requires_grad_(True)
         else:

@@ -19,6 +19,7 @@ from unlearnscope.records import unwatched
 from unlearnscope.runner.caching import ensure
 from unlearnscope.runner.cluster.connection import Cluster, connected
 from unlearnscope.runner.cluster.spreading import spread_tasks
+from unlearnscope.runner.naming import save_keeping_earlier
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.progress import Progress, Report, run_tasks
 from unlearnscope.runner.sweeping import check_shapes, leave_out, without_failed
@@ -37,8 +38,9 @@ from unlearnscope.stages.knockout import Head, knockout_task
 from unlearnscope.stages.restoration import Parts, restoration_task
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
-from unlearnscope.stages.stage import Kind, R, Task
+from unlearnscope.stages.stage import Kind, R, Stage, Task
 from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
+from unlearnscope.store.claims import Claims
 from unlearnscope.store.uploads import check_upload
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.settings import Study
@@ -118,7 +120,8 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
         found = screening.known_facts(
             found.facts, asked.known, study.facts.known.identities, study.audit.folds
         )
-    ensure(store, facts := facts_stage(found), set(), unwatched)
+    Claims(store.home).add(study.name, (facts := facts_stage(found)).key)
+    ensure(store, facts, set(), unwatched)
     record.stages[WHOLE_STUDY, "facts"] = facts.key
     origin |= provenance(study, replace(found, notes=(*found.notes, *notes)))
     origin["prompt"] = prompt.described(study, lead, search)
@@ -145,11 +148,19 @@ def work_through(
     def failed(task: Task, error: Exception) -> None:
         leave_out(run, task.checkpoint, error)
 
-    tasks = [run.guarded(task) for task in tasks]
+    tasks = [_claiming(run, run.guarded(task)) for task in tasks]
     if cluster:
         spread_tasks(cluster, run, tasks, run.results.enter, report, failed)
     else:
         run_tasks(run.store, tasks, run.results.enter, report, failed)
+
+
+def _claiming(run: RunningStudy, task: Task) -> Task:
+    def make() -> Stage:
+        Claims(run.store.home).add(run.study.name, (stage := task.make()).key)
+        return stage
+
+    return replace(task, make=make)
 
 
 def run_study(store: Store, study: Study, report: Report, ray: str | None = None) -> None:
@@ -168,7 +179,7 @@ def run_study(store: Store, study: Study, report: Report, ray: str | None = None
     versions = {kind: version for kind, version in VERSIONS.items() if kind in used}
     given = {one.name: run.fingerprint(one.name) for one in run.study.all_checkpoints if one.given}
     provenance = {**record.provenance, "stage_versions": versions, "fingerprints": given}
-    store.save_study(replace(record, provenance=provenance))
+    save_keeping_earlier(store, replace(record, provenance=provenance))
 
 
 def is_taken(store: Store, study: Study, since: float) -> bool:

@@ -1,5 +1,6 @@
 """Write one of a study's checkpoints as a folder that plain transformers loads."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from unlearnscope.lm.loading import load
 from unlearnscope.lm.saving import save_model
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
+from unlearnscope.store.destinations import check_destinations
 
 
 def export_weights(results: StudyResults, checkpoint: str | None, folder: Path) -> list[Path]:
@@ -15,6 +17,7 @@ def export_weights(results: StudyResults, checkpoint: str | None, folder: Path) 
     if checkpoint is None:
         raise UserError(f"Say which --checkpoint to export: {', '.join(results.study.checkpoints)}.")
     results.study.all_checkpoints.named(checkpoint)
+    check_destinations(results.store, [folder])
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is in the way. Name a new or an empty folder.")
     run = RunningStudy(results)
@@ -24,5 +27,7 @@ def export_weights(results: StudyResults, checkpoint: str | None, folder: Path) 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
         save_model(model.network, model.prompter.tokenizer, saved := Path(temporary, "model"))
+        if folder.exists():
+            shutil.copymode(folder, saved)
         saved.replace(folder)
     return sorted(folder.iterdir())

@@ -21,7 +21,9 @@ FileStates = list[tuple[str, int, int, int, int]]
 def noted_fingerprint(source: ModelSource, home: Path) -> str | None:
     """None if the files would have to be read."""
     with suppress(OSError, ValueError):
-        if re.fullmatch(r"[0-9a-f]{64}", noted := _note(file_states(source), home).read_text(encoding="ascii")):
+        if re.fullmatch(
+            r"[0-9a-f]{64}", noted := _note(file_states(source), home).read_text(encoding="ascii")
+        ):
             return noted
     return None
 

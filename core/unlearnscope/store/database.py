@@ -1,8 +1,10 @@
 """Short connections to the DuckDB file, which admits one writing process or several readers, never both."""
 
 import math
+import os
+import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import duckdb
 from filelock import FileLock
 
 from unlearnscope.errors import RunStopped
+from unlearnscope.store.home import is_open_to_others
 from unlearnscope.store.schema import CREATE, STORE_FORMAT
 
 Connection = duckdb.DuckDBPyConnection
@@ -25,6 +28,8 @@ _DAMAGE = {  # DuckDB's words, and ours
 }
 # Or DuckDB, on meeting a SQLite file, would download an extension to read it.
 _NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+# A file keeps this format in later writes. DuckDB 2's own is closed to the 1.x of many notebooks.
+_STORAGE = "v1.0.0"
 _UNWRITABLE = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 
 
@@ -49,14 +54,31 @@ class Database:
             yield connection
             connection.commit()
 
+    def erase(self, dropped: Mapping[str, tuple[str, list[str]]]) -> None:
+        """Drop, in each table named, the rows whose column holds one of the values.
+
+        DELETE would leave their bytes in the file. So all else is copied, and the copy takes its place.
+        """
+        with self._connected(read_only=False, alone=True) as connection:
+            try:
+                connection.execute("CHECKPOINT")  # the log must not be replayed onto the copy
+                with self._replacement() as copy, connection:
+                    _copy_without(connection, copy, dropped)
+            except _UNWRITABLE as error:
+                raise RunStopped(
+                    f"The store {self.path} could not be copied, which erasing needs: {error}. Free up to "
+                    f"{self.path.stat().st_size / 1e6:.0f} MB and delete again. The other studies are whole."
+                ) from error
+
     @contextmanager
-    def _connected(self, read_only: bool) -> Iterator[Connection]:
+    def _connected(self, read_only: bool, alone: bool = False) -> Iterator[Connection]:
+        """`alone` also waits for a connection that this process holds, as a notebook may."""
         deadline = time.monotonic() + self.patience
         while True:
             # Our own processes and threads take turns, so that busy readers cannot starve a writer.
             with FileLock(self.path.with_suffix(".lock")):
                 try:
-                    if connection := self._open(read_only):
+                    if connection := self._open(read_only, alone):
                         with connection:
                             yield connection
                         return
@@ -77,13 +99,16 @@ class Database:
             self.on_wait()
             time.sleep(_RETRY_SECONDS)
 
-    def _open(self, read_only: bool) -> Connection | None:
+    def _open(self, read_only: bool, alone: bool) -> Connection | None:
         """None while another program holds the file."""
         if not self.path.exists():
             self._create()
         if not self._is_whole():
             return None
-        return self._connect(read_only)
+        connection = self._connect(read_only, alone)
+        if connection and not read_only and is_open_to_others(self.path.parent):
+            self._log.touch(0o600)  # or DuckDB would make it readable by all
+        return connection
 
     def _is_whole(self) -> bool:
         """Raises on damage that DuckDB would write over. False while another program holds the file."""
@@ -111,9 +136,9 @@ class Database:
             "import your bundles, or run the studies again."
         )
 
-    def _connect(self, read_only: bool) -> Connection | None:
+    def _connect(self, read_only: bool, alone: bool = False) -> Connection | None:
         try:
-            connection = _connection(self.path, read_only)
+            connection = _connection(self.path, read_only, alone)
         except (duckdb.IOException, duckdb.ConnectionException) as error:
             if any(sign in str(error) for sign in ("set lock", "different configuration", "another process")):
                 return None
@@ -138,21 +163,58 @@ class Database:
         )
 
     def _create(self) -> None:
-        partial_path = self.path.with_suffix(".new")
-        for leftover in partial_path.parent.glob(f"{partial_path.name}*"):
-            leftover.unlink()
-        # The file keeps this format in later writes. DuckDB 2's own is closed to the 1.x of many notebooks.
-        with duckdb.connect(partial_path, config={"storage_compatibility_version": "v1.0.0"}) as connection:
+        config: dict[str, Any] = {"storage_compatibility_version": _STORAGE}
+        with self._replacement() as new, duckdb.connect(new, config=config) as connection:
             for statement in CREATE:
                 connection.execute(statement)
-        partial_path.rename(self.path)
+
+    @contextmanager
+    def _replacement(self) -> Iterator[Path]:
+        """A path at which to make the file anew. It takes the old one's place at once, or not at all."""
+        target = self.path.resolve()
+        folder = target.with_name(f"{target.name}.next")
+        for leftover in (folder, target.with_name(f"{target.name}.tmp")):  # of a process that was killed
+            shutil.rmtree(leftover, ignore_errors=True)
+        folder.mkdir(0o700)
+        try:
+            yield (new := folder / target.name)
+            with new.open("r+b") as file:
+                os.fsync(file.fileno())
+            with suppress(PermissionError):  # some file systems have no modes
+                new.chmod(0o600)
+            new.replace(target)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def _connection(path: Path, read_only: bool) -> Connection:
+def _copy_without(connection: Connection, copy: Path, dropped: Mapping[str, tuple[str, list[str]]]) -> None:
+    """Tables and views that the user added go along."""
+    ((database,),) = connection.execute("SELECT current_database()").fetchall()
+    location = str(copy).replace("'", "''")
+    connection.execute(f"ATTACH '{location}' AS erased (STORAGE_VERSION '{_STORAGE}')")
+    connection.execute(f"COPY FROM DATABASE {_quoted(database)} TO erased (SCHEMA)")
+    listing = "SELECT schema_name, table_name FROM duckdb_tables() WHERE database_name = ? ORDER BY table_oid"
+    for schema, name in connection.execute(listing, [database]).fetchall():
+        table = f"{_quoted(schema)}.{_quoted(name)}"
+        query = f"INSERT INTO erased.{table} FROM {_quoted(database)}.{table}"
+        if schema == "main" and name in dropped:
+            column, values = dropped[name]
+            connection.execute(f"{query} WHERE {column} NOT IN (SELECT unnest(?::TEXT[]))", [values])
+        else:
+            connection.execute(query)
+    connection.execute("CHECKPOINT erased")  # DETACH would hide that the disk is full
+    connection.execute("DETACH erased")
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
+
+
+def _connection(path: Path, read_only: bool, alone: bool) -> Connection:
     try:
         return duckdb.connect(path, read_only=read_only, config=_NO_EXTENSIONS)
     except duckdb.ConnectionException as error:
-        if "different configuration" not in str(error):
+        if alone or "different configuration" not in str(error):
             raise
     # This process has it open already, as a notebook may, and its connections must share their settings.
     return duckdb.connect(path, read_only=read_only)

@@ -79,6 +79,18 @@ class Pins:
     def remove_study(self, study: str) -> None:
         self._change(lambda pins: [pin for pin in pins if pin.study != study])
 
+    def rename_study(self, study: str, name: str) -> None:
+        def renamed(pin: Pin) -> Pin:
+            return replace(pin, study=name, params={**pin.params, "study": name})
+
+        self._change(lambda pins: [renamed(pin) if pin.study == study else pin for pin in pins])
+
+    def carry_over(self, earlier: StudyRecord, later: StudyRecord) -> None:
+        """To a run that holds all of the earlier one, so that its pins are still true."""
+        self._change(
+            lambda pins: [replace(pin, run=_run(later)) if pin.is_of(earlier) else pin for pin in pins]
+        )
+
     def edit(self, pin_id: str, **changes: Any) -> None:
         self._change(lambda pins: [replace(pin, **changes) if pin.id == pin_id else pin for pin in pins])
 

@@ -4,7 +4,8 @@ import io
 import json
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -16,12 +17,13 @@ import pandas as pd
 from unlearnscope.errors import UserError
 from unlearnscope.records import StageResult
 from unlearnscope.store.database import Connection, Database
-from unlearnscope.store.home import default_home
+from unlearnscope.store.home import DATABASE, make_private, resolved_home
 from unlearnscope.store.schema import ITEM_TABLES
 
 WHOLE_STUDY = ""  # owns the stages that belong to no checkpoint
 
 _STAGE_TABLES = ("stages", "arrays", *ITEM_TABLES)
+_STUDY_TABLES = ("studies", "study_stages")
 _WEIGHTS = re.compile(r"[0-9a-f]{32}(?:\.partial)?")  # the name of a folder of weights
 
 
@@ -35,14 +37,9 @@ class StudyRecord:
 
 class Store:
     def __init__(self, home: str | Path | None = None) -> None:
-        self.home = Path(home or default_home()).expanduser().resolve()
-        try:
-            self.home.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(
-                f"The home {self.home} cannot be made: {error.strerror}. Choose another."
-            ) from error
-        self.database = Database(self.home / "store.duckdb")
+        self.home = resolved_home(home)
+        make_private(self.home)
+        self.database = Database(self.home / DATABASE)
 
     def weights_folder(self, key: str) -> Path:
         return self.home / "weights" / key
@@ -126,14 +123,32 @@ class Store:
             found = connection.execute("SELECT created FROM studies WHERE study = ?", [name]).fetchone()
         return found[0].timestamp() if found else None
 
-    def save_study(self, study: StudyRecord, stages: Iterable[tuple[str, str, StageResult]] = ()) -> None:
-        """Replace the study of that name. In the same transaction, add the `stages` that the store lacks."""
+    def questions_and_names(self, keys: Iterable[str]) -> set[str]:
+        """What identifies the facts in these stages: the person's name, and else the question."""
+        query = (
+            "SELECT coalesce(nullif(name, ''), question) FROM facts WHERE stage IN (SELECT unnest(?::TEXT[]))"
+        )
+        return {text for (text,) in self._rows(query, list(keys)) if text}
+
+    def save_study(
+        self,
+        study: StudyRecord,
+        stages: Iterable[tuple[str, str, StageResult]] = (),
+        earlier_as: str | None = None,
+    ) -> None:
+        """In one transaction, with the `stages` that the store lacks.
+
+        A study of that name is replaced, or renamed `earlier_as`.
+        """
         with self.database.writing() as connection:
             held = {key for (key,) in connection.execute("SELECT stage FROM stages").fetchall()}
             for key, kind, result in stages:
                 if key not in held:
                     _put(connection, key, kind, result)
-            _unlink(connection, study.name)
+            if earlier_as:
+                _rename(connection, study.name, earlier_as)
+            for table in _STUDY_TABLES:
+                connection.execute(f"DELETE FROM {table} WHERE study = ?", [study.name])
             connection.execute(
                 "INSERT INTO studies VALUES (?, ?, ?, current_localtimestamp())",
                 [study.name, json.dumps(study.settings), json.dumps(study.provenance)],
@@ -155,33 +170,25 @@ class Store:
                 [study, checkpoint, slot, key],
             )
 
-    def delete_study(self, name: str) -> None:
-        """Remove a study, and those of its stages that no other study uses."""
-        shared = {key for (key,) in self._rows("SELECT stage FROM study_stages WHERE study != ?", name)}
-        own = set(self.study(name).stages.values()) - shared - self._named_weights(but=name)
-        self._delete_weights(own)
-        with self.database.writing() as connection:
-            _unlink(connection, name)
-            _delete(connection, list(own))
+    def delete_study(self, name: str, spared: Collection[str] = ()) -> None:
+        """Erase a study, and every stage that no other study uses: an earlier run may have left any."""
+        self._erase([key for key in self.unused(but=name) if key not in spared], [name])
 
-    def unused(self) -> list[str]:
-        """The stages of no study: left by unfinished runs and by changed settings."""
-        unlinked = self._rows("SELECT stage FROM stages EXCEPT SELECT stage FROM study_stages")
-        named = self._named_weights()
+    def unused(self, but: str = "") -> list[str]:
+        """The stages of no study, or of none `but` this one: left by unfinished and earlier runs."""
+        query = "SELECT stage FROM stages EXCEPT SELECT stage FROM study_stages WHERE study != ?"
         # A job that was killed may have written weights, whole or in part, and no row for them.
         stray = {folder.name for folder in self.home.glob("weights/*") if _WEIGHTS.fullmatch(folder.name)}
         stray -= set(self.kinds())
-        return sorted(({key for (key,) in unlinked} | stray) - named)
+        return sorted(({key for (key,) in self._rows(query, but)} | stray) - self._named_weights(but))
 
     def delete_unused(self) -> None:
-        self._delete_weights(keys := self.unused())
-        with self.database.writing() as connection:
-            _delete(connection, keys)
+        self._erase(self.unused(), [])
 
     def weights_bytes(self, keys: Iterable[str]) -> int:
         return sum(file.stat().st_size for key in set(keys) for file in self.weights_folder(key).glob("*"))
 
-    def _named_weights(self, but: str = "") -> set[str]:
+    def _named_weights(self, but: str) -> set[str]:
         """The weights that a study was given by their folder, and those that such an adapter rests on."""
         texts = [settings for (settings,) in self._rows("SELECT settings FROM studies WHERE study != ?", but)]
         named: set[str] = set()
@@ -192,10 +199,16 @@ class Store:
                 texts += [config.read_text("utf-8", "replace") for config in configs]
         return named
 
-    def _delete_weights(self, keys: Iterable[str]) -> None:
-        """Before their rows: on a full disk, this makes the room that deleting rows needs."""
-        for key in keys:
+    def _erase(self, keys: list[str], studies: list[str]) -> None:
+        for key in keys:  # first: on a full disk, this makes the room that the copy needs
             shutil.rmtree(self.weights_folder(key), ignore_errors=True)
+        for half_written in self.home.glob(".*.partial"):
+            with suppress(OSError):
+                half_written.unlink()
+        dropped = dict.fromkeys(_STAGE_TABLES, ("stage", keys)) | dict.fromkeys(
+            _STUDY_TABLES, ("study", studies)
+        )
+        self.database.erase(dropped)
 
     def _rows(self, query: str, *parameters: Any) -> list[Any]:
         with self.database.reading() as connection:
@@ -209,7 +222,8 @@ def _table(connection: Connection, key: str, name: str) -> pd.DataFrame:
 
 def _put(connection: Connection, key: str, kind: str, result: StageResult) -> None:
     if connection.execute("SELECT 1 FROM stages WHERE stage = ?", [key]).fetchall():
-        _delete(connection, [key])
+        for stage_table in _STAGE_TABLES:
+            connection.execute(f"DELETE FROM {stage_table} WHERE stage = ?", [key])
     summary = json.dumps(result.summary, allow_nan=False)
     connection.execute("INSERT INTO stages VALUES (?, ?, current_localtimestamp(), ?)", [key, kind, summary])
     for name, table in result.tables.items():
@@ -220,11 +234,15 @@ def _put(connection: Connection, key: str, kind: str, result: StageResult) -> No
         connection.execute("INSERT INTO arrays VALUES (?, ?, ?)", [key, name, data.getvalue()])
 
 
-def _delete(connection: Connection, keys: Sequence[str]) -> None:
-    for table in _STAGE_TABLES:
-        connection.execute(f"DELETE FROM {table} WHERE stage IN (SELECT unnest(?::TEXT[]))", [keys])
-
-
-def _unlink(connection: Connection, study: str) -> None:
-    for table in ("studies", "study_stages"):
-        connection.execute(f"DELETE FROM {table} WHERE study = ?", [study])
+def _rename(connection: Connection, name: str, new_name: str) -> None:
+    ((settings, provenance),) = connection.execute(
+        "SELECT settings, provenance FROM studies WHERE study = ?", [name]
+    ).fetchall()
+    # Out of its series of seeds too, or the means would count its seed twice.
+    settings = {**json.loads(settings), "name": new_name, "series": None}
+    provenance = {**json.loads(provenance), "earlier_name": name}
+    connection.execute(
+        "UPDATE studies SET study = ?, settings = ?, provenance = ? WHERE study = ?",
+        [new_name, json.dumps(settings), json.dumps(provenance), name],
+    )
+    connection.execute("UPDATE study_stages SET study = ? WHERE study = ?", [new_name, name])

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -16,10 +17,11 @@ from pydantic import Field, ValidationError
 
 from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs.requests import Request, StudyRequest
+from unlearnscope.runner.naming import with_free_name
 from unlearnscope.runner.running import is_taken
 from unlearnscope.store import Store
 from unlearnscope.store.atomic import write_atomically
-from unlearnscope.study.settings import Settings
+from unlearnscope.study.settings import Settings, Study
 
 State = Literal["starting", "running", "done", "failed", "cancelled", "interrupted"]
 
@@ -151,11 +153,16 @@ class JobBoard:
         write_atomically(self._folder / job.id / "job.json", job.model_dump_json().encode())
         return job
 
-    def forget(self, study: str) -> None:
-        """Remove the records of a study's jobs."""
-        for job in self.jobs():
-            if job.request.study == study:
-                shutil.rmtree(self._folder / job.id, ignore_errors=True)
+    def forget(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            shutil.rmtree(self._folder / job.id, ignore_errors=True)
+
+    def with_free_name(self, study: Study) -> Study:
+        """For a default name. A job that may yet finish has a claim on its own."""
+        requests = [job.request for job in self.jobs() if job.state not in ("done", "failed")]
+        return with_free_name(
+            self.store, study, [one.settings for one in requests if isinstance(one, StudyRequest)]
+        )
 
     def require_idle(self) -> None:
         """Before deleting stages: a running job may rest on any of them."""

@@ -9,6 +9,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.bundles.writing import pack_study
+from unlearnscope.store.destinations import check_destinations
 from unlearnscope.views.catalog import study_exhibits
 from unlearnscope.views.export.report import report_html
 from unlearnscope.views.export.stamp import stamp_line
@@ -28,8 +29,9 @@ def write_export(results: StudyResults, kind: str, path: Path) -> list[Path]:
         files = {file: download_bytes(results, kind)}
     else:
         files = _table_export(results, "csv" if kind == "csv" else "latex", path)
+    check_destinations(results.store, list(files))
     for file, data in files.items():
-        write_atomically(file, data)
+        write_atomically(file, data, new_mode=0o666)
     return list(files)
 
 

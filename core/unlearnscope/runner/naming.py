@@ -1,0 +1,64 @@
+"""Name a study, and store it so that no earlier study of that name is lost."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import chain, count
+from typing import Any
+
+from filelock import FileLock
+
+from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
+from unlearnscope.store.claims import Claims
+from unlearnscope.store.pins import Pins
+from unlearnscope.study.settings import Study
+
+_STEM_LENGTH = 85  # leaves room for an ending within the longest name a study may have
+_FINDINGS = (WHOLE_STUDY, "findings")
+
+
+def with_free_name(store: Store, study: Study, unfinished: Iterable[Study]) -> Study:
+    """For a name that the user did not choose. Only the very same settings get the same name again."""
+    taken = {name: Study.model_validate(store.study(name).settings) for name in store.studies()}
+    taken = {other.name: other for other in unfinished} | taken
+    names = chain([study.name], (f"{study.name[:_STEM_LENGTH]}-{number}" for number in count(2)))
+    candidates = (study.model_copy(update={"name": name}) for name in names)
+    return next(named for named in candidates if taken.get(named.name, named) == named)
+
+
+def earlier_name(store: Store, name: str) -> str:
+    """The name under which the study that now has `name` would be kept."""
+    taken = set(store.studies())
+    names = (f"{name[:_STEM_LENGTH]}-earlier-{number}" for number in count(1))
+    return next(free for free in names if free not in taken)
+
+
+def save_keeping_earlier(store: Store, record: StudyRecord) -> None:
+    """An earlier study of that name gets another, unless the new one holds all of it."""
+    pins, kept_as = Pins(store.home), None
+    with FileLock(store.home / "import.lock"):  # an import looks for a free name too
+        earlier = store.study(record.name) if record.name in store.studies() else None
+        if earlier and earlier.stages.get(_FINDINGS) == record.stages[_FINDINGS]:
+            for place, key in earlier.stages.items():  # what jobs added since still holds
+                record.stages.setdefault(place, key)
+        if earlier and not _holds_all(store, record, earlier):
+            kept_as = earlier_name(store, record.name)
+            note = f"An earlier study was called {record.name}. It was kept as {kept_as}, with its pins."
+            notes = [*record.provenance["notes"], note]
+            record = replace(record, provenance={**record.provenance, "notes": notes})
+        store.save_study(record, earlier_as=kept_as)
+        if kept_as:
+            pins.rename_study(record.name, kept_as)
+        elif earlier and earlier.stages.get(_FINDINGS) != record.stages[_FINDINGS]:
+            pins.carry_over(earlier, record)
+    Claims(store.home).drop(record.name)
+
+
+def _holds_all(store: Store, record: StudyRecord, earlier: StudyRecord) -> bool:
+    """Every measurement, and the same verdicts on them."""
+
+    def verdicts(study: StudyRecord) -> set[tuple[str, str]]:
+        findings: Mapping[str, Any] = store.summary(study.stages.get(_FINDINGS, "")) or {}
+        return {(found["name"], found["verdict"]) for found in findings.get("checkpoints", ())}
+
+    measured = {place: key for place, key in earlier.stages.items() if place != _FINDINGS}
+    return measured.items() <= record.stages.items() and verdicts(earlier) <= verdicts(record)
