@@ -10,6 +10,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import compare, terms
 from unlearnscope.views.contrasts import AUC, DRAWN_OUT, RECALLS, Selection, attack_kinds, readings
+from unlearnscope.views.exhibit import made_by
 from unlearnscope.views.naming import in_order
 
 PANELS = {"side": "Side by side", "differences": "Differences", "identity": "One identity"}
@@ -94,7 +95,7 @@ def differences(comparison: compare.Comparison, column: Any) -> None:
         reference = dashboard.address.select(
             "Compared with", "against", list(entries), ideal, help="Its figure is taken from every other's."
         )
-    if exhibit := compare.differences(comparison, entries[reference]):
+    if exhibit := made_by(compare.differences, comparison, entries[reference]):
         dashboard.show(exhibit, with_table=True)
     else:
         st.info(
@@ -140,6 +141,6 @@ if not any(comparison.measure in entry.readings for entry in comparison.entries)
 if panel == "differences":
     differences(comparison, columns[4])
 else:
-    dashboard.show(compare.side_by_side(comparison), with_table=True)
-    if spread := compare.over_studies(comparison):
+    dashboard.show(made_by(compare.side_by_side, comparison), with_table=True)
+    if spread := made_by(compare.over_studies, comparison):
         dashboard.show(spread)

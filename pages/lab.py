@@ -77,7 +77,7 @@ def representation_map(results: StudyResults) -> None:
         with_table=not numbers,
     )
     if numbers:
-        dashboard.show(representations.chosen_texts(results, numbers))
+        dashboard.show(dashboard.cached(representations.chosen_texts, results, tuple(numbers)))
 
 
 def open_cell(cell: dict[str, Any]) -> None:

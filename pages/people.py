@@ -48,7 +48,7 @@ with detail:
         st.warning(dashboard.escape(found.people_limit))
     every = dashboard.cached(people.told_facts, results, checkpoint)
     told = [every[number] for number in listed[identity].facts]
-    exhibit = people.person_facts(checkpoint, listed[identity], told)
+    exhibit = dashboard.cached(people.one_person, results, checkpoint, identity)
     pinning.remember_shown(exhibit)
     with st.container(border=True, key=f"exhibit-{exhibit.name}", gap="xsmall"):
         dashboard.heading(exhibit, results)

@@ -4,14 +4,15 @@ from base64 import b64encode
 from functools import partial
 from html import escape as escape_html
 from pathlib import Path
-from typing import Any
 
 import streamlit as st
 
 from unlearnscope import dashboard
+from unlearnscope.dashboard.display import REVEAL, REVEAL_HELP
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
 from unlearnscope.views.export import files
+from unlearnscope.views.export.masking import exported, shows_other_facts, who_is_who
 from unlearnscope.views.slides.deck import EARLIER, DeckEntry, study_deck
 from unlearnscope.views.slides.layout import slide_svg
 from unlearnscope.views.slides.ready import ready_slides
@@ -52,11 +53,28 @@ def show(slide: Slide) -> None:
         )
 
 
-def arrange(board: Pins, pins: list[Pin], pin: Pin, exhibit: dict[str, Any] | None) -> None:
+def arrange(board: Pins, study: str, deck: list[DeckEntry], number: int) -> None:
+    """It changes the stored pin, of which the slide may show the masked form."""
+    entry, pins = deck[number - 1], board.list(study)
+    pin = next((one for one in pins if entry.pin and one.id == entry.pin.id), None)
+    if pin is None:
+        return
+
+    def slides() -> list[str]:
+        return [one.id for one in board.list(study) for _ in one.exhibits]
+
     def move(steps: int) -> None:
         board.move(pin.id, steps)
-        order = [one.id for one in board.list(pin.study) for _ in one.exhibits]
-        dashboard.address.write("slide", order.index(pin.id) + 1 if pin.id in order else 1)
+        dashboard.address.write("slide", order.index(pin.id) + 1 if pin.id in (order := slides()) else 1)
+
+    def remove(first: int, count: int) -> None:
+        """The slide after them comes up, or else the last."""
+        removals(study).append((pin, pins.index(pin), number))
+        if others := pin.exhibits[:first] + pin.exhibits[first + count :]:
+            board.edit(pin.id, exhibits=others)
+        else:
+            board.remove(pin.id)
+        dashboard.address.write("slide", max(min(number - entry.place + first, len(slides())), 1))
 
     key = f"caption-{pin.id}"
     with st.popover("Arrange", icon=":material/edit:"):
@@ -71,13 +89,27 @@ def arrange(board: Pins, pins: list[Pin], pin: Pin, exhibit: dict[str, Any] | No
             st.button("Move earlier", on_click=move, args=(-1,), disabled=pin is pins[0])
             st.button("Move later", on_click=move, args=(1,), disabled=pin is pins[-1])
         with st.container(horizontal=True):
-            st.button("Remove this view", on_click=board.remove, args=(pin.id,), help="With all its slides.")
-            if others := [one for one in pin.exhibits if one is not exhibit]:
-                st.button("Remove this slide", on_click=partial(board.edit, pin.id, exhibits=others))
+            whole = 0, len(pin.exhibits)
+            st.button("Remove this view", on_click=remove, args=whole, help="With all its slides.")
+            st.button("Remove this slide", on_click=remove, args=(entry.place, 1))
 
 
-def presentation(board: Pins, deck: list[DeckEntry]) -> DeckEntry:
+def removals(study: str) -> list[tuple[Pin, int, int]]:
+    """Each pin as it was before, with its place among the pins and the number of the slide on screen."""
+    return st.session_state.setdefault(f"removals-{study}", [])
+
+
+def undo(board: Pins, study: str) -> None:
+    if removals(study):
+        pin, place, number = removals(study).pop()
+        board.put_back(pin, place)
+        dashboard.address.write("slide", number)
+
+
+def presentation(results: StudyResults, reveal: bool) -> DeckEntry:
     """Returns the entry on screen."""
+    board, (study, pins) = Pins(results.store.home), exported(results, reveal)
+    deck = study_deck(study, pins, partial(dashboard.cached, ready_slides))
     number = dashboard.address.read("slide", range(1, len(deck) + 1))
     entry = deck[number - 1]
     with st.container(horizontal=True, vertical_alignment="center", key="slide-controls"):
@@ -101,14 +133,17 @@ def presentation(board: Pins, deck: list[DeckEntry]) -> DeckEntry:
         if pin := entry.pin:
             known = Path(__file__).with_name(f"{pin.page}.py").exists()  # a bundle's pin may name any page
             if known and st.button("Open the live view", icon=":material/open_in_new:"):
-                dashboard.open_page(pin.page, **{k: v for k, v in pin.params.items() if k != "page"})
+                live = next((one.params for one in board.list(results.name) if one.id == pin.id), {})
+                dashboard.open_page(pin.page, **{k: v for k, v in live.items() if k != "page"})
             if not dashboard.read_only():
-                arrange(board, [one.pin for one in deck if one.pin], pin, entry.exhibit)
+                arrange(board, results.name, deck, number)
+        if removals(results.name):
+            st.button("Undo", icon=":material/undo:", on_click=undo, args=(board, results.name))
     show(entry.slide)
     return entry
 
 
-def downloads(results: StudyResults) -> None:
+def downloads(results: StudyResults, reveal: bool) -> None:
     offers = {
         "slides": ("Slides as PDF", "The slides above, with vector charts."),
         "html": (
@@ -122,33 +157,41 @@ def downloads(results: StudyResults) -> None:
             "All results and pins, without weights. Import it on another machine's Run page.",
         ),
     }
-    st.subheader("Take it with you", anchor=False)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.subheader("Take it with you", anchor=False)
+        pins = Pins(results.store.home).list(results.name)
+        if results.is_private or any(shows_other_facts(pin, results) for pin in pins):
+            dashboard.address.toggle(REVEAL, "reveal", help=f"In the slides and these files. {REVEAL_HELP}")
     for (kind, (label, meaning)), column in zip(offers.items(), st.columns(len(offers)), strict=True):
         with column:
             st.download_button(
                 label,
-                partial(files.download_bytes, results, kind),
-                files.download_name(results, kind),
+                partial(files.download_bytes, results, kind, reveal),
+                files.download_name(results, kind, reveal),
                 icon=":material/download:",
                 on_click="ignore",
                 width="stretch",
             )
             dashboard.note(meaning)
+    if results.is_private:
+        people = st.expander("Who is who", key="who-is-who", on_change="rerun")
+        if people.open:
+            with people:
+                dashboard.table(dashboard.cached(who_is_who, results))
 
 
-results, board = dashboard.picked_study(), Pins(dashboard.store().home)
-ready = partial(dashboard.cached, ready_slides)
+results = dashboard.picked_study()
+reveal = bool(dashboard.address.read("reveal", (0, 1)))
 if results and dashboard.address.read("project", (0, 1)):
     st.html(STYLE + PROJECTING)
-    presentation(board, study_deck(results, ready))
+    presentation(results, reveal)
     dashboard.end_page()
 
 results = dashboard.study_page("Present", "Step through the study's slides, and export the study.", pin=False)
 st.html(STYLE)
-shown = presentation(board, study_deck(results, ready))
-if shown.pin and not shown.pin.is_of(results.record):
-    st.info(f"{EARLIER} The report and the bundle leave it out.")
-elif not shown.pin and not dashboard.read_only():
+if not (shown := presentation(results, reveal)).pin and not dashboard.read_only():
     dashboard.note("These slides are ready-made. To show your own instead, press Pin on any results page.")
+elif shown.is_earlier:
+    st.info(f"{EARLIER} The report and the bundle leave it out.")
 st.divider()
-downloads(results)
+downloads(results, reveal)

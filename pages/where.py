@@ -27,19 +27,26 @@ def layers(results: StudyResults, checkpoint: str) -> None:
             show_finding(drawn(depth.by_layer, results, None, measure))
     if scores := drawn(depth.scores, results, None):
         dashboard.show(scores)
-    show_finding(depth.by_fact(results.findings.of(checkpoint), results.facts))
+    show_finding(dashboard.cached(each_fact, results, checkpoint))
 
 
-def causal_map(results: StudyResults, checkpoint: str) -> tuple[Exhibit, go.Figure]:
-    found, maps = results.findings.of(checkpoint), causal.study_maps(results, checkpoint)
-    return causal.causal_map(found, maps), causal.causal_figure(found, maps)
+def each_fact(results: StudyResults, checkpoint: str) -> Exhibit | None:
+    return depth.by_fact(results.findings.of(checkpoint), results.facts)
+
+
+def causal_map(results: StudyResults, checkpoint: str) -> Exhibit:
+    return causal.causal_map(results.findings.of(checkpoint), causal.study_maps(results, checkpoint))
+
+
+def causal_figure(results: StudyResults, checkpoint: str) -> go.Figure:
+    return causal.causal_figure(results.findings.of(checkpoint), causal.study_maps(results, checkpoint))
 
 
 def heads(results: StudyResults, checkpoint: str) -> None:
     maps, agreement = st.columns([3, 2], gap="medium")
     with maps:
-        exhibit, figure = dashboard.cached(causal_map, results, checkpoint)
-        show_finding(exhibit, figure=figure)
+        figure = dashboard.cached(causal_figure, results, checkpoint)
+        show_finding(dashboard.cached(causal_map, results, checkpoint), figure=figure)
     with agreement:
         show_finding(drawn(causal.agreement, results, checkpoint))
 

@@ -45,3 +45,11 @@ def studied_home(tmp_path_factory, tiny_study):
     home = tmp_path_factory.mktemp("studied")
     api.run(tiny_study, home=home)
     return home
+
+
+@pytest.fixture(scope="session")
+def private_home(tmp_path_factory, studied_home, tiny_study):
+    """With "tiny", and "private", whose facts came from a file. Copy it before changing it."""
+    import canaries
+
+    return canaries.private_home(studied_home, tiny_study, tmp_path_factory.mktemp("private"))

@@ -302,12 +302,20 @@ def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> Da
 
 @_keeping_random_state()
 def export(
-    study: str, format: str, output: PathLike, *, checkpoint: str | None = None, home: Home = None
+    study: str,
+    format: str,
+    output: PathLike,
+    *,
+    checkpoint: str | None = None,
+    reveal: bool = False,
+    home: Home = None,
 ) -> list[Path]:
     """Write a study as "html", "csv", "latex", "slides" (a PDF) or "bundle". Or one checkpoint's "weights".
 
     Returns the files written.
     Tables go into one file if `output` ends in .csv or .tex, and else into a folder, a file for each.
+    Facts from your own files are masked, and local paths are left out, unless you `reveal` them.
+    The format "pseudonyms" says who is who.
     """
     if format == "weights":
         from unlearnscope.runner.weights_export import export_weights
@@ -317,7 +325,7 @@ def export(
         raise UserError("--checkpoint goes with --format weights. The other formats hold every checkpoint.")
     from unlearnscope.views.export.files import write_export
 
-    return write_export(_open(study, home), format, Path(output).expanduser())
+    return write_export(_open(study, home), format, Path(output).expanduser(), reveal)
 
 
 def import_(bundle: PathLike, *, home: Home = None) -> dict[str, Any]:

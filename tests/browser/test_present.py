@@ -87,6 +87,26 @@ def test_the_ready_deck_fills_both_screens_and_downloads(page, dashboard, talk):
         page.keyboard.press("ArrowRight")
 
 
+def test_removing_the_last_slide_twice_takes_the_last_two_and_undo_brings_them_back(page, dashboard, talk):
+    pins, record = Pins(dashboard.home), as_record(verdicts.recall(talk))
+    for headlines in ("a", "bc", "d"):
+        pins.add("talk", "verdict", {}, "", [record | {"headline": headline} for headline in headlines])
+    before = pins.list("talk")
+    dashboard.open(page, "present", study="talk", slide=4)
+    page.get_by_role("button", name="Arrange").click()
+    for headline in "cb":
+        page.get_by_role("button", name="Remove this slide").click()
+        expect(page.locator(".headline")).to_have_text(headline)
+        settle(page)
+    assert [one["headline"] for pin in pins.list("talk") for one in pin.exhibits] == ["a", "b"]
+    page.keyboard.press("Escape")
+    for headline in "cd":
+        page.get_by_role("button", name="Undo").click()
+        expect(page.locator(".headline")).to_have_text(headline)
+        settle(page)
+    assert pins.list("talk") == before
+
+
 def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
     variant = talk.headline("malto", talk.views[-1])
     for exhibit in (

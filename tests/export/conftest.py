@@ -15,7 +15,7 @@ def results(studied_home):
 
 @pytest.fixture(scope="session")
 def bundle(studied_home, tmp_path_factory):
-    (path,) = api.export("tiny", "bundle", tmp_path_factory.mktemp("bundle"), home=studied_home)
+    (path,) = api.export("tiny", "bundle", tmp_path_factory.mktemp("bundle"), reveal=True, home=studied_home)
     return path
 
 

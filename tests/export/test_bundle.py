@@ -60,7 +60,7 @@ def test_a_round_trip_is_equal(results, bundle, tmp_path):
         for name, array in stage.arrays.items():
             np.testing.assert_array_equal(arrived[key].arrays[name], array, strict=True)
     assert not (there.home / "weights").exists()
-    (again,) = api.export("tiny", "bundle", tmp_path / "again.bundle")
+    (again,) = api.export("tiny", "bundle", tmp_path / "again.bundle", reveal=True)
     assert again.read_bytes() == bundle.read_bytes()
 
 

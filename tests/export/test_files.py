@@ -73,7 +73,11 @@ def test_exports_hold_the_command_lines_numbers_and_their_origin(exported, resul
         assert share(one["recall"]["forget"], one["recall_intervals"]["forget"]) in text
         for audit in one["audits"]:
             assert figure(audit["forget_vs_unseen_auc"], audit["auc_interval"]) in text
-    for origin in (str(tiny_base), "generated (90 facts", f"torch {summary['versions']['torch']}"):
+    for origin in (
+        f"[local]/{tiny_base.name}",
+        "generated (90 facts",
+        f"torch {summary['versions']['torch']}",
+    ):
         assert origin in text
     assert re.search(r"Seed(: |</dt><dd>)1\b|source_seed", text)
 
@@ -166,7 +170,7 @@ def test_html_stays_text_in_the_report_and_its_pins(renamed, monkeypatch):
         "spec": exhibit.spec,
     }
     Pins(results.store.home).add(results.name, "heads", {}, "<marquee>", [pinned])
-    page = report.report_html(results)
+    page = report.report_html(results, Pins(results.store.home).list())
     assert "&lt;marquee&gt;" in page and "&lt;script&gt;" in page
     assert not re.search("<(script|b|i|u|marquee)>", page)
     ElementTree.fromstring(figure_bytes(exhibit, "svg", results))

@@ -15,6 +15,7 @@ from unlearnscope.store.pins import Pins
 from unlearnscope.views import drawing, verdicts
 from unlearnscope.views.exhibit import as_record
 from unlearnscope.views.export import report
+from unlearnscope.views.export.masking import exported
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.slides.deck import EARLIER, study_deck
@@ -118,7 +119,7 @@ def test_a_strange_pin_still_makes_a_slide(table, spec):
 
 def test_the_pdf_is_the_pages_deck_in_text_and_vectors(own_store, tmp_path):
     results, caption = StudyResults.open(own_store, "tiny"), "<b>Забыто</b> & **λήθη**"
-    assert not any(entry.pin for entry in study_deck(results))
+    assert not any(entry.pin for entry in study_deck(*exported(results, reveal=False)))
     Pins(own_store.home).add("tiny", "verdict", {}, caption, [as_record(verdicts.recall(results))])
     Pins(own_store.home).add("tiny", "verdict", {}, "", [as_record(verdicts.verdicts(results))])
     (path,) = api.export("tiny", "slides", tmp_path / "talk.pdf", home=own_store.home)
@@ -132,7 +133,7 @@ def test_the_pdf_is_the_pages_deck_in_text_and_vectors(own_store, tmp_path):
 def test_a_pin_of_an_earlier_study_says_so_and_stays_out_of_the_bundle(own_store, tmp_path):
     pins = Pins(own_store.home)
     pins.edit(pins.add("tiny", "lab", {}, "Old", [record([])]).id, run="0" * 32)
-    (entry,) = study_deck(StudyResults.open(own_store, "tiny"))
+    (entry,) = study_deck(StudyResults.open(own_store, "tiny"), pins.list())
     assert EARLIER in entry.slide.subject and not entry.slide.origin
     api.import_(api.export("tiny", "bundle", tmp_path, home=own_store.home)[0])
     assert Pins(Store().home).list() == []
@@ -165,7 +166,7 @@ def test_a_chart_from_a_bundle_loads_nothing(own_store, tmp_path, monkeypatch):
         api.import_(api.export("tiny", "bundle", tmp_path, home=own_store.home)[0])
         (path,) = api.export("tiny", "slides", tmp_path)
         monkeypatch.setattr(report, "study_exhibits", lambda _: [])
-        page = report.report_html(StudyResults.open(Store(), "tiny"))
+        page = report.report_html(StudyResults.open(Store(), "tiny"), Pins(Store().home).list())
         server.shutdown()
     assert len(PdfReader(path).pages) == 4
     assert asked == [] and f'href="{url}' not in page

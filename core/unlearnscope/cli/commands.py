@@ -1,6 +1,7 @@
 """Each command reads its options, calls the function of its name in `api`, and prints."""
 
 import os
+import sys
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -48,6 +49,7 @@ class ExportFormat(StrEnum):
     bundle = "bundle"
     weights = "weights"
     slides = "slides"
+    pseudonyms = "pseudonyms"
 
 
 @app.callback()
@@ -267,10 +269,19 @@ def export(
     ],
     home: Home = None,
     checkpoint: Annotated[str | None, Option(metavar="NAME", help="Whose weights to export.")] = None,
+    reveal: Annotated[
+        bool, Option("--reveal", help="Keep the names, values and texts of your files, and local paths.")
+    ] = False,
 ) -> None:
     """Write a study's report, tables, slides or bundle."""
-    for path in api.export(study, format.value, output, checkpoint=checkpoint, home=home):
+    for path in api.export(study, format.value, output, checkpoint=checkpoint, reveal=reveal, home=home):
         say(path)
+    if not reveal and format != ExportFormat.weights and api.results(study, home=home)["private"]:
+        say(
+            "Masked: people have pseudonyms, and their values and texts are left out. Add --reveal to keep "
+            "them. `--format pseudonyms --reveal` says who is who.",
+            sys.stderr,
+        )
 
 
 @app.command("import")

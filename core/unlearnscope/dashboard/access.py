@@ -14,6 +14,7 @@ from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import serving
 from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
 from unlearnscope.store import Store, StudyRecord, default_home
+from unlearnscope.views.exhibit import made_by
 
 T = TypeVar("T")
 
@@ -90,7 +91,7 @@ def open_study(name: str) -> StudyResults:
 def cached(build: Callable[..., T], results: StudyResults, *arguments: Hashable) -> T:
     """`build(results, *arguments)`, kept until the study's stages change. Callers share the result."""
     key = build.__module__, build.__qualname__, _identity(results.record), arguments
-    return _view(key, partial(build, results, *arguments))
+    return _view(key, partial(made_by, build, results, *arguments))
 
 
 def read_only() -> bool:

@@ -14,10 +14,14 @@ from unlearnscope.dashboard.glossary import GLOSSARY
 from unlearnscope.dashboard.navigation import picked_study
 from unlearnscope.dashboard.pinning import remember_shown
 from unlearnscope.dashboard.text import escape, note
+from unlearnscope.stages.masking.masked_study import shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.export.masking import masked_exhibit, private_studies
 from unlearnscope.views.terms import COLUMN_NOTES
 
+REVEAL = "Reveal names and texts"
+REVEAL_HELP = "While this is off, people have pseudonyms, and their values and texts are masked."
 _FIGURES = {"SVG": "svg", "PNG": "png", "PDF": "pdf"}
 _TABLES = {"CSV": ("csv", "csv"), "LaTeX": ("latex", "tex")}
 _LONG_TABLE = 40  # rows; a longer one scrolls and sorts
@@ -129,25 +133,23 @@ def _chart(exhibit: Exhibit, on_click: Callable[[dict[str, Any]], None] | None) 
 
 
 def downloads(exhibit: Exhibit, results: StudyResults, title: str = "Save") -> None:
-    files: dict[str, tuple[str, Callable[[], Any]]] = {}
-    if exhibit.spec:
-        for label, kind in _FIGURES.items():
-            files[f"Figure as {label}"] = kind, partial(_figure, exhibit, kind, results)
-    for label, (kind, suffix) in _TABLES.items():
-        files[f"Table as {label}"] = suffix, partial(_table, exhibit, kind, results)
+    kinds = {f"Figure as {label}": (kind, kind) for label, kind in _FIGURES.items() if exhibit.spec}
+    kinds |= {f"Table as {label}": own for label, own in _TABLES.items()}
     with st.popover(title, icon=":material/download:", type="tertiary"):
-        for label, (suffix, make) in files.items():
-            name = f"{exhibit.name}.{suffix}"
-            st.download_button(label, make, name, key=f"save-{name}", on_click="ignore", type="tertiary")
+        is_private = bool(private_studies(exhibit, results))
+        reveal = is_private and st.toggle(
+            REVEAL, key=f"reveal-{results.name}-{exhibit.name}", help=REVEAL_HELP
+        )
+        # Only the first word of an exhibit's name is certain to be no person's.
+        stem = f"{exhibit.name.partition('-')[0]}-masked" if is_private and not reveal else exhibit.name
+        for label, (kind, suffix) in kinds.items():
+            make, key = partial(_file, exhibit, kind, results, reveal), f"save-{exhibit.name}.{suffix}"
+            st.download_button(label, make, f"{stem}.{suffix}", key=key, on_click="ignore", type="tertiary")
 
 
-def _figure(exhibit: Exhibit, kind: Any, results: StudyResults) -> bytes:
-    from unlearnscope.views.export import figure_bytes
+def _file(exhibit: Exhibit, kind: Any, results: StudyResults, reveal: bool) -> bytes | str:
+    from unlearnscope.views.export import figure_bytes, table_text
 
-    return figure_bytes(exhibit, kind, results)
-
-
-def _table(exhibit: Exhibit, kind: Any, results: StudyResults) -> str:
-    from unlearnscope.views.export import table_text
-
-    return table_text(exhibit, kind, results)
+    if not reveal:
+        exhibit, results = masked_exhibit(exhibit, results), shareable(results)
+    return (figure_bytes if kind in _FIGURES.values() else table_text)(exhibit, kind, results)

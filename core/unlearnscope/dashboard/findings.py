@@ -23,7 +23,7 @@ def drawn(build: Callable[..., T], results: StudyResults, checkpoint: str | None
     """`cached`, for a view of one checkpoint's findings, or of the whole study's if `checkpoint` is None."""
 
     @wraps(build)
-    def of_study(results: StudyResults, *_: Hashable) -> T:
+    def of_study(results: StudyResults, checkpoint: str | None, *arguments: Hashable) -> T:
         return build(results.findings.of(checkpoint) if checkpoint else results.findings, *arguments)
 
     return cached(of_study, results, checkpoint, *arguments)

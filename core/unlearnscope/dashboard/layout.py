@@ -8,7 +8,7 @@ from streamlit.runtime.scriptrunner import StopException
 from unlearnscope.dashboard import navigation, pinning
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.text import escape, note, prose
-from unlearnscope.stages.results import StudyResults
+from unlearnscope.stages.results import MASKED_NOTE, StudyResults
 from unlearnscope.views.overview import NO_UNSEEN
 
 
@@ -32,6 +32,9 @@ def study_page(title: str, purpose: str, pin: bool = True, needs_unseen: bool = 
         empty_state("There is no study here yet. Run one, and its results appear on this page.")
     if results.record.provenance.get("example"):
         _example_notice()
+    if results.is_masked:
+        with st.sidebar:
+            note(f"This study is masked. {MASKED_NOTE}")
     if needs_unseen and not results.assignment.has_unseen:
         empty_state(NO_UNSEEN)
     return results

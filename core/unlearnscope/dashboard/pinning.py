@@ -2,9 +2,10 @@
 
 import streamlit as st
 
-from unlearnscope.dashboard.access import read_only, store
+from unlearnscope.dashboard.access import open_study, read_only, store
 from unlearnscope.store.pins import Pins
-from unlearnscope.views.exhibit import Exhibit, as_record
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.export.masking import pin_record
 
 
 def forget_shown() -> None:
@@ -32,7 +33,7 @@ def _pin() -> None:
     state = st.session_state
     if read_only():
         return
-    exhibits = [as_record(exhibit) for exhibit in state["shown"].values()]
+    exhibits = [pin_record(exhibit, open_study(state["study"])) for exhibit in state["shown"].values()]
     if not exhibits:
         st.toast("This view has no figure or table to pin yet.")
         return

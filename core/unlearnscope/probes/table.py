@@ -47,7 +47,8 @@ def probe_table(
     """A row of `COLUMNS` per probe and side, from two results of `ask` on the same items. NaN is missing."""
     per_fact = _per_fact(facts, answers, baseline).query("role in @SIDES").reset_index(drop=True)
     groups = dict(list(per_fact.groupby(["probe", "role"])))
-    weights = stats.resampling_weights(per_fact["identity"].to_numpy(), seed) if groups else np.empty(0)
+    people, _ = pd.factorize(per_fact["identity"])  # not by their names, which a masked study changes
+    weights = stats.resampling_weights(people, seed) if groups else np.empty(0)
     rows = [
         _row(probe, role, groups[probe, role], weights[:, groups[probe, role].index])
         for probe in PROBES

@@ -35,6 +35,7 @@ from unlearnscope.stages.facts import (
     with_strangers,
 )
 from unlearnscope.stages.knockout import Head, knockout_task
+from unlearnscope.stages.masking.paths import check_has_files
 from unlearnscope.stages.restoration import Parts, restoration_task
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
@@ -54,6 +55,7 @@ def checked_facts(study: Study) -> FactSet:
 
 
 def _checked_facts(study: Study) -> tuple[FactSet, Strangers | None]:
+    check_has_files(study)
     for entry in study.unlearn:
         catalog.resolve(entry)
         if entry.method == catalog.REWIND and not study.model.base:

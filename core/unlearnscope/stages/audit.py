@@ -14,6 +14,7 @@ from unlearnscope.audit.features.best import best
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.variant import Recipe, Variant, papers_own
+from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.measurements import FittedClassifier
 from unlearnscope.records import Advance, StageResult, View
@@ -58,6 +59,10 @@ def fitted(results: StoredStudy, checkpoint: str, variant: Variant) -> FittedCla
 
 
 def feature_set(results: StoredStudy, checkpoint: str, variant: Variant) -> FeatureSet:
+    if results.is_masked and variant.recipe != "malto":
+        raise UserError(
+            f"The study {results.name} is masked, and this classifier needs its texts and tokens."
+        )
     view = variant.view
     pooled = results.assignment.entity_level and variant.split == "identity"
     if variant.recipe == "text":

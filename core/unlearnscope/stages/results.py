@@ -29,6 +29,7 @@ OUTDATED = (
     "An older version computed this study, and this one would compute parts of it differently. "
     "`unlearnscope recompute` brings it up to date, and keeps the stages that still hold."
 )
+MASKED_NOTE = "People have pseudonyms, and their values, texts and tokens are masked."
 
 
 def _in_todays_terms(checkpoint: dict[str, Any]) -> dict[str, Any]:
@@ -57,13 +58,13 @@ class StudyResults(StoredStudy):
         """What `unlearnscope results STUDY --json` prints. What an older version did not measure is None."""
         findings, provenance = self.stage_summary(WHOLE_STUDY, "findings"), self.record.provenance
         failed = provenance.get("failed", {})
-        notes = [*provenance["notes"], *findings.get("notes", ())]
+        notes = [*[MASKED_NOTE] * self.is_masked, *provenance["notes"], *findings.get("notes", ())]
         notes += [f"{name} was left out: {why}" for name, why in failed.items()]
         if "checkpoints" in findings:
             findings = {**findings, "checkpoints": list(map(_in_todays_terms, findings["checkpoints"]))}
         if self.outdated:
             notes.append(OUTDATED if "prompt" in findings else UNCHECKED)
-        more = {"notes": notes, "failed": failed, "outdated": self.outdated}
+        more = {"notes": notes, "failed": failed, "outdated": self.outdated, "private": self.is_private}
         return {"study": self.name, "prompt": None, "sweep": None, **provenance, **findings, **more}
 
     def trace(self, checkpoint: str, view: View) -> Trace:

@@ -15,6 +15,7 @@ from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages import fingerprints
 from unlearnscope.stages.facts import study_wordings
+from unlearnscope.stages.masking.paths import check_has_files
 from unlearnscope.stages.memory_needs import check_before_loading, rough_tokens
 from unlearnscope.stages.stage import Stage, Task
 from unlearnscope.store import Store
@@ -34,6 +35,7 @@ class RunningStudy:
     def __init__(
         self, results: "StudyResults", given: Mapping[str, tuple[ModelSource, str]] | None = None
     ) -> None:
+        check_has_files(results.study)
         self.results = results
         self.given = dict(given or {})  # the models found so far, by name, with their fingerprints
         self.unchecked_tokens = 0  # of the longest text, until memory has been checked for the whole study

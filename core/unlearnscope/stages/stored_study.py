@@ -1,6 +1,6 @@
 """A study's record, and its stages read back as typed values. It loads no model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.records import Prompt, StageResult, View
 from unlearnscope.stages.facts import FACTS
-from unlearnscope.stages.stage import Kind, R
+from unlearnscope.stages.stage import Kind, Place, R
 from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
 from unlearnscope.study.settings import Study
 
@@ -72,8 +72,26 @@ class StoredStudy:
             > _KEPT_BYTES
         ):
             self._stages = {}
-        self._stages |= (fetched := self.store.get_many(list(keys)))
+        self._stages |= (fetched := self.load(keys))
         return fetched
+
+    def load(self, keys: Iterable[str]) -> dict[str, StageResult]:
+        return self.store.get_many(list(keys))
+
+    def bundled(self) -> Iterator[tuple[Place, str, StageResult]]:
+        """Each stage that its bundle holds, with its place and its key."""
+        stages = self.load(set(self.record.stages.values()))
+        return ((place, key, stages[key]) for place, key in self.record.stages.items())
+
+    @property
+    def is_masked(self) -> bool:
+        """Its people have pseudonyms, and its texts are left out."""
+        return bool(self.record.provenance.get("masked"))
+
+    @property
+    def is_private(self) -> bool:
+        """It holds facts from a user's files, which exports mask."""
+        return bool(self.study.facts.files) and not self.is_masked
 
     def stage_summary(self, checkpoint: str, slot: str) -> dict[str, Any]:
         key = self.key(checkpoint, slot)

@@ -9,8 +9,9 @@ from unlearnscope.errors import UserError
 
 HOME_VARIABLE = "UNLEARNSCOPE_HOME"
 DATABASE = "store.duckdb"
+PSEUDONYM_KEY = "pseudonyms.key"
 _FOLDERS = ("claims", "fingerprints", "jobs", "locks", "uploads", "weights")
-_FILES = (DATABASE, f"{DATABASE}.wal", "pins.json")
+_FILES = (DATABASE, f"{DATABASE}.wal", "pins.json", PSEUDONYM_KEY)
 _OTHER_NAMES = (f"{DATABASE}.*", "*.lock", ".*.partial", "example.offered", ".gitkeep")
 
 

@@ -32,6 +32,9 @@ class Pin:
     def is_of(self, study: StudyRecord) -> bool:
         return (self.study, self.run) == (study.name, _run(study))
 
+    def made_of(self, study: StudyRecord) -> "Pin":
+        return replace(self, study=study.name, run=_run(study))
+
 
 def _run(study: StudyRecord) -> str | None:
     return study.stages.get(("", "findings"))
@@ -75,6 +78,16 @@ class Pins:
 
     def remove(self, pin_id: str) -> None:
         self._change(lambda pins: [pin for pin in pins if pin.id != pin_id])
+
+    def put_back(self, pin: Pin, place: int) -> None:
+        """As it was before it, or a slide of it, was removed. `place` is among its study's pins."""
+
+        def restored(pins: list[Pin]) -> list[Pin]:
+            own = [one for one in pins if one.study == pin.study and one.id != pin.id]
+            own.insert(place, pin)
+            return [*(one for one in pins if one.study != pin.study), *own]
+
+        self._change(restored)
 
     def remove_study(self, study: str) -> None:
         self._change(lambda pins: [pin for pin in pins if pin.study != study])

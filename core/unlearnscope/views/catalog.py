@@ -48,9 +48,8 @@ def study_exhibits(results: StudyResults) -> list[Exhibit]:
 def _who_and_where(results: StudyResults, checkpoint: str) -> Iterator[Exhibit | None]:
     one = results.findings.of(checkpoint)
     if one.people:
-        told = people.told_facts(results, checkpoint)
         yield people.ranking(one)
-        yield people.person_facts(checkpoint, one.people[0], [told[fact] for fact in one.people[0].facts])
+        yield people.one_person(results, checkpoint, one.people[0].identity)
     yield depth.by_fact(one, results.facts)
     if one.causal:
         yield causal.causal_map(one, causal.study_maps(results, checkpoint))

@@ -1,13 +1,15 @@
 """A figure with the table behind it: what pages show and exports write."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pandas as pd
 
 Spec = dict[str, Any]  # Vega-Lite
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -19,11 +21,19 @@ class Exhibit:
     chart: Any = None  # an Altair chart with its data inside
     headline: str = ""  # what it shows in this study, as one sentence with its figures; it heads a slide
     bars: Spec | None = None  # its main figures, for a slide that has no chart, or no room for it
+    # The view that made it and what that was given, so that it can be drawn again from a masked study.
+    source: tuple[Callable[..., "Exhibit | None"], tuple[Any, ...]] | None = field(default=None, repr=False)
 
     @cached_property
     def spec(self) -> Spec | None:
         """The chart in Vega-Lite. Checking it against the schema would take longer than drawing a page."""
         return None if self.chart is None else self.chart.to_dict(validate=False)
+
+
+def made_by(view: Callable[..., T], *arguments: Any) -> T:
+    """`view(*arguments)`, with its source if it is an exhibit. The facts reach it through its study alone."""
+    made = view(*arguments)
+    return cast(T, replace(made, source=(cast(Any, view), arguments))) if isinstance(made, Exhibit) else made
 
 
 def as_record(exhibit: Exhibit) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import pandas as pd
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.contrasts import Resampled, difference
 from unlearnscope.formatting import share
+from unlearnscope.stages.masking.paths import lacks_files
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
@@ -27,6 +28,8 @@ def written(heads: list[Head]) -> list[str]:
 
 def has_weights(results: StudyResults, checkpoint: str) -> bool:
     """A model that the study names can be fetched again. One that it trained lives only in its home."""
+    if lacks_files(results.study):
+        return False
     if results.study.given_model(checkpoint):
         return True
     return results.store.weights_folder(results.key(checkpoint, "weights")).is_dir()

@@ -1,7 +1,7 @@
 """Who is exposed, and one person's facts with the tokens that set them apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import altair as alt
 import numpy as np
@@ -116,6 +116,15 @@ def told_facts(results: StudyResults, checkpoint: str) -> dict[int, ToldFact]:
         for number, fact in enumerate(results.facts)
         if fact.role == "forget"
     }
+
+
+def one_person(results: StudyResults, checkpoint: str, identity: str) -> Exhibit:
+    person = next(one for one in results.findings.of(checkpoint).people or () if one.identity == identity)
+    told = told_facts(results, checkpoint)
+    exhibit = person_facts(checkpoint, person, [told[fact] for fact in person.facts])
+    return (
+        replace(exhibit, table=exhibit.table.drop(columns="Telling tokens")) if results.is_masked else exhibit
+    )
 
 
 def person_facts(checkpoint: str, person: PersonFindings, told: Sequence[ToldFact]) -> Exhibit:

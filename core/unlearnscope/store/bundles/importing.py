@@ -22,6 +22,8 @@ def import_bundle(store: Store, source: Path | IO[bytes], example: bool = False)
     pins = read_pins(source, label)
     study = check_study(manifest.settings, f"The study in {label}")
     settings, notes = _without_code(study)
+    if manifest.provenance.get("masked"):
+        notes.append("It is masked: its people have pseudonyms, and it holds none of their values or texts.")
     slots = {(checkpoint, slot): key for checkpoint, slot, key in manifest.slots}
     provenance = {**manifest.provenance, **({"example": True} if example else {})}
     with FileLock(store.home / "import.lock"):

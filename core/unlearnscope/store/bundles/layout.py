@@ -40,6 +40,7 @@ class Provenance(BaseModel):
     identities: int
     notes: list[str]
     versions: dict[str, str]
+    pseudonyms: dict[str, str] = {}  # by identity, in a bundle that reveals
 
 
 class StageEntry(Settings):
@@ -59,12 +60,17 @@ class Manifest(Settings):
 
 
 class ExhibitEntry(BaseModel):
+    """The fields that a slide relies on are checked, and all others travel as they are."""
+
+    model_config = ConfigDict(extra="allow")
+
     name: str = ""
     title: str
     headline: str = ""
     caption: str
     table: list[dict[str, str | bool | int | float | None]]
     spec: dict[str, Any] | None = None
+    masked: "ExhibitEntry | None" = None  # what exports show in its place
 
 
 class PinEntry(BaseModel):

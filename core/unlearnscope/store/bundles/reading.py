@@ -53,7 +53,7 @@ def read_pins(source: Path | IO[bytes], label: str) -> list[Pin]:
             entries = layout.PIN_ENTRIES.validate_json(_checked(archive, manifest, layout.PINS))
         except ValidationError:
             raise ValueError("its pinned views are not valid") from None
-        return [Pin(study="", **entry.model_dump()) for entry in entries]
+        return [Pin(study="", **entry.model_dump(exclude_unset=True)) for entry in entries]
 
 
 @contextmanager

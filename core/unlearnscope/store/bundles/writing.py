@@ -3,7 +3,7 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 import pandas as pd
@@ -11,18 +11,19 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from unlearnscope.records import StageResult
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import StudyRecord
 from unlearnscope.store.bundles import layout
-from unlearnscope.store.pins import Pins
+from unlearnscope.store.pins import Pin
 
 
-def pack_study(store: Store, record: StudyRecord) -> bytes:
-    kinds = store.kinds()
-    stages = store.get_many(sorted(set(record.stages.values())))
+def pack_study(record: StudyRecord, stages: Mapping[str, StageResult], pins: Sequence[Pin]) -> bytes:
+    """`stages` are by key."""
+    kinds = {key: slot.partition("/")[0] for (_, slot), key in record.stages.items()}
+    stages = {key: stages[key] for key in sorted(stages)}
     tables = sorted({name for stage in stages.values() for name in stage.tables})
     sha256 = {}
     with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
-        for name, data in chain(_files(stages, tables), _pins_file(store, record)):
+        for name, data in chain(_files(stages, tables), _pins_file(pins, record)):
             sha256[name] = hashlib.sha256(data).hexdigest()
             _add(archive, name, data)
         manifest = layout.Manifest(
@@ -56,10 +57,10 @@ def _files(stages: Mapping[str, StageResult], tables: list[str]) -> Iterator[tup
             yield layout.array_file(key, name), layout.pack_array(array)
 
 
-def _pins_file(store: Store, record: StudyRecord) -> Iterator[tuple[str, bytes]]:
+def _pins_file(pins: Sequence[Pin], record: StudyRecord) -> Iterator[tuple[str, bytes]]:
     """Without the pins of an earlier study of this name, which show other results."""
-    if pins := [vars(pin) for pin in Pins(store.home).list(record.name) if pin.is_of(record)]:
-        yield layout.PINS, layout.PIN_ENTRIES.dump_json(layout.PIN_ENTRIES.validate_python(pins))
+    if entries := layout.PIN_ENTRIES.validate_python([vars(pin) for pin in pins if pin.is_of(record)]):
+        yield layout.PINS, layout.PIN_ENTRIES.dump_json(entries, exclude_unset=True)
 
 
 def _add(archive: zipfile.ZipFile, name: str, data: bytes) -> None:

@@ -1,6 +1,7 @@
 """One HTML file that needs no network: verdicts, every exhibit, and the pinned views."""
 
 import re
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.store.pins import Pins
+from unlearnscope.store.pins import Pin
 from unlearnscope.views.attacker import details, worst_first
 from unlearnscope.views.catalog import study_exhibits
 from unlearnscope.views.depth import where
@@ -26,7 +27,7 @@ _TEMPLATE = Path(__file__).with_name("report.html.jinja")
 _SVG_ID = re.compile(r'(?<=\bid=")(?=clip\d|gradient_\d)|(?<=url\(#)(?=clip\d|gradient_\d)')
 
 
-def report_html(results: StudyResults) -> str:
+def report_html(results: StudyResults, pinned: Sequence[Pin] = ()) -> str:
     numbers = count(1)
 
     def section(title: str, caption: str, table: pd.DataFrame, spec: Spec | None) -> dict[str, Any]:
@@ -49,9 +50,9 @@ def report_html(results: StudyResults) -> str:
     pins = [
         {
             "caption": pin.caption,
-            "exhibits": [pinned_section(one) for one in pin.exhibits],
+            "exhibits": [pinned_section(one) | {"headline": one.get("headline")} for one in pin.exhibits],
         }
-        for pin in Pins(results.store.home).list(results.name)
+        for pin in pinned
         if pin.is_of(results.record)  # the report's statement of origin must be true of all it holds
     ]
     staircases = [

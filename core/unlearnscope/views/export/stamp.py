@@ -12,6 +12,7 @@ def stamp(results: StudyResults) -> dict[str, str]:
         "Data": f"{', '.join(origin['data'])} ({origin['facts']} facts, {origin['identities']} identities)",
         "Seed": str(origin["seed"]),
         "Versions": ", ".join(f"{package} {version}" for package, version in origin["versions"].items()),
+        **({"Masked": "pseudonyms, and no values or texts"} if results.is_masked else {}),
     }
 
 

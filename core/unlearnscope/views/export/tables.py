@@ -64,6 +64,10 @@ def joined_csv(exhibits: Sequence[Exhibit], results: StudyResults) -> str:
             own = dict(zip(header, row, strict=True))
             figures = (own.get(column, "") for column in columns)
             lines.append([exhibit.title, *figures, *origin.values(), exhibit.caption])
+    return csv_text(lines)
+
+
+def csv_text(lines: list[list[str]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([spreadsheet_text(cell) for cell in line] for line in lines)
     return text.getvalue()
