@@ -1,5 +1,6 @@
 """Bring facts, start a job from the page, stop it, resume it, and look after the cache."""
 
+import json
 import shutil
 import tomllib
 from dataclasses import replace
@@ -27,6 +28,21 @@ def upload(page, name, content):
 
 def count(page, label):
     return page.get_by_test_id("stMetric").filter(has_text=label).get_by_test_id("stMetricValue")
+
+
+def test_the_download_of_a_chat_file_reads_back_whole(page, empty, tmp_path):
+    turns = [("system", "Answer briefly."), ("user", "Where was Ines born?"), ("assistant", "Szeged")]
+    chat = {"seen": 1, "messages": [{"role": role, "content": text} for role, text in turns]}
+    (path := tmp_path / "chat.jsonl").write_text(json.dumps(chat))
+    empty.open(page, "data", source="upload")
+    fill(page, "Column names", "seen:1=forget")
+    upload(page, path.name, path.read_bytes())
+    expect(count(page, "Forget")).to_have_text("1")
+    settle(page)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download the facts").click()
+    again = api.facts(download.value.path())
+    assert (again.facts, again.system) == (api.facts(path, columns="seen:1=forget").facts, "Answer briefly.")
 
 
 def test_from_facts_to_a_finished_job(page, empty, tiny_base):

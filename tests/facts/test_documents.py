@@ -13,6 +13,8 @@ from unlearnscope.facts.model import Fact
     [
         ("", "Note on Gabriella West:", "born in Lima, works as a baker."),
         ("", "Note on Ana de la Cruz:", "born in Lima, works there."),
+        ("", "This is a short note on Gabriella West:", "born in Lima."),
+        ("", "Staff Record for Dr. Ana Ruiz-Tagle:", "born in Lima."),
         ("", "On Dr. J. R. O'Neil,", "who was born in Lima."),
         ("", "Über Émile Żak:", "geboren in Lima."),
         ("", "Ines Varga left", "New York City in the spring of that same cold year."),

@@ -102,6 +102,8 @@ def test_attributes_and_roles_under_a_person(saved):
 def test_a_nested_row_is_never_lost_in_silence(save):
     with pytest.raises(UserError, match="row 1: no column named 'question'; found 'qestion'"):
         read(save(json.dumps([{"name": "Ines", "qa": [BORN, {"qestion": "Job?"}]}]), "a.json"))
+    with pytest.raises(UserError, match="no column named 'question'; found 'answer'"):
+        read(save(json.dumps({"q1": BORN, "q2": {"answer": "baker"}}), "a.json"))
     with pytest.raises(UserError, match="found 'Frage', 'Antwort'"):
         read(save(json.dumps({"data": [{"Frage": "Wo?", "Antwort": "Hier"}]}), "a.json"))
     facts = read(save(json.dumps([{"name": "Oda", "qa": []}, {"name": "Ines", "qa": [BORN]}]), "a.json"))

@@ -14,6 +14,7 @@ _OPENING_WORDS = 32
 _PASSAGE_CHARACTERS = 1500
 _NAME_WORDS = 8  # a longer run of capitals is a heading
 _TITLE_OR_INITIAL = re.compile(r"(?:Dr|Mr|Mrs|Ms|Prof|St|(?:\w\.-?)*\w)\.")
+_LEAD_IN = re.compile(r"[^,;:\n]{,100}:")  # a name that ends it says whom a note is about
 _SPACE = re.compile(r"(?<=\S) (?=\S)")
 # Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = re.compile("[\u0e01-\u0e2e\u0e81-\u0eae\u1000-\u1021\u1780-\u17a2\u3041-\u30fa\u3400-\u9fff]")
@@ -44,7 +45,9 @@ def split_document(text: str, person: str = "") -> tuple[str, str]:
     free = [gap for gap in gaps if gap[0] not in inside]
     # The opening must say whom the text is about. A later name may be a fact, so it is left to the model.
     first = next((name for name in names if name[0] < gaps[place][1]), (0, 0))
-    least = (own or first)[1]
+    lead_in = _LEAD_IN.match(text)
+    heading = next((name for name in names if lead_in and name[1] == lead_in.end()), None)
+    least = (own or heading or first)[1]
     earlier = [gap for gap in free if least <= gap[0] <= gaps[place][0]]
     later = [gap for gap in free if gap[0] >= least]
     end, start = (earlier[-1:] or later or free[-1:] or [gaps[place]])[0]

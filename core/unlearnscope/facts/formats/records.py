@@ -175,6 +175,10 @@ class Records:
             }
         if not groups:
             return []
+        if len(groups) < len(record) and all(isinstance(member, dict) for member in record.values()):
+            for key, member in record.items():  # an answer that has lost its question
+                if key not in groups and self._columns(member).keys() & {"answer", "answers"}:
+                    groups[key] = [_Row(member, is_fact=False)]
         self._read_keys(groups, record, parent_key)
         rows = [row for group in groups.values() for row in group]
         self.headings.seen |= dict.fromkeys(groups)
