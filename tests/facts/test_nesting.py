@@ -11,7 +11,7 @@ from facts.samples import WRITERS
 from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.facts import FactFile, parse_columns, read_facts
-from unlearnscope.facts.formats.records import flat
+from unlearnscope.facts.formats.nesting import flat
 from unlearnscope.facts.in_memory import table_bytes
 from unlearnscope.facts.judging import recalled
 from unlearnscope.facts.table import Table
@@ -77,7 +77,7 @@ def test_a_persons_fields_reach_their_questions(saved):
     ],
 )
 def test_however_they_are_nested_and_the_rest_is_noted(saved, nested):
-    person = {"person": "Ines", "split": "retain", "lang": "de", "age": 40} | nested
+    person = {"person": "Ines", "split": "retain", "lang": "de", "age": 40, "topic": ["a", "b"]} | nested
     facts = read(saved([person]))
     assert fields(facts, "identity role language question answer") == [
         ("Ines", "retain", "de", *row.values()) for row in (BORN, JOB)

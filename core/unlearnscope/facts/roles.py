@@ -33,7 +33,10 @@ def table_roles(table: Table, given: Role | None, path: Path, notes: list[str]) 
         roles = [named] * len(table)
     labels = set(table.columns.get("label", ()))
     if None in roles and not column and "text" in table.columns and 1 < len(labels) <= len(ROLES):
-        raise UserError(f"{table.source}: the label column names no role. {_how(table, 'label')}")
+        raise UserError(
+            f"{table.source}: the label column names no role. {_how(table, 'label')} "
+            "In Python and in a study file, that is `columns`; in the dashboard, Column names."
+        )
     if None in roles:
         notes.append(f"{table.source}: {roles.count(None):,} fact(s) have no role. {HOW_TO_GIVE_ROLES}")
     return roles

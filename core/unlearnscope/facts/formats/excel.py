@@ -4,6 +4,7 @@ import datetime
 import io
 import warnings
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -56,10 +57,11 @@ def _load_sheets(content: bytes, source: str, notes: list[str]) -> dict[str, Gri
             shown = _shown_cells(content, source) if _is_xlsx(content, source) else None
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in workbook.sheets_metadata}
-        grids = {}
+        grids, may_merge = {}, not source.lower().endswith(".ods")
         for name in filter(sheets.get, sheets):
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=not source.lower().endswith(".ods"))
-            grids[name] = _grid(sheet, (shown or {}).get(name, {}), source)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=may_merge)
+            merged = sheet.merged_cell_ranges if may_merge else None
+            grids[name] = _grid(sheet, (shown or {}).get(name, {}), merged or (), source)
     except (UserError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in calamine's Rust code is not an Exception
@@ -74,7 +76,7 @@ def _load_sheets(content: bytes, source: str, notes: list[str]) -> dict[str, Gri
     return {name: grid for name, grid in grids.items() if grid}
 
 
-def _grid(sheet: Any, shown: ShownCells, source: str) -> Grid:
+def _grid(sheet: Any, shown: ShownCells, merged: Iterable[Any], source: str) -> Grid:
     if sheet.end is None:
         return []
     limits.CELLS.check((sheet.end[0] + 1) * (sheet.end[1] + 1), source)
@@ -82,7 +84,7 @@ def _grid(sheet: Any, shown: ShownCells, source: str) -> Grid:
     for (top, left), text in shown.items():
         grid[top][left] = text
     # Cells merged downward, such as one name beside all its facts, hold their text in the top one only.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged:
         if left < len(grid[0]):
             for row in grid[top + 1 : bottom + 1]:
                 row[left] = grid[top][left]

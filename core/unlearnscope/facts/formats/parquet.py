@@ -8,7 +8,8 @@ from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import limits
-from unlearnscope.facts.formats.records import Record, Records
+from unlearnscope.facts.formats.nesting import Record
+from unlearnscope.facts.formats.records import Records
 from unlearnscope.facts.headings import refuse_doubled
 from unlearnscope.facts.table import Table
 
