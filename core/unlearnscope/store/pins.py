@@ -83,7 +83,9 @@ class Pins:
         """As it was before it, or a slide of it, was removed. `place` is among its study's pins."""
 
         def restored(pins: list[Pin]) -> list[Pin]:
-            own = [one for one in pins if one.study == pin.study and one.id != pin.id]
+            if any(one.id == pin.id for one in pins):  # its caption and its place may have changed since
+                return [replace(one, exhibits=pin.exhibits) if one.id == pin.id else one for one in pins]
+            own = [one for one in pins if one.study == pin.study]
             own.insert(place, pin)
             return [*(one for one in pins if one.study != pin.study), *own]
 

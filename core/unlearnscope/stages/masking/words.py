@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judging.vocabulary import listed
@@ -25,6 +25,7 @@ def _words(text: str) -> set[str]:
 class PrivateWords:
     def __init__(self, facts: Sequence[Fact], pseudonyms: Mapping[str, str]) -> None:
         self._facts, self._pseudonyms = facts, pseudonyms
+        self.masked = lru_cache(maxsize=1000)(self._masked)  # a page asks again whenever it is drawn
 
     def names_someone(self, label: str) -> bool:
         squeezed = _folded(label)
@@ -32,7 +33,7 @@ class PrivateWords:
             len(name) >= _FOUND_INSIDE and name in squeezed for name in self._names
         )
 
-    def masked(self, caption: str) -> str:
+    def _masked(self, caption: str) -> str:
         """A whole name becomes its pseudonym, and any other word of the facts is masked."""
         people = {
             name.casefold(): self._pseudonyms[fact.identity]

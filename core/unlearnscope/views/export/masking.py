@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from unlearnscope.facts import Fact
-from unlearnscope.stages.masking.masked_study import MaskedStudy, pseudonyms, shareable
+from unlearnscope.stages.masking.masked_study import MaskedStudy, shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
 from unlearnscope.views.catalog import study_exhibits
@@ -58,9 +58,11 @@ def exported(results: StudyResults, reveal: bool) -> tuple[StudyResults, list[Pi
 
 
 def who_is_who(results: StudyResults) -> pd.DataFrame:
-    own = pseudonyms(results)
-    rows = {(own[fact.identity], fact.identity, fact.name) for fact in results.facts}
-    return pd.DataFrame(sorted(rows), columns=["Pseudonym", "Identity", "Name"])
+    """With the checkpoints that were named after someone."""
+    masked = MaskedStudy(results)
+    people = {(masked.pseudonyms[fact.identity], fact.identity, fact.name) for fact in results.facts}
+    renamed = [(label, name, "") for name, label in masked.labels.items() if label != name]
+    return pd.DataFrame([*sorted(people), *renamed], columns=["Pseudonym", "Identity", "Name"])
 
 
 def _masked_option(option: Any, private: list[StudyResults]) -> Any:
