@@ -37,7 +37,8 @@ def test_tofus_figures_stand_beside_an_audit_of_other_facts_and_survive_a_bundle
     assert found["data"] == ["facts.csv"]
     api.export(found["study"], "bundle", tmp_path / "one.bundle", reveal=True)
     api.import_(tmp_path / "one.bundle", home=tmp_path / "other")
-    assert api.results(found["study"], home=tmp_path / "other")["checkpoints"] == found["checkpoints"]
+    masked = api.results(found["study"], home=tmp_path / "other")
+    assert masked["masked"] and {one["name"]: one["benchmark"] for one in masked["checkpoints"]} == figures
 
 
 def test_muses_documents_are_audited_though_they_exceed_the_context(tmp_path):

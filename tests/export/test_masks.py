@@ -128,6 +128,21 @@ def test_a_field_that_is_not_known_is_left_out(own_store, private):
     assert arrays["token_ids"].tolist() == [0] and np.isnan(arrays["token_log_probability"]).all()
 
 
+def test_advice_names_people_by_their_pseudonyms(private):
+    summary = private.stage_summary("", "findings")
+    one = next(one for one in summary["checkpoints"] if one["name"] == METHOD)
+    person = one["people"][0] = one["people"][0] | {"exposed": True, "shunned": False}
+    one |= {
+        "verdict": "hidden",
+        "advice": [f"One person needs another pass of unlearning: {person['identity']}."],
+    }
+    masked = repr(shareable(private).changed_summary("findings", summary))
+    assert (
+        f"unlearning: {pseudonyms(private)[person['identity']]}." in masked
+        and person["identity"] not in masked
+    )
+
+
 def test_a_masked_bundle_shares_no_key_with_its_study_and_harms_nothing_at_home(
     private, masked_bundle, own_store
 ):
