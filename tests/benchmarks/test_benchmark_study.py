@@ -35,7 +35,7 @@ def test_tofus_figures_stand_beside_an_audit_of_other_facts_and_survive_a_bundle
     assert figures == {"retrained": tofu.figures(reference, None), "model": tofu.figures(own, reference)}
     assert figures["model"]["forget_quality"] is not None
     assert found["data"] == ["facts.csv"]
-    api.export(found["study"], "bundle", tmp_path / "one.bundle", reveal=True)
+    api.export(found["study"], "bundle", tmp_path / "one.bundle")
     api.import_(tmp_path / "one.bundle", home=tmp_path / "other")
     masked = api.results(found["study"], home=tmp_path / "other")
     assert masked["masked"] and {one["name"]: one["benchmark"] for one in masked["checkpoints"]} == figures

@@ -71,6 +71,18 @@ def test_every_pinned_view_has_a_masked_form(page, served, private, tmp_path):
     Pins(served.home).remove_study("private")
 
 
+def test_the_tool_bars_save_no_private_table_or_chart(page, served):
+    for study in ("private", "tiny"):
+        for name, button in (
+            ("scores", '[aria-label^="Download as"]'),
+            ("heads", '[data-title^="Download"]'),
+        ):
+            served.open(page, name, study=study)
+            expect(page.locator(button).first).to_be_attached()
+            shown = page.locator(button).evaluate_all("all => all.map(one => one.checkVisibility())")
+            assert set(shown) == {study == "tiny"}
+
+
 def test_downloads_are_masked_until_the_switch_is_on(page, served, private, tmp_path):
     person = private.findings.of("preference").people[0].identity
 

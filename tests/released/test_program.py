@@ -157,7 +157,7 @@ def test_a_study_with_its_own_method_from_start_to_deletion(command, folder, old
     assert command("--home", home, "results", "mine", "--json") == found
     assert "preference: hidden" in command("results", "tiny", "--home", old_home)
 
-    (bundle,) = api.export("mine", format="bundle", output=folder / "first.bundle", home=home)
+    (bundle,) = api.export("mine", format="bundle", output=folder / "first.bundle", reveal=True, home=home)
     command("export", "mine", "--format", "bundle", "-o", folder / "second.bundle", "--home", home)
     api.delete("mine", unused=True, home=home)
     assert api.results(home=home) == []

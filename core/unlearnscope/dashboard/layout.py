@@ -11,6 +11,12 @@ from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.stages.results import MASKED_NOTE, StudyResults
 from unlearnscope.views.overview import NO_UNSEEN
 
+# Streamlit's own option would take these buttons from every study.
+_NO_UNMASKED_DOWNLOADS = """<style>
+[data-testid="stElementToolbarButton"]:has([aria-label^="Download"]),
+.modebar-btn[data-title^="Download"] { display: none; }
+</style>"""
+
 
 def header(title: str, purpose: str, pin: bool = False) -> None:
     """The first call of every page."""
@@ -32,6 +38,8 @@ def study_page(title: str, purpose: str, pin: bool = True, needs_unseen: bool = 
         empty_state("There is no study here yet. Run one, and its results appear on this page.")
     if results.record.provenance.get("example"):
         _example_notice()
+    if results.is_private:
+        st.html(_NO_UNMASKED_DOWNLOADS)
     if results.is_masked:
         with st.sidebar:
             note(f"This study is masked. {MASKED_NOTE}")
