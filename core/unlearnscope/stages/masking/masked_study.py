@@ -30,7 +30,7 @@ from unlearnscope.study.settings import CONTROLS, Split, Study
 from unlearnscope.study.sweeps import ALONE
 
 _VERSION = "1"  # raise it whenever a stage would be masked otherwise, as its key must then change
-_PLAIN_NOTE = re.compile(r"[\w ,.;:?()%-]*")  # it quotes nothing, and holds no path
+_PLAIN_NOTE = re.compile(r"(?:[\w ,.;:?()%-]|(?<=\w)')*")  # it quotes nothing, and holds no path
 
 
 @lru_cache(maxsize=4)
