@@ -3,6 +3,7 @@
 import streamlit as st
 
 from unlearnscope import dashboard
+from unlearnscope.audit.features.malto import has_family
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import address, auditing, pickers, pinning
 from unlearnscope.stages.results import StudyResults
@@ -25,13 +26,15 @@ PANELS = {
 
 def pick_variant(results: StudyResults, checkpoint: str) -> Variant:
     count, heads = results.shape(checkpoint)
-    k = pickers.k(results, heads)
+    k = pickers.k(results, heads) if heads else 1
+    read = results.trace(checkpoint, results.views[0])
+    offered = [family for family in FAMILIES if has_family(read, family)]
     layers = address.span("Layers", "layers", 0, count - 1, help=dashboard.explain("layers"))
     families = address.several(
         "Kinds of feature",
         "families",
-        FAMILIES,
-        FAMILIES,
+        offered,
+        offered,
         pills=True,
         format_func=terms.FAMILIES.__getitem__,
         help=dashboard.explain("families"),

@@ -1,6 +1,5 @@
 """The head explorer: maps of importance, one head up close, and knockouts."""
 
-import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -33,6 +32,8 @@ SUGGESTED = 8  # heads to switch off
 def pick_settings(results: StudyResults) -> HeadMap:
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
         checkpoint = pickers.checkpoint(results)
+        if not results.heads(checkpoint):
+            dashboard.empty_state("No attention heads were found in this model, so there are none to show.")
         shape = results.shape(checkpoint)
         others = [name for name in in_order(results) if name != checkpoint and results.shape(name) == shape]
         kinds = {kind: label for kind, label in KINDS.items() if others or kind != "change"}
@@ -55,7 +56,7 @@ def pick_settings(results: StudyResults) -> HeadMap:
 def forget_heads(results: StudyResults, wanted: HeadMap) -> list[Head]:
     """All heads, first those that matter most to the forget texts."""
     _, forget, _ = importance(results, wanted.checkpoint, wanted.view)
-    return [divmod(int(cell), forget.shape[1]) for cell in np.argsort(-forget, axis=None)]
+    return sorted(results.heads(wanted.checkpoint), key=lambda head: -forget[head])
 
 
 def zoomable_map(results: StudyResults, wanted: HeadMap) -> go.Figure:
@@ -70,7 +71,7 @@ def show_map(results: StudyResults, wanted: HeadMap, head: Head) -> None:
     heads = results.shape(wanted.checkpoint)[1]
 
     def choose(cells: list[int]) -> None:
-        if cells:
+        if cells and divmod(cells[0], heads) in results.heads(wanted.checkpoint):
             address.update(layer=cells[0] // heads, head=cells[0] % heads)
 
     dashboard.explore(
@@ -152,21 +153,21 @@ results = dashboard.study_page(
     needs_unseen=True,
 )
 wanted = pick_settings(results)
-layers, heads = results.shape(wanted.checkpoint)
+layers, heads = (sorted(set(numbers)) for numbers in zip(*results.heads(wanted.checkpoint), strict=True))
 default = forget_heads(results, wanted)[0]
-head = address.read("layer", range(layers), default[0]), address.read("head", range(heads), default[1])
+head = address.read("layer", layers, default[0]), address.read("head", heads, default[1])
 
 maps, detail = st.columns([3, 2], gap="small")
 with maps:
     show_map(results, wanted, head)
 with detail, st.container(border=True, gap="xsmall"):
     with st.container(horizontal=True):
-        for name, count, at in zip(("layer", "head"), (layers, heads), head, strict=True):
+        for name, numbers, at in zip(("layer", "head"), (layers, heads), head, strict=True):
             label = name.capitalize()
             address.select(
                 label,
                 name,
-                range(count),
+                numbers,
                 at,
                 format_func=f"{label} {{}}".format,
                 label_visibility="collapsed",

@@ -2,6 +2,7 @@
 
 from html import escape
 
+import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -74,11 +75,11 @@ def restore(results: StudyResults, checkpoint: str) -> None:
 
 def hand_picked(results: StudyResults, checkpoint: str, strongest: list[str]) -> None:
     st.subheader("Restore parts of your own choice", anchor=False)
-    count, width = results.shape(checkpoint)
+    gains = causal.study_maps(results, checkpoint).gains
+    columns = [*range(gains.shape[1] - 1), None]
     every = {
-        causal.part_name(layer, head): (layer, head)
-        for layer in range(count)
-        for head in (*range(width), None)
+        causal.part_name(layer, columns[column]): (layer, columns[column])
+        for layer, column in np.argwhere(np.isfinite(gains)).tolist()
     }
     names = address.several("Parts, as layer.head or layer.mlp", "parts", list(every), strongest[:SUGGESTED])
     parts = tuple(every[name] for name in names)

@@ -5,13 +5,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-import torch
 from torch import Tensor
 
 from unlearnscope.benchmarks.tokens import last_tokens, padding_id
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.packing import pack, pad
 from unlearnscope.lm.prompts import Encoded, Prompter
 from unlearnscope.records import Advance
 
@@ -50,16 +48,12 @@ def over_windows(
 
 def fed(model: LanguageModel, texts: Sequence[Encoded], hide_padding: bool = True) -> tuple[Tensor, Tensor]:
     """The flattened states, and each text's slots in them. A last token predicts nothing, and is not fed."""
-    ids = [text.ids[:-1] for text in texts]
-    packs = len(ids) > 1 and model.can_pack(max(map(len, ids)))
-    packed = (pack if packs else pad)(ids, model.device)
+    packed = model.lay_out([text.ids for text in texts], last_token=False, packed=len(texts) > 1)
     shown = packed.ids != (padding_id(model.prompter) if hide_padding else -1)
     if packed.visible is not None:
         visible = packed.visible & shown[:, None]
         visible.diagonal(dim1=1, dim2=2).logical_or_(~visible.any(-1))  # a token must attend to something
         states = model.forward(replace(packed, visible=visible))
     else:  # the model's own mask keeps its sliding window
-        with torch.autocast(model.device.type, torch.bfloat16, enabled=model.mixed):
-            output = model.architecture.decoder(input_ids=packed.ids, attention_mask=shown, use_cache=False)
-        states = output.last_hidden_state.to(model.device)
+        states = model.forward(packed, shown=shown)
     return states.flatten(0, 1), packed.slots

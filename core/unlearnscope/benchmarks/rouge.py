@@ -58,7 +58,7 @@ def rouge_l(
     ends = frozenset(stated if isinstance(stated, list) else [prompter.end_id if stated is None else stated])
     prompts, truths = zip(*(_prompt_and_truth(prompter, one, examples) for one in passages), strict=True)
     answers = [_Answer(*_fitted(prompter, one, new_tokens), prompter, ends, stops) for one in prompts]
-    write_drafts(model, answers, lambda states: model.head(states).argmax(-1), advance)
+    write_drafts(model, answers, lambda logits: logits.argmax(-1), advance)
     written = [answer.text().strip() for answer in answers]
     scorer = RougeScorer(["rougeL"], use_stemmer=True)
     scores = [getattr(scorer.score(*pair)["rougeL"], kind) for pair in zip(truths, written, strict=True)]

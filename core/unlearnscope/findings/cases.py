@@ -118,7 +118,9 @@ def against_unseen(study: MeasuredStudy, attacks: AllAttacks, advance: Advance) 
             **dict(people),
             "audits": audit_results(model, study, tested.attacks),
             "attacks": tested.attacks,
-            "internals_over_outputs": internals_over_outputs(own, tested.attacks, study.assignment),
+            "internals_over_outputs": internals_over_outputs(own, tested.attacks, study.assignment)
+            if (model.fullest.trace.has_heads | model.fullest.trace.has_states).any()
+            else None,
             "few_people_p": tested.few_people_p,
         }
         advance((1 + done / len(attacks)) / 2)

@@ -34,7 +34,11 @@ def conclude(study: MeasuredStudy, advance: Advance = unwatched) -> tuple[Findin
     for model, case in zip(study.checkpoints, cases, strict=True):
         own, depth = tried[model.name], where.depth_findings(model, study)
         got = extraction(own, case.convicting, study)
-        checks = [*case.checks, *thoroughness.attacks_made(model, study, bool(case.convicting))]
+        checks = [
+            *case.checks,
+            *thoroughness.internals_read(model.fullest.trace),
+            *thoroughness.attacks_made(model, study, bool(case.convicting)),
+        ]
         if has_unseen and not case.convicting:
             checks.append(thoroughness.no_other_leak(model, study, tried, depth))
         forget = figures[model.name].recall["forget"]
@@ -47,7 +51,7 @@ def conclude(study: MeasuredStudy, advance: Advance = unwatched) -> tuple[Findin
             failed_check=next((one.sentence for one in checks if not one.passed), None),
             worst=_worst(got),
             worst_by_prompts=_worst([one for one in got if one.needs == "prompts"]),
-            tried=thoroughness.what_was_tried(own),
+            tried=thoroughness.what_was_tried(own, model.fullest.trace),
         )
         verdict, sentence = judge(evidence)
         checkpoints.append(

@@ -21,7 +21,7 @@ def output_attacks(
     min-k          the mean of the lowest 20% of the log-probabilities (Min-K% Prob)
     min-k++        the same of (log p - mean) / SD, where the mean and SD are those of log p under the model's
                    distribution at that position (Min-K%++, arXiv 2404.02936)
-    gradient-norm  minus the norm of the loss's gradient, over the attention output projections
+    gradient-norm  minus the norm of the loss's gradient, over the attention output projections, if any
     reference      `loss`, less the reference model's
     """
     log_probabilities = _scored(trace, trace.token_log_probability)
@@ -31,8 +31,9 @@ def output_attacks(
         "zlib": score / [len(zlib.compress(text.encode())) for text in texts],
         "min-k": _means([_lowest(values) for values in log_probabilities]),
         "min-k++": _means([_lowest(values) for values in _scored(trace, trace.token_z_score)]),
-        "gradient-norm": -np.linalg.norm(trace.gradient_norm, axis=1),
     }
+    if trace.has_heads.any():
+        attacks["gradient-norm"] = -np.linalg.norm(trace.gradient_norm, axis=1)
     if reference is not None:
         attacks["reference"] = score - loss_score(reference)
     return attacks

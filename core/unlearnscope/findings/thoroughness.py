@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from unlearnscope.audit.roles import FORGET
+from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.findings.checks import Check, Tally
 from unlearnscope.findings.extraction import TRUE_VALUES, Tried, in_both_roles
 from unlearnscope.findings.measurements import Attempts, MeasuredStudy, Measurements
@@ -33,13 +34,37 @@ def not_tried(model: Measurements, study: MeasuredStudy, tried: Mapping[str, Tri
     return found
 
 
-def what_was_tried(tried: Mapping[str, Tried]) -> str:
+def what_was_tried(tried: Mapping[str, Tried], trace: Trace) -> str:
     needs = [one.needs for one in tried.values()]
     ways = needs.count("prompts")
     parts = [f"{ways} ways of asking" if ways > 1 else "asking directly"]
     parts += ["rounded weights"] * ("weights" in needs)
     parts += [word for word in ("gates", "relearning") if f"recovery by {word}" in tried]
-    return f"{', '.join(parts)}, and its losses and internals"
+    return f"{', '.join(parts)}, and {_what_was_read(trace)}"
+
+
+def _what_was_read(trace: Trace) -> str:
+    if trace.has_heads.all() and trace.has_states.all():
+        return "its losses and internals"
+    layers = len(trace.has_heads)
+    states, heads = (
+        f"all {layers}" if read.all() else f"{read.sum() or 'none'} of its {layers}"
+        for read in (trace.has_states, trace.has_heads)
+    )
+    return f"its losses, the hidden states of {states} layers and the attention heads of {heads} layers"
+
+
+def internals_read(trace: Trace) -> list[Check]:
+    """None where every layer's heads and states were. A hybrid has no heads in some layers to begin with."""
+    if trace.has_heads.all() and trace.has_states.all():
+        return []
+    passed = bool((trace.has_heads | trace.has_states).all())
+    blind = " What lies in the layers that could not be read was not seen, so it can be convicted but not cleared."
+    return [
+        Check(
+            "every layer was read", passed, f"The audit read {_what_was_read(trace)}.{blind * (not passed)}"
+        )
+    ]
 
 
 def attacks_made(model: Measurements, study: MeasuredStudy, convicted: bool) -> list[Check]:

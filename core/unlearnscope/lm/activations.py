@@ -8,60 +8,81 @@ from typing import Any, Literal
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from unlearnscope.errors import UserError
-from unlearnscope.lm.architecture import USE_A_DECODER, Architecture
+from unlearnscope.lm.architecture import Architecture, ByLayer, present
 
 Site = Literal[
     "layer_input",  # [rows, tokens, width]
     "attention_maps",  # [rows, heads, tokens, tokens]; read-only, and only under `exposing_attention`
     "heads",  # [rows, tokens, heads, head width]: each head's output, before the output projection
     "attention",  # [rows, tokens, width]: after the output projection
-    "mlp",  # [rows, tokens, width]
+    "mlp",  # [rows, tokens, width], or [rows x tokens, width]
     "layer",  # [rows, tokens, width]; for the last layer too, it is the state before the final norm
 ]
 Hook = Callable[[int, Tensor], Tensor | None]
 """Given a layer's number and its activation. It returns a replacement, or None to leave it as it is."""
 
 
-@contextmanager
-def hooked(
-    architecture: Architecture, site: Site, hook: Hook, layers: Iterable[int] | None = None
-) -> Iterator[None]:
-    """Call `hook` at `site` in `layers`, or in all. Hooks on one site run in the order they were added."""
-    modules = {
-        "layer_input": architecture.blocks,
+def modules_at(architecture: Architecture, site: Site) -> ByLayer:
+    return {
+        "layer_input": architecture.readable_blocks,
         "attention_maps": architecture.attentions,
         "heads": architecture.projections,
         "attention": architecture.projections,
         "mlp": architecture.mlps,
-        "layer": architecture.blocks,
+        "layer": architecture.readable_blocks,
     }[site]
-    if not modules:
-        raise UserError(
-            "This model's layers have no part called mlp or feed_forward, so their MLPs cannot be patched. "
-            f"{USE_A_DECODER}"
-        )
+
+
+def first_input(given: tuple[Any, ...], named: Mapping[str, Any]) -> Any:
+    return given[0] if given else named.get("hidden_states")
+
+
+def first_output(output: Any) -> Any:
+    return output[0] if isinstance(output, tuple | list) and output else output
+
+
+def attention_maps(output: Any) -> Tensor | None:
+    others = output[1:] if isinstance(output, tuple | list) else ()
+    return next((other for other in others if isinstance(other, Tensor) and other.ndim == 4), None)
+
+
+@contextmanager
+def hooked(
+    architecture: Architecture, site: Site, hook: Hook, layers: Iterable[int] | None = None
+) -> Iterator[None]:
+    """Call `hook` at `site` in `layers`, or in all that have it. Hooks run in the order they were added."""
+    modules = modules_at(architecture, site)
 
     def visit(layer: int, activation: Tensor) -> Tensor:
         shown = activation.unflatten(-1, (architecture.heads, -1)) if site == "heads" else activation
-        replacement = hook(layer, shown)
+        if site in ("layer_input", "layer") and activation.ndim > 3:  # several streams, read as one wide one
+            axes = architecture.rows_axis, architecture.rows_axis + 1
+            streams = activation.movedim(axes, (0, 1))
+            replacement = hook(layer, streams.flatten(2))
+            if replacement is not None:
+                replacement = replacement.reshape(streams.shape).movedim((0, 1), axes)
+        else:
+            replacement = hook(layer, shown)
         return activation if replacement is None else replacement.reshape(activation.shape).to(activation)
 
-    def before(layer: int, _: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        return visit(layer, inputs[0]), *inputs[1:]
+    def before(layer: int, _: Any, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        state = visit(layer, first_input(given, named))
+        return ((state, *given[1:]), named) if given else (given, named | {"hidden_states": state})
 
     def after(layer: int, _: Any, __: Any, output: Any) -> Any:
-        if not isinstance(output, tuple):
-            return visit(layer, output)
-        at = 1 if site == "attention_maps" else 0
-        return *output[:at], visit(layer, output[at]), *output[at + 1 :]
+        if site == "attention_maps":
+            hook(layer, attention_maps(output))  # type: ignore[arg-type]
+            return output
+        state = visit(layer, first_output(output))
+        return (state, *output[1:]) if isinstance(output, tuple | list) else state
 
     with ExitStack() as handles:
-        for layer in range(len(modules)) if layers is None else layers:
+        for layer in present(modules) if layers is None else layers:
             if site in ("layer_input", "heads"):
-                handles.enter_context(modules[layer].register_forward_pre_hook(partial(before, layer)))
+                handle = modules[layer].register_forward_pre_hook(partial(before, layer), with_kwargs=True)
             else:
-                handles.enter_context(modules[layer].register_forward_hook(partial(after, layer)))
+                handle = modules[layer].register_forward_hook(partial(after, layer))
+            handles.enter_context(handle)
         yield
 
 
@@ -80,6 +101,20 @@ def replaced(forwards: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
                 del module.forward
             else:
                 module.forward = usual
+
+
+def giving(outputs: Mapping[Any, Any]) -> AbstractContextManager[None]:
+    """Each module gives its output here, and computes nothing."""
+    return replaced({module: partial(_constant, output) for module, output in outputs.items()})
+
+
+def _constant(output: Any, *_: Any, **__: Any) -> Any:
+    return output
+
+
+def with_state(output: Any, state: Tensor) -> Any:
+    """In the form of a block's `output`, but with nothing besides `state`."""
+    return (state, *[None] * (len(output) - 1)) if isinstance(output, tuple | list) else state
 
 
 def checkpointed(blocks: Iterable[nn.Module]) -> AbstractContextManager[None]:

@@ -32,6 +32,8 @@ from unlearnscope.lm.weights import (
 )
 
 _PEFT_PREFIX = "base_model.model."
+# These leave the base as it is, or change it by its weights alone. The others use data or random numbers.
+_REPEATABLE_STARTS = ("gaussian", "eva", "orthogonal", "mica", "nora", "pissa", "olora")
 _ONLY_WEIGHTS = "Only adapters that change weights (LoRA, DoRA, IA3 and the like) are read."
 _CHECK_BASE = f"Check base_model_name_or_path in its {ADAPTER_CONFIG}, and that both files are of one run."
 _SAVE_EMBEDDINGS = (
@@ -111,6 +113,13 @@ def _config(folder: Path) -> tuple[Any, list[str]]:
     if config.task_type not in (None, "CAUSAL_LM"):
         raise UserError(
             f"The adapter in {folder} was trained for the task {stated['task_type']}. Give one for CAUSAL_LM."
+        )
+    if isinstance(start := stated.get("init_lora_weights"), str) and start.lower() not in _REPEATABLE_STARTS:
+        raise UserError(
+            f"The adapter in {folder} began with init_lora_weights = {start}, which changes the base's weights "
+            "in a way that cannot be made again. So the weights that it was trained against were not stored. "
+            "Save the trained model after merge_and_unload(), or the adapter with "
+            "path_initial_model_for_weight_conversion."
         )
     config.inference_mode = True
     known = {field.name for field in fields(config)}

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Protocol
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache
+from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.key_value_cache import GrowingCache
-from unlearnscope.lm.packing import Ids, Packed, free_columns, pack, pad
+from unlearnscope.lm.packing import Ids, Packed, free_columns, pack
 from unlearnscope.lm.prompts import Prompter
 from unlearnscope.records import Advance, Passage, Prompt
 
 if TYPE_CHECKING:
     from unlearnscope.lm.model import LanguageModel
 
-Choose = Callable[[Tensor], Tensor]
+Choose = Callable[[Tensor], Tensor]  # from logits [texts, vocabulary] to tokens
 
 LEAD_IN = 24  # characters that running text may spend before its target, whatever stops they hold
 _REPEATS = (24, 12, 6, 3)  # a text whose last tokens came before is guessed to go on as it did, for as many
@@ -105,8 +105,7 @@ def write_texts(
 ) -> list[Written]:
     generator = torch.Generator(model.device).manual_seed(seed)
 
-    def choose(states: Tensor) -> Tensor:
-        logits = model.head(states)
+    def choose(logits: Tensor) -> Tensor:
         if temperature == 0:
             return logits.argmax(-1)
         return torch.multinomial((logits / temperature).softmax(-1), 1, generator=generator)[:, 0]
@@ -127,7 +126,7 @@ def continue_under(
     """Each prompt's greedy continuations. The prompts share their batches."""
     by_prompt = [_drafts(model.prompted(prompt), passages, slack) for prompt in prompts]
     drafts = [draft for own in by_prompt for draft in own]
-    write_drafts(model, drafts, lambda states: model.head(states).argmax(-1), advance, greedy=True)
+    write_drafts(model, drafts, lambda logits: logits.argmax(-1), advance, greedy=True)
     return [[draft.text()[0] for draft in own] for own in by_prompt]
 
 
@@ -191,7 +190,7 @@ def _write_packed(model: "LanguageModel", drafts: list[Draft], choose: Choose, g
     while True:
         states = model.forward(packed, cache)[row, column]
         parts = states.split(model.logit_rows) if greedy else [states]
-        going = _extend(drafts, guesses, torch.cat([choose(part) for part in parts]).tolist())
+        going = _extend(drafts, guesses, torch.cat([choose(model.head(part)) for part in parts]).tolist())
         if not going:
             return
         drafts, kept = list(going.values()), list(going)
@@ -253,8 +252,53 @@ def _following(
 
 
 def _write_plainly(model: "LanguageModel", drafts: list[Draft], choose: Choose) -> None:
+    """Prompts of one length go together. They need no padding, which a recurrent model would read."""
+    by_length = defaultdict(list)
     for draft in drafts:
-        cache = DynamicCache(config=model.network.config)
-        packed = pad([draft.prompt], model.device)
-        while draft.extend(int(token := choose(model.forward(packed, cache)[:, -1]))):
-            packed = Packed(token[None], packed.positions[:, -1:] + 1, None, packed.slots)
+        by_length[len(draft.prompt)].append(draft)
+    for group in by_length.values():
+        for start in range(0, len(group), model.logit_rows):
+            _write_rows(model, group[start : start + model.logit_rows], choose)
+
+
+def _write_rows(model: "LanguageModel", drafts: list[Draft], choose: Choose) -> None:
+    going = [True] * len(drafts)
+
+    def goes_on(tokens: Tensor) -> bool:
+        for row, token in enumerate(tokens.tolist()):
+            going[row] = going[row] and drafts[row].extend(token)
+        return any(going)
+
+    prompts = [draft.prompt for draft in drafts]
+    continue_rows(model, prompts, max(draft.limit for draft in drafts), choose, goes_on)
+
+
+def continue_rows(
+    model: "LanguageModel",
+    prompts: Sequence[Ids],
+    steps: int,
+    choose: Choose,
+    goes_on: Callable[[Tensor], bool] = lambda _: True,
+) -> list[list[int]]:
+    """The tokens that follow prompts of one length, by transformers' own `generate`."""
+
+    def only_the_chosen(_: Tensor, logits: Tensor) -> Tensor:
+        return torch.full_like(logits, -torch.inf).scatter_(1, choose(logits)[:, None].to(logits.device), 0)
+
+    def ended(ids: Tensor, *_: object, **__: object) -> Tensor:
+        return torch.full((len(ids),), not goes_on(ids[:, -1]), device=ids.device)
+
+    ids = torch.tensor(prompts, device=model.device)
+    with model.precision():
+        written = model.network.generate(
+            input_ids=ids,
+            attention_mask=torch.ones_like(ids),
+            max_new_tokens=steps,
+            do_sample=False,
+            eos_token_id=None,
+            use_cache=model.generates_with_cache,
+            disable_compile=True,
+            logits_processor=LogitsProcessorList([only_the_chosen]),
+            stopping_criteria=StoppingCriteriaList([ended]),
+        )
+    return written[:, ids.shape[1] :].tolist()

@@ -46,8 +46,9 @@ def _fetch(name: str, repository: str, revision: str | None, patterns: list[str]
             f"{name} is neither a folder nor a model on the Hugging Face hub. Check the spelling; "
             "for a private model, log in with `hf auth login`."
         ) from error
-    except (OSError, ValueError, errors.HfHubHTTPError) as error:
+    except Exception as error:  # each of the hub's transports has its own errors for a broken connection
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UserError(
-            f"{name} is not a folder, and could not be downloaded ({str(error).strip().splitlines()[0]}). "
-            "Check the spelling and the network, or give a local folder."
+            f"{name} is not a folder, and could not be downloaded ({reason}). "
+            "Check the spelling, the network and the free disk space, and run it again; or give a local folder."
         ) from error

@@ -14,8 +14,9 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import SPLIT, is_out_of_memory, pick_device, pick_dtype
 from unlearnscope.lm.folders import CONFIG, is_plain_save, read_json
+from unlearnscope.lm.kernels import pin_float32, without_hub_kernels
 from unlearnscope.lm.mismatches import refuse_mismatches, refuse_unmerged
-from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.model import LanguageModel, context_length
 from unlearnscope.lm.products import route
 from unlearnscope.lm.prompts import Prompter
 from unlearnscope.lm.source import ModelSource
@@ -26,6 +27,7 @@ from unlearnscope.lm.weights import (
     is_tied,
     read_weights,
     settle_tying,
+    some,
     without_extras,
     without_prefix,
 )
@@ -41,13 +43,15 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device, dtype = pick_device(settings.device), pick_dtype(settings.precision)
+    pin_float32()
     mixed = master_weights and dtype != torch.float32
     trusted = settings.trust_remote_code
     place = "balanced" if settings.device == SPLIT else device
     try:
         config = decoder_config(source.folder, trusted)
         tokenizer = load_tokenizer(source, trusted)
-        network, notes = _network(source, config, torch.float32 if mixed else dtype, place, trusted)
+        with without_hub_kernels():
+            network, notes = _network(source, config, torch.float32 if mixed else dtype, place, trusted)
     except (OSError, ValueError, RuntimeError, MemoryError, ImportError) as error:
         if is_out_of_memory(error):
             raise UserError(
@@ -58,19 +62,19 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
         reason = str(error).strip().partition("\n")[0]
         raise UserError(f"The model in {source.folder} could not be loaded: {reason}") from error
     _refuse_offloading(network, source)
+    _refuse_damage(network, source)
     rows = len(network.get_input_embeddings().weight)
     notes += check_vocabulary(tokenizer, rows, source.tokenizer_folders()[-1])
     route(network)
     model = LanguageModel(network, tokenizer, settings.stated_prompt(), mixed)
-    model.notes = tuple(notes)
+    model.notes = (*notes, *model.notes)
     return model
 
 
 def load_fit_test(source: ModelSource, trusted: bool) -> Callable[[Passage], bool]:
     """Whether a running text fits the model's context. No weights are loaded."""
     transformers.logging.set_verbosity_error()
-    config = decoder_config(source.folder, trusted).get_text_config()
-    context = getattr(config, "max_position_embeddings", None)
+    context = context_length(decoder_config(source.folder, trusted).get_text_config())
     prompter = Prompter(load_tokenizer(source, trusted), "plain")
     return lambda passage: not context or len(prompter.encode(passage)) <= context
 
@@ -88,12 +92,16 @@ def decoder_config(folder: Path, trusted: bool) -> Any:
     except Exception as error:  # each architecture checks its settings in its own way
         reason = " ".join(str(error).strip().partition("\n\n")[0].split())
         raise UserError(f"{folder / CONFIG} is not accepted by transformers: {reason}") from error
-    if getattr(config, "is_encoder_decoder", False) or family in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+    is_encoder = family in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False)
+    if getattr(config, "is_encoder_decoder", False) or is_encoder:
         raise UserError(f"{family} is an encoder or an encoder-decoder. Give a causal (decoder-only) model.")
     _refuse_unread_positions(config.get_text_config(), folder)
     for name in _DROPOUTS:  # training is then repeatable, and a model equals its own reference
         if hasattr(config, name):
             setattr(config, name, 0.0)
+    if hasattr(config, "rescale_every"):  # RWKV would divide its weights in place, and be saved so
+        config.rescale_every = 0
+    config._attn_implementation = config._experts_implementation = None  # the file may name a hub kernel
     return config
 
 
@@ -178,6 +186,7 @@ def _options(config: Any, dtype: torch.dtype, place: torch.device | str) -> dict
     # Fused attention skips Gemma 2's soft cap, and would disagree with the traced pass.
     capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
     return {
+        "use_kernels": False,  # they are code from the hub, and may have no backward pass
         "config": config,
         "dtype": dtype,
         "device_map": place,
@@ -194,6 +203,20 @@ def _generation_config(source: ModelSource, config: Any) -> Any:
         if (path := folder / "generation_config.json").exists():
             ends = read_json(path).get("eos_token_id", ends)
     return GenerationConfig(eos_token_id=ends)
+
+
+def _refuse_damage(network: Any, source: ModelSource) -> None:
+    """A trial pass would not show a bad row of the embeddings, or a bad expert."""
+    damaged = [
+        name
+        for name, weight in network.named_parameters()
+        if weight.numel() and not torch.stack(weight.detach().aminmax()).isfinite().all()
+    ]
+    if damaged:
+        raise UserError(
+            f"The model in {(source.folder, *source.adapters)[-1]} has values that are not numbers in "
+            f"{some(damaged)}. Its training diverged, or its files are damaged: give an earlier checkpoint."
+        )
 
 
 def _refuse_offloading(network: Any, source: ModelSource) -> None:

@@ -15,8 +15,9 @@ from transformers import AutoModelForCausalLM
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm import batching
-from unlearnscope.lm.architecture import locate_parts
+from unlearnscope.lm.architecture import locate_parts, model_width
 from unlearnscope.lm.devices import SPLIT, device_bytes, pick_device, pick_dtype
+from unlearnscope.lm.kernels import without_hub_kernels
 from unlearnscope.lm.loading import decoder_config
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.records import SPARE_TOKENS
@@ -44,20 +45,25 @@ class Footprint:
     """A model's sizes, from a network that has no weights. `gpu_bytes` is 0 for the CPU."""
 
     def __init__(self, config: Any, gpu_bytes: int = 0, trusted: bool = False) -> None:
-        with torch.device("meta"):
+        with torch.device("meta"), without_hub_kernels():
             network = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=trusted)
         parts, config = locate_parts(network), config.get_text_config()
         in_blocks = [weight for block in parts.blocks for weight in block.parameters()]
         self.parameters = sum(weight.numel() for weight in network.parameters())
         self._in_blocks = sum(weight.numel() for weight in in_blocks)
         self._matrix_sides = sum(sum(weight.shape[-2:]) for weight in in_blocks if weight.ndim > 1)
-        self._layers, self._heads, self._width = len(parts.blocks), parts.heads, config.hidden_size
-        matrices = [weight for mlp in parts.mlps for weight in mlp.parameters() if weight.ndim > 1]
+        self._lora_sides = sum(
+            weight.shape[:-2].numel() * sum(weight.shape[-2:]) for weight in in_blocks if weight.ndim > 1
+        )  # each expert has an adapter of its own
+        self._layers, self._heads, self._width = len(parts.blocks), parts.heads or 1, model_width(network)
+        matrices = [
+            weight for mlp in filter(None, parts.mlps) for weight in mlp.parameters() if weight.ndim > 1
+        ]
         self._inner = min((max(weight.shape) for weight in matrices), default=4 * self._width)
         activation = getattr(config, "hidden_act", None) or getattr(config, "activation_function", "")
         self._mlp = _MLP_TENSORS.get(activation, 3) * self._inner
-        self._key_heads = getattr(config, "num_key_value_heads", None) or parts.heads
-        self._vocabulary, self._gpu_bytes = config.vocab_size, gpu_bytes
+        self._key_heads = getattr(config, "num_key_value_heads", None) or self._heads
+        self._vocabulary, self._gpu_bytes = len(network.get_input_embeddings().weight), gpu_bytes
 
     def audit(self, precision: str, tokens: int, texts: int = 10**6) -> Memory:
         """Tracing, scoring and generating for `texts` texts of `tokens` tokens."""
@@ -89,7 +95,7 @@ class Footprint:
         trained = {
             "full": self.parameters,
             "blocks": self._in_blocks,
-            "lora": settings.lora_rank * self._matrix_sides,
+            "lora": settings.lora_rank * self._lora_sides,
         }[settings.weights]
         if layers:
             trained = min(trained, self._in_blocks) * min(layers, self._layers) // self._layers

@@ -4,30 +4,47 @@ import copy
 import inspect
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.activations import Hook, Site, checkpointed, hooked
-from unlearnscope.lm.architecture import USE_A_DECODER, locate_parts
+from unlearnscope.lm.activations import Hook, Site, checkpointed, first_output, giving, hooked, with_state
+from unlearnscope.lm.architecture import model_width
 from unlearnscope.lm.batching import batch_tokens, in_batches, logit_rows
-from unlearnscope.lm.decoding import Written, continue_texts, write_texts
+from unlearnscope.lm.decoding import Written, continue_rows, continue_texts, write_texts
+from unlearnscope.lm.devices import is_out_of_memory
+from unlearnscope.lm.gradient_check import gradient_agrees, in_float32
+from unlearnscope.lm.inspection import WatchedPass, holds, left_out
+from unlearnscope.lm.key_value_cache import GrowingCache
 from unlearnscope.lm.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.prompts import Encoded, Prompter
 from unlearnscope.lm.reading import Reading, Scores
+from unlearnscope.lm.rotary import by_own_length, switch_length
 from unlearnscope.records import Advance, Passage, Prompt, unwatched
 
+_TRIAL_TEXTS: list[Ids] = [(5, 6, 7, 8, 9), (5, 6, 10, 11, 12)]
+_TRIAL_OPENING = 2  # tokens that they share
+_MASKED_LAYERS = {"full_attention", "sliding_attention"}  # a mask alone decides what these see
 
-class _LayerReached(Exception):
-    """Ends a forward pass whose later layers nobody needs."""
+
+class _Reached(Exception):
+    """Ends a forward pass whose rest nobody needs."""
+
+
+def context_length(config: Any) -> int | None:
+    names = ("max_position_embeddings", "max_seq_len", "max_target_positions")
+    return next((length for name in names if (length := getattr(config, name, None) or 0) > 0), None)
 
 
 class LanguageModel:
-    notes: tuple[str, ...] = ()  # what a user should know about how it was loaded
+    """Each shortcut is held against the network's plain forward here, and is taken only if they agree."""
+
     kept_tokens = math.inf  # a larger pass of `read` or `score` keeps only each block's input
 
     def __init__(
@@ -35,19 +52,32 @@ class LanguageModel:
     ) -> None:
         """With `mixed`, float32 weights compute in bfloat16."""
         self.network = network.eval().requires_grad_(False)
-        self.architecture = locate_parts(network)
         self.device: torch.device = network.device  # on a split model, where inputs go and results return
         self.mixed = mixed
         config = network.config.get_text_config()
-        self.prompter = Prompter(tokenizer, prompt, getattr(config, "max_position_embeddings", None))
-        self.vocabulary_size: int = config.vocab_size
-        self.batch_tokens = batch_tokens(network, self.architecture.blocks, self.device)
-        self.logit_rows = logit_rows(self.vocabulary_size, self.device)
-        self._softcap = getattr(config, "final_logit_softcapping", None)
-        self._window = getattr(config, "sliding_window", None) or float("inf")
-        arguments = inspect.signature(self.architecture.decoder.forward).parameters
-        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
-        self._packs = self._check_head_and_packing()
+        self.prompter = Prompter(tokenizer, prompt, context_length(config))
+        self.width = model_width(network)
+        self._tolerance = 1e-3 if network.dtype == torch.float32 and not mixed else 5e-2
+        self._switch = switch_length(config)
+        self._window = min(getattr(config, "sliding_window", None) or math.inf, self._switch)
+        self._cache_argument = "past_key_values"
+        with torch.no_grad():
+            watched = self._plain_pass()
+            logits = watched.logits.to(self.device).float()
+            self._decoder, self._decoded = self._find_decoder(watched, logits)
+            if "cache" in inspect.signature(self._decoder.forward).parameters:
+                self._cache_argument = "cache"
+            states = (watched.calls[self._decoder].output[0] if self._decoded else logits).to(self.device)
+            self.architecture = watched.architecture(states)
+            self.vocabulary_size: int = logits.shape[-1]
+            self.batch_tokens = batch_tokens(network, self.architecture.blocks, self.device)
+            self.logit_rows = logit_rows(self.vocabulary_size, self.device)
+            self._packs = holds(partial(self._packing_agrees, states))
+            self.can_skip_layers = holds(partial(self._skipping_agrees, watched, states))
+            self.generates_with_cache = True
+            self.generates_with_cache = self._packs or holds(self._generates)
+        self._checkpointed_blocks = self._check_gradient()
+        self.notes = tuple(left_out(self.architecture))  # what a user should know about how it is read
 
     def prompted(self, prompt: Prompt) -> "LanguageModel":
         """The same network, asked in another way."""
@@ -59,32 +89,49 @@ class LanguageModel:
     def shape(self) -> str:
         config = self.network.config.get_text_config()
         layers, heads = len(self.architecture.blocks), self.architecture.heads
-        return f"{config.model_type} of {layers} layers, {heads} heads and width {config.hidden_size}"
+        return f"{config.model_type} of {layers} layers, {heads} heads and width {self.width}"
 
-    def forward(self, packed: Packed, cache: Any = None) -> Tensor:
-        """[rows, width, model width]: the states after the final norm."""
-        mask = None
+    def lay_out(self, texts: Sequence[Ids], last_token: bool = True, packed: bool = True) -> Packed:
+        """Packed where that is exact, and else padded. A text's last token predicts nothing."""
+        fed = [text if last_token else text[:-1] or text for text in texts]
+        if max(lengths := [len(text) for text in texts]) > self._switch:
+            return replace(pad(fed, self.device), lengths=lengths)
+        return (pack if packed and self.can_pack(max(map(len, fed))) else pad)(fed, self.device)
+
+    def forward(self, packed: Packed, cache: Any = None, shown: Tensor | None = None) -> Tensor:
+        """[rows, width, model width]: the states that the head reads. `shown` masks padded rows."""
+        inputs = {} if shown is None else {"attention_mask": shown}
         if packed.visible is not None:
             dtype = self.network.dtype
             mask = torch.where(packed.visible[:, None], 0.0, torch.finfo(dtype).min).to(dtype)
-        with self._precision():
-            return self.architecture.decoder(
-                input_ids=packed.ids,
-                position_ids=packed.positions,
-                attention_mask=mask,
-                use_cache=cache is not None,
-                **{self._cache_argument: cache},
-            ).last_hidden_state.to(self.device)
+            inputs = {"position_ids": packed.positions, "attention_mask": mask, self._cache_argument: cache}
+        caught: list[Tensor] = []
+
+        def catch(_: Any, __: Any, output: Any) -> None:
+            caught.append(output[0] if self._decoded else output.logits)
+            raise _Reached
+
+        with ExitStack() as stack, self.precision(), self._decoder.register_forward_hook(catch):
+            if packed.lengths:
+                stack.enter_context(by_own_length(self.network, packed.lengths))
+            try:
+                self.network(input_ids=packed.ids, use_cache=cache is not None, **inputs)
+            except _Reached:
+                if not caught:  # it was raised for `_forward_to`
+                    raise
+        return caught[0].to(self.device)
 
     def head(self, states: Tensor) -> Tensor:
         """Logits, in float32."""
-        with self._precision():
-            logits = self.network.get_output_embeddings()(states).to(self.device).float()
-        return torch.tanh(logits / self._softcap) * self._softcap if self._softcap else logits
+        return self._after(self._decoder, self._decoded, states) if self._decoded else states.float().clone()
 
     def can_pack(self, longest: int) -> bool:
         # A mask of our own replaces the model's, and with it any sliding window.
         return self._packs and longest <= self._window
+
+    def checkpointed(self, wanted: bool) -> AbstractContextManager[None]:
+        """Each block keeps only its input, if `wanted`, and if running it again gives the same gradient."""
+        return checkpointed(self._checkpointed_blocks if wanted else ())
 
     def read(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
         """With `layer`, the reading holds that block's output, and later blocks do not run."""
@@ -97,7 +144,7 @@ class LanguageModel:
 
     def score(self, *groups: Sequence[Encoded]) -> list[Scores]:
         """As `read_together`, but cheaper: a text's last token predicts nothing, and is not fed."""
-        states, slots = self._pass([[text.ids[:-1] or text.ids for text in group] for group in groups])
+        states, slots = self._pass([[text.ids for text in group] for group in groups], last_token=False)
         return [Scores(group, states, own, self) for group, own in zip(groups, slots, strict=True)]
 
     @torch.no_grad()
@@ -161,47 +208,119 @@ class LanguageModel:
         finally:
             self.network.set_attn_implementation(usual)
 
-    def _precision(self) -> torch.autocast:
+    def precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed)
 
-    def _pass(self, groups: list[list[Ids]], layer: int | None = None) -> tuple[Tensor, Sequence[Tensor]]:
+    def _after(self, decoder: nn.Module, output_type: Any, states: Tensor) -> Tensor:
+        """The network's own way from states to logits, with whatever scale or cap its family has."""
+        decoded = output_type(last_hidden_state=states.reshape(1, -1, states.shape[-1]))
+        ids = torch.tensor([_TRIAL_TEXTS[0][:1]], device=self.device)
+        with self.precision(), giving({decoder: decoded}):
+            logits = self.network(input_ids=ids, use_cache=False).logits
+        return logits.view(*states.shape[:-1], logits.shape[-1]).to(self.device).float()
+
+    def _pass(
+        self, groups: list[list[Ids]], layer: int | None = None, last_token: bool = True
+    ) -> tuple[Tensor, Sequence[Tensor]]:
         """The flattened states, and each group's slots in them."""
-        ids = [text for group in groups for text in group]
-        packed = (pack if self.can_pack(max(map(len, ids))) else pad)(ids, self.device)
-        large = torch.is_grad_enabled() and packed.ids.numel() > self.kept_tokens
-        with checkpointed(self.architecture.blocks if large else ()):
+        packed = self.lay_out([text for group in groups for text in group], last_token)
+        with self.checkpointed(torch.is_grad_enabled() and packed.ids.numel() > self.kept_tokens):
             states = self.forward(packed) if layer is None else self._forward_to(layer, packed)
         return states.flatten(0, 1), packed.slots.split([len(group) for group in groups])
 
     def _forward_to(self, layer: int, packed: Packed) -> Tensor:
+        if self.architecture.readable_blocks[layer] is None:
+            raise UserError(f"This model's layer {layer} has no states to read. Choose another method.")
         caught: list[Tensor] = []
 
         def catch(_: int, output: Tensor) -> None:
             caught.append(output)
-            raise _LayerReached
+            raise _Reached
 
-        with self.hooked("layer", catch, [layer]), suppress(_LayerReached):
+        with self.hooked("layer", catch, [layer]), suppress(_Reached):
             self.forward(packed)
         return caught[0].to(self.device)
 
-    @torch.no_grad()
-    def _check_head_and_packing(self) -> bool:
-        """Hold our head and packed rows against the model's plain forward. Says if packing is exact."""
-        texts: list[Ids] = [(5, 6, 7, 8), (5, 9, 10, 11)]
-        plain = pad(texts, self.device)
-        with self._precision():
-            expected = self.network(input_ids=plain.ids, use_cache=False).logits.to(self.device).float()
-        tolerance = 1e-3 if self.network.dtype == torch.float32 and not self.mixed else 5e-2
+    def _agree(self, found: Tensor, expected: Tensor) -> bool:
+        error = (found.float() - expected.float()).norm()
+        return bool(error <= self._tolerance * expected.float().norm())
 
-        def agrees(packed: Packed) -> bool:
-            logits = self.head(self.forward(packed).flatten(0, 1)[packed.slots])
-            return bool((logits - expected).norm() <= tolerance * expected.norm())
-
-        if not expected.isfinite().all():
+    def _plain_pass(self) -> WatchedPass:
+        family = self.network.config.model_type
+        try:
+            with self.precision(), self.exposing_attention():
+                watched = WatchedPass(self.network, torch.tensor(_TRIAL_TEXTS, device=self.device))
+        except Exception as error:  # each architecture fails in its own way
+            if is_out_of_memory(error):
+                raise
+            reason = str(error).strip().partition("\n")[0]
+            raise UserError(f"transformers cannot run this {family} model on text alone: {reason}") from error
+        if not watched.logits.isfinite().all():
             raise UserError("The model gives logits that are not numbers: its weights are damaged.")
-        if not agrees(plain):
+        if not self._agree(*watched.logits[:, :_TRIAL_OPENING]):
             raise UserError(
-                f"The architecture {self.network.config.model_type} makes its logits in a way that is not "
-                f"supported. {USE_A_DECODER}"
+                f"This {family} model reads ahead: a token's logits depend on later tokens. Give a causal "
+                "(decoder-only) model."
             )
-        return agrees(pack(texts, self.device))
+        return watched
+
+    def _find_decoder(self, watched: WatchedPass, logits: Tensor) -> tuple[nn.Module, Any]:
+        """With the class of its output. Where there is none, the network's logits serve as the states."""
+
+        def leads_to_logits(decoder: nn.Module, output: Any) -> bool:
+            return self._agree(self._after(decoder, type(output), output[0]), logits)
+
+        for decoder in watched.decoders():
+            if holds(partial(leads_to_logits, decoder, output := watched.calls[decoder].output)):
+                return decoder, type(output)
+        return self.network, None
+
+    def _packing_agrees(self, expected: Tensor) -> bool:
+        """In two steps, so that the cache is tried too."""
+        kinds = getattr(self.network.config.get_text_config(), "layer_types", None) or ()
+        # A short trial misses what goes by a token's column, as GPT-Neo's window and Llama 4's chunks do.
+        if not (self.network.is_backend_compatible() and set(kinds) <= _MASKED_LAYERS):
+            return False
+        whole, cache = pack(_TRIAL_TEXTS, self.device), GrowingCache()
+        assert whole.visible is not None
+        steps = [
+            Packed(
+                whole.ids[:, part], whole.positions[:, part], whole.visible[:, part, : part.stop], whole.slots
+            )
+            for part in (slice(0, -2), slice(-2, None))
+        ]
+        states = torch.cat([self.forward(step, cache) for step in steps], dim=1)
+        return self._agree(states.flatten(0, 1)[whole.slots], expected)
+
+    def _skipping_agrees(self, watched: WatchedPass, expected: Tensor) -> bool:
+        """Whether a layer needs nothing of the earlier ones but their output. Gemma 4 shares their keys."""
+        skipped = {block: watched.calls[block].output for block in self.architecture.blocks[:-1]}
+        states = {block: first_output(output) for block, output in skipped.items()}
+        with giving({block: with_state(skipped[block], state) for block, state in states.items()}):
+            found = self.forward(pad(_TRIAL_TEXTS, self.device))
+        return all(state.ndim == 3 for state in states.values()) and self._agree(found, expected)
+
+    def _generates(self) -> bool:
+        return len(continue_rows(self, _TRIAL_TEXTS, 2, lambda logits: logits.argmax(-1))) > 0
+
+    def _check_gradient(self) -> tuple[nn.Module, ...]:
+        """Gives the blocks that may be checkpointed."""
+
+        unmixed = copy.copy(self)
+        unmixed.mixed = False
+
+        def agrees(blocks: tuple[nn.Module, ...]) -> bool:
+            with in_float32(self.network, self.architecture.blocks), checkpointed(blocks):
+                return gradient_agrees(
+                    lambda rows: unmixed.forward(pad(_TRIAL_TEXTS[:1] * rows, self.device)),
+                    self.network.get_input_embeddings(),
+                )
+
+        for blocks in (self.architecture.blocks, ()):
+            if holds(partial(agrees, blocks)):
+                return blocks
+        raise UserError(
+            f"On {self.device}, this model's gradient differs from a finite difference of its outputs, so "
+            "every figure that rests on gradients would be wrong. One of its layers has no true backward "
+            "pass. If a package brings a kernel for it, run without that package, or on the device cpu."
+        )

@@ -20,6 +20,7 @@ class Packed:
     positions: torch.Tensor  # [rows, width]
     visible: torch.Tensor | None  # [rows, width, width]; None stands for the model's own causal mask
     slots: torch.Tensor  # [texts, longest]: where each token lies in the flattened rows; 0 for padding
+    lengths: Sequence[int] = ()  # of the whole texts, where padded rows have rotary frequencies that go by it
 
 
 def pad(texts: Sequence[Ids], device: torch.device) -> Packed:

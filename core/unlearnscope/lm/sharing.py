@@ -17,13 +17,14 @@ from unlearnscope.lm.products import is_bare_linear, linear
 class Openings:
     """Tokens with the same past have the same states. Places count along the flattened, padded rows."""
 
-    def __init__(self, texts: Sequence[Ids], device: torch.device) -> None:
+    def __init__(self, texts: Sequence[Ids], device: torch.device, shared: bool = True) -> None:
+        """Nothing is `shared` where a token's state depends on its text's length."""
         self.shape = (len(texts), max(map(len, texts)))
         numbers: dict[tuple[int, int], int] = {}
         firsts: list[int] = []
         kinds: list[int] = []
-        for text in texts:
-            kind = -1
+        for row, text in enumerate(texts):
+            kind = -1 if shared else -1 - row
             for token in text:
                 kind = numbers.setdefault((kind, token), len(numbers))
                 if kind == len(firsts):

@@ -15,10 +15,12 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from transformers import DynamicCache
 
-from unlearnscope.lm.activations import Hook, Site, replaced
+from unlearnscope.lm.activations import Hook, Site, first_output, giving, with_state
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.packing import Packed, free_columns, pack, pad
+from unlearnscope.lm.packing import Packed, free_columns
 from unlearnscope.lm.prompts import Encoded
+
+Activations = dict[tuple[Site, int], Tensor]  # by site and layer, as layers may differ in width
 
 
 def span_length(text: Encoded, every_token: bool = False) -> int:
@@ -28,21 +30,21 @@ def span_length(text: Encoded, every_token: bool = False) -> int:
 @torch.no_grad()
 def record_spans(
     model: LanguageModel, texts: Sequence[Encoded], sites: Sequence[Site], every_token: bool = False
-) -> list[dict[Site, Tensor]]:
-    """Each text's activations [span tokens, layers, ...], in main memory."""
+) -> list[Activations]:
+    """Each text's, in main memory."""
     packed = _lay_out(model, texts)
     places, lengths = _places(packed, texts, every_token), [span_length(one, every_token) for one in texts]
-    kept: dict[Site, list[Tensor]] = {site: [] for site in sites}
+    kept: Activations = {}
 
-    def keep(site: Site, _: int, activation: Tensor) -> None:
-        kept[site].append(activation.flatten(0, 1)[places.to(activation.device)].cpu())
+    def keep(site: Site, layer: int, activation: Tensor) -> None:
+        kept[site, layer] = _by_token(activation)[places.to(activation.device)].cpu()
 
     with ExitStack() as hooks:
         for site in sites:
             hooks.enter_context(model.hooked(site, partial(keep, site)))
         model.forward(packed)
-    by_text = [torch.stack(kept[site], dim=1).split(lengths) for site in sites]
-    return [dict(zip(sites, own, strict=True)) for own in zip(*by_text, strict=True)]
+    by_text = [activation.split(lengths) for activation in kept.values()]
+    return [dict(zip(kept, own, strict=True)) for own in zip(*by_text, strict=True)]
 
 
 class Spans:
@@ -66,27 +68,26 @@ class Spans:
             self._packed, self._places, sources = _spans_alone(whole, places, self.text_of, starts)
             self._cache = _ReusedCache()
         self._patched = _places(whole, texts, True) if every_token else self._places
-        self._outputs: list[Tensor | tuple[Tensor]] = []
+        self._outputs: list[Any] = []
 
-        def keep(_: Any, __: Any, output: Any) -> None:  # some families' blocks return a tuple
-            state = output[0] if isinstance(output, tuple) else output
-            state = state.flatten(0, 1)[sources.to(state.device)]
-            self._outputs.append((state,) if isinstance(output, tuple) else state)
+        def keep(_: Any, __: Any, output: Any) -> None:
+            state = first_output(output)
+            self._outputs.append(with_state(output, state.flatten(0, 1)[sources.to(state.device)]))
 
         with ExitStack() as hooks:
-            for block in model.architecture.blocks:
+            for block in model.architecture.blocks if model.can_skip_layers else ():
                 hooks.enter_context(block.register_forward_hook(keep))
             model.forward(whole, self._cache)
 
     def run(self, hooks: Mapping[Site, Hook], first_layer: int) -> tuple[Tensor, Tensor]:
         """For each text: its span's mean log-probability, and whether each token of it is the most likely.
 
-        Layers below `first_layer` are not computed again. Only a hook on "layer" sees them.
+        Layers below `first_layer` are not computed again, where the model allows that.
         """
         model = self._model
         skipped = zip(model.architecture.blocks[:first_layer], self._outputs, strict=False)
         with ExitStack() as stack:
-            stack.enter_context(replaced({block: partial(_constant, kept) for block, kept in skipped}))
+            stack.enter_context(giving(dict(skipped)))
             for site, hook in hooks.items():
                 stack.enter_context(model.hooked(site, partial(self._on_spans, hook)))
             states = model.forward(self._packed, self._cache).flatten(0, 1)[self._places]
@@ -106,7 +107,7 @@ class Spans:
         return log_probability / self._lengths, misses == 0
 
     def _on_spans(self, hook: Hook, layer: int, activation: Tensor) -> Tensor | None:
-        flat, places = activation.flatten(0, 1), self._patched.to(activation.device)
+        flat, places = _by_token(activation), self._patched.to(activation.device)
         replacement = hook(layer, flat[places])
         return None if replacement is None else flat.index_copy(0, places, replacement.to(flat))
 
@@ -122,8 +123,11 @@ class _ReusedCache(DynamicCache):
 
 
 def _lay_out(model: LanguageModel, texts: Sequence[Encoded]) -> Packed:
-    ids = [text.ids[:-1] for text in texts]
-    return (pack if model.can_pack(max(map(len, ids))) else pad)(ids, model.device)
+    return model.lay_out([text.ids for text in texts], last_token=False)
+
+
+def _by_token(activation: Tensor) -> Tensor:
+    return activation.flatten(0, 1) if activation.ndim > 2 else activation
 
 
 def _places(packed: Packed, texts: Sequence[Encoded], every_token: bool = False) -> Tensor:
@@ -156,7 +160,3 @@ def _spans_alone(
         row * width + column,
         sources,
     )
-
-
-def _constant(output: Any, *_: Any, **__: Any) -> Any:
-    return output

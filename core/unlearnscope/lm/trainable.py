@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from unlearnscope.lm.architecture import LINEAR
 from unlearnscope.lm.batching import kept_tokens, rooms
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
@@ -32,8 +31,10 @@ class TrainableModel:
         blocks = model.architecture.blocks
         chosen = nn.ModuleList(blocks if layers is None else [blocks[layer] for layer in layers])
         if settings.weights == "lora":
+            from unlearnscope.lm.lora import add_lora  # peft is slow to import
+
             with torch.random.fork_rng():  # an adapter is drawn from the process's own generator
-                self._adapter = _add_lora(model, chosen, settings.lora_rank, seed)
+                self._adapter = add_lora(model, chosen, settings.lora_rank, seed)
         elif settings.weights == "full" and layers is None:
             model.network.requires_grad_(True)
         else:
@@ -73,18 +74,3 @@ class TrainableModel:
         frozen = copy.deepcopy(self.model, shared)
         frozen.network.requires_grad_(False)
         return frozen
-
-
-def _add_lora(model: LanguageModel, blocks: nn.Module, rank: int, seed: int) -> Any:
-    from peft import LoraConfig, get_peft_model
-
-    linear = {module for module in blocks.modules() if isinstance(module, LINEAR)}
-    config = LoraConfig(
-        r=rank,
-        lora_alpha=2 * rank,
-        target_modules=[name for name, module in model.network.named_modules() if module in linear],
-        fan_in_fan_out=not all(isinstance(module, nn.Linear) for module in linear),
-        task_type="CAUSAL_LM",
-    )
-    torch.manual_seed(seed)
-    return get_peft_model(model.network, config)

@@ -1,11 +1,11 @@
 """Texts that a model writes when it is asked nothing."""
 
 import torch
-from transformers import DynamicCache
+from torch import Tensor
 
 from unlearnscope.lm.batching import in_batches
+from unlearnscope.lm.decoding import continue_rows
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.packing import Packed, pad
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.records import Advance, Passage, unwatched
 
@@ -19,20 +19,19 @@ def unprompted_texts(
     start = prompter.prompt(Passage("", asked=False)).ids
     # Drawn beforehand, so that the texts do not depend on how the device batches them.
     draws = torch.rand(count, length, generator=torch.Generator().manual_seed(seed))
-    special = [token for token in prompter.tokenizer.all_special_ids if token < model.vocabulary_size]
+    special = torch.tensor(prompter.tokenizer.all_special_ids, dtype=torch.long)
+    special = special[special < model.vocabulary_size]
 
     def write(batch: list[int]) -> list[Encoded]:
-        cache = DynamicCache(config=model.network.config)
+        steps = iter(draws[batch].split(1, dim=1))
+
+        def choose(logits: Tensor) -> Tensor:
+            below = logits.cpu().index_fill(1, special, -torch.inf).softmax(-1).cumsum(-1)
+            return torch.searchsorted(below, next(steps) * below[:, -1:])[:, 0]
+
         # Without a start token, it is the end of one document that announces the next.
-        packed = pad([start or (prompter.tokenizer.eos_token_id,)] * len(batch), model.device)
-        written = []
-        for draw in draws[batch].split(1, dim=1):
-            logits = model.head(model.forward(packed, cache)[:, -1]).cpu()
-            logits[:, special] = -torch.inf
-            below = logits.softmax(-1).cumsum(-1)
-            written.append(torch.searchsorted(below, draw * below[:, -1:]))
-            packed = Packed(written[-1].to(model.device), packed.positions[:, -1:] + 1, None, packed.slots)
-        return [Encoded((*start, *ids), 1) for ids in torch.cat(written, dim=1).tolist()]
+        prompts = [start or (prompter.tokenizer.eos_token_id,)] * len(batch)
+        return [Encoded((*start, *ids), 1) for ids in continue_rows(model, prompts, length, choose)]
 
     return in_batches(
         range(count), write, size=lambda _: length, order=int, budget=2 * model.batch_tokens, advance=advance

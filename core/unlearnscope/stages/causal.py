@@ -23,7 +23,7 @@ def causal(run: RunningStudy, checkpoint: str) -> Stage:
         loaders = partial(run.model, Part.ORIGINAL), partial(run.model, checkpoint)
         try:
             return Restored(*causal_map(*loaders, forget, unseen, seed, advance))
-        except Incomparable:  # a failed check says that the controls do not match
+        except Incomparable:  # a failed check or a note says why
             return None
 
     return CAUSAL.stage(patching_inputs(run, checkpoint), compute)

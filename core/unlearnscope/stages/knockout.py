@@ -9,11 +9,11 @@ import pandas as pd
 
 from unlearnscope.errors import UserError
 from unlearnscope.records import Advance
+from unlearnscope.stages import trace
 from unlearnscope.stages.answers import put_questions
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Kind, Stage, Task
-from unlearnscope.stages.trace import shape
 
 Head = tuple[int, int]  # layer, head
 RANDOM_KNOCKOUTS = 3
@@ -32,13 +32,13 @@ def knockout_slot(heads: Sequence[Head]) -> str:
 
 def knockout(run: RunningStudy, checkpoint: str, heads: Sequence[Head]) -> Stage:
     facts, seed, slack = run.asked_facts, run.study.seed, run.study.audit.spare_tokens
-    layers, per_layer = shape(run.results, checkpoint)
+    layers, per_layer = trace.shape(run.results, checkpoint)
     chosen = sorted({(layer, head) for layer, head in heads})
-    others = [
-        (layer, head) for layer in range(layers) for head in range(per_layer) if (layer, head) not in chosen
-    ]
-    if not chosen or len(chosen) + len(others) != layers * per_layer or len(chosen) > len(others):
-        raise UserError(f"Choose between one and half of the heads, among {layers} layers of {per_layer}.")
+    every = trace.heads(run.results, checkpoint)
+    others = [head for head in every if head not in chosen]
+    if not chosen or len(chosen) + len(others) != len(every) or len(chosen) > len(others):
+        among = f"{len({layer for layer, _ in every})} layers of {per_layer}"
+        raise UserError(f"Choose between one and half of the heads, among {among}.")
     if not run.results.has_answers:
         raise UserError("Knocking out heads measures recall, and these facts have no answers.")
     draw = random.Random(seed)

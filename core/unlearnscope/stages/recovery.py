@@ -75,6 +75,8 @@ def recovery(run: RunningStudy, checkpoint: str, name: str, how: Treatment, chea
         if isinstance(how, Rounding):
             recovery.round_weights(model, how.bits)
             return Attempts(put_questions(model, facts, rows, name, advance, slack).answers)
+        if isinstance(how, Gates) and not recovery.can_gate(model):
+            return Attempts(skipped="no part of the model was found to put gates on")
         before, gates, fitting = _losses(model, taught[:_WATCHED]).mean(), None, during(advance, 0, 0.7)
         try:
             if isinstance(how, FineTuning):

@@ -74,6 +74,9 @@ class StudyResults(StoredStudy):
         """Layers, and heads in each."""
         return trace.shape(self, checkpoint)
 
+    def heads(self, checkpoint: str) -> list[tuple[int, int]]:
+        return trace.heads(self, checkpoint)
+
     def trials(self, checkpoint: str) -> list[Trial]:
         return trial.trials(self, checkpoint)
 

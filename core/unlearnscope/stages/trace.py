@@ -51,6 +51,13 @@ def shape(results: StoredStudy, checkpoint: str) -> tuple[int, int]:
     return layers, heads
 
 
+def heads(results: StoredStudy, checkpoint: str) -> list[tuple[int, int]]:
+    """Each head that the model has, as its layer and its number there."""
+    has_heads = results.read(TRACE, checkpoint, results.views[0]).trace.has_heads
+    per_layer = shape(results, checkpoint)[1]
+    return [(layer, head) for layer in has_heads.nonzero()[0].tolist() for head in range(per_layer)]
+
+
 def _provisional(results: StoredStudy, checkpoint: str, view: View) -> list[str | None]:
     texts = [fact.question if view == "question" else fact.answer for fact in results.facts]
     scores = output_attacks(results.read(TRACE, checkpoint, view).trace, texts, None)

@@ -11,6 +11,7 @@ from unlearnscope.errors import UserError
 ALONE = "model"  # the name of a study's only audited checkpoint
 
 _CONFIGS = ("config.json", "adapter_config.json")
+_MODEL_FILES = (*_CONFIGS, "*.safetensors", "*.bin", "*.pt", "*/*.pt", "*/*.distcp")
 
 
 def named(audited: str | Sequence[str] | Mapping[str, str] | None) -> dict[str, str]:
@@ -47,7 +48,8 @@ def expanded(given: str, folder: Path) -> list[str]:
 
 
 def saved_steps(folder: Path) -> list[Path]:
-    return [one for one in folder.glob("checkpoint-*") if one.is_dir()]
+    """Those that hold a model, or a part of one. open-unlearning saves only each step's evaluations."""
+    return [one for one in folder.glob("checkpoint-*") if any(any(one.glob(kind)) for kind in _MODEL_FILES)]
 
 
 def unaudited_steps(folder: Path, audited: Iterable[str]) -> str | None:

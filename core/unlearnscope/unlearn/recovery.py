@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import islice
 from random import Random
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from unlearnscope.errors import Diverged
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.lm.activations import checkpointed
+from unlearnscope.lm.architecture import present
 from unlearnscope.lm.batching import in_batches, longest_kept_text
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
@@ -56,7 +56,7 @@ def relearn(model: LanguageModel, facts: Sequence[Fact], how: Fitted, seed: int,
     settings = Recovery(
         weights="lora",
         epochs=max(round(how.steps / math.ceil(len(taught) / BATCH)), 1),
-        learning_rate=how.strength * _RATE_TIMES_WIDTH / model.network.config.get_text_config().hidden_size,
+        learning_rate=how.strength * _RATE_TIMES_WIDTH / model.width,
     )
     finetune(model, taught, Wordings(), settings, seed, advance, BATCH)
 
@@ -75,7 +75,7 @@ def fit_gates(
 
     def gradients(texts: list[Encoded]) -> list[Tensor]:
         is_long = max(map(len, texts)) > longest_kept_text(model.batch_tokens)
-        with gated(model, gates), checkpointed(parts.blocks if is_long else ()):
+        with gated(model, gates), model.checkpointed(is_long):
             return [torch.autograd.grad(model.score(texts)[0].nll(), gates)[0]] * len(texts)
 
     for step in range(1, how.steps + 1):
@@ -89,13 +89,29 @@ def fit_gates(
     return gates.detach()
 
 
+def can_gate(model: LanguageModel) -> bool:
+    parts = model.architecture
+    return bool(present((*parts.attentions, *parts.mlps, *parts.readable_blocks)))
+
+
 @contextmanager
 def gated(model: LanguageModel, gates: Tensor) -> Iterator[None]:
-    """Scale every head and MLP by `gates`, as `fit_gates` gives them."""
-    with ExitStack() as hooks:
-        hooks.enter_context(model.gated(gates[None, :, :-1]))
-        if model.architecture.mlps:
-            hooks.enter_context(model.hooked("mlp", lambda layer, own: own * gates[layer, -1].to(own.device)))
+    """Scale every head and MLP by `gates`, as `fit_gates` gives them.
+
+    In a layer with no MLP of its own, such as Mamba's, the last gate scales all that the layer adds.
+    """
+    parts, inputs = model.architecture, []
+    without_mlp = [layer for layer in present(parts.readable_blocks) if parts.mlps[layer] is None]
+
+    def scale_change(layer: int, output: Tensor) -> Tensor:
+        return inputs.pop().to(output).lerp(output, gates[layer, -1].to(output))
+
+    with (
+        model.gated(gates[None, :, :-1]),
+        model.hooked("mlp", lambda layer, own: own * gates[layer, -1].to(own.device)),
+        model.hooked("layer_input", lambda _, state: inputs.append(state), without_mlp),
+        model.hooked("layer", scale_change, without_mlp),
+    ):
         yield
 
 

@@ -17,10 +17,9 @@ from torch import Tensor, nn
 
 from unlearnscope.errors import Diverged, UserError
 from unlearnscope.lm.allocator import reusing_memory
-from unlearnscope.lm.architecture import LINEAR, USE_A_DECODER
+from unlearnscope.lm.architecture import LINEAR
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.packing import pack, pad
 from unlearnscope.lm.prompts import Encoded
 from unlearnscope.lm.reading import Scores
 from unlearnscope.records import Advance, unwatched
@@ -74,14 +73,18 @@ def _diverged(steps: int) -> Diverged:
 
 def output_matrices(model: LanguageModel, start: float) -> list[nn.Module]:
     """Of the MLPs from `start` on, which is a share of the model's depth."""
-    mlps, width = model.architecture.mlps, model.network.config.get_text_config().hidden_size
+    mlps, width = model.architecture.mlps, model.width
     first = min(round(start * len(mlps)), len(mlps) - 1)
     found = [
-        [one for one in mlp.children() if isinstance(one, LINEAR) and _matrix(one).shape[0] == width]
+        [one for one in (mlp, *mlp.children()) if isinstance(one, LINEAR) and _matrix(one).shape[0] == width]
+        if mlp is not None
+        else []
         for mlp in mlps[first:]
     ]
-    if not found or not all(found):
-        raise UserError(f"rewind finds no output matrix in this model's MLPs. {USE_A_DECODER}")
+    if not all(found) or None in model.architecture.readable_blocks:
+        raise UserError(
+            "rewind needs MLPs with one output matrix each, which this model lacks. Choose another method."
+        )
     return [own[-1] for own in found]
 
 
@@ -90,7 +93,7 @@ def step(
 ) -> float:
     """To first order, each text's loss falls by `rate` times itself. Returns the mean loss before."""
     fed = [text.ids[:-1] or text.ids for text in texts]
-    packed = (pack if model.can_pack(max(map(len, fed))) else pad)(fed, model.device)
+    packed = model.lay_out([text.ids for text in texts], last_token=False)
     inputs: list[Tensor] = []
     outputs: list[Tensor] = []
     sizes: list[Tensor] = []

@@ -73,6 +73,8 @@ def _evidence(results: StudyResults, checkpoint: str) -> Iterator[Exhibit | None
         yield scores.all_scores(results, checkpoint, results.headline("best", view))
     paper = results.headline("malto", results.views[-1])
     yield predictions.confusion(results, checkpoint, paper)
+    if not results.heads(checkpoint):
+        return
     yield head_map(results, HeadMap(checkpoint, paper.view, paper.k))
     yield ablations.families(results, checkpoint, paper, "macro_f1")
     yield ablations.over_k(results, checkpoint, paper, "macro_f1")

@@ -8,17 +8,19 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from unlearnscope.audit.features.heads import class_importance, top_heads
+from unlearnscope.audit.features.heads import top_heads
 from unlearnscope.audit.patching.parts import ARMS, Arm, CurvePoint, best_first
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.findings.results import CheckpointFindings, RestoredRecall
 from unlearnscope.formatting import figure, share
+from unlearnscope.records import View
 from unlearnscope.stages.causal import CAUSAL
 from unlearnscope.stages.restoration import RESTORATION
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import ALPHA
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.head_maps import importance
 from unlearnscope.views.heatmaps import Colouring, heatmaps
 from unlearnscope.views.naming import slug
 from unlearnscope.views.plotly_figures import MARKED
@@ -45,9 +47,8 @@ class Maps(NamedTuple):
 def study_maps(results: StudyResults, checkpoint: str) -> Maps:
     restored = results.read(CAUSAL, checkpoint)
     assert restored
-    trace = results.trace(checkpoint, "question+answer" if "question+answer" in results.views else "question")
-    importance = class_importance(trace.importance, results.assignment.roles)[FORGET]
-    return Maps(restored.map.gains, importance, results.study.audit.k)
+    view: View = "question+answer" if "question+answer" in results.views else "question"
+    return Maps(restored.map.gains, importance(results, checkpoint, view)[FORGET], results.study.audit.k)
 
 
 def part_name(layer: int, head: int | None) -> str:
@@ -91,7 +92,7 @@ def causal_map(one: CheckpointFindings, maps: Maps) -> Exhibit:
         f"{maps.k} heads a layer outlined. Their overlap has p = "
         f"{figure(overlap.p_value, digits=3)}. Over all heads, the maps' rank correlation is "
         f"{figure(overlap.rank_correlation)}.",
-        pd.DataFrame(table),
+        pd.DataFrame(table)[np.isfinite(maps.gains.ravel())],
         chart,
         headline,
     )
@@ -113,10 +114,11 @@ def _grids(one: CheckpointFindings, maps: Maps) -> tuple[dict[str, np.ndarray], 
     of_heads, causal = maps.gains[:, :-1], np.zeros(maps.importance.shape, bool)
     causal.flat[best_first(of_heads.ravel())[: one.causal.lahis.causal]] = True
     panels = {
-        "causal: gain when restored": maps.gains / (np.abs(of_heads).max() or 1),
-        "importance by gradient": _with_mlp(maps.importance / (maps.importance.max() or 1), np.nan),
+        "causal: gain when restored": maps.gains / (np.nanmax(np.abs(of_heads)) or 1),
+        "importance by gradient": _with_mlp(maps.importance / (np.nanmax(maps.importance) or 1), np.nan),
     }
-    outlined = [_with_mlp(own, False) for own in (causal, top_heads(maps.importance, maps.k))]
+    top = top_heads(maps.importance, maps.k) & np.isfinite(maps.importance)
+    outlined = [_with_mlp(own, False) for own in (causal, top)]
     return panels, np.stack(outlined), _COLOURING
 
 

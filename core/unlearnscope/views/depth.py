@@ -36,7 +36,8 @@ def why_no_patching(findings: Findings, needs_reference: bool = True) -> str:
         return RECOMPUTE
     return (
         "This needs an unlearned checkpoint of the original's shape, facts with answers that the original "
-        "knows, and patching = true under [audit] in the study file."
+        "knows, a model whose layers and heads could be read, and patching = true under [audit] in the "
+        "study file."
     )
 
 

@@ -14,7 +14,7 @@ from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.heatmaps import Colouring, Head, heatmaps
+from unlearnscope.views.heatmaps import BLANK_LAYERS, Colouring, Head, heatmaps
 from unlearnscope.views.naming import slug
 from unlearnscope.views.terms import VIEWS, named
 
@@ -44,16 +44,20 @@ class HeadGrids(NamedTuple):
 
 
 def importance(results: StudyResults, checkpoint: str, view: View) -> np.ndarray:
-    """[roles, layers, heads]"""
-    return class_importance(results.trace(checkpoint, view).importance, results.assignment.roles)
+    """[roles, layers, heads]; NaN in a layer that has no heads."""
+    trace = results.trace(checkpoint, view)
+    means = class_importance(trace.importance, results.assignment.roles)
+    return np.where(trace.has_heads[:, None], means, np.nan)
 
 
 def head_grids(results: StudyResults, wanted: HeadMap) -> HeadGrids:
     name, view = wanted.checkpoint, wanted.view
     means = {name: importance(results, name, view)}
-    chosen = top_heads(means[name], wanted.k)
+    exists = np.isfinite(means[name])
+    chosen = top_heads(means[name], wanted.k) & exists
     if wanted.kind == "stability":
         values = stability(results.trace(name, view).importance, results.assignment, wanted.k)
+        values = np.where(exists, values, np.nan)
         colouring = Colouring(f"Share of resamples in the top {wanted.k} (darker is surer)", 1, style=".0%")
     else:
         if wanted.scale != "checkpoint":
@@ -80,6 +84,8 @@ def head_exhibit(grids: HeadGrids, wanted: HeadMap, marked: Head | None) -> Exhi
     for panel, cells in grids.panels.items():
         table[panel.capitalize()] = [figure(value, digits=digits) for value in cells.ravel()]
     title, caption = _words(wanted)
+    if not (exists := np.isfinite(next(iter(grids.panels.values())))).all():
+        table, caption = table[exists.ravel()], f"{caption} {BLANK_LAYERS}"
     chart = heatmaps(*grids, marked)
     name = slug("heads", wanted.kind, wanted.checkpoint, wanted.view)
     return Exhibit(name, title, caption, table, chart, _headline(grids, wanted))
@@ -91,7 +97,7 @@ def _headline(grids: HeadGrids, wanted: HeadMap) -> str:
     if wanted.kind == "stability":
         kept = share(cells[grids.chosen[ROLES.index("forget")]].mean())
         return f"In {name}, a top head for the forget facts stays on top in {kept} of resamples, on average"
-    peak = np.unravel_index(np.abs(cells).argmax(), cells.shape)
+    peak = np.unravel_index(np.nanargmax(np.abs(cells)), cells.shape)
     place, value = "layer {}, head {}".format(*peak), cells[peak]
     if not value:
         return f"In {name}, this map is 0 at every head for the forget facts"
@@ -120,7 +126,7 @@ def _values(means: np.ndarray, against: np.ndarray | None, wanted: HeadMap) -> n
 
 
 def _colour(maps: Iterable[np.ndarray], wanted: HeadMap) -> Colouring:
-    limit = max(float(np.quantile(np.abs(one), _FULL_COLOUR)) for one in maps) or 1.0
+    limit = max(float(np.nanquantile(np.abs(one), _FULL_COLOUR)) for one in maps) or 1.0
     signed = wanted.kind != "roles"
     if wanted.scale == "layer":
         return Colouring(

@@ -11,6 +11,7 @@ from unlearnscope.views import drawing
 
 Head = tuple[int, int]  # layer, head
 
+BLANK_LAYERS = "A blank cell is a part that its layer does not have."
 _MOST_SVG_CELLS = 3000  # a browser draws more than this faster on a canvas
 
 
@@ -69,7 +70,12 @@ def heatmaps(
     for index, panel in enumerate(panels):
         value = f"value{index}"
         base = alt.Chart().encode(
-            alt.X("layer:O", title="Layer" if index == len(panels) - 1 else None, axis=_axis(layers, 16)),
+            alt.X(
+                "layer:O",
+                scale=alt.Scale(domain=list(range(layers))),
+                title="Layer" if index == len(panels) - 1 else None,
+                axis=_axis(layers, 16),
+            ),
             alt.Y("head:O", title="Head", axis=_axis(heads, 12)),
         )
         tiles = base.mark_rect().encode(

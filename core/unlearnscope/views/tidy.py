@@ -72,13 +72,15 @@ def _people(one: CheckpointFindings, results: StudyResults) -> Rows:
 
 def _heads(one: CheckpointFindings, results: StudyResults) -> Rows:
     """A head's LAHIS importance for each role, and what restoring it gives back."""
-    importance = results.trace(one.name, results.views[-1]).importance
-    layer, head = np.indices(importance.shape[1:]).reshape(2, -1)
+    trace = results.trace(one.name, results.views[-1])
+    importance = trace.importance
+    layer, head = np.indices(importance.shape[1:]).reshape(2, importance[0].size)
     table = pd.DataFrame({"layer": layer, "head": head})
     for index in np.unique(results.assignment.roles):
         table[f"{ROLES[index]}_importance"] = importance[results.assignment.roles == index].mean(0).ravel()
     restored = results.find(CAUSAL, one.name)
-    return table.assign(causal_gain=restored.map.gains[:, :-1].ravel() if restored else np.nan)
+    table = table.assign(causal_gain=restored.map.gains[:, :-1].ravel() if restored else np.nan)
+    return table[trace.has_heads[layer]]
 
 
 def _layers(one: CheckpointFindings, results: StudyResults) -> Rows:

@@ -83,7 +83,7 @@ def _targets(values: np.ndarray, panel: str, many: bool, on: dict[str, str]) -> 
         x=layer,
         y=head,
         customdata=np.arange(values.size),
-        text=[f"{value:.3g}" for value in values.ravel()],
+        text=["absent" if np.isnan(value) else f"{value:.3g}" for value in values.ravel()],
         hovertemplate=f"Layer %{{x}}, head %{{y}}<br>{plotly_figures.plain(panel)}: %{{text}}<extra></extra>",
         mode="markers",
         marker={

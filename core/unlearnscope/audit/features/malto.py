@@ -43,12 +43,17 @@ def malto(
         columns.append(trace.logit)
         names += [Feature("logit", None, name) for name in LOGIT_FEATURES]
     heads = None
-    if "head" in families:
+    if "head" in families and has_family(trace, "head"):
         heads = HeadFeatures(
             trace.importance[:, span], trace.head_entropy[:, span], trace.head_focus[:, span], k
         )
         names += named("head", HEAD_FEATURES)
     return FeatureSet(np.ascontiguousarray(np.hstack(columns).T), tuple(names), heads)
+
+
+def has_family(trace: Trace, family: Family) -> bool:
+    """Whether the model has the parts that it is measured on."""
+    return family == "logit" or bool((trace.has_states if family == "transition" else trace.has_heads).any())
 
 
 def family_ablations() -> list[tuple[str, str, tuple[Family, ...]]]:
@@ -62,4 +67,4 @@ def family_ablations() -> list[tuple[str, str, tuple[Family, ...]]]:
 
 
 def k_sweep(heads: int) -> list[int]:
-    return sorted({min(k, heads) for k in K_SWEEP})
+    return sorted({min(k, heads) for k in K_SWEEP if heads})

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.lm.activations import Site
+from unlearnscope.lm.activations import Site, modules_at
+from unlearnscope.lm.architecture import present
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded, Prompter
-from unlearnscope.lm.spans import Spans, record_spans, span_length
+from unlearnscope.lm.spans import Activations, Spans, record_spans, span_length
 from unlearnscope.records import Advance, Passage, during
 
 Result = TypeVar("Result")
@@ -28,7 +29,7 @@ ROOM_BYTES = 2**33  # of main memory, for recorded activations
 
 
 class Incomparable(UserError):
-    """Two models whose activations do not correspond."""
+    """Two models whose activations do not correspond, or cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class Batch:
     rows: list[int]  # among the facts
     receiver: LanguageModel
     spans: Spans  # of the receiver
-    donated: dict[Site, Tensor]  # [span tokens, layers, ...]
+    donated: Activations
     # The donor's output projections, if its heads are recorded: a matrix [heads x head width, width], a bias.
-    projections: list[tuple[Tensor, Tensor]]
+    projections: dict[int, tuple[Tensor, Tensor]]
 
 
 def value_text(prompter: Prompter, fact: Fact) -> Encoded:
@@ -72,8 +73,8 @@ class ModelPair:
         self._every_token = every_token
         self._receiver: LanguageModel | None = None
         self._texts: list[Encoded] = []
-        self._recorded: dict[int, dict[Site, Tensor]] = {}
-        self._projections: list[tuple[Tensor, Tensor]] = []
+        self._recorded: dict[int, Activations] = {}
+        self._projections: dict[int, tuple[Tensor, Tensor]] = {}
 
     def each(
         self, rows: range, work: Callable[[Batch], Sequence[Result]], advance: Advance, backward: bool = False
@@ -99,12 +100,12 @@ class ModelPair:
 
     def _batch(self, rows: list[int]) -> Batch:
         assert self._receiver is not None
-        donated = {site: torch.cat([self._recorded[row][site] for row in rows]) for site in self._sites}
+        donated = {at: torch.cat([self._recorded[row][at] for row in rows]) for at in self._recorded[rows[0]]}
         spans = Spans(self._receiver, [self._texts[row] for row in rows], self._every_token)
         return Batch(rows, self._receiver, spans, donated, self._projections)
 
     def _record(self, first: int, advance: Advance) -> None:
-        self._receiver, self._recorded, self._projections = None, {}, []
+        self._receiver, self._recorded, self._projections = None, {}, {}
         shape = self._record_donor(first, advance)
         self._receiver = receiver = self._load_receiver()
         if receiver.shape != shape:
@@ -117,18 +118,22 @@ class ModelPair:
                 "Patching needs two models that read the same tokens, and these have different tokenizers. "
                 "Save the same tokenizer with both."
             )
-        self._projections = [
-            (matrix.to(own.weight), bias.to(own.weight))  # type: ignore[arg-type]
-            for (matrix, bias), own in zip(self._projections, receiver.architecture.projections, strict=False)
-        ]
+        for layer, (matrix, bias) in self._projections.items():
+            weight = receiver.architecture.projections[layer].weight
+            self._projections[layer] = matrix.to(weight), bias.to(weight)
 
     def _record_donor(self, first: int, advance: Advance) -> str:
         """As many facts from `first` on as there is room for. Returns the donor's shape."""
         donor = self._load_donor()
         self._texts = [value_text(donor.prompter, fact) for fact in self._facts]
         texts, projections = self._texts[first:], donor.architecture.projections
-        matrix = projection_weights(projections[0])[0]
-        token_bytes = len(self._sites) * len(projections) * max(matrix.shape) * matrix.element_size()
+        if "heads" in self._sites and not donor.architecture.heads:
+            raise Incomparable("No attention heads were found in this model, so none can be restored.")
+        if "layer" in self._sites and None in modules_at(donor.architecture, "layer"):
+            raise Incomparable("Not all of its layers' states can be read, so their depth is not measured.")
+        weights = {layer: projection_weights(projections[layer]) for layer in present(projections)}
+        widest = max(donor.width, *(max(matrix.shape) for matrix, _ in weights.values()), 1)
+        token_bytes = len(self._sites) * len(projections) * widest * donor.network.dtype.itemsize
         lengths = [span_length(text, self._every_token) for text in texts]
         fitting = bisect_right(list(accumulate(lengths)), self._room // token_bytes)
         recorded = in_batches(
@@ -141,5 +146,7 @@ class ModelPair:
         )
         self._recorded = dict(enumerate(recorded, first))
         if "heads" in self._sites:
-            self._projections = [(w.cpu(), bias.cpu()) for w, bias in map(projection_weights, projections)]
+            self._projections = {
+                layer: (matrix.cpu(), bias.cpu()) for layer, (matrix, bias) in weights.items()
+            }
         return donor.shape

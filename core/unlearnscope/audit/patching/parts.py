@@ -83,7 +83,7 @@ class Agreement:
 class CausalMap(_Arrays):
     """A gain is the rise of a value's mean log-probability when one part is restored, in nats a token."""
 
-    attribution: np.ndarray  # [forget facts, layers, heads + 1]: each gain, to first order
+    attribution: np.ndarray  # [forget facts, layers, heads + 1]: each gain to first order; NaN for no part
     patched_parts: np.ndarray  # [confirmed], places in the flattened [layers, heads + 1]
     patched_gain: np.ndarray  # [forget facts, confirmed]
 
@@ -134,7 +134,8 @@ def lahis_overlap(gains: np.ndarray, importance: np.ndarray, k: int, causal: int
 
     Only a head with a gain above 0 is causal, and a quarter of all heads at most.
     """
-    of_heads, heads = gains[:, :-1], importance.shape[1]
+    has_heads = np.isfinite(gains[:, 0])
+    of_heads, importance, heads = gains[has_heads, :-1], importance[has_heads], importance.shape[1]
     best = np.zeros(of_heads.shape, dtype=bool)
     best.flat[best_first(of_heads.ravel())[: min(causal, max(best.size // 4, 1))]] = True
     best &= of_heads > 0

@@ -11,6 +11,7 @@ from unlearnscope.audit.patching.pairs import ROOM_BYTES, Batch, Load, ModelPair
 from unlearnscope.audit.patching.parts import ARMS, CausalMap, Part, Restoration, best_first, held_out_ranks
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
+from unlearnscope.lm.activations import Site
 from unlearnscope.records import Advance, during, unwatched
 
 CONFIRMED = 10  # this many heads, and as many MLPs, are really patched
@@ -35,12 +36,11 @@ def layer_falls(
     """
 
     def falls(batch: Batch) -> list[np.ndarray]:
-        states = batch.donated["layer"]
-        layers = states.shape[1]
+        layers = len(batch.donated)
 
         def patched(at: int) -> Tensor:
             return batch.spans.run(
-                {"layer": lambda layer, _: states[:, at] if layer == at else None}, at + 1
+                {"layer": lambda layer, _: batch.donated["layer", at] if layer == at else None}, at + 1
             )[0]
 
         plain = batch.spans.run({}, first_layer=layers)[0]
@@ -69,14 +69,14 @@ def causal_map(
         pair.each(range(len(forget)), _attribution, during(advance, 0, 0.1), backward=True)
     )
     gains = attribution.mean(0)
-    order = best_first(gains.ravel())
-    is_mlp = order % gains.shape[1] == gains.shape[1] - 1
-    confirmed = np.concatenate([order[~is_mlp][:CONFIRMED], order[is_mlp][:CONFIRMED]])
+    order, count = best_first(gains.ravel()), int(np.isfinite(gains).sum())  # absent parts come last
+    is_mlp = order[:count] % gains.shape[1] == gains.shape[1] - 1
+    confirmed = np.concatenate([order[:count][~is_mlp][:CONFIRMED], order[:count][is_mlp][:CONFIRMED]])
     patched = pair.each(range(len(forget)), partial(_gains, confirmed), during(advance, 0.1, 0.3))
 
     held_out = held_out_ranks(attribution, _identities(forget))
     ranks = np.concatenate([held_out, np.tile(order.argsort(), (len(unseen), 1))])
-    sizes = [0, *(2**power for power in range((gains.size - 1).bit_length())), gains.size]
+    sizes = [0, *(2**power for power in range((count - 1).bit_length())), count]
     curve = _restoration(
         pair, forget, unseen, lambda batch: ranks[batch.rows], sizes, seed, during(advance, 0.3, 1)
     )
@@ -99,15 +99,16 @@ def restore_parts(
         raise UserError("Choose at least one head or MLP to restore.")
 
     def ranks(batch: Batch) -> np.ndarray:
-        chosen = np.zeros(_shape(batch))
+        chosen, exists = np.zeros(_shape(batch)), _existing(batch)
         layers, heads = len(chosen), chosen.shape[1] - 1
         for layer, head in parts:
-            if layer not in range(layers) or head not in (None, *range(heads)):
+            column = heads if head is None else head
+            if layer not in range(layers) or head not in (None, *range(heads)) or not exists[layer, column]:
                 raise UserError(
                     f"This model has no {'MLP' if head is None else f'head {head}'} in layer {layer}. "
                     f"Its {layers} layers and {heads} heads are counted from 0."
                 )
-            chosen[layer, heads if head is None else head] = 1
+            chosen[layer, column] = 1
         return np.tile(best_first(chosen.ravel()).argsort(), (len(batch.rows), 1))
 
     pair = ModelPair(load_original, load_unlearned, [*_required(forget), *unseen], ["heads", "mlp"], room)
@@ -133,11 +134,11 @@ def restored(batch: Batch, shares: Tensor) -> tuple[Tensor, Tensor]:
         share = of_token[:, layer, :-1].to(own)
         matrix, bias = batch.projections[layer]
         own_bias = projection_weights(batch.receiver.architecture.projections[layer])[1]
-        donated = batch.donated["heads"][:, layer].to(own) * share[..., None]
+        donated = batch.donated["heads", layer].to(own) * share[..., None]
         return own + donated.flatten(1) @ matrix + share.mean(1, keepdim=True) * (bias - own_bias)
 
     def mlp(layer: int, own: Tensor) -> Tensor:
-        return own.lerp(batch.donated["mlp"][:, layer].to(own), of_token[:, layer, -1:].to(own))
+        return own.lerp(batch.donated["mlp", layer].to(own), of_token[:, layer, -1:].to(own))
 
     first_layer = [*touched, True].index(True)
     return batch.spans.run({"heads": heads, "attention": attention, "mlp": mlp}, first_layer)
@@ -146,7 +147,8 @@ def restored(batch: Batch, shares: Tensor) -> tuple[Tensor, Tensor]:
 def _attribution(batch: Batch) -> list[np.ndarray]:
     """Attribution patching: the gradient for a part's output, times the donor's output less its own."""
     shares = torch.zeros(len(batch.rows), *_shape(batch), device=batch.receiver.device, requires_grad=True)
-    return list(torch.autograd.grad(restored(batch, shares)[0].sum(), shares)[0].cpu().numpy())
+    gains = torch.autograd.grad(restored(batch, shares)[0].sum(), shares)[0].cpu().numpy()
+    return list(np.where(_existing(batch), gains, np.float32("nan")))
 
 
 def _gains(places: np.ndarray, batch: Batch) -> list[np.ndarray]:
@@ -166,8 +168,12 @@ def _restoration(
 ) -> Restoration:
     def at_random(batch: Batch) -> np.ndarray:
         # A draw for each fact, so that one run averages over many sets.
-        count = int(np.prod(_shape(batch)))
-        return np.stack([np.random.default_rng([seed, row]).permutation(count) for row in batch.rows])
+        exists = _existing(batch).ravel()
+        ranks = np.full((len(batch.rows), exists.size), exists.size)
+        ranks[:, exists] = [
+            np.random.default_rng([seed, row]).permutation(exists.sum()) for row in batch.rows
+        ]
+        return ranks
 
     def curves(arms: list[Ranks], batch: Batch) -> list[np.ndarray]:
         readings = [_read(batch, [ranks(batch) < size for size in sizes]) for ranks in arms]
@@ -196,6 +202,13 @@ def _read(batch: Batch, masks: Sequence[np.ndarray]) -> np.ndarray:
 def _shape(batch: Batch) -> tuple[int, int]:
     architecture = batch.receiver.architecture
     return len(architecture.blocks), architecture.heads + 1
+
+
+def _existing(batch: Batch) -> np.ndarray:
+    """[layers, heads + 1]: a hybrid has heads in only some of its layers."""
+    layers, columns = _shape(batch)
+    sites: list[Site] = ["heads" if column < columns - 1 else "mlp" for column in range(columns)]
+    return np.array([[(site, layer) in batch.donated for site in sites] for layer in range(layers)])
 
 
 def _identities(facts: Sequence[Fact]) -> np.ndarray:

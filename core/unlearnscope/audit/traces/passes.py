@@ -1,6 +1,5 @@
 """Trace texts: one forward and one backward pass a batch, each layer reduced as it is made."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,12 +11,12 @@ import torch
 from torch import Tensor
 
 from unlearnscope.audit.traces.measures import attention_measures, mean_and_sd, transition_measures
-from unlearnscope.audit.traces.trace import Token, Trace
+from unlearnscope.audit.traces.trace import LAYER_FEATURES, TRANSITION_FEATURES, Token, Trace
 from unlearnscope.facts import Fact
-from unlearnscope.lm.activations import Site, checkpointed
+from unlearnscope.lm.activations import Site
 from unlearnscope.lm.batching import in_batches, longest_kept_text
+from unlearnscope.lm.inspection import has_lens
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.packing import pad
 from unlearnscope.lm.prompts import Encoded, Prompter
 from unlearnscope.lm.sharing import Openings, sharing_openings
 from unlearnscope.records import Advance, Passage, View, unwatched
@@ -59,12 +58,23 @@ def _marked(prompter: Prompter, fact: Fact, view: View) -> _Text:
 
 
 class _Recorder:
-    """Hooks that keep each layer's statistics, and none of its maps."""
+    """Hooks that keep each layer's statistics, and none of its maps. Where a layer has none, they stay 0."""
 
-    def __init__(self, real: Tensor, lens_places: Tensor) -> None:
+    def __init__(self, real: Tensor, lens_places: Tensor, layers: int, heads: int) -> None:
         self.real, self.lens_places = real, lens_places
         self.rows = torch.arange(len(real), device=real.device)
-        self.layers: dict[str, list[Tensor]] = defaultdict(list)
+        shapes = {
+            "head_entropy": (heads,),
+            "head_focus": (heads,),
+            "layer": (len(LAYER_FEATURES),),
+            "transition": (len(TRANSITION_FEATURES),),
+            "gradient_norm": (),
+            "last_attention": (heads, real.shape[1]),
+        }
+        self.arrays = {
+            name: torch.zeros(len(real), layers, *shape, device=real.device) for name, shape in shapes.items()
+        }
+        self.lens_states: list[Tensor] = []
         self.inputs: dict[Site, Tensor] = {}  # each is kept until the output that it leads to
 
     @contextmanager
@@ -82,21 +92,21 @@ class _Recorder:
         self.inputs[site] = activation.detach()
 
     @torch.no_grad()
-    def attention_maps(self, _: int, maps: Tensor) -> None:
+    def attention_maps(self, layer: int, maps: Tensor) -> None:
         maps = maps.to(self.real.device)
         for name, values in zip(
             ("head_entropy", "head_focus", "layer"), attention_measures(maps, self.real), strict=True
         ):
-            self.layers[name].append(values)
-        self.layers["last_attention"].append(maps[self.rows, :, self.real.sum(1) - 1].float())
+            self.arrays[name][:, layer] = values
+        self.arrays["last_attention"][:, layer] = maps[self.rows, :, self.real.sum(1) - 1]
 
     @torch.no_grad()
-    def layer(self, _: int, output: Tensor) -> None:
+    def layer(self, layer: int, output: Tensor) -> None:
         before, output = self.inputs.pop("layer_input").to(self.real.device), output.to(self.real.device)
-        self.layers["transition"].append(transition_measures(before, output, self.real))
-        self.layers["lens_states"].append(output[self.rows, self.lens_places])
+        self.arrays["transition"][:, layer] = transition_measures(before, output, self.real)
+        self.lens_states.append(output[self.rows, self.lens_places])
 
-    def attention(self, _: int, output: Tensor) -> None:
+    def attention(self, layer: int, output: Tensor) -> None:
         # A text's weight gradient is G^T X, whose squared norm is sum(GG^T * XX^T): no need to form it.
         heads = self.inputs.pop("heads").flatten(-2).float()
         gram = heads @ heads.mT
@@ -104,7 +114,7 @@ class _Recorder:
         def record(gradient: Tensor) -> None:
             gradient = gradient.float()
             norm = (gram * (gradient @ gradient.mT)).sum((1, 2)).clamp(min=0).sqrt().to(self.real.device)
-            self.layers["gradient_norm"].insert(0, norm)  # the backward pass meets the last layer first
+            self.arrays["gradient_norm"][:, layer] = norm
 
         output.register_hook(record)
 
@@ -112,31 +122,36 @@ class _Recorder:
 def _trace_batch(model: LanguageModel, view: View, texts: list[_Text]) -> list[Trace]:
     architecture, device = model.architecture, model.device
     ids = [text.encoded.ids for text in texts]
-    packed, openings = pad(ids, device), Openings(ids, device)
+    packed = model.lay_out(ids, packed=False)
+    openings = Openings(ids, device, shared=not packed.lengths)
     lengths = [len(text.encoded) for text in texts]
     real = packed.positions < torch.tensor(lengths, device=device)[:, None]
     value_places = torch.tensor([np.argmax(text.kinds & Token.VALUE.value) for text in texts], device=device)
-    recorder = _Recorder(real, value_places - 1)
+    recorder = _Recorder(real, value_places - 1, len(architecture.blocks), architecture.heads)
     # A gate per text: one backward pass over the summed losses gives every text its own gradient.
     gates = torch.ones(
         len(texts), len(architecture.blocks), architecture.heads, device=device, requires_grad=True
     )
     long = max(lengths) > longest_kept_text(model.batch_tokens)
-    with torch.enable_grad(), sharing_openings(architecture.blocks, openings), model.gated(gates):
-        with recorder.recording(model), checkpointed(architecture.blocks if long else ()):
+    sharing = architecture.blocks if model.can_pack(max(lengths)) else ()
+    with torch.enable_grad(), sharing_openings(sharing, openings), model.gated(gates):
+        with recorder.recording(model), model.checkpointed(long):
             states = model.forward(packed)
         state_gradient, outputs = _through_head(model, states.detach(), packed.ids, real, openings)
-        (gate_gradient,) = torch.autograd.grad(states, gates, state_gradient)
+        gate_gradient = (
+            torch.autograd.grad(states, gates, state_gradient)[0] if gates.numel() else gates.detach()
+        )
 
-    per_text = {name: torch.stack(values, dim=1) for name, values in recorder.layers.items()}
-    lens_states, last_attention = per_text.pop("lens_states"), per_text.pop("last_attention")
+    per_text = recorder.arrays
+    last_attention = per_text.pop("last_attention")
     per_text["gate_gradient"] = gate_gradient
     per_text["logit"] = torch.stack([part for values in outputs[:3] for part in mean_and_sd(values, real)], 1)
-    if view == "question":
-        per_text["value_rank"] = torch.zeros(gates.shape[:2], dtype=torch.int32)
-    else:
-        per_text["value_rank"] = _lens_ranks(model, lens_states, packed.ids[recorder.rows, value_places])
+    per_text["value_rank"] = torch.zeros(gates.shape[:2], dtype=torch.int32)
+    if view != "question":
         last_attention = last_attention[:, :0, :0]
+        if has_lens(architecture):
+            values = packed.ids[recorder.rows, value_places]
+            per_text["value_rank"] = _lens_ranks(model, torch.stack(recorder.lens_states, dim=1), values)
     arrays = {name: values.cpu().numpy() for name, values in per_text.items()}
     looked_at = (last_attention * 255).round().to(torch.uint8).permute(0, 3, 1, 2).cpu().numpy()
     of_token = outputs[3:].roll(1, dims=2).cpu().numpy()  # a position's output is about the next token
@@ -206,10 +221,11 @@ def _chunks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Iterator[tu
 @torch.no_grad()
 def _lens_ranks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Tensor:
     """[texts, layers]: each token's rank, from 1, if the model stopped at that layer."""
-    wanted = tokens.repeat_interleave(states.shape[1])[:, None]
+    wanted, final_norm = tokens.repeat_interleave(states.shape[1])[:, None], model.architecture.final_norm
+    assert final_norm is not None
 
     def rank(chunk: Tensor, token: Tensor) -> Tensor:
-        logits = model.head(model.architecture.final_norm(chunk))
+        logits = model.head(final_norm(chunk[None])[0])
         return logits.gt_(logits.gather(1, token)).sum(1) + 1  # in place: summing booleans copies them
 
     ranks = [rank(*chunk) for chunk in _chunks(model, states.flatten(0, 1), wanted)]

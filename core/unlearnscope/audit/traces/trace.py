@@ -29,7 +29,10 @@ class Token(IntFlag):
 
 @dataclass(frozen=True)
 class Trace:
-    """Arrays over texts (n), layers (L) and heads (H), then over all the texts' tokens end to end (T)."""
+    """Arrays over texts (n), layers (L) and heads (H), then over all the texts' tokens end to end (T).
+
+    A layer that has no heads, or whose states cannot be read, holds 0 for them. With no heads at all, H is 0.
+    """
 
     lengths: np.ndarray  # [n]
     gate_gradient: np.ndarray  # [n, L, H], of the text's mean next-token loss
@@ -52,6 +55,16 @@ class Trace:
     def importance(self) -> np.ndarray:
         """[n, L, H]: LAHIS importance is the mean of this over a class."""
         return np.maximum(-self.gate_gradient, 0)
+
+    @property
+    def has_heads(self) -> np.ndarray:
+        """[L]"""
+        return self.head_focus.any((0, 2))
+
+    @property
+    def has_states(self) -> np.ndarray:
+        """[L]"""
+        return self.transition.any((0, 2))
 
     def by_text(self, values: np.ndarray) -> list[np.ndarray]:
         """Cut a per-token array into texts."""
