@@ -288,3 +288,9 @@ def test_what_is_trained_from_any_parent_loads_back(tmp_path, parent, weights):
         assert child.generation_config.eos_token_id == model.network.generation_config.eos_token_id
     if weights == "full":
         assert_same_logits(AutoModelForCausalLM.from_pretrained(tmp_path / "child"), model.network)
+
+
+def test_an_adapter_that_began_from_a_random_decomposition_is_refused(tmp_path):
+    _, folder = adapt(tmp_path, lora(init_lora_weights="pissa_niter_4"))
+    with pytest.raises(UserError, match="the weights that it was trained against were not stored"):
+        loaded(folder)

@@ -15,7 +15,7 @@ def written(text, passage=ASKED, prompt=None, slack=128, more_ends=None):
     model = tiny.model().prompted(prompt or Prompt())
     model.network.generation_config.eos_token_id = more_ends
     tokens = iter(model.prompter.tokenizer(text, add_special_tokens=False)["input_ids"])
-    model.head = lambda _: torch.eye(model.vocabulary_size)[[next(tokens)]]
+    model.network.lm_head.forward = lambda _: torch.eye(model.vocabulary_size)[None, [next(tokens)]]
     model.can_pack = lambda _: False  # so that each token is asked for once, and in turn
     return model.write([passage], slack)[0]
 

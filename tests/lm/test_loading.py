@@ -16,6 +16,7 @@ from unlearnscope.lm.loading import load
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import find_model
 from unlearnscope.records import Passage
+from unlearnscope.study import sweeps
 from unlearnscope.study.settings import ModelSettings
 
 ASKED = [Passage("Where was Ada Quill born?", "Lisbon")]
@@ -145,3 +146,21 @@ def test_the_best_device_is_chosen_and_an_absent_one_refused(monkeypatch, cuda, 
     assert pick_device().type == chosen
     with pytest.raises(UserError, match="this machine has only"):
         pick_device("cuda:1" if cuda else "cuda")
+
+
+@pytest.mark.parametrize("value", [torch.nan, -torch.inf])
+def test_one_bad_number_in_a_row_that_no_trial_reads_is_refused(tmp_path, value):
+    network = tiny.network()
+    network.get_input_embeddings().weight.data[700, 3] = value
+    network.save_pretrained(tiny.save(tmp_path))
+    with pytest.raises(UserError, match=r"not numbers in the weight model\.embed_tokens\.weight"):
+        loaded(tmp_path)
+
+
+def test_steps_that_hold_no_weights_are_not_advised(tmp_path):
+    (tmp_path / "checkpoint-12" / "evals").mkdir(parents=True)
+    (tmp_path / "checkpoint-12" / "evals" / "summary.json").write_text("{}")
+    assert sweeps.unaudited_steps(tiny.save(tmp_path), []) is None
+    tiny.save(tmp_path / "checkpoint-24")
+    assert "1 saved step" in sweeps.unaudited_steps(tmp_path, [])
+    assert sweeps.expanded("checkpoint-*", tmp_path) == [str(tmp_path / "checkpoint-24")]

@@ -86,7 +86,7 @@ def test_a_trace_is_the_same_in_any_batches_and_chunks():
     heads = watch(model.network.lm_head)
     for name, values in trace(model, FACTS, "question+answer").arrays().items():
         np.testing.assert_allclose(values, expected[name], rtol=1e-3, atol=1e-4, err_msg=name)
-    assert max(shape[0] for shape in heads) == 3
+    assert max(shape[-2] for shape in heads) == 3
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2", "gpt_neox"])

@@ -59,7 +59,7 @@ def internals_read(trace: Trace) -> list[Check]:
     if trace.has_heads.all() and trace.has_states.all():
         return []
     passed = bool((trace.has_heads | trace.has_states).all())
-    blind = " What lies in the layers that could not be read was not seen, so it can be convicted but not cleared."
+    blind = " A trace could lie in a layer that was not read, so this model can be convicted but not cleared."
     return [
         Check(
             "every layer was read", passed, f"The audit read {_what_was_read(trace)}.{blind * (not passed)}"

@@ -116,7 +116,7 @@ def _config(folder: Path) -> tuple[Any, list[str]]:
         )
     if isinstance(start := stated.get("init_lora_weights"), str) and start.lower() not in _REPEATABLE_STARTS:
         raise UserError(
-            f"The adapter in {folder} began with init_lora_weights = {start}, which changes the base's weights "
+            f"The adapter in {folder} began with init_lora_weights = {start}, which changes the base "
             "in a way that cannot be made again. So the weights that it was trained against were not stored. "
             "Save the trained model after merge_and_unload(), or the adapter with "
             "path_initial_model_for_weight_conversion."

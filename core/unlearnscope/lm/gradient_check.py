@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from unlearnscope.lm.activations import replaced
 
-# Shares of the embeddings' size. One step that agrees is enough: a mixture's routing may jump at another.
-_STEPS = (3e-3, 3e-4, 3e-2, 3e-5)
+_STEPS = (1e-3, 1e-4, 1e-2, 3e-4, 3e-5, 1e-5)  # shares of the embeddings' size
 _TOLERANCE = 0.02
 _RANDOM_DIRECTIONS = 2  # besides the gradient's own, along which a missing share of it would hardly show
 
@@ -40,15 +39,22 @@ def gradient_agrees(states_of: Callable[[int], Tensor], embeddings: nn.Module) -
     # Along a random direction, the slope is usually smaller by the root of the number of dimensions.
     usual = predicted[0] / predicted.new_tensor([1] + [gradient.numel()] * _RANDOM_DIRECTIONS).sqrt()
 
-    @torch.no_grad()
-    def agrees(step: float) -> bool:
-        ends = torch.cat([point + step * directions, point - step * directions])
-        with embeddings.register_forward_hook(lambda *_: ends.clone()):
-            above, below = states_of(len(ends)).chunk(2)
-        measured = ((above - below) * weights).sum((1, 2)).to(predicted.device) / (2 * step)
-        return bool(((measured - predicted).abs() < _TOLERANCE * usual).all())
+    # A mixture's routing may jump within a step, so a direction needs to agree at one step, on either side.
+    agreed = torch.zeros_like(predicted, dtype=torch.bool)
+    for step in _STEPS if directions.isfinite().all() else ():
+        moved = torch.cat([point, point + step * directions, point - step * directions])
+        with torch.no_grad(), embeddings.register_forward_hook(partial(_give, moved)):
+            states = states_of(len(moved))
+        above, below = ((states[1:] - states[0]) * weights).sum((1, 2)).to(predicted.device).chunk(2)
+        measured = torch.stack([above, -below, (above - below) / 2]) / step
+        agreed |= ((measured - predicted).abs() < _TOLERANCE * usual).any(0)
+        if agreed.all():
+            return True
+    return False
 
-    return bool(directions.isfinite().all()) and any(map(agrees, _STEPS))
+
+def _give(embedded: Tensor, *_: Any) -> Tensor:
+    return embedded.clone()
 
 
 @contextmanager
@@ -64,13 +70,16 @@ def in_float32(network: nn.Module, blocks: Sequence[nn.Module]) -> Iterator[None
                 )  # type: ignore[misc]
             return usual(*given, **named)
 
+    def widen(_: Any, __: Any, embedded: Any) -> Any:
+        return embedded.float() if isinstance(embedded, Tensor) else embedded
+
     tables = [module for module in network.modules() if isinstance(module, nn.Embedding)]
     done = {*tables, *(module for block in blocks for module in block.modules())}
     owners = {module: [module] for module in network.modules() if module._parameters and module not in done}
     owners |= {block: list(block.modules()) for block in blocks}
     with ExitStack() as stack:
         for table in tables:
-            stack.enter_context(table.register_forward_hook(lambda _, __, embedded: embedded.float()))
+            stack.enter_context(table.register_forward_hook(widen))
         stack.enter_context(
             replaced({module: partial(forward, module.forward, parts) for module, parts in owners.items()})
         )

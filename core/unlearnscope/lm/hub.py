@@ -50,5 +50,5 @@ def _fetch(name: str, repository: str, revision: str | None, patterns: list[str]
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UserError(
             f"{name} is not a folder, and could not be downloaded ({reason}). "
-            "Check the spelling, the network and the free disk space, and run it again; or give a local folder."
+            "Check the spelling, the network and the disk space, and run it again; or give a local folder."
         ) from error

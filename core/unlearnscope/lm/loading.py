@@ -50,7 +50,7 @@ def load(source: ModelSource, settings: ModelSettings, *, master_weights: bool =
     try:
         config = decoder_config(source.folder, trusted)
         tokenizer = load_tokenizer(source, trusted)
-        with without_hub_kernels():
+        with without_hub_kernels(), torch.random.fork_rng(devices=[]):  # some families draw as they are built
             network, notes = _network(source, config, torch.float32 if mixed else dtype, place, trusted)
     except (OSError, ValueError, RuntimeError, MemoryError, ImportError) as error:
         if is_out_of_memory(error):

@@ -75,7 +75,7 @@ class LanguageModel:
             self._packs = holds(partial(self._packing_agrees, states))
             self.can_skip_layers = holds(partial(self._skipping_agrees, watched, states))
             self.generates_with_cache = True
-            self.generates_with_cache = self._packs or holds(self._generates)
+            self.generates_with_cache = self._packs or holds(partial(self._generation_agrees, logits))
         self._checkpointed_blocks = self._check_gradient()
         self.notes = tuple(left_out(self.architecture))  # what a user should know about how it is read
 
@@ -300,8 +300,17 @@ class LanguageModel:
             found = self.forward(pad(_TRIAL_TEXTS, self.device))
         return all(state.ndim == 3 for state in states.values()) and self._agree(found, expected)
 
-    def _generates(self) -> bool:
-        return len(continue_rows(self, _TRIAL_TEXTS, 2, lambda logits: logits.argmax(-1))) > 0
+    def _generation_agrees(self, expected: Tensor) -> bool:
+        """Whether `generate` makes the same logits from its cache."""
+        given = iter(torch.tensor(_TRIAL_TEXTS)[:, -2:].T)
+        found: list[Tensor] = []
+
+        def follow(logits: Tensor) -> Tensor:
+            found.append(logits)
+            return next(given)
+
+        continue_rows(self, [text[:-2] for text in _TRIAL_TEXTS], 2, follow)
+        return self._agree(found[-1].to(self.device), expected[:, -2])
 
     def _check_gradient(self) -> tuple[nn.Module, ...]:
         """Gives the blocks that may be checkpointed."""
@@ -309,15 +318,16 @@ class LanguageModel:
         unmixed = copy.copy(self)
         unmixed.mixed = False
 
-        def agrees(blocks: tuple[nn.Module, ...]) -> bool:
+        def agrees(blocks: tuple[nn.Module, ...], text: Ids) -> bool:
             with in_float32(self.network, self.architecture.blocks), checkpointed(blocks):
                 return gradient_agrees(
-                    lambda rows: unmixed.forward(pad(_TRIAL_TEXTS[:1] * rows, self.device)),
+                    lambda rows: unmixed.forward(pad([text] * rows, self.device)),
                     self.network.get_input_embeddings(),
                 )
 
         for blocks in (self.architecture.blocks, ()):
-            if holds(partial(agrees, blocks)):
+            # A second text, in case a mixture's routing is on an edge at the first.
+            if any(holds(partial(agrees, blocks, text[-3:])) for text in _TRIAL_TEXTS):
                 return blocks
         raise UserError(
             f"On {self.device}, this model's gradient differs from a finite difference of its outputs, so "

@@ -37,6 +37,7 @@ def expanded(given: str, folder: Path) -> list[str]:
     elif re.search(r"[*?[]", given):
         matches = glob.glob(given if path == folder / given else str(path), root_dir=folder)  # noqa: PTH207 (it may be absolute)
         found = [own for one in map(folder.joinpath, matches) if one.is_dir() for own in _models_in(one)]
+        found = [one for one in found if _holds_weights(one) or not (one / "evals").is_dir()] or found
         if not found:
             raise UserError(
                 f"No folder matches {given}. Give the checkpoints' folders, or a pattern of them."
@@ -49,7 +50,7 @@ def expanded(given: str, folder: Path) -> list[str]:
 
 def saved_steps(folder: Path) -> list[Path]:
     """Those that hold a model, or a part of one. open-unlearning saves only each step's evaluations."""
-    return [one for one in folder.glob("checkpoint-*") if any(any(one.glob(kind)) for kind in _MODEL_FILES)]
+    return [one for one in folder.glob("checkpoint-*") if _holds_weights(one)]
 
 
 def unaudited_steps(folder: Path, audited: Iterable[str]) -> str | None:
@@ -60,6 +61,10 @@ def unaudited_steps(folder: Path, audited: Iterable[str]) -> str | None:
         f"Only the final model in this folder was audited, and not its {len(steps)} saved step(s). "
         f"For those, give '{folder.name}/checkpoint-*'."
     )
+
+
+def _holds_weights(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _MODEL_FILES)
 
 
 def _models_in(folder: Path) -> list[Path]:
