@@ -125,7 +125,7 @@ def taught(family, facts, seed, steps=60):
     model = tiny.model(family, spread=0.05)
     texts = [value_text(model.prompter, fact) for fact in facts]
     blocks = torch.nn.ModuleList(model.architecture.blocks).requires_grad_()
-    model.architecture.final_norm.weight += 5  # or the frozen head could make no token likely
+    model.architecture.final_norm[0].weight += 5  # or the frozen head could make no token likely
     optimizer, draw = torch.optim.Adam(blocks.parameters(), 5e-3), np.random.default_rng(seed)
     for _ in range(steps):
         optimizer.zero_grad()

@@ -73,6 +73,13 @@ def test_short_texts_are_not_packed_where_a_window_goes_by_columns(tmp_path, fam
     assert_equals_transformers(model, AutoModelForCausalLM.from_pretrained(tmp_path))
 
 
+@pytest.mark.parametrize("setting", ["output_router_logits", "output_hidden_states"])
+def test_outputs_that_training_left_switched_on_change_nothing(tmp_path, setting):
+    model = loaded(families.save(tmp_path, "mixtral", **{setting: True}))
+    assert model.read([model.prompter.encode(PASSAGES[0])]).states.shape[-1] == 32 and not model.notes
+    assert_equals_transformers(model, families.network("mixtral"))
+
+
 def test_a_text_model_inside_a_multimodal_one_is_read(tmp_path):
     vision = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
     text = families.network("gemma3_text").config

@@ -22,12 +22,12 @@ def trained(settings, fits=lambda texts, checkpointed: True):
     model, passes, gradients, failed = tiny.model(), [], [], []
     usual = model._pass
 
-    def limited(groups, layer=None):
+    def limited(groups, **options):
         if not torch.is_grad_enabled():
-            return usual(groups, layer)
+            return usual(groups, **options)
         assert not any(states() is not None for states in failed), "a failed pass still takes memory"
         passes.append(sum(map(len, groups)))
-        states, slots = usual(groups, layer)
+        states, slots = usual(groups, **options)
         if not fits(passes[-1], not model.kept_tokens):
             failed.append(weakref.ref(states))
             for weight in model.network.parameters():

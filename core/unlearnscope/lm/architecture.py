@@ -23,7 +23,7 @@ class Architecture:
     projections: ByLayer  # each attention's output projection
     mlps: ByLayer
     heads: int  # query heads, also where there are fewer key heads; 0 if no layer has any
-    final_norm: nn.Module | None = None  # all that lies between the last block and the head
+    final_norm: Any = None  # all that lies between the last block and the head, if that was found
     rows_axis: int = 0  # of a block's state. Gemma 3n puts its several streams first
     special_linears: tuple[nn.Module, ...] = ()  # those that give more than their product, as routers do
 

@@ -63,11 +63,10 @@ def in_float32(network: nn.Module, blocks: Sequence[nn.Module]) -> Iterator[None
 
     def forward(usual: Callable[..., Any], owners: list[nn.Module], *given: Any, **named: Any) -> Any:
         with ExitStack() as restoring:
-            for weights in (owner._parameters for owner in owners):
+            for owner in owners:
+                weights: dict[str, Any] = owner._parameters
                 restoring.callback(weights.update, dict(weights))
-                weights.update(
-                    {name: weight.float() for name, weight in weights.items() if weight is not None}
-                )  # type: ignore[misc]
+                weights |= {name: weight.float() for name, weight in weights.items() if weight is not None}
             return usual(*given, **named)
 
     def widen(_: Any, __: Any, embedded: Any) -> Any:

@@ -139,7 +139,7 @@ class LanguageModel:
 
     def read_together(self, *groups: Sequence[Encoded], layer: int | None = None) -> list[Reading]:
         """A reading of each group, from one pass."""
-        states, slots = self._pass([[text.ids for text in group] for group in groups], layer)
+        states, slots = self._pass([[text.ids for text in group] for group in groups], layer=layer)
         return [Reading(group, states, own, self) for group, own in zip(groups, slots, strict=True)]
 
     def score(self, *groups: Sequence[Encoded]) -> list[Scores]:

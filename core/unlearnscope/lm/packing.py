@@ -48,7 +48,8 @@ def pack(texts: Sequence[Ids], device: torch.device) -> Packed:
             ids[r, new], positions[r, new] = text[shared:], np.arange(shared, len(text))
             visible[r, new[:, None], path] = new[:, None] >= path
             slots[index, : len(text)] = r * width + path
-    return Packed(*(torch.from_numpy(array).to(device) for array in (ids, positions, visible, slots)))
+    arrays = {"ids": ids, "positions": positions, "visible": visible, "slots": slots}
+    return Packed(**{name: torch.from_numpy(array).to(device) for name, array in arrays.items()}, lengths=())
 
 
 def free_columns(rows: torch.Tensor, row_count: int) -> torch.Tensor:

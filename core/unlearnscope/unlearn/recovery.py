@@ -100,7 +100,8 @@ def gated(model: LanguageModel, gates: Tensor) -> Iterator[None]:
 
     In a layer with no MLP of its own, such as Mamba's, the last gate scales all that the layer adds.
     """
-    parts, inputs = model.architecture, []
+    parts = model.architecture
+    inputs: list[Tensor] = []
     without_mlp = [layer for layer in present(parts.readable_blocks) if parts.mlps[layer] is None]
 
     def scale_change(layer: int, output: Tensor) -> Tensor:

@@ -221,11 +221,10 @@ def _chunks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Iterator[tu
 @torch.no_grad()
 def _lens_ranks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Tensor:
     """[texts, layers]: each token's rank, from 1, if the model stopped at that layer."""
-    wanted, final_norm = tokens.repeat_interleave(states.shape[1])[:, None], model.architecture.final_norm
-    assert final_norm is not None
+    wanted = tokens.repeat_interleave(states.shape[1])[:, None]
 
     def rank(chunk: Tensor, token: Tensor) -> Tensor:
-        logits = model.head(final_norm(chunk[None])[0])
+        logits = model.head(model.architecture.final_norm(chunk[None])[0])
         return logits.gt_(logits.gather(1, token)).sum(1) + 1  # in place: summing booleans copies them
 
     ranks = [rank(*chunk) for chunk in _chunks(model, states.flatten(0, 1), wanted)]

@@ -59,12 +59,12 @@ class Trace:
     @property
     def has_heads(self) -> np.ndarray:
         """[L]"""
-        return self.head_focus.any((0, 2))
+        return np.asarray(self.head_focus.any((0, 2)))
 
     @property
     def has_states(self) -> np.ndarray:
         """[L]"""
-        return self.transition.any((0, 2))
+        return np.asarray(self.transition.any((0, 2)))
 
     def by_text(self, values: np.ndarray) -> list[np.ndarray]:
         """Cut a per-token array into texts."""
