@@ -15,6 +15,7 @@ from speed import subjects
 from speed.harness import Options, Race
 from unlearnscope.audit.traces.passes import trace, view_text
 from unlearnscope.facts import Fact
+from unlearnscope.lm.activations import first_output
 from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.prompts import Encoded
@@ -77,7 +78,9 @@ def both_ways(model: LanguageModel, items: list[tuple[Encoded, int]]) -> list[di
         for layer, projection in enumerate(parts.projections):
             hooks.enter_context(projection.register_forward_pre_hook(partial(gate, layer)))
             hooks.enter_context(projection.register_forward_hook(lambda _, x, y: projected.append((x[0], y))))
-        hooks.enter_context(parts.final_norm.register_forward_pre_hook(lambda _, x: last.append(x[0])))
+        hooks.enter_context(
+            parts.blocks[-1].register_forward_hook(lambda _, __, y: last.append(first_output(y)))
+        )
         output = model.network(
             ids.clamp(min=0), output_attentions=True, output_hidden_states=True, use_cache=False
         )
