@@ -81,7 +81,9 @@ def outcome(results: StudyResults, checkpoint: str, variant: Variant, measure: s
     auditing.score_tiles(results, checkpoint, variant, measure)
     say_if_exploratory(results, checkpoint, variant)
     pickers.warn_of_leak(variant.split)
-    panel = address.labelled("Panel", "panel", PANELS, label_visibility="collapsed", width="stretch")
+    needing_heads = () if results.heads(checkpoint) else ("families", "k")
+    panels = {name: label for name, label in PANELS.items() if name not in needing_heads}
+    panel = address.labelled("Panel", "panel", panels, label_visibility="collapsed", width="stretch")
     beside = dashboard.cached(scores.beside_controls, results, checkpoint, variant, measure)
     if panel == "controls":
         dashboard.show(beside, with_table=True)

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import transformers
 from transformers import CONFIG_MAPPING, AutoModelForCausalLM
 
 import tiny
@@ -36,12 +37,12 @@ SETTINGS = {
     **{family: {} for family in ("mixtral", "qwen2_moe", "qwen3_moe", "gpt_oss", "llama4_text", "smollm3")},
     **{family: {} for family in ("mamba", "rwkv", "falcon_h1")},
     "granite": {"logits_scaling": 4.0, "embedding_multiplier": 3.0},
-    "gpt_neo": {"attention_types": [[["global", "local"], 1]]},
+    "gpt_neo": {"attention_types": [[["global", "local"], 1]], "num_layers": 2},
     "deepseek_v3": {"num_key_value_heads": 4},
     "lfm2": {"layer_types": ["conv", "full_attention"]},
     "qwen3_5_text": _HYBRID,
     "qwen3_next": _HYBRID,
-    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},
     "mamba2": {"num_heads": 8},
     "recurrent_gemma": {"num_hidden_layers": 3},
     "gemma3n_text": {**_SHARED_KEYS, "activation_sparsity_pattern": [0.0] * 4, "laurel_rank": 4},
@@ -52,6 +53,8 @@ SETTINGS = {
 def network(family, spread=0.15, **settings):
     if family not in CONFIG_MAPPING:
         pytest.skip(f"this transformers has no {family}")
+    if family in ("recurrent_gemma", "gemma3n_text") and transformers.__version__.startswith("4."):
+        pytest.skip(f"transformers 4 carries stale states or keys in {family}")
     kind = CONFIG_MAPPING[family]
     known = {*vars(kind()), *kind.attribute_map}
     small = {name: value for name, value in _SMALL.items() if name in known}

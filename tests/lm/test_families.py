@@ -15,7 +15,7 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Training
-from unlearnscope.unlearn import recovery
+from unlearnscope.unlearn import recovery, relearning
 
 FACTS = tiny.worded_facts(3, 2)[:4]
 PASSAGES = [*map(Passage.of, FACTS), Passage("Who?", "Ann"), Passage("Who is it?", "Ann")]
@@ -44,7 +44,7 @@ def assert_equals_transformers(model, plain, passages=PASSAGES):
 
 
 WITH_HEADS = {"lfm2": [1], "qwen3_5_text": [1], "qwen3_next": [1], "jamba": [1], "recurrent_gemma": [2]}
-WITH_HEADS |= {"mamba": [], "mamba2": [], "rwkv": [], "openai-gpt": []}  # the last gives no attention maps
+WITH_HEADS |= {"mamba": [], "mamba2": [], "rwkv": []}
 
 
 @pytest.mark.parametrize("family", families.SETTINGS)
@@ -131,6 +131,14 @@ def test_a_closed_gate_takes_out_its_parts_own_share_and_not_the_residual(family
     with recovery.gated(model, gates):
         found = model.log_probabilities(PASSAGES[:1])[0]
     np.testing.assert_allclose(found, plain.log_probabilities(PASSAGES[:1])[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["opt", "falcon"])
+def test_rewind_solves_for_the_output_matrices_of_other_layouts(family):
+    model = LanguageModel(families.network(family), tiny.tokenizer())
+    facts = [[model.prompter.encode(passage)] for passage in PASSAGES]
+    losses = relearning.relearn(model, facts, 3, 0.5, seed=0, start=0.5, damping=0.1, tokens=500)
+    assert losses[-1] < losses[0]
 
 
 def test_a_model_that_reads_ahead_is_refused():

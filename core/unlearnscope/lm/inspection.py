@@ -1,14 +1,15 @@
 """Watch one plain pass of a network, and keep the parts that behave as their names promise."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from unlearnscope.errors import UserError
 from unlearnscope.lm.activations import attention_maps, first_input, first_output
 from unlearnscope.lm.architecture import Architecture, ByLayer, expert_weights, locate_parts, present
 from unlearnscope.lm.devices import is_out_of_memory
@@ -30,8 +31,19 @@ def holds(claim: Callable[[], bool]) -> bool:
         return False
 
 
+@contextmanager
+def refusing_failure(refusal: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each architecture fails in its own way
+        if is_out_of_memory(error):
+            raise
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(f"{refusal}: {reason}") from error
+
+
 class WatchedPass:
-    def __init__(self, network: Any, ids: Tensor) -> None:
+    def __init__(self, network: Any, ids: Tensor, **more_inputs: bool) -> None:
         self._network, self._shape = network, tuple(ids.shape)
         calls: dict[nn.Module, list[Call]] = defaultdict(list)
 
@@ -41,9 +53,13 @@ class WatchedPass:
         with ExitStack() as hooks:
             for module in network.modules():
                 hooks.enter_context(module.register_forward_hook(record, with_kwargs=True))
-            self.logits: Tensor = network(input_ids=ids, use_cache=False).logits
+            self.logits: Tensor = network(input_ids=ids, use_cache=False, **more_inputs).logits
         # In the order in which they ended. A part that runs twice has no one activation to read.
         self.calls = {module: made[0] for module, made in calls.items() if len(made) == 1}
+
+    def has_maps(self) -> bool:
+        named = locate_parts(self._network)
+        return any(map(self._head_count, named.attentions, named.projections))
 
     def decoders(self) -> list[nn.Module]:
         """The modules whose output may be the states that the head reads, the innermost first."""

@@ -101,6 +101,8 @@ def decoder_config(folder: Path, trusted: bool) -> Any:
             setattr(config, name, 0.0)
     if hasattr(config, "rescale_every"):  # RWKV would divide its weights in place, and be saved so
         config.rescale_every = 0
+    if hasattr(text := config.get_text_config(), "output_router_logits"):  # training may have left it on
+        text.output_router_logits = False
     config._attn_implementation = config._experts_implementation = None  # the file may name a hub kernel
     return config
 

@@ -18,9 +18,8 @@ from unlearnscope.lm.activations import Hook, Site, checkpointed, first_output, 
 from unlearnscope.lm.architecture import model_width
 from unlearnscope.lm.batching import batch_tokens, in_batches, logit_rows
 from unlearnscope.lm.decoding import Written, continue_rows, continue_texts, write_texts
-from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.gradient_check import gradient_agrees, in_float32
-from unlearnscope.lm.inspection import WatchedPass, holds, left_out
+from unlearnscope.lm.inspection import WatchedPass, holds, left_out, refusing_failure
 from unlearnscope.lm.key_value_cache import GrowingCache
 from unlearnscope.lm.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.prompts import Encoded, Prompter
@@ -61,8 +60,15 @@ class LanguageModel:
         self._switch = switch_length(config)
         self._window = min(getattr(config, "sliding_window", None) or math.inf, self._switch)
         self._cache_argument = "past_key_values"
+        self._asking_for_maps: dict[str, bool] = {}
+        self._more_inputs: dict[str, bool] = {}  # of every pass, for now
         with torch.no_grad():
             watched = self._plain_pass()
+            if not watched.has_maps():  # older code forms them only when it is asked to
+                self._asking_for_maps = {"output_attentions": True}
+                with suppress(UserError):
+                    watched = self._plain_pass()
+                self._asking_for_maps = self._asking_for_maps if watched.has_maps() else {}
             logits = watched.logits.to(self.device).float()
             self._decoder, self._decoded = self._find_decoder(watched, logits)
             if "cache" in inspect.signature(self._decoder.forward).parameters:
@@ -115,7 +121,7 @@ class LanguageModel:
             if packed.lengths:
                 stack.enter_context(by_own_length(self.network, packed.lengths))
             try:
-                self.network(input_ids=packed.ids, use_cache=cache is not None, **inputs)
+                self.network(input_ids=packed.ids, use_cache=cache is not None, **inputs, **self._more_inputs)
             except _Reached:
                 if not caught:  # it was raised for `_forward_to`
                     raise
@@ -203,9 +209,11 @@ class LanguageModel:
         """Fused attention never forms the attention maps."""
         usual = self.network.config._attn_implementation
         self.network.set_attn_implementation("eager")
+        self._more_inputs = self._asking_for_maps
         try:
             yield
         finally:
+            self._more_inputs = {}
             self.network.set_attn_implementation(usual)
 
     def precision(self) -> torch.autocast:
@@ -246,15 +254,10 @@ class LanguageModel:
         return bool(error <= self._tolerance * expected.float().norm())
 
     def _plain_pass(self) -> WatchedPass:
-        family = self.network.config.model_type
-        try:
-            with self.precision(), self.exposing_attention():
-                watched = WatchedPass(self.network, torch.tensor(_TRIAL_TEXTS, device=self.device))
-        except Exception as error:  # each architecture fails in its own way
-            if is_out_of_memory(error):
-                raise
-            reason = str(error).strip().partition("\n")[0]
-            raise UserError(f"transformers cannot run this {family} model on text alone: {reason}") from error
+        family, ids = self.network.config.model_type, torch.tensor(_TRIAL_TEXTS, device=self.device)
+        refusal = f"transformers cannot run this {family} model on text alone"
+        with refusing_failure(refusal), self.precision(), self.exposing_attention():
+            watched = WatchedPass(self.network, ids, **self._more_inputs)
         if not watched.logits.isfinite().all():
             raise UserError("The model gives logits that are not numbers: its weights are damaged.")
         if not self._agree(*watched.logits[:, :_TRIAL_OPENING]):
@@ -325,10 +328,13 @@ class LanguageModel:
                     self.network.get_input_embeddings(),
                 )
 
-        for blocks in (self.architecture.blocks, ()):
-            # A second text, in case a mixture's routing is on an edge at the first.
-            if any(holds(partial(agrees, blocks, text[-3:])) for text in _TRIAL_TEXTS):
-                return blocks
+        # A second text, in case a mixture's routing is on an edge at the first.
+        texts, blocks = [text[-3:] for text in _TRIAL_TEXTS], self.architecture.blocks
+        if any(holds(partial(agrees, blocks, text)) for text in texts):
+            return blocks
+        with refusing_failure(f"On {self.device}, this model's gradient cannot be checked in float32"):
+            if any(agrees((), text) for text in texts):
+                return ()
         raise UserError(
             f"On {self.device}, this model's gradient differs from a finite difference of its outputs, so "
             "every figure that rests on gradients would be wrong. One of its layers has no true backward "

@@ -98,9 +98,10 @@ def step(
     outputs: list[Tensor] = []
     sizes: list[Tensor] = []
 
-    def keep(_: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> None:
+    def keep(_: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> Tensor:
         inputs.append(given[0].detach().flatten(0, -2))
         outputs.append(output.requires_grad_())
+        return output.clone()  # Falcon adds to it in place
 
     def keep_size(_: int, state: Tensor) -> None:
         sizes.append(state.detach().flatten(0, -2).float().square().sum(-1).to(model.device))
