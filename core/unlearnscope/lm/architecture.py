@@ -18,11 +18,11 @@ ByLayer = tuple[Any, ...]  # a module for each layer, or None where it has no su
 @dataclass(frozen=True)
 class Architecture:
     blocks: tuple[nn.Module, ...]  # the whole network, if it has no list of layers
-    readable_blocks: ByLayer  # those whose input and output are a state for each token
     attentions: ByLayer
     projections: ByLayer  # each attention's output projection
-    mlps: ByLayer
     heads: int  # query heads, also where there are fewer key heads; 0 if no layer has any
+    mlps: ByLayer = ()
+    readable_blocks: ByLayer = ()  # those whose input and output are a state for each token
     final_norm: Any = None  # all that lies between the last block and the head, if that was found
     rows_axis: int = 0  # of a block's state. Gemma 3n puts its several streams first
     special_linears: tuple[nn.Module, ...] = ()  # those that give more than their product, as routers do
