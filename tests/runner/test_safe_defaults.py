@@ -311,3 +311,23 @@ RATES = [n / 1e6 for n in range(1, 301)]
 def test_a_study_past_a_limit_is_refused_at_once(changes, seeds, message):
     with pytest.raises(UserError, match=message):
         api.run(BASE | changes, seed=seeds)
+
+
+@pytest.mark.parametrize(
+    ("settings", "anew"),
+    [
+        ({"num_local_experts": 8}, True),
+        ({"rope_scaling": {"rope_type": "longrope"}}, True),
+        ({"text_config": {"attention_chunk_size": 8192}}, True),
+        ({"num_experts": None, "attention_chunk_size": None}, False),
+    ],
+)
+def test_results_of_models_that_were_once_computed_wrongly_are_not_reused(home, tmp_path, settings, anew):
+    from unlearnscope.stages.results import StudyResults
+    from unlearnscope.stages.running_study import ModelSource, RunningStudy
+
+    (tmp_path / "config.json").write_text(json.dumps(settings))
+    results = StudyResults.open(Store(), "kept")
+    run = RunningStudy(results, {str(KNOWING): (ModelSource(tmp_path), "same weights")})
+    released = {"weights": "same weights", "prompt": results.prompt, "precision": "float32"}
+    assert (run.signature("model") != released) == anew

@@ -1,6 +1,8 @@
 """A study while it runs: where its checkpoints' weights are, what names them, and the one in memory."""
 
 import gc
+import json
+import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,12 +13,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
+from unlearnscope.lm.folders import CONFIG, read_json
 from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages import fingerprints
 from unlearnscope.stages.facts import study_wordings
 from unlearnscope.stages.masking.paths import check_has_files
-from unlearnscope.stages.memory_needs import check_before_loading, rough_tokens
+from unlearnscope.stages.memory_needs import check_before_loading, given_ancestor, rough_tokens
 from unlearnscope.stages.stage import Stage, Task
 from unlearnscope.store import Store
 from unlearnscope.study.checkpoints import Checkpoint, Part
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
+# A version for some models alone: raising every stage's would discard the sound results of all the others.
+_COMPUTED_ANEW = re.compile(r'"longrope"|"long_factor"|(?:experts|attention_chunk_size)": [1-9]')
 
 
 class RunningStudy:
@@ -169,10 +174,13 @@ class RunningStudy:
 
     def signature(self, checkpoint: str) -> dict[str, Any]:
         """All that decides what the checkpoint computes."""
+        ancestor = given_ancestor(self.study.all_checkpoints.named(checkpoint))
+        config = json.dumps(read_json(self.source(ancestor.name).folder / CONFIG))
         return {
             "weights": self.fingerprint(checkpoint),
             "prompt": self.results.prompt,
             "precision": self.study.model.number_format,
+            **({"engine": 2} if _COMPUTED_ANEW.search(config) else {}),
         }
 
     def model(self, checkpoint: str) -> "LanguageModel":

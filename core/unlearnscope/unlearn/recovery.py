@@ -46,8 +46,7 @@ def finetune(
         replay=0,
         target_recall=0,
     )
-    with torch.random.fork_rng():  # an adapter is drawn from the process's own generator
-        teach(model, facts, wordings, teaching, seed, advance)
+    teach(model, facts, wordings, teaching, seed, advance)
 
 
 def relearn(model: LanguageModel, facts: Sequence[Fact], how: Fitted, seed: int, advance: Advance) -> None:
