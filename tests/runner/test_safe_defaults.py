@@ -265,6 +265,7 @@ def test_an_export_refuses_inputs_homes_and_special_files(home, audited, tmp_pat
         (home / "uploads" / "tables", "latex", "home's own"),
         (audited[0] / "store.duckdb", "bundle", "home's own"),
         (pipe, "csv", "a pipe"),
+        (pipe, "latex", "a pipe"),
         (study_file, "bundle", "no earlier export"),
     ]:
         with pytest.raises(UserError, match=cause):

@@ -55,7 +55,7 @@ def _job(job: Job) -> None:
         note("It goes on if you close this tab or stop the dashboard.")
     elif job.error:
         st.error(escape(job.error))
-    elif job.resumable:
+    if job.resumable:
         note(f"Stopped at {share(job.done)}. {_what_is_kept(job)}")
 
 

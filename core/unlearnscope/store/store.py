@@ -202,6 +202,7 @@ class Store:
     def _erase(self, keys: list[str], studies: list[str]) -> None:
         for key in keys:  # first: on a full disk, this makes the room that the copy needs
             shutil.rmtree(self.weights_folder(key), ignore_errors=True)
+            (self.home / "locks" / key).unlink(missing_ok=True)  # a key could confirm a guess at the facts
         for half_written in self.home.glob(".*.partial"):
             with suppress(OSError):
                 half_written.unlink()

@@ -49,7 +49,7 @@ def write_export(results: StudyResults, kind: str, path: Path, reveal: bool = Fa
     else:
         file = path / download_name(results, kind, reveal) if path.is_dir() else path
         files = {file: download_bytes(results, kind, reveal)}
-    check_destinations(results.store, list(files))
+    check_destinations(results.store, [path, *files])
     for file, data in files.items():
         write_atomically(file, data, new_mode=0o666)
     return list(files)
