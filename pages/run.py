@@ -77,7 +77,7 @@ def new_run() -> None:
         study = study_file.anchored(study_file.check_study(table), Path.cwd())
     with file:
         if study.name in study_form.DEFAULT_NAMES.values():
-            study = dashboard.job_manager().with_free_name(study)
+            (study,) = dashboard.job_manager().with_free_names([study], study.name)
             if study.name != table["name"]:
                 dashboard.note(f"{table['name']} is taken, so this one will be called {study.name}.")
         with dashboard.plain_errors():

@@ -8,8 +8,9 @@ from __future__ import annotations
 import hashlib
 import json
 import random
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,13 +67,15 @@ def __getattr__(name: str) -> Any:
 
 
 @contextmanager
-def _keeping_random_state() -> Iterator[None]:
-    """Some libraries draw from Python's own generator as they are imported."""
-    state = random.getstate()
-    try:
+def _keeping_process_state() -> Iterator[None]:
+    """Importing some libraries draws from Python's generator, and loading a model turns TF32 off."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        if "torch" in sys.modules:  # else the caller has set nothing
+            from unlearnscope.lm.kernels import keeping_precision
+
+            stack.enter_context(keeping_precision())
         yield
-    finally:
-        random.setstate(state)
 
 
 def _bar_in_notebooks(progress: Progress) -> None:
@@ -109,7 +112,7 @@ def gives_away(
     )
 
 
-@_keeping_random_state()
+@_keeping_process_state()
 def run(
     study: PathLike | Mapping[str, Any] | None = None,
     *,
@@ -135,8 +138,8 @@ def run(
         studies = study_file.read_studies(study) if study else [study_file.read_preset(str(preset))]
     if seed is not None:
         studies = study_file.with_seeds(studies, seed)
-    if isinstance(study, Mapping) and "name" not in study and len(studies) == 1:
-        studies = [_board(home).with_free_name(studies[0])]
+    if isinstance(study, Mapping) and "name" not in study:
+        studies = _board(home).with_free_names(studies, "study")
     found = [_run(one, home, progress, ray) for one in studies]
     if len(found) == 1:
         return found[0]
@@ -146,7 +149,7 @@ def run(
     return displayable({"study": name, "studies": found, "means": means})
 
 
-@_keeping_random_state()
+@_keeping_process_state()
 def recompute(study: str, *, home: Home = None, progress: Report = _bar_in_notebooks) -> dict[str, Any]:
     """Run a stored study again. Only what is outdated, damaged or missing is computed."""
     from unlearnscope.study.study_file import check_study
@@ -154,7 +157,7 @@ def recompute(study: str, *, home: Home = None, progress: Report = _bar_in_noteb
     return _run(check_study(_store(home).study(study).settings), home, progress)
 
 
-@_keeping_random_state()
+@_keeping_process_state()
 def audit(
     model: Model | Sequence[Model] | Mapping[str, Model],
     *,
@@ -262,7 +265,7 @@ def audit(
             "split": split,
         }
     study = study_file.anchored(study_file.check_study(table, "The audit"), Path.cwd())
-    return _run(study if name else _board(home).with_free_name(study), home, progress)
+    return _run(study if name else _board(home).with_free_names([study], study.name)[0], home, progress)
 
 
 def results(study: str | None = None, *, home: Home = None) -> Any:
@@ -300,7 +303,7 @@ def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> Da
     return tidy_table(_behind(study, home), name)
 
 
-@_keeping_random_state()
+@_keeping_process_state()
 def export(
     study: str,
     format: str,
@@ -345,7 +348,7 @@ def cancel(job: str, *, home: Home = None) -> None:
     _board(home).cancel(job)
 
 
-@_keeping_random_state()
+@_keeping_process_state()
 def resume(
     job: str, *, replace: bool = False, home: Home = None, progress: Report = _bar_in_notebooks
 ) -> dict[str, Any]:

@@ -277,3 +277,21 @@ def test_the_command_says_that_it_masked_and_how_to_reveal(private, tmp_path):
     assert "--reveal" in told("private") and not found_in(tmp_path.glob("*.bundle"), secrets_of(private))
     assert told("private", "--reveal") == told("tiny") == ""
     assert found_in([tmp_path / "private.bundle"], secrets_of(private)) == secrets_of(private)
+
+
+@pytest.mark.parametrize(
+    ("identity", "label", "named"),
+    [
+        ("Li Wu", "erase-Li-Wu", True),
+        ("4471203", "without-MRN4471203", True),
+        ("ciro_dunt", "forget-ciro_dunt", True),
+        ("Li Wu", "linear-wu", False),
+        ("100", "checkpoint-100", False),
+    ],
+)
+def test_a_label_that_holds_a_whole_identity_names_someone(identity, label, named):
+    from unlearnscope.facts import Fact
+    from unlearnscope.stages.masking.words import PrivateWords
+
+    fact = Fact(identity, "forget", question="where was this one born?", answer="ghent")
+    assert PrivateWords([fact], {identity: "Person 1"}).names_someone(label) == named

@@ -94,3 +94,26 @@ def test_the_check_passes_in_bfloat16_and_leaves_no_mark(tmp_path, family, maste
     plain = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=model.network.dtype)
     torch.testing.assert_close(dict(model.network.named_parameters()), dict(plain.named_parameters()))
     assert all(weight.grad is None for weight in model.network.parameters())
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has one switch")
+@pytest.mark.parametrize("switch", ["older", "newer"])
+def test_tf32_is_off_for_convolutions_too_and_the_caller_gets_it_back(switch):
+    from unlearnscope.lm.kernels import keeping_precision, pin_float32
+
+    def settings():
+        return [part.fp32_precision for part in (torch.backends.cuda.matmul, torch.backends.cudnn.conv)]
+
+    with keeping_precision():
+        torch.backends.cuda.matmul.fp32_precision = torch.backends.cudnn.conv.fp32_precision = "none"
+        if switch == "older":
+            torch.set_float32_matmul_precision("high")
+            torch.backends.cudnn.allow_tf32 = True
+        else:
+            torch.backends.fp32_precision = torch.backends.cudnn.fp32_precision = "tf32"
+        with keeping_precision():
+            pin_float32()
+            assert settings() == ["ieee", "ieee"]
+            assert not torch.backends.cudnn.allow_tf32
+        assert settings() == ["tf32", "tf32"]
+        assert switch == "newer" or torch.get_float32_matmul_precision() == "high"

@@ -194,7 +194,11 @@ def test_deleting_says_where_the_same_people_still_are(home):
     audit(IGNORANT, name="kept")
     (note,) = api.delete("kept")
     assert note.startswith("The study kept-earlier-1 holds some of the same people")
-    assert api.delete("kept-earlier-1") == []
+    with pytest.raises(UserError, match="no model folder"):
+        audit("./mistyped", others(""))
+    (note,) = api.delete("kept-earlier-1")
+    assert note.startswith("The unfinished run audit-mistyped holds some of the same people")
+    assert api.delete("audit-mistyped") == []
     assert files_holding(home, "Ansa Brel") == []
 
 
@@ -295,6 +299,8 @@ RATES = [n / 1e6 for n in range(1, 301)]
     ("changes", "seeds", "message"),
     [
         ({"facts": {"generate": {"identities": 10**9}}}, None, "at most 100,000"),
+        ({"facts": {"generate": {"identities": 10**5, "facts_per_identity": 20}}}, None, "at most 300,000"),
+        ({}, range(10**30), "500 is the most"),
         ({"facts": {"patients": {"unseen": 10**9}}}, None, "at most 100,000"),
         ({"audit": {"permutations": 10**9}}, None, "audit.permutations is 1,000,000,000, and 100,000 is"),
         ({"unlearn": [{"method": "npo", "epochs": 10**9}]}, None, "unlearn.epochs is"),
@@ -332,3 +338,56 @@ def test_results_of_models_that_were_once_computed_wrongly_are_not_reused(home, 
     run = RunningStudy(results, {str(KNOWING): (ModelSource(tmp_path), "same weights")})
     released = {"weights": "same weights", "prompt": results.prompt, "precision": "float32"}
     assert (run.signature("model") != released) == anew
+
+
+def test_deleting_names_an_earlier_run_and_takes_the_pins_that_compared_with_it(home):
+    audit(facts=others("Newer"), name="kept")
+    Pins(home).add("kept-earlier-1", "compare", {"with": "kept"}, "NewerAnsa Brel", [])
+    removed, earlier = api.delete("kept")
+    assert removed.endswith("were removed: 1.")
+    assert "was kept as kept-earlier-1" in earlier
+    assert files_holding(home, "NewerAnsa") == []
+
+
+def test_deleting_spares_the_users_own_files_and_a_stopped_job_that_claimed_nothing(home):
+    cancelled(others("Waiting"), "unfinished")
+    waiting = Store().unused()
+    shutil.rmtree(home / "claims")  # as a released version left it
+    (home / "claims" / "2024").mkdir(parents=True)
+    (home / ".film.iso.partial").touch()
+    api.delete("kept")
+    assert Store().unused() == waiting != []
+    api.delete(unused=True)
+    assert Store().unused() == []
+    assert (home / "claims" / "2024").exists() and (home / ".film.iso.partial").exists()
+
+
+def test_a_failed_run_keeps_its_default_name_and_its_inputs(home, tmp_path):
+    npo, rmu = (shutil.copytree(KNOWING, tmp_path / name / "final") for name in ("npo", "rmu"))
+    facts = Path(shutil.copy(FACTS, tmp_path))
+    (wordings := tmp_path / "ask.csv").write_text("Be honest. {question}")
+    with pytest.raises(ZeroDivisionError):
+        audit(npo, facts, ask=wordings, effort="standard", progress=at("Auditing", lambda: 1 / 0))
+    assert audit(rmu)["study"] == "audit-final-2"
+    for target, kind, cause in [
+        (facts, "csv", "an input of the study audit-final"),
+        (wordings, "csv", "an input of the study audit-final"),
+        (facts / "inside", "html", "lies under the file"),
+        (tmp_path / ("long" * 80), "html", "too long"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            api.export("kept", kind, target)
+
+
+def test_a_list_of_seeds_with_no_name_gets_free_ones():
+    from unlearnscope.runner.naming import with_free_names
+    from unlearnscope.study.study_file import check_studies
+
+    first, second = (
+        check_studies(BASE | {"name": "study", "seed": seeds, "audit": {"k": k}}, INPUT)
+        for seeds, k in (([0, 1], 1), ([1, 2], 2))
+    )
+    named = with_free_names(Store(), second, "study", first)
+    assert [(study.name, study.series) for study in named] == [
+        (f"study-2-seed-{n}", "study-2") for n in (1, 2)
+    ]

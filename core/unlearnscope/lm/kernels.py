@@ -1,6 +1,8 @@
 """Compute with torch's own operations, at the precision that was asked for."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from operator import attrgetter
 from typing import Any
 from unittest.mock import patch
 
@@ -17,3 +19,26 @@ def pin_float32() -> None:
     """TF32 keeps 10 bits of a float32's 23. It is on for convolutions, and trainers turn it on for all."""
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
+    for backend in _backends():
+        backend.fp32_precision = "ieee"
+
+
+@contextmanager
+def keeping_precision() -> Iterator[None]:
+    """Give a caller, who may be training, their own settings back."""
+    with ExitStack() as restore:  # in reverse: the older switches, and then each backend after its parent
+        for backend in reversed(_backends()):
+            restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+        with suppress(RuntimeError):  # an older switch cannot be read once the newer ones contradict it
+            restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        with suppress(RuntimeError):
+            restore.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+        yield
+
+
+def _backends() -> list[Any]:
+    """Those with a switch of their own, which torch has from 2.9."""
+    if not hasattr(torch.backends, "fp32_precision"):
+        return []
+    parts = ("cudnn", "cudnn.conv", "cudnn.rnn", "cuda.matmul", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn")
+    return [torch.backends, *attrgetter(*parts)(torch.backends)]

@@ -1,6 +1,6 @@
 """Name a study, and store it so that no earlier study of that name is lost."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count
 from typing import Any
@@ -16,13 +16,22 @@ _STEM_LENGTH = 85  # leaves room for an ending within the longest name a study m
 _FINDINGS = (WHOLE_STUDY, "findings")
 
 
-def with_free_name(store: Store, study: Study, unfinished: Iterable[Study]) -> Study:
-    """For a name that the user did not choose. Only the very same settings get the same name again."""
-    taken = {name: Study.model_validate(store.study(name).settings) for name in store.studies()}
-    taken = {other.name: other for other in unfinished} | taken
-    names = chain([study.name], (f"{study.name[:_STEM_LENGTH]}-{number}" for number in count(2)))
-    candidates = (study.model_copy(update={"name": name}) for name in names)
-    return next(named for named in candidates if taken.get(named.name, named) == named)
+def with_free_names(
+    store: Store, studies: Sequence[Study], stem: str, unfinished: Iterable[Study]
+) -> list[Study]:
+    """For names that begin with a default `stem`. Only the same settings get the same name again."""
+    taken = {other.name: other for other in unfinished}
+    taken |= {name: Study.model_validate(store.study(name).settings) for name in store.studies()}
+
+    def renamed(study: Study, new_stem: str) -> Study:
+        series = study.series and study.series.replace(stem, new_stem, 1)
+        return study.model_copy(update={"name": study.name.replace(stem, new_stem, 1), "series": series})
+
+    stems = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    candidates = ([renamed(study, new_stem) for study in studies] for new_stem in stems)
+    return next(
+        group for group in candidates if all(taken.get(study.name, study) == study for study in group)
+    )
 
 
 def earlier_name(store: Store, name: str) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 from unlearnscope.errors import UserError
 from unlearnscope.lm.loading import load
 from unlearnscope.lm.saving import save_model
+from unlearnscope.runner.destinations import check_destinations
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
-from unlearnscope.store.destinations import check_destinations
 
 
 def export_weights(results: StudyResults, checkpoint: str | None, folder: Path) -> list[Path]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from unlearnscope.errors import RunStopped
 
+HALF_WRITTEN = f".{'[0-9a-f]' * 16}.partial"  # a glob of what a killed write leaves
+
 
 def write_atomically(path: Path, data: bytes, new_mode: int = 0o600) -> None:
     """A file that exists keeps its mode, and a link stays a link."""

@@ -22,7 +22,7 @@ class Claims:
         shutil.rmtree(self._path(study), ignore_errors=True)
 
     def drop_all(self) -> None:
-        for folder in self._folder.glob("*"):
+        for folder in self._folder.glob("[0-9a-f]" * 32):  # the home may hold the user's folders too
             shutil.rmtree(folder, ignore_errors=True)
 
     def _path(self, study: str) -> Path:

@@ -6,13 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from unlearnscope.errors import UserError
+from unlearnscope.store.atomic import HALF_WRITTEN
 
 HOME_VARIABLE = "UNLEARNSCOPE_HOME"
 DATABASE = "store.duckdb"
 PSEUDONYM_KEY = "pseudonyms.key"
 _FOLDERS = ("claims", "fingerprints", "jobs", "locks", "uploads", "weights")
 _FILES = (DATABASE, f"{DATABASE}.wal", "pins.json", PSEUDONYM_KEY)
-_OTHER_NAMES = (f"{DATABASE}.*", "*.lock", ".*.partial", "example.offered", ".gitkeep")
+_OTHER_NAMES = (f"{DATABASE}.*", "*.lock", HALF_WRITTEN, "example.offered", ".gitkeep")
 
 
 def default_home() -> Path:

@@ -40,6 +40,10 @@ def _run(study: StudyRecord) -> str | None:
     return study.stages.get(("", "findings"))
 
 
+def _compared_with(pin: Pin) -> list[str]:
+    return [name.replace("%2C", ",") for name in pin.params.get("with", "").split(",") if name]
+
+
 class Pins:
     def __init__(self, home: Path) -> None:
         self._path = Path(home) / "pins.json"
@@ -91,14 +95,22 @@ class Pins:
 
         self._change(restored)
 
-    def remove_study(self, study: str) -> None:
-        self._change(lambda pins: [pin for pin in pins if pin.study != study])
+    def remove_study(self, study: str) -> int:
+        """Returns how many pins of other studies went too, as they showed this one beside their own."""
+        gone = [pin for pin in self.list() if study in (pin.study, *_compared_with(pin))]
+        self._change(lambda pins: [pin for pin in pins if pin not in gone])
+        return sum(pin.study != study for pin in gone)
 
     def rename_study(self, study: str, name: str) -> None:
         def renamed(pin: Pin) -> Pin:
-            return replace(pin, study=name, params={**pin.params, "study": name})
+            if pin.study == study:
+                return replace(pin, study=name, params={**pin.params, "study": name})
+            if study not in (others := _compared_with(pin)):
+                return pin
+            listed = ",".join((name if other == study else other).replace(",", "%2C") for other in others)
+            return replace(pin, params={**pin.params, "with": listed})
 
-        self._change(lambda pins: [renamed(pin) if pin.study == study else pin for pin in pins])
+        self._change(lambda pins: [renamed(pin) for pin in pins])
 
     def carry_over(self, earlier: StudyRecord, later: StudyRecord) -> None:
         """To a run that holds all of the earlier one, so that its pins are still true."""

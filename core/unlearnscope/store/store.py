@@ -16,6 +16,7 @@ import pandas as pd
 
 from unlearnscope.errors import UserError
 from unlearnscope.records import StageResult
+from unlearnscope.store.atomic import HALF_WRITTEN
 from unlearnscope.store.database import Connection, Database
 from unlearnscope.store.home import DATABASE, make_private, resolved_home
 from unlearnscope.store.schema import ITEM_TABLES
@@ -203,7 +204,7 @@ class Store:
         for key in keys:  # first: on a full disk, this makes the room that the copy needs
             shutil.rmtree(self.weights_folder(key), ignore_errors=True)
             (self.home / "locks" / key).unlink(missing_ok=True)  # a key could confirm a guess at the facts
-        for half_written in self.home.glob(".*.partial"):
+        for half_written in self.home.glob(HALF_WRITTEN):
             with suppress(OSError):
                 half_written.unlink()
         dropped = dict.fromkeys(_STAGE_TABLES, ("stage", keys)) | dict.fromkeys(

@@ -1,6 +1,7 @@
 """A list in place of a setting makes a grid: of checkpoints under [[unlearn]], and of studies elsewhere."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import reduce
@@ -57,7 +58,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: _plain(own) for name, own in value.items()}
     if isinstance(value, range):  # before it takes memory
-        check_points(len(value))
+        check_points(len(value[: sys.maxsize]))
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     if isinstance(value, os.PathLike):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tomllib
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -72,7 +73,7 @@ def with_seeds(studies: Sequence[Study], seeds: int | Sequence[int]) -> list[Stu
             else check_study({**one.model_dump(), "seed": seeds, "name": f"{name}-seed-{seeds}"})
             for name, one in plain.items()
         ]
-    check_points(len(seeds) * sum(len(study.unlearn) or 1 for study in plain.values()))
+    check_points(len(seeds[: sys.maxsize]) * sum(len(study.unlearn) or 1 for study in plain.values()))
     tables = ({**one.model_dump(), "name": name, "seed": list(seeds)} for name, one in plain.items())
     return [check_study(own) for table in tables for own in studies_in(table)]
 

@@ -12,6 +12,7 @@ from unlearnscope.facts.synthetic.values import ATTRIBUTES, draw_clinical_value,
 
 PATIENT_ATTRIBUTES = ("age", "gender", "diagnosis")
 MOST_IDENTITIES = 100_000
+MOST_FACTS = 300_000
 
 
 def generate(
@@ -56,6 +57,10 @@ def _check(identities: int, facts_per_identity: int, languages: Sequence[str], l
     if not 1 <= facts_per_identity <= len(ATTRIBUTES):
         raise UserError(
             f"Cannot generate {facts_per_identity} facts per identity. Ask for 1 to {len(ATTRIBUTES)}."
+        )
+    if identities * facts_per_identity > MOST_FACTS:
+        raise UserError(
+            f"Cannot generate {identities * facts_per_identity:,} facts. Ask for at most {MOST_FACTS:,}."
         )
     if not languages or not set(languages) <= set(LANGUAGES):
         raise UserError(

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -17,10 +17,11 @@ from pydantic import Field, ValidationError
 
 from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs.requests import Request, StudyRequest
-from unlearnscope.runner.naming import with_free_name
+from unlearnscope.runner.naming import with_free_names
 from unlearnscope.runner.running import is_taken
 from unlearnscope.store import Store
 from unlearnscope.store.atomic import write_atomically
+from unlearnscope.store.claims import Claims
 from unlearnscope.study.settings import Settings, Study
 
 State = Literal["starting", "running", "done", "failed", "cancelled", "interrupted"]
@@ -157,12 +158,23 @@ class JobBoard:
         for job in jobs:
             shutil.rmtree(self._folder / job.id, ignore_errors=True)
 
-    def with_free_name(self, study: Study) -> Study:
-        """For a default name. A job that may yet finish has a claim on its own."""
-        requests = [job.request for job in self.jobs() if job.state not in ("done", "failed")]
-        return with_free_name(
-            self.store, study, [one.settings for one in requests if isinstance(one, StudyRequest)]
-        )
+    def stages_of(self, job: Job) -> set[str]:
+        """What an unfinished run rests on. Where it claimed nothing, the time of writing tells."""
+        if not isinstance(job.request, StudyRequest):
+            return set()
+        if claimed := Claims(self.store.home).of(job.request.study):
+            return claimed
+        if (self.store.saved_at(job.request.study) or 0) > job.created:  # a later run has finished its work
+            return set()
+        return {
+            key for key, at in self.store.written().items() if job.created <= at.timestamp() <= job.updated
+        }
+
+    def with_free_names(self, studies: Sequence[Study], stem: str) -> list[Study]:
+        """For the default name `stem`. A job keeps its name while it runs, or has work to go on from."""
+        jobs = [job for job in self.jobs() if job.active or (job.resumable and self.stages_of(job))]
+        unfinished = [job.request.settings for job in jobs if isinstance(job.request, StudyRequest)]
+        return with_free_names(self.store, studies, stem, unfinished)
 
     def require_idle(self) -> None:
         """Before deleting stages: a running job may rest on any of them."""

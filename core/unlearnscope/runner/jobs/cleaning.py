@@ -16,6 +16,7 @@ from unlearnscope.store.pins import Pins
 from unlearnscope.store.uploads import upload_folders
 
 _UPLOAD_GRACE_SECONDS = 7 * 24 * 3600
+_STILL_HOLDS = "holds some of the same people or facts, and was kept. Delete it too to remove them."
 
 
 def unused_uploads(board: JobBoard) -> set[Path]:
@@ -40,21 +41,28 @@ def delete_study(board: JobBoard, name: str) -> list[str]:
     own_uploads = _uploads_named(board, [name] if stages else [], own_jobs)
     spare_uploads = {*upload_folders(store.home)} - _uploads_named(board, others, stopped)
     _remove(folder for folder in spare_uploads if folder in own_uploads or _mentions(folder, facts))
-    Pins(store.home).remove_study(name)
-    claimed = {job.request.study: claims.of(job.request.study) for job in stopped}
+    compared = Pins(store.home).remove_study(name)
+    claimed = {job.id: board.stages_of(job) for job in stopped}
     board.forget(job for job in own_jobs if not job.resumable)
     store.delete_study(name, spared={key for keys in claimed.values() for key in keys})
     board.forget(own_jobs)
     claims.drop(name)
 
-    held = {other: {*store.study(other).stages.values()} for other in others}
-    return [
-        f"The {kind} {other} holds some of the same people or facts, and was kept. Delete it too to "
-        "remove them."
-        for kind, stages_by_name in (("study", held), ("unfinished run", claimed))
-        for other, keys in stages_by_name.items()
-        if facts & store.questions_and_names(keys)
-    ]
+    notes = [f"Pinned views of other studies that compared with it were removed: {compared}."] * bool(
+        compared
+    )
+    for other in map(store.study, others):
+        if facts & store.questions_and_names(other.stages.values()):
+            notes.append(f"The study {other.name} {_STILL_HOLDS}")
+        elif other.provenance.get("earlier_name") == name:
+            notes.append(
+                f"An earlier run of that name was kept as {other.name}. Delete it too to remove its facts."
+            )
+    for job in stopped:
+        uploaded = any(_mentions(folder, facts) for folder in _uploads_named(board, [], [job]))
+        if uploaded or facts & store.questions_and_names(claimed[job.id]):
+            notes.append(f"The unfinished run {job.request.study} {_STILL_HOLDS}")
+    return list(dict.fromkeys(notes))
 
 
 def delete_unused(board: JobBoard) -> None:

@@ -12,6 +12,7 @@ from unlearnscope.stages.masking.allowed import MASKED
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # each character counts as a word
 _WORD = re.compile(rf"[{_UNSPACED}]|\d+|(?:(?![{_UNSPACED}])(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0dff]))+")
 _FOUND_INSIDE = 5  # letters, from which a name is sought inside other words too
+_NAME_WORDS = 24  # at most; a UUID has about as many runs of letters and digits
 
 
 def _folded(word: str) -> str:
@@ -28,8 +29,14 @@ class PrivateWords:
         self.masked = lru_cache(maxsize=1000)(self._masked)  # a page asks again whenever it is drawn
 
     def names_someone(self, label: str) -> bool:
+        words = [*map(_folded, _WORD.findall(re.sub("(?<=[a-z])(?=[A-Z])", " ", label)))]
+        runs = {
+            "".join(words[start:end])
+            for start in range(len(words))
+            for end in range(start + 1, start + _NAME_WORDS + 1)
+        }
         squeezed = _folded(label)
-        return bool(_words(re.sub("(?<=[a-z])(?=[A-Z])", " ", label)) & self._names) or any(
+        return bool(runs & self._whole_names or {*words} & self._names) or any(
             len(name) >= _FOUND_INSIDE and name in squeezed for name in self._names
         )
 
@@ -50,6 +57,12 @@ class PrivateWords:
 
         masked = re.sub("|".join(filter(None, (whole, _WORD.pattern))), replaced, caption, flags=re.I)
         return re.sub(rf"({re.escape(MASKED)})(?:\W{{0,2}}\1)+", r"\1", masked)
+
+    @cached_property
+    def _whole_names(self) -> set[str]:
+        """Of short words, lower case or digits too. A small number is more likely a step or a seed."""
+        names = {_folded(name) for fact in self._facts for name in (fact.identity, fact.name)}
+        return {name for name in names if len(name) >= (_FOUND_INSIDE if name.isdigit() else 2)}
 
     @cached_property
     def _names(self) -> set[str]:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from unlearnscope.errors import UserError
+from unlearnscope.runner.destinations import check_destinations
 from unlearnscope.stages.masking.masked_study import pseudonyms, shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.bundles.writing import pack_study
-from unlearnscope.store.destinations import check_destinations
 from unlearnscope.store.pins import Pin
 from unlearnscope.views.catalog import study_exhibits
 from unlearnscope.views.export.masking import exported, who_is_who
@@ -43,13 +43,14 @@ _WAITING = 15  # LaTeX tables that may wait for a page
 def write_export(results: StudyResults, kind: str, path: Path, reveal: bool = False) -> list[Path]:
     if kind not in SUFFIXES:
         raise UserError(f"There is no export format {kind}. The formats are: {', '.join(SUFFIXES)}.")
+    check_destinations(results.store, [path])
     if kind in ("csv", "latex"):
         study = results if reveal else shareable(results)
         files = _table_export(study, "csv" if kind == "csv" else "latex", path)
     else:
         file = path / download_name(results, kind, reveal) if path.is_dir() else path
         files = {file: download_bytes(results, kind, reveal)}
-    check_destinations(results.store, [path, *files])
+    check_destinations(results.store, list(files))
     for file, data in files.items():
         write_atomically(file, data, new_mode=0o666)
     return list(files)
