@@ -183,11 +183,11 @@ def test_a_studys_name_cannot_lead_a_file_elsewhere(renamed, tmp_path):
 
 
 def test_mistakes_are_explained_and_harm_no_file(studied_home, tmp_path):
-    (kept := tmp_path / "kept.txt").write_text("mine")
+    (kept := tmp_path / "kept.md").write_text("mine")
     for kind, path, message in (
         ("pdf", kept, "no export format"),
         ("csv", kept, "is a file"),
-        ("bundle", kept / "x", "Cannot write"),
+        ("bundle", kept / "x", "lies under the file"),
     ):
         with pytest.raises(UserError, match=message):
             api.export("tiny", kind, path, home=studied_home)
