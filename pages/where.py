@@ -75,7 +75,7 @@ def restore(results: StudyResults, checkpoint: str) -> None:
 
 def hand_picked(results: StudyResults, checkpoint: str, strongest: list[str]) -> None:
     st.subheader("Restore parts of your own choice", anchor=False)
-    gains = causal.study_maps(results, checkpoint).gains
+    gains = dashboard.cached(causal.study_maps, results, checkpoint).gains
     columns = [*range(gains.shape[1] - 1), None]
     every = {
         causal.part_name(layer, columns[column]): (layer, columns[column])

@@ -446,9 +446,9 @@ def _identity(result: Mapping[str, Any]) -> tuple[str, str]:
 def _behind(result: Mapping[str, Any], home: Home) -> StudyResults:
     """The study that gave a result. A later run may have taken its name."""
     called, figures = _identity(result)
-    store = _open(called, home).store
+    store = (latest := _open(called, home)).store
     renamed = [name for name in store.studies() if store.study(name).provenance.get("earlier_name") == called]
-    for stored in (_open(name, home) for name in (called, *renamed)):
+    for stored in (latest, *(_open(name, home) for name in renamed)):
         if _identity(stored.summary())[1] == figures:
             return stored
     raise UserError(

@@ -44,7 +44,7 @@ def refusing_failure(refusal: str) -> Iterator[None]:
 
 class WatchedPass:
     def __init__(self, network: Any, ids: Tensor, **more_inputs: bool) -> None:
-        self._network, self._shape = network, tuple(ids.shape)
+        self._named, self._shape = locate_parts(network), tuple(ids.shape)
         calls: dict[nn.Module, list[Call]] = defaultdict(list)
 
         def record(module: nn.Module, given: tuple[Any, ...], named: dict[str, Any], output: Any) -> None:
@@ -58,8 +58,7 @@ class WatchedPass:
         self.calls = {module: made[0] for module, made in calls.items() if len(made) == 1}
 
     def has_maps(self) -> bool:
-        named = locate_parts(self._network)
-        return any(map(self._head_count, named.attentions, named.projections))
+        return any(map(self._head_count, self._named.attentions, self._named.projections))
 
     def decoders(self) -> list[nn.Module]:
         """The modules whose output may be the states that the head reads, the innermost first."""
@@ -71,7 +70,7 @@ class WatchedPass:
 
     def architecture(self, states: Tensor) -> Architecture:
         """`states` are those that the head reads."""
-        named = locate_parts(self._network)
+        named = self._named
         counts = [self._head_count(*pair) for pair in zip(named.attentions, named.projections, strict=True)]
         heads = Counter(filter(None, counts)).most_common(1)[0][0] if any(counts) else 0
         has_heads = [heads > 0 and count == heads for count in counts]

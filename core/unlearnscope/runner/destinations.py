@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
+from unlearnscope.stages.masking.paths import named_places
 from unlearnscope.store.home import belongs_to_a_home
 from unlearnscope.store.store import Store
 from unlearnscope.study.asked_wordings import read_wordings
@@ -57,7 +58,5 @@ def _holds_wordings(file: Path, study: Study) -> bool:
 
 
 def _input_files(study: Study) -> list[Path]:
-    benchmark = [study.benchmark.data] if study.benchmark and study.benchmark.data else []
-    methods = [entry.method.rpartition(":")[0] for entry in study.unlearn if ":" in entry.method]
-    named = [*(file.path for file in study.facts.files), *study.audit.choice_files, *benchmark, *methods]
+    named = named_places(study.model_dump(mode="json"))
     return [Path(name) for name in named if os.path.isfile(name)]  # noqa: PTH113 (no error if too long)

@@ -114,9 +114,7 @@ class Pins:
 
     def carry_over(self, earlier: StudyRecord, later: StudyRecord) -> None:
         """To a run that holds all of the earlier one, so that its pins are still true."""
-        self._change(
-            lambda pins: [replace(pin, run=_run(later)) if pin.is_of(earlier) else pin for pin in pins]
-        )
+        self._change(lambda pins: [pin.made_of(later) if pin.is_of(earlier) else pin for pin in pins])
 
     def edit(self, pin_id: str, **changes: Any) -> None:
         self._change(lambda pins: [replace(pin, **changes) if pin.id == pin_id else pin for pin in pins])

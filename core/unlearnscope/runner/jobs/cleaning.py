@@ -20,8 +20,10 @@ _STILL_HOLDS = "holds some of the same people or facts, and was kept. Delete it 
 
 
 def unused_uploads(board: JobBoard) -> set[Path]:
+    if not (folders := upload_folders(board.store.home)):
+        return set()
     jobs = [job for job in board.jobs() if job.state != "done"]
-    return {*upload_folders(board.store.home)} - _uploads_named(board, board.store.studies(), jobs)
+    return {*folders} - _uploads_named(board, board.store.studies(), jobs)
 
 
 def delete_study(board: JobBoard, name: str) -> list[str]:
@@ -48,9 +50,9 @@ def delete_study(board: JobBoard, name: str) -> list[str]:
     board.forget(own_jobs)
     claims.drop(name)
 
-    notes = [f"Pinned views of other studies that compared with it were removed: {compared}."] * bool(
-        compared
-    )
+    notes = []
+    if compared:
+        notes.append(f"Pinned views of other studies that compared with it were removed: {compared}.")
     for other in map(store.study, others):
         if facts & store.questions_and_names(other.stages.values()):
             notes.append(f"The study {other.name} {_STILL_HOLDS}")
@@ -75,8 +77,7 @@ def delete_unused(board: JobBoard) -> None:
 def delete_stale_uploads(board: JobBoard) -> None:
     """Those that were only previewed, a week ago or more."""
     oldest = time.time() - _UPLOAD_GRACE_SECONDS
-    if stale := {folder for folder in upload_folders(board.store.home) if folder.stat().st_mtime < oldest}:
-        _remove(stale & unused_uploads(board))
+    _remove(folder for folder in unused_uploads(board) if folder.stat().st_mtime < oldest)
 
 
 def _jobs_of(board: JobBoard, name: str) -> list[Job]:
@@ -99,14 +100,14 @@ def _uploads_named(board: JobBoard, studies: Iterable[str], jobs: Iterable[Job])
 
 def _mentions(upload: Path, questions_and_names: Collection[str]) -> bool:
     """An upload that no study names may be an earlier copy of the deleted facts."""
-    for file in filter(Path.is_file, upload.iterdir()):
-        with suppress(UserError):
-            facts = read_facts([FactFile(file)]).facts
-            if any(text in questions_and_names for fact in facts for text in (fact.question, fact.name)):
-                return True
-        content = file.read_bytes()
-        return any(text.encode() in content for text in questions_and_names)
-    return False
+    if not (file := next(filter(Path.is_file, upload.iterdir()), None)):  # a model is a folder
+        return False
+    with suppress(UserError):
+        facts = read_facts([FactFile(file)]).facts
+        if any(text in questions_and_names for fact in facts for text in (fact.question, fact.name)):
+            return True
+    content = file.read_bytes()
+    return any(text.encode() in content for text in questions_and_names)
 
 
 def _remove(folders: Iterable[Path]) -> None:
