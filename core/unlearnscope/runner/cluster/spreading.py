@@ -19,6 +19,7 @@ from unlearnscope.study.checkpoints import Part
 
 ATTEMPTS = 3
 _WAIT_SECONDS = 0.3
+_GRACE_SECONDS = 2
 _CANCEL_SECONDS = 10
 _AWAITED = ("weights", "answers")  # unlearning waits for these of the original
 
@@ -100,12 +101,13 @@ def _started(
             calls[call] = tasks[indices[0]].label
         yield keeper, calls
     finally:
-        # Ray can abort this process if a call is cancelled just as it is handed out. One that has not begun
-        # ends by itself, as it finds no keeper.
-        cancelled = list({call_of[index] for index in begun})
+        # Ray can abort this process if a call is cancelled just as it is handed out or answers. One that has
+        # not begun, or is about to answer, ends by itself, as it finds no keeper.
+        ray.kill(keeper)
+        at_work = list({call_of[index] for index in begun})
+        _, cancelled = ray.wait(at_work, num_returns=len(at_work), timeout=_GRACE_SECONDS)
         for call in cancelled:
             ray.cancel(call, force=True)
-        ray.kill(keeper)
         # It also ends this process, without a word, if it hears of a worker's death while it disconnects.
         ray.wait(cancelled, num_returns=len(cancelled), timeout=_CANCEL_SECONDS)
 
