@@ -1,6 +1,8 @@
 """What an earlier release stored must open in every later one. Never regenerate the files in formats/."""
 
+import json
 import lzma
+import shutil
 from pathlib import Path
 
 import duckdb
@@ -13,10 +15,12 @@ from unlearnscope.errors import UserError
 from unlearnscope.stages.results import UNCHECKED, StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import EXAMPLE, install_example
+from unlearnscope.store.pins import Pins
 from unlearnscope.study.study_file import read_study
 from unlearnscope.views.catalog import study_exhibits
 
 FORMAT_1 = Path(__file__).parent / "formats" / "1"
+RELEASE_0_3 = FORMAT_1.with_name("0.3.0")  # a home, a bundle and the results that commit c79a4ed gave
 DUCKDB_1 = duckdb.__version__.startswith("1.")
 
 
@@ -68,3 +72,33 @@ def test_the_bundled_example_opens_and_is_the_showcase_study(tmp_path):
     assert results.study == read_study(Path(__file__).parents[1] / "examples" / "showcase.toml")
     assert results.shape("npo") == (30, 9)
     assert EXAMPLE.stat().st_size < 15_000_000
+
+
+def differences(then, now, place=""):
+    """The places at which a value of `then` is another in `now`, which may hold more."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return [at for key in then for at in differences(then[key], now.get(key), f"{place}.{key}")]
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return [at for pair in zip(then, now, strict=True) for at in differences(*pair, place)]
+    return [] if then == now else [place]
+
+
+@pytest.mark.parametrize(("source", "study"), [("home", "tiny"), ("home", "own"), ("bundle", "tiny")])
+def test_what_0_3_0_stored_gives_the_figures_that_it_gave(tmp_path, source, study):
+    home = tmp_path / "home"
+    if source == "home":
+        shutil.unpack_archive(RELEASE_0_3 / "home.tar.xz", tmp_path, filter="data")
+    else:
+        api.import_(RELEASE_0_3 / "tiny.bundle", home=home)
+    then = json.loads(lzma.decompress((RELEASE_0_3 / "results.json.xz").read_bytes()))[study]
+    now = api.results(study, home=home)
+    # A study that was not attacked is marked as outdated, and its no-trace says so.
+    assert set(differences(then, now)) <= {".notes", ".outdated", ".checkpoints.sentence"}
+    assert set(then["notes"]) <= set(now["notes"])
+    for before, after in zip(then["checkpoints"], now["checkpoints"], strict=True):
+        assert after["sentence"].startswith(before["sentence"])
+    assert len(api.table(study, "facts", home=home))
+    assert api.export(study, "html", tmp_path / "report.html", home=home)
+    assert [pin.caption for pin in Pins(home).list("tiny")] == ["A pinned view"]
+    if source == "home":
+        assert [job["state"] for job in api.jobs(home=home)] == ["done", "done"]
