@@ -1,3 +1,1 @@
-from unlearnscope.released import install
-
-install()
+"""Did the language model really forget? `unlearnscope.api` is the way in."""

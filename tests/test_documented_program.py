@@ -17,7 +17,7 @@ import pytest
 
 from unlearnscope import api
 
-FORMAT_1 = Path(__file__).parents[1] / "formats" / "1"
+FORMAT_1 = Path(__file__).parent / "formats" / "1"
 ROLES = ("retain", "forget", "unseen")
 STUDY = """
 format = 1
@@ -108,7 +108,7 @@ def test_reading_facts(command, folder):
 def test_a_study_with_its_own_method_from_start_to_deletion(command, folder, old_home, tiny_base):
     home, study, reports = folder / "new", folder / "mine.toml", []
     study.write_text(STUDY.format(model=tiny_base))
-    shutil.copy(Path(__file__).with_name("method.py"), folder)
+    shutil.copy(Path(__file__).with_name("own_method.py"), folder)
 
     with pytest.raises(api.UserError, match="ancelled"):
         api.run(
