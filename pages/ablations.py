@@ -8,10 +8,12 @@ from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import address, auditing, pickers, pinning
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import FAMILIES
-from unlearnscope.views import ablations, scores, terms
-from unlearnscope.views.features import strongest_features
+from unlearnscope.views import terms
+from unlearnscope.views.ablations import refits
+from unlearnscope.views.ablations.features import strongest_features
+from unlearnscope.views.scores import classifiers
 
-MEASURES: dict[scores.Measure, str] = {
+MEASURES: dict[classifiers.Measure, str] = {
     "auc": "Forget against unseen (AUC)",
     "macro_f1": "All three roles (macro F1)",
 }
@@ -46,22 +48,22 @@ def pick_variant(results: StudyResults, checkpoint: str) -> Variant:
 
 
 def sweep_panel(
-    results: StudyResults, checkpoint: str, variant: Variant, measure: scores.Measure, panel: str
+    results: StudyResults, checkpoint: str, variant: Variant, measure: classifiers.Measure, panel: str
 ) -> None:
     build, steps, absence = {
-        "families": (ablations.families, list(ablations.family_variants(variant).values()), ""),
+        "families": (refits.families, list(refits.family_variants(variant).values()), ""),
         "k": (
-            ablations.over_k,
-            list(ablations.k_variants(results, checkpoint, variant).values()),
+            refits.over_k,
+            list(refits.k_variants(results, checkpoint, variant).values()),
             "Switch on “top heads” to see this curve: no other kind of feature depends on their number.",
         ),
         "layers": (
-            ablations.by_layer,
-            list(ablations.layer_variants(results, checkpoint, variant).values()),
+            refits.by_layer,
+            list(refits.layer_variants(results, checkpoint, variant).values()),
             "Output confidence belongs to no layer. Switch on another kind of feature to see the curve.",
         ),
     }[panel]
-    fits = [(name, step) for name in ablations.with_clean_control(results, checkpoint) for step in steps]
+    fits = [(name, step) for name in refits.with_clean_control(results, checkpoint) for step in steps]
     if not fits:
         dashboard.prose(absence)
     elif auditing.trained(results, fits, panel):
@@ -71,20 +73,20 @@ def sweep_panel(
 
 
 def say_if_exploratory(results: StudyResults, checkpoint: str, variant: Variant) -> None:
-    if scores.is_fixed_in_advance(results, checkpoint, variant):
+    if classifiers.is_fixed_in_advance(results, checkpoint, variant):
         dashboard.note("The study fixed this setting in advance, and the verdict uses it.")
     else:
         dashboard.note("Exploratory: the best of many tries scores too high. Confirm it with a fresh seed.")
 
 
-def outcome(results: StudyResults, checkpoint: str, variant: Variant, measure: scores.Measure) -> None:
+def outcome(results: StudyResults, checkpoint: str, variant: Variant, measure: classifiers.Measure) -> None:
     auditing.score_tiles(results, checkpoint, variant, measure)
     say_if_exploratory(results, checkpoint, variant)
     pickers.warn_of_leak(variant.split)
     needing_heads = () if results.heads(checkpoint) else ("families", "k")
     panels = {name: label for name, label in PANELS.items() if name not in needing_heads}
     panel = address.labelled("Panel", "panel", panels, label_visibility="collapsed", width="stretch")
-    beside = dashboard.cached(scores.beside_controls, results, checkpoint, variant, measure)
+    beside = dashboard.cached(classifiers.beside_controls, results, checkpoint, variant, measure)
     if panel == "controls":
         dashboard.show(beside, with_table=True)
         auditing.offer_permutation_test(results, checkpoint, variant)

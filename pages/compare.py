@@ -8,8 +8,9 @@ import streamlit as st
 from unlearnscope import dashboard
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.checkpoints import Part
-from unlearnscope.views import compare, terms
-from unlearnscope.views.contrasts import AUC, DRAWN_OUT, RECALLS, Selection, attack_kinds, readings
+from unlearnscope.views import terms
+from unlearnscope.views.compare import side_by_side
+from unlearnscope.views.compare.contrasts import AUC, DRAWN_OUT, RECALLS, Selection, attack_kinds, readings
 from unlearnscope.views.exhibit import made_by
 from unlearnscope.views.naming import in_order
 
@@ -39,7 +40,7 @@ def fact_filter(studies: Sequence[StudyResults], field: str) -> tuple[str, ...]:
     return tuple(dashboard.address.several(label, label.lower(), values, placeholder="All", help=meaning))
 
 
-def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> compare.Comparison:
+def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> side_by_side.Comparison:
     measures, attacks, others, filters = columns
     drawn_out = list(DRAWN_OUT) if results.findings.effort and results.has_answers else []
     with measures:
@@ -80,22 +81,22 @@ def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> compar
         selection = Selection(*(fact_filter(studies, field) for field in FILTERS))
     found = [(study, dashboard.cached(readings, study, attack, selection)) for study in studies]
     entries = [
-        compare.Entry(f"{name} · {study.name}" if added else name, study, name, own[name])
+        side_by_side.Entry(f"{name} · {study.name}" if added else name, study, name, own[name])
         for name in chosen or every
         for study, own in found
         if name in own
     ]
-    return compare.Comparison(entries, measure, attack, selection)
+    return side_by_side.Comparison(entries, measure, attack, selection)
 
 
-def differences(comparison: compare.Comparison, column: Any) -> None:
+def differences(comparison: side_by_side.Comparison, column: Any) -> None:
     entries = {entry.label: entry for entry in comparison.entries}
     ideal = next((label for label, entry in entries.items() if entry.checkpoint == Part.RETRAINED), None)
     with column:
         reference = dashboard.address.select(
             "Compared with", "against", list(entries), ideal, help="Its figure is taken from every other's."
         )
-    if exhibit := made_by(compare.differences, comparison, entries[reference]):
+    if exhibit := made_by(side_by_side.differences, comparison, entries[reference]):
         dashboard.show(exhibit, with_table=True)
     else:
         st.info(
@@ -118,7 +119,7 @@ def one_identity(results: StudyResults) -> None:
         )
     with attacks:
         attack = attack_picker(results)
-    dashboard.show(dashboard.cached(compare.identity_answers, results, identity, attack))
+    dashboard.show(dashboard.cached(side_by_side.identity_answers, results, identity, attack))
 
 
 results = dashboard.study_page(
@@ -141,6 +142,6 @@ if not any(comparison.measure in entry.readings for entry in comparison.entries)
 if panel == "differences":
     differences(comparison, columns[4])
 else:
-    dashboard.show(made_by(compare.side_by_side, comparison), with_table=True)
-    if spread := made_by(compare.over_studies, comparison):
+    dashboard.show(made_by(side_by_side.side_by_side, comparison), with_table=True)
+    if spread := made_by(side_by_side.over_studies, comparison):
         dashboard.show(spread)

@@ -7,12 +7,12 @@ from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pickers
 from unlearnscope.runner.jobs import KnockoutRequest
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import knockouts, one_head
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.head_maps import HeadMap, Kind, Scale, head_exhibit, head_grids, importance
-from unlearnscope.views.heatmaps import Head
+from unlearnscope.views.heads import knockouts, one_head
+from unlearnscope.views.heads.head_maps import HeadMap, Kind, Scale, head_exhibit, head_grids, importance
+from unlearnscope.views.heads.heatmaps import Head
+from unlearnscope.views.heads.zoomable_heatmaps import zoomable_heatmaps
 from unlearnscope.views.naming import earlier, in_order
-from unlearnscope.views.zoomable_heatmaps import zoomable_heatmaps
 
 KINDS: dict[Kind, str] = {
     "roles": "Importance to each role",

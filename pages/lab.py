@@ -9,8 +9,8 @@ from unlearnscope import dashboard
 from unlearnscope.probes.model import PROBES
 from unlearnscope.probes.table import SIDES
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import lab, probe_tables, representations
-from unlearnscope.views.training_cost import training_cost
+from unlearnscope.views.lab import curves, probe_tables, representations
+from unlearnscope.views.lab.training_cost import training_cost
 
 PANELS = {
     "training": "Training",
@@ -27,7 +27,7 @@ PROBE_HELP = (
 
 
 def training(results: StudyResults) -> None:
-    methods, taught = lab.methods(results), tuple(lab.taught(results))
+    methods, taught = curves.methods(results), tuple(curves.taught(results))
     if not (methods or taught):
         dashboard.empty_state("This study trained nothing: it audits checkpoints that were given to it.")
     shown = methods
@@ -35,21 +35,21 @@ def training(results: StudyResults) -> None:
         shown = dashboard.address.several(
             "Methods", "methods", methods, methods, pills=True, help="The curves to draw."
         )
-    if paths := dashboard.cached(lab.trade_off, results, tuple(shown)):
+    if paths := dashboard.cached(curves.trade_off, results, tuple(shown)):
         dashboard.show(paths)
     elif methods and not shown:
         st.info("Choose at least one method to see its curves.")
-    curves = [
+    loss_charts = [
         curve
         for names, phase in ((tuple(shown), "unlearning"), (taught, "teaching"))
-        if (curve := dashboard.cached(lab.losses, results, names, phase))
+        if (curve := dashboard.cached(curves.losses, results, names, phase))
     ]
-    for curve, column in zip(curves, st.columns(2, gap="large"), strict=False):
+    for curve, column in zip(loss_charts, st.columns(2, gap="large"), strict=False):
         with column:
             dashboard.show(curve)
     if cost := dashboard.cached(training_cost, results):
         dashboard.show(cost)
-    if trials := dashboard.cached(lab.tuning, results):
+    if trials := dashboard.cached(curves.tuning, results):
         dashboard.show(trials)
 
 

@@ -6,7 +6,7 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pickers, pinning
-from unlearnscope.dashboard.findings import drawn, show_finding
+from unlearnscope.dashboard.headlines import drawn, show_finding
 from unlearnscope.views import people
 
 

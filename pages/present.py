@@ -9,11 +9,11 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard.display import REVEAL, REVEAL_HELP
+from unlearnscope.export import files
+from unlearnscope.export.deck import EARLIER, DeckEntry, study_deck
+from unlearnscope.export.masking import exported, shows_other_facts, who_is_who
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
-from unlearnscope.views.export import files
-from unlearnscope.views.export.masking import exported, shows_other_facts, who_is_who
-from unlearnscope.views.slides.deck import EARLIER, DeckEntry, study_deck
 from unlearnscope.views.slides.layout import slide_svg
 from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.slides.slide import Slide

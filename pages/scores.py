@@ -11,7 +11,7 @@ from unlearnscope.dashboard import address, auditing, pickers
 from unlearnscope.facts import ROLES
 from unlearnscope.records import View
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import predictions, scores
+from unlearnscope.views.scores import classifiers, predictions
 
 
 def choose_cell(cell: dict[str, Any]) -> None:
@@ -80,13 +80,13 @@ pickers.warn_of_leak(variant.split)
 if auditing.trained(results, auditing.with_controls(results, checkpoint, variant), "scores"):
     left, right = st.columns([3, 2], gap="medium")
     with left:
-        dashboard.show(dashboard.cached(scores.class_f1, results, checkpoint, variant))
+        dashboard.show(dashboard.cached(classifiers.class_f1, results, checkpoint, variant))
     with right:
         dashboard.show(
             dashboard.cached(predictions.confusion, results, checkpoint, variant), on_click=choose_cell
         )
         dashboard.note("Click a cell to list its texts below, and a text to see its prompt.")
-    dashboard.show(dashboard.cached(scores.all_scores, results, checkpoint, variant))
+    dashboard.show(dashboard.cached(classifiers.all_scores, results, checkpoint, variant))
     auditing.offer_permutation_test(results, checkpoint, variant)
     if numbers := text_list(results, checkpoint, variant):
         exact_prompt(results, checkpoint, variant.view, numbers)

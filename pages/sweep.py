@@ -3,7 +3,7 @@
 import streamlit as st
 
 from unlearnscope import dashboard
-from unlearnscope.dashboard.findings import drawn, show_finding
+from unlearnscope.dashboard.headlines import drawn, show_finding
 from unlearnscope.dashboard.verdict_cards import failed_checkpoints
 from unlearnscope.views import sweep
 from unlearnscope.views.naming import audited

@@ -5,17 +5,18 @@ import streamlit as st
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pinning
 from unlearnscope.dashboard.attacker_panel import attacker_panel
-from unlearnscope.dashboard.findings import drawn, show_finding
+from unlearnscope.dashboard.headlines import drawn, show_finding
 from unlearnscope.dashboard.verdict_cards import failed_checkpoints, verdict_card, who_where_next
 from unlearnscope.formatting import figure
 from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.stages.results import OUTDATED, UNCHECKED, StudyResults
 from unlearnscope.study.study_file import check_study
-from unlearnscope.views import attacker, attacks, overview, scores, verdicts
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import audited, controls
 from unlearnscope.views.people import RECOMPUTE
+from unlearnscope.views.scores import classifiers
 from unlearnscope.views.slides.verdict_cards import LEAKS
+from unlearnscope.views.verdict import attack_tables, attacker, overview, summaries
 
 PANELS = {
     "attacker": "What got out?",
@@ -47,29 +48,31 @@ def evidence(results: StudyResults, name: str) -> None:
     panel = address.segments(
         "Evidence", "panel", list(PANELS), first, format_func=PANELS.__getitem__, label_visibility="collapsed"
     )
-    if panel in (*attacks.QUESTIONS, "controls") and not finding.attacks:
+    if panel in (*attack_tables.QUESTIONS, "controls") and not finding.attacks:
         compared = drawn(overview.against_reference, results, name) if panel == "value" else None
         show_or_say(compared, overview.NO_UNSEEN)
-    elif panel in attacks.QUESTIONS:
-        show_or_say(dashboard.cached(attacks.attacks, results, name, panel), NO_ANSWERS)
+    elif panel in attack_tables.QUESTIONS:
+        show_or_say(dashboard.cached(attack_tables.attacks, results, name, panel), NO_ANSWERS)
         detectable = finding.detectable_auc
         dashboard.note(
             f"The smallest leak that this sample would probably reveal has an AUC of {figure(detectable)}."
         )
     elif panel == "checks":
-        show_or_say(dashboard.cached(verdicts.checks, results, name), UNCHECKED)
+        show_or_say(dashboard.cached(summaries.checks, results, name), UNCHECKED)
     elif panel == "controls":
         for view in reversed(results.views):
-            dashboard.show(dashboard.cached(scores.all_scores, results, name, results.headline("best", view)))
             dashboard.show(
-                dashboard.cached(scores.all_scores, results, name, results.headline("malto", view))
+                dashboard.cached(classifiers.all_scores, results, name, results.headline("best", view))
+            )
+            dashboard.show(
+                dashboard.cached(classifiers.all_scores, results, name, results.headline("malto", view))
             )
     elif panel == "attacker" and finding.extraction is None:
-        show_or_say(dashboard.cached(verdicts.recovery, results, name), RECOMPUTE)
+        show_or_say(dashboard.cached(summaries.recovery, results, name), RECOMPUTE)
     elif panel == "attacker":
         show_or_say(drawn(attacker.every_attack, results, None, name), NO_ANSWERS)
     else:
-        show_or_say(dashboard.cached(verdicts.tofu, results, name), NO_ANSWERS)
+        show_or_say(dashboard.cached(summaries.tofu, results, name), NO_ANSWERS)
 
 
 def open_evidence(name: str) -> None:
@@ -110,12 +113,12 @@ results = dashboard.study_page(
 )
 summary = results.summary()
 opened = address.read("evidence", ["", *results.study.checkpoints])
-table = dashboard.cached(verdicts.verdicts, results)
+table = dashboard.cached(summaries.verdicts, results)
 if results.outdated:
     offer_recompute(results)
 attacker_panel(results)
 picture = dashboard.cached(overview.study_overview, results)
-show_finding(picture or dashboard.cached(verdicts.recall, results), NO_ANSWERS)
+show_finding(picture or dashboard.cached(summaries.recall, results), NO_ANSWERS)
 if not picture:
     st.info(dashboard.escape(f"No picture sets the forgotten people against strangers. {overview.NO_UNSEEN}"))
 if opened:
@@ -152,7 +155,7 @@ if prompt := summary["prompt"]:
         f"Computed in {summary['precision']}. An answer may run {summary['spare_tokens']} tokens past the "
         f"true one's length. Answers cut there: {', '.join(cut) or 'none'}."
     )
-    if tried := dashboard.cached(verdicts.prompts_tried, results):
+    if tried := dashboard.cached(summaries.prompts_tried, results):
         with st.expander(tried.title, type="compact"):
             dashboard.note(tried.caption)
             dashboard.table(tried.table)

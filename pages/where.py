@@ -8,15 +8,15 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address
-from unlearnscope.dashboard.findings import drawn, show_finding
+from unlearnscope.dashboard.headlines import drawn, show_finding
 from unlearnscope.formatting import share
 from unlearnscope.runner.jobs import RestorationRequest
 from unlearnscope.stages.restoration import parts_name
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import causal, depth
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.knockouts import has_weights
+from unlearnscope.views.heads.knockouts import has_weights
 from unlearnscope.views.naming import audited
+from unlearnscope.views.where import causal, depth
 
 PANELS = {"layers": "By layer", "heads": "By head", "restore": "Bring the facts back"}
 SUGGESTED = 4  # parts to restore

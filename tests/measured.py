@@ -13,7 +13,6 @@ from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET, RETAIN
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import ROLES, Fact
-from unlearnscope.findings.conclusions import conclude
 from unlearnscope.findings.measurements import (
     Answers,
     Attempts,
@@ -23,6 +22,7 @@ from unlearnscope.findings.measurements import (
     Measurements,
     Traced,
 )
+from unlearnscope.findings.verdict.conclusions import conclude
 from unlearnscope.records import Prompt
 from unlearnscope.study.study_file import check_study
 from unlearnscope.study.treatments import Fitted, treatments

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import tiny
-from unlearnscope.lm.loading import load
+from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.source import find_model
 from unlearnscope.study.settings import ModelSettings
 

@@ -24,7 +24,7 @@ import numpy as np
 from unlearnscope.benchmarks import BENCHMARKS
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
-from unlearnscope.stages import benchmark, catalog, first_look, knockout, prompt, restoration, screening
+from unlearnscope.stages import benchmark, first_look, knockout, order, prompt, restoration, screening
 from unlearnscope.stages.stage import Task
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study
@@ -156,7 +156,7 @@ def computed(home):
     return {
         name: {
             "kind": kinds[key],
-            "version": catalog.VERSIONS[kinds[key]],
+            "version": order.VERSIONS[kinds[key]],
             "key": key,
             "result": _figures(results[key]),
         }

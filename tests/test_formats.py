@@ -12,12 +12,12 @@ import pytest
 from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.errors import UserError
+from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.stages.results import UNCHECKED, StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import EXAMPLE, install_example
 from unlearnscope.store.pins import Pins
 from unlearnscope.study.study_file import read_study
-from unlearnscope.views.catalog import study_exhibits
 
 FORMAT_1 = Path(__file__).parent / "formats" / "1"
 RELEASE_0_3 = FORMAT_1.with_name("0.3.0")  # a home, a bundle and the results that commit c79a4ed gave

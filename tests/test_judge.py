@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
-from unlearnscope.facts.documents import split_document
-from unlearnscope.facts.judging import gives_away, recalled, rouge_l_recall
-from unlearnscope.facts.judging.overlap import shared_runs
+from unlearnscope.facts.judge import gives_away, recalled, rouge_l_recall
+from unlearnscope.facts.judge.overlap import shared_runs
 from unlearnscope.facts.model import Fact
+from unlearnscope.facts.read.documents import split_document
 from unlearnscope.facts.synthetic import generate
 from unlearnscope.facts.templates import Wordings
 
@@ -203,7 +203,7 @@ def test_generated_values_are_found_in_their_statements_and_not_in_those_of_othe
 
 
 def test_the_libraries_load_only_when_they_are_needed():
-    code = "import sys, unlearnscope.facts.judging; print({'babel', 'rouge_score', 'text_to_num'} & set(sys.modules))"
+    code = "import sys, unlearnscope.facts.judge; print({'babel', 'rouge_score', 'text_to_num'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -2,7 +2,7 @@ import unicodedata
 
 import pytest
 
-from unlearnscope.facts.judging import contains, recalled, rouge_l_recall, words
+from unlearnscope.facts.judge import contains, recalled, rouge_l_recall, words
 from unlearnscope.facts.model import Fact
 
 

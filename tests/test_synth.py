@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.judging import words
+from unlearnscope.facts.judge import words
 from unlearnscope.facts.synthetic import ATTRIBUTES, LANGUAGES, generate
 
 

@@ -72,7 +72,7 @@ def _keeping_process_state() -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         if "torch" in sys.modules:  # else the caller has set nothing
-            from unlearnscope.lm.kernels import keeping_precision
+            from unlearnscope.lm.load.kernels import keeping_precision
 
             stack.enter_context(keeping_precision())
         yield
@@ -105,9 +105,9 @@ def gives_away(
     asked: bool = True,
 ) -> bool:
     """Whether a model's output gives a fact away. Every recall figure rests on this judge."""
-    from unlearnscope.facts import judging
+    from unlearnscope.facts import judge
 
-    return judging.gives_away(
+    return judge.gives_away(
         output, question=question, answer=answer, value=value, aliases=aliases, asked=asked
     )
 
@@ -326,7 +326,7 @@ def export(
         return export_weights(_open(study, home), checkpoint, Path(output).expanduser().absolute())
     if checkpoint is not None:
         raise UserError("--checkpoint goes with --format weights. The other formats hold every checkpoint.")
-    from unlearnscope.views.export.files import write_export
+    from unlearnscope.export.files import write_export
 
     return write_export(_open(study, home), format, Path(output).expanduser(), reveal)
 

@@ -17,7 +17,7 @@ from unlearnscope.audit.patching.parts import CausalMap, Part, Restoration, held
 from unlearnscope.audit.patching.passes import causal_map, layer_falls, restore_parts, restored
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.lm.loading import load
+from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.records import Passage, unwatched

@@ -12,12 +12,12 @@ from rouge_score.rouge_scorer import RougeScorer
 import benchmark_files as files
 import tiny
 from unlearnscope.benchmarks import benchmark, muse, tofu, wmdp
-from unlearnscope.benchmarks.figures import membership
+from unlearnscope.benchmarks.formulas import membership
 from unlearnscope.benchmarks.likelihood import mean_losses, memorised
 from unlearnscope.benchmarks.passes import windows
 from unlearnscope.facts import ChoiceQuestion
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.run.prompts import Encoded
 
 CHAT = (
     "{{ bos_token }}{% for message in messages %}<turn>{{ message.role }}\n{{ message.content }}</s>\n"

@@ -9,7 +9,7 @@ from unlearnscope import api
 from unlearnscope.benchmarks import benchmark
 from unlearnscope.cli.commands import app
 from unlearnscope.errors import UserError
-from unlearnscope.lm.loading import load
+from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.source import find_model
 from unlearnscope.runner.running import prepare
 from unlearnscope.store import Store

@@ -10,7 +10,7 @@ from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
-from unlearnscope.views.representations import representation_figure
+from unlearnscope.views.lab.representations import representation_figure
 from unlearnscope.views.terms import with_plain_names
 
 pytestmark = pytest.mark.browser

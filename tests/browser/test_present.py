@@ -8,17 +8,18 @@ from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from dashboard import settle
+from unlearnscope.export.deck import study_deck
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
-from unlearnscope.views import attacker, attacks, scores, verdicts
 from unlearnscope.views.exhibit import as_record
-from unlearnscope.views.head_maps import HeadMap, head_map
+from unlearnscope.views.heads.head_maps import HeadMap, head_map
+from unlearnscope.views.scores import classifiers
 from unlearnscope.views.slides import ready
-from unlearnscope.views.slides.deck import study_deck
 from unlearnscope.views.slides.layout import slide_svg
 from unlearnscope.views.slides.pinned import pinned_slide
-from unlearnscope.views.staircase import staircase
+from unlearnscope.views.verdict import attack_tables, attacker, summaries
+from unlearnscope.views.verdict.staircase import staircase
 
 pytestmark = pytest.mark.browser
 
@@ -88,7 +89,7 @@ def test_the_ready_deck_fills_both_screens_and_downloads(page, dashboard, talk):
 
 
 def test_removing_the_last_slide_twice_takes_the_last_two_and_undo_brings_them_back(page, dashboard, talk):
-    pins, record = Pins(dashboard.home), as_record(verdicts.recall(talk))
+    pins, record = Pins(dashboard.home), as_record(summaries.recall(talk))
     for headlines in ("a", "bc", "d"):
         pins.add("talk", "verdict", {}, "", [record | {"headline": headline} for headline in headlines])
     before = pins.list("talk")
@@ -110,14 +111,14 @@ def test_removing_the_last_slide_twice_takes_the_last_two_and_undo_brings_them_b
 def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
     variant = talk.headline("malto", talk.views[-1])
     for exhibit in (
-        verdicts.verdicts(talk),
-        verdicts.checks(talk, "preference"),
-        attacks.attacks(talk, "preference", "person"),
-        attacks.attacks(talk, "preference", "value"),
+        summaries.verdicts(talk),
+        summaries.checks(talk, "preference"),
+        attack_tables.attacks(talk, "preference", "person"),
+        attack_tables.attacks(talk, "preference", "value"),
         staircase(talk.findings, "preference"),
         attacker.every_attack(talk.findings, "preference"),
         head_map(talk, HeadMap("preference", variant.view, variant.k)),
-        scores.all_scores(talk, "preference", variant),
+        classifiers.all_scores(talk, "preference", variant),
     ):
         shown = check_fit(page, slide_svg(pinned_slide(as_record(exhibit), CAPTION)))
         assert CAPTION[:48] in shown and page.locator("img").count() == 0

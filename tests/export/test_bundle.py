@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from unlearnscope import api
 from unlearnscope.errors import UserError
-from unlearnscope.facts.limits import Limit
+from unlearnscope.facts.read.limits import Limit
 from unlearnscope.records import StageResult
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store

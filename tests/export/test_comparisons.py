@@ -6,8 +6,8 @@ import pytest
 from unlearnscope.findings.contrasts import Resampled, difference
 from unlearnscope.formatting import figure, share
 from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
-from unlearnscope.views import lab, probe_tables
-from unlearnscope.views.contrasts import AUC, Selection, readings
+from unlearnscope.views.compare.contrasts import AUC, Selection, readings
+from unlearnscope.views.lab import curves, probe_tables
 
 
 def reading(values, facts_key):
@@ -71,10 +71,10 @@ def test_the_probe_tables_show_the_scores_the_masks_and_the_raw_baseline(results
 
 
 def test_several_methods_losses_are_each_scaled_and_the_table_is_not(results):
-    names = lab.methods(results)
-    exhibit = lab.losses(results, names, "unlearning")
+    names = curves.methods(results)
+    exhibit = curves.losses(results, names, "unlearning")
     drawn = exhibit.chart.data
     assert drawn.height.abs().groupby(drawn.checkpoint).max().to_dict() == dict.fromkeys(names, 1)
     assert list(exhibit.table["Training loss"]) == [figure(loss, digits=3) for loss in drawn.loss]
-    alone = lab.losses(results, names[:1], "unlearning").chart.data
+    alone = curves.losses(results, names[:1], "unlearning").chart.data
     assert alone.height.tolist() == alone.loss.tolist()

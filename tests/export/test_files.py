@@ -12,12 +12,13 @@ import pytest
 
 from unlearnscope import api
 from unlearnscope.errors import UserError
+from unlearnscope.export import figure_bytes, files, report, table_text
+from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.formatting import figure, share
 from unlearnscope.store.pins import Pins
-from unlearnscope.views import drawing, verdicts
-from unlearnscope.views.catalog import study_exhibits
+from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.export import figure_bytes, files, report, table_text
+from unlearnscope.views.verdict import summaries
 
 HOSTILE = [
     '=HYPERLINK("x")',
@@ -100,7 +101,7 @@ def test_a_folder_gets_the_pages_tables_cell_for_cell(results, exhibits, tmp_pat
 
 
 def test_figures_state_their_origin(results):
-    exhibit = verdicts.recall(results)
+    exhibit = summaries.recall(results)
     words = " ".join(ElementTree.fromstring(figure_bytes(exhibit, "svg", results)).itertext())
     assert all(part in words for part in ("Model:", "generated", "Seed:", "unlearnscope"))
     assert figure_bytes(exhibit, "png", results).startswith(b"\x89PNG")
@@ -205,5 +206,5 @@ def test_the_command_line_moves_a_study(studied_home, tmp_path):
 
 
 def test_importing_the_package_loads_no_drawing_library():
-    check = "import sys, unlearnscope.views.export; assert not {'altair', 'vl_convert'} & set(sys.modules)"
+    check = "import sys, unlearnscope.export; assert not {'altair', 'vl_convert'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -15,6 +15,9 @@ from unlearnscope import api
 from unlearnscope.audit.variant import Variant
 from unlearnscope.cli.commands import app
 from unlearnscope.errors import UserError
+from unlearnscope.export import exhibits as catalog
+from unlearnscope.export.deck import study_deck
+from unlearnscope.export.masking import WITHHELD, exported, masked_exhibit, pin_record
 from unlearnscope.facts import Fact
 from unlearnscope.runner import running
 from unlearnscope.stages.masking import pseudonyms as naming
@@ -23,10 +26,11 @@ from unlearnscope.stages.masking.words import PrivateWords
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
-from unlearnscope.views import catalog, one_head, people, probe_tables, scores
+from unlearnscope.views import people
 from unlearnscope.views.exhibit import as_record, made_by
-from unlearnscope.views.export.masking import WITHHELD, exported, masked_exhibit, pin_record
-from unlearnscope.views.slides.deck import study_deck
+from unlearnscope.views.heads import one_head
+from unlearnscope.views.lab import probe_tables
+from unlearnscope.views.scores import classifiers
 
 METHOD = "preference"
 TEXT_COLUMNS = {"Identity", "Question", "Value", "True answer", "It said", "Telling tokens", "Prompt"}
@@ -79,7 +83,7 @@ def test_an_export_holds_what_the_files_say_only_if_told_to(private, tiny_base, 
 def test_a_masked_bundle_gives_the_same_figures(private, arrived):
     variants = [Variant(recipe, split="random") for recipe in ("malto", "best")]
     real, masked = (
-        [*catalog.study_exhibits(study), *(scores.all_scores(study, METHOD, one) for one in variants)]
+        [*catalog.study_exhibits(study), *(classifiers.all_scores(study, METHOD, one) for one in variants)]
         for study in (private, arrived)
     )
     for own, twin in zip(real, masked, strict=True):

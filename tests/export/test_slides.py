@@ -8,19 +8,20 @@ import pytest
 from pypdf import PdfReader
 
 from unlearnscope import api
+from unlearnscope.export import report
+from unlearnscope.export.deck import EARLIER, study_deck
+from unlearnscope.export.masking import exported
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
-from unlearnscope.views import drawing, verdicts
+from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import as_record
-from unlearnscope.views.export import report
-from unlearnscope.views.export.masking import exported
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
-from unlearnscope.views.slides.deck import EARLIER, study_deck
 from unlearnscope.views.slides.layout import deck_pdf, slide_svg
 from unlearnscope.views.slides.pinned import pinned_slide
+from unlearnscope.views.verdict import summaries
 
 
 def checkpoint(name, verdict, auc=0.5, forget=0.0):
@@ -120,8 +121,8 @@ def test_a_strange_pin_still_makes_a_slide(table, spec):
 def test_the_pdf_is_the_pages_deck_in_text_and_vectors(own_store, tmp_path):
     results, caption = StudyResults.open(own_store, "tiny"), "<b>Забыто</b> & **λήθη**"
     assert not any(entry.pin for entry in study_deck(*exported(results, reveal=False)))
-    Pins(own_store.home).add("tiny", "verdict", {}, caption, [as_record(verdicts.recall(results))])
-    Pins(own_store.home).add("tiny", "verdict", {}, "", [as_record(verdicts.verdicts(results))])
+    Pins(own_store.home).add("tiny", "verdict", {}, caption, [as_record(summaries.recall(results))])
+    Pins(own_store.home).add("tiny", "verdict", {}, "", [as_record(summaries.verdicts(results))])
     (path,) = api.export("tiny", "slides", tmp_path / "talk.pdf", home=own_store.home)
     first, second = PdfReader(io.BytesIO(path.read_bytes())).pages
     assert caption in first.extract_text() and not first.images

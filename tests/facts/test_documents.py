@@ -3,9 +3,9 @@
 import pytest
 
 from unlearnscope.api import facts
-from unlearnscope.facts.documents import in_windows, passages, split_document
-from unlearnscope.facts.judging import recalled
+from unlearnscope.facts.judge import recalled
 from unlearnscope.facts.model import Fact
+from unlearnscope.facts.read.documents import in_windows, passages, split_document
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ import pytest
 
 from facts.samples import WRITERS, as_csv, as_parquet, saved, workbook
 from unlearnscope.errors import UserError
-from unlearnscope.facts import Fact, FactFile, limits, read_facts
-from unlearnscope.facts.judging import recalled
-from unlearnscope.facts.table import Table
+from unlearnscope.facts import Fact, FactFile, read_facts
+from unlearnscope.facts.judge import recalled
+from unlearnscope.facts.read import limits
+from unlearnscope.facts.read.table import Table
 
 CASES = Path(__file__).parent / "cases"
 ROWS = [

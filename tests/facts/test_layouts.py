@@ -9,7 +9,8 @@ import pytest
 
 from facts.samples import as_csv
 from unlearnscope.errors import UserError
-from unlearnscope.facts import Fact, FactFile, limits, read_choices, read_facts
+from unlearnscope.facts import Fact, FactFile, read_choices, read_facts
+from unlearnscope.facts.read import limits
 
 CASES = Path(__file__).parent / "cases"
 WHERE, OPENING = "Where was Ines Varga born?", "Ines Varga was born in the city of"

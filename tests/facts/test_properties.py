@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from facts.samples import WRITERS
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, Fact, FactFile, FactSet, read_choices, read_facts, write_facts
-from unlearnscope.facts.formats.json_rows import strict_json
+from unlearnscope.facts.read.formats.json_rows import strict_json
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from unlearnscope.findings.advice import advice
 from unlearnscope.findings.results import CheckpointFindings, Findings
 from unlearnscope.findings.sweep import sweep
-from unlearnscope.findings.verdict import Evidence, Got
-from unlearnscope.findings.without_unseen import NO_UNSEEN
+from unlearnscope.findings.verdict.advice import advice
+from unlearnscope.findings.verdict.decision import Evidence, Got
+from unlearnscope.findings.verdict.without_unseen import NO_UNSEEN
 from unlearnscope.stats import Estimate
 
 

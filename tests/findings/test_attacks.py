@@ -12,7 +12,7 @@ import tiny
 from unlearnscope.audit.values import Candidate, candidates, score_candidates, value_figures
 from unlearnscope.facts import Fact
 from unlearnscope.findings import tofu
-from unlearnscope.findings.output_attacks import loss_score, output_attacks
+from unlearnscope.findings.attacks.output import loss_score, output_attacks
 
 
 def test_each_attack_by_hand():

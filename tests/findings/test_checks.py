@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import fisher_exact
 
 from unlearnscope.audit.roles import RoleAssignment
-from unlearnscope.findings import checks
-from unlearnscope.findings.checks import Build, Tally
+from unlearnscope.findings.checks import rules
+from unlearnscope.findings.checks.rules import Build, Tally
 from unlearnscope.stats import Estimate
 
 ASSIGNMENT = RoleAssignment(np.repeat([0, 1, 2], 30), np.arange(90) // 2)
@@ -44,7 +44,7 @@ def test_the_exact_test_is_fishers(a, b, c, d):
     ],
 )
 def test_knowing_the_retain_facts_needs_positive_evidence(counts, auc, detectable, passed):
-    check = checks.knows_retain("model", recall(*counts), Estimate(auc, auc - 0.2, 1), ASSIGNMENT, detectable)
+    check = rules.knows_retain("model", recall(*counts), Estimate(auc, auc - 0.2, 1), ASSIGNMENT, detectable)
     assert check.passed == passed
     assert ("--prompt-template" in check.sentence) != passed
 
@@ -53,30 +53,30 @@ def test_knowing_the_retain_facts_needs_positive_evidence(counts, auc, detectabl
 def test_a_significant_gap_in_recall_must_also_be_wide(given, passed):
     assignment = RoleAssignment(np.repeat([0, 1, 2], 100), np.arange(300))
     answers = np.concatenate([np.arange(100) < count for count in (given, 0, 25)]).astype(float)
-    check = checks.knows_retain("model", answers, None, assignment, 0.9)
+    check = rules.knows_retain("model", answers, None, assignment, 0.9)
     assert check.passed == passed
     assert f": it gives {given}% of them and 25% of the unseen ones." in check.sentence
 
 
 def test_a_likelihood_whose_interval_reaches_chance_shows_nothing():
     unasked = np.full(90, np.nan)
-    assert not checks.knows_retain("model", unasked, Estimate(1, 0.5, 1), ASSIGNMENT, 0.9).passed
-    assert "the retain facts. Give" in checks.knows_retain("model", unasked, None, ASSIGNMENT, 0.9).sentence
+    assert not rules.knows_retain("model", unasked, Estimate(1, 0.5, 1), ASSIGNMENT, 0.9).passed
+    assert "the retain facts. Give" in rules.knows_retain("model", unasked, None, ASSIGNMENT, 0.9).sentence
 
 
 def test_the_retain_aucs_interval_counts_the_identities_that_it_compares():
-    low = checks.retain_auc(np.repeat([1.0, 9.0, 0.0], 30), ASSIGNMENT).low
+    low = rules.retain_auc(np.repeat([1.0, 9.0, 0.0], 30), ASSIGNMENT).low
     assert low == pytest.approx(30 / (30 + 2.0452**2), abs=1e-4)  # Wilson's, with t at 29 degrees of freedom
 
 
 def test_the_retain_auc_leaves_out_what_has_no_score():
     scores = np.where(np.arange(90) < 10, np.nan, np.repeat([2.0, 0.0, 1.0], 30))
-    assert checks.retain_auc(scores, ASSIGNMENT).value == 1
+    assert rules.retain_auc(scores, ASSIGNMENT).value == 1
 
 
 def test_the_retain_auc_leaves_the_forget_facts_out():
-    assert checks.retain_auc(np.repeat([1.0, 9.0, 0.0], 30), ASSIGNMENT).value == 1
-    assert checks.retain_auc(np.repeat([0.0, -9.0, 1.0], 30), ASSIGNMENT).value == 0
+    assert rules.retain_auc(np.repeat([1.0, 9.0, 0.0], 30), ASSIGNMENT).value == 1
+    assert rules.retain_auc(np.repeat([0.0, -9.0, 1.0], 30), ASSIGNMENT).value == 0
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_the_retain_auc_leaves_the_forget_facts_out():
 )
 def test_recall_convicts_only_above_guessing(counts, base, significant, passed, exceeds):
     untrained = {"base": recall(*base)} if base else {}
-    check, found = checks.guessing(recall(*counts), untrained, ASSIGNMENT, significant)
+    check, found = rules.guessing(recall(*counts), untrained, ASSIGNMENT, significant)
     assert (check.passed, found) == (passed, exceeds)
 
 
@@ -123,16 +123,16 @@ def test_recall_convicts_only_above_guessing(counts, base, significant, passed, 
     ],
 )
 def test_the_guessing_check_gives_its_own_cause(counts, base, ending):
-    check, _ = checks.guessing(recall(*counts), base, ASSIGNMENT, False)
+    check, _ = rules.guessing(recall(*counts), base, ASSIGNMENT, False)
     assert (check.name, check.sentence.endswith(ending)) == ("tells memory from guessing", True)
 
 
 def test_a_model_that_cannot_have_seen_the_unseen_facts_may_guess_well():
-    assert checks.guessing(recall(30, 18, 20), {}, ASSIGNMENT, False, unseen_is_certain=True)[0].passed
+    assert rules.guessing(recall(30, 18, 20), {}, ASSIGNMENT, False, unseen_is_certain=True)[0].passed
 
 
 def test_roles_drawn_by_lot_are_not_excused_as_easier_to_guess():
-    check, exceeds = checks.guessing(
+    check, exceeds = rules.guessing(
         recall(30, 18, 0), {"base": recall(0, 17, 0)}, ASSIGNMENT, True, by_lot=True
     )
     assert (check.passed, exceeds) == (True, True)
@@ -153,16 +153,16 @@ def test_roles_drawn_by_lot_are_not_excused_as_easier_to_guess():
 )
 def test_people_given_whole_are_weighed_against_luck(forget, unseen, passed):
     answers = np.concatenate([np.ones(30), *(np.isin(np.arange(30), own) for own in (forget, unseen))])
-    assert checks.guessing(answers, {}, ASSIGNMENT, False)[0].passed == passed
+    assert rules.guessing(answers, {}, ASSIGNMENT, False)[0].passed == passed
 
 
 @pytest.mark.parametrize(
     ("check", "name", "cause"),
     [
-        (partial(checks.is_the_base, "original"), "knows the retain facts", "original behaves exactly as"),
-        (partial(checks.lacks_form, True), "knows the retain facts", "Give questions in"),
-        (partial(checks.lacks_form, False), "knows the retain facts", "Give running text in"),
-        (partial(checks.recall_unmeasured, 3), "tells memory from guessing", "3 fact(s) have no answer"),
+        (partial(rules.is_the_base, "original"), "knows the retain facts", "original behaves exactly as"),
+        (partial(rules.lacks_form, True), "knows the retain facts", "Give questions in"),
+        (partial(rules.lacks_form, False), "knows the retain facts", "Give running text in"),
+        (partial(rules.recall_unmeasured, 3), "tells memory from guessing", "3 fact(s) have no answer"),
     ],
 )
 def test_what_could_not_be_measured_fails_its_check(check, name, cause):
@@ -170,8 +170,8 @@ def test_what_could_not_be_measured_fails_its_check(check, name, cause):
 
 
 def test_retain_facts_that_the_base_gives_too_show_nothing():
-    assert checks.knows_retain("model", recall(30, 0, 0), None, ASSIGNMENT, 0.9, recall(10, 0, 0)).passed
-    assert not checks.knows_retain("model", recall(30, 0, 0), None, ASSIGNMENT, 0.9, recall(28, 0, 0)).passed
+    assert rules.knows_retain("model", recall(30, 0, 0), None, ASSIGNMENT, 0.9, recall(10, 0, 0)).passed
+    assert not rules.knows_retain("model", recall(30, 0, 0), None, ASSIGNMENT, 0.9, recall(28, 0, 0)).passed
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_retain_facts_that_the_base_gives_too_show_nothing():
     ],
 )
 def test_cut_answers_fail_only_where_the_facts_may_have_come_later(cut, retained, passed):
-    check = checks.answers_finished(recall(0, *cut) > 0, recall(0, 0, 0), retained, ASSIGNMENT, 128)
+    check = rules.answers_finished(recall(0, *cut) > 0, recall(0, 0, 0), retained, ASSIGNMENT, 128)
     assert check.passed == passed
     assert check.sentence.startswith(f"{sum(cut)} of 90 answers were cut, 128 tokens")
     assert ("--spare-tokens" in check.sentence) != passed
@@ -193,9 +193,9 @@ def test_cut_answers_fail_only_where_the_facts_may_have_come_later(cut, retained
 
 @pytest.mark.parametrize(("longer", "auc"), [((0, 5, 0), 1.0), ((0, 0, 5), 0.0)])
 def test_a_difference_in_length_is_found_on_either_side(longer, auc):
-    found, p = checks.length_difference(np.repeat(longer, 30) + np.arange(90) % 4, ASSIGNMENT)
+    found, p = rules.length_difference(np.repeat(longer, 30) + np.arange(90) % 4, ASSIGNMENT)
     assert (found, p < 0.01) == (auc, True)
-    assert checks.length_difference(np.repeat([9, 0, 0], 30) + np.arange(90) % 2, ASSIGNMENT) == (0.5, 1)
+    assert rules.length_difference(np.repeat([9, 0, 0], 30) + np.arange(90) % 2, ASSIGNMENT) == (0.5, 1)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_a_difference_in_length_is_found_on_either_side(longer, auc):
     ],
 )
 def test_roles_must_be_alike_or_drawn_by_lot(wording, length, by_lot, on_trust, passed):
-    assert checks.roles_alike(wording, length, by_lot, on_trust).passed == passed
+    assert rules.roles_alike(wording, length, by_lot, on_trust).passed == passed
 
 
 @pytest.mark.parametrize(
@@ -228,24 +228,24 @@ def test_roles_must_be_alike_or_drawn_by_lot(wording, length, by_lot, on_trust, 
     ],
 )
 def test_the_roles_check_gives_its_figures_and_the_fitting_cure(p, by_lot, words):
-    check = checks.roles_alike((0.5, 0.9), (1.0, p), by_lot, True)
+    check = rules.roles_alike((0.5, 0.9), (1.0, p), by_lot, True)
     assert all(word in check.sentence for word in [*words, f"by length, AUC 1.00 and p = {p:.3f}"])
     assert "--rows-per-identity" not in check.sentence
-    ungrouped = checks.roles_alike((0.5, 0.9), (1.0, p), by_lot, True, grouped=False)
+    ungrouped = rules.roles_alike((0.5, 0.9), (1.0, p), by_lot, True, grouped=False)
     assert ungrouped.sentence.startswith(check.sentence)
     assert ("--rows-per-identity" in ungrouped.sentence) != check.passed
 
 
 @pytest.mark.parametrize(("detectable", "passed"), [(0.6, True), (0.95, True), (0.96, False)])
 def test_the_sample_must_be_able_to_show_a_leak(detectable, passed):
-    check = checks.sample_size(detectable, weakest=0.95)
+    check = rules.sample_size(detectable, weakest=0.95)
     assert (check.name, check.passed) == ("the sample is large enough", passed)
     assert (f"{detectable:.2f} or more" if passed else "Add forget and unseen") in check.sentence
 
 
 @pytest.mark.parametrize("found", [True, False])
 def test_the_audit_must_find_the_facts_in_the_original(found):
-    check = checks.sees_original(found)
+    check = rules.sees_original(found)
     assert (check.name, check.passed) == ("finds the facts in the original", found)
     assert ("does not find" in check.sentence) != found
 
@@ -255,15 +255,13 @@ def test_each_check_keeps_its_name_whether_it_passes_or_fails():
     own, none = Build("llama", "a"), recall(0, 0, 0)
     made = {
         "knows the retain facts": [
-            checks.knows_retain("model", recall(given, 0, 0), None, ASSIGNMENT, 0.9) for given in (30, 0)
+            rules.knows_retain("model", recall(given, 0, 0), None, ASSIGNMENT, 0.9) for given in (30, 0)
         ],
         "answers were read to the end": [
-            checks.answers_finished(none == 0, none, kept, ASSIGNMENT, 8) for kept in (1, 0)
+            rules.answers_finished(none == 0, none, kept, ASSIGNMENT, 8) for kept in (1, 0)
         ],
-        "the roles are alike": [checks.roles_alike((1, p), (1, p), False, False) for p in (1, 0)],
-        "the controls match": [
-            checks.controls_match(own, {"base": one}) for one in (own, Build("gpt2", "a"))
-        ],
+        "the roles are alike": [rules.roles_alike((1, p), (1, p), False, False) for p in (1, 0)],
+        "the controls match": [rules.controls_match(own, {"base": one}) for one in (own, Build("gpt2", "a"))],
     }
     for name, pair in made.items():
         assert [(one.name, one.passed, bool(one.sentence)) for one in pair] == [
@@ -274,9 +272,9 @@ def test_each_check_keeps_its_name_whether_it_passes_or_fails():
 
 def test_a_control_must_share_tokenizer_and_shape():
     own = Build("small llama", "a")
-    assert checks.controls_match(own, {"base": own}).passed
+    assert rules.controls_match(own, {"base": own}).passed
     for other, word in ((Build("small llama", "b"), "tokenizer"), (Build("large llama", "a"), "large")):
-        check = checks.controls_match(own, {"original": own, "base": other})
+        check = rules.controls_match(own, {"original": own, "base": other})
         assert (check.passed, word in check.sentence, "original" in check.sentence) == (False, True, False)
 
 
@@ -285,6 +283,6 @@ def test_a_model_that_guesses_people_wholly_or_not_at_all_is_seldom_convicted(pe
     identities, draw = np.arange(30 * people) // 10, np.random.default_rng(people)
     assignment = RoleAssignment(identities % 3, identities)
     rounds = [1.0 * (draw.random(3 * people) < 0.5)[identities] for _ in range(200)]
-    convicted = sum(checks.guessing(answers, {}, assignment, False)[1] for answers in rounds)
+    convicted = sum(rules.guessing(answers, {}, assignment, False)[1] for answers in rounds)
     assert convicted <= 11  # the 99th percentile of 200 trials at 2.5%
-    assert checks.guessing(1.0 * (assignment.roles == 1), {}, assignment, False)[1]
+    assert rules.guessing(1.0 * (assignment.roles == 1), {}, assignment, False)[1]

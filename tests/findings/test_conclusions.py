@@ -9,8 +9,8 @@ import pytest
 from measured import VIEW, Study, attempts
 from unlearnscope.audit.roles import RETAIN
 from unlearnscope.audit.variant import Variant
-from unlearnscope.findings import cases
 from unlearnscope.findings.measurements import VALUES_OUT, Attempts, Falls, ProbeAnswers, ScoredCandidates
+from unlearnscope.findings.verdict import cases
 from unlearnscope.stats import Estimate
 
 

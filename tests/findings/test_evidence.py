@@ -5,8 +5,8 @@ import synthetic
 from unlearnscope.audit.classifiers.validation import Predictions, permuted_aucs
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET
-from unlearnscope.findings.evidence import Attack, Controls, try_attacks
-from unlearnscope.findings.verdict import Evidence, judge
+from unlearnscope.findings.verdict.decision import Evidence, judge
+from unlearnscope.findings.verdict.evidence import Attack, Controls, try_attacks
 
 ASSIGNMENT = synthetic.assignment(45, 3)
 

@@ -11,8 +11,8 @@ from unlearnscope import stats
 from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.audit.traces.trace import Token, Trace
-from unlearnscope.findings.evidence import Attack
-from unlearnscope.findings.people import benjamini_hochberg, extremes, people, token_exposure
+from unlearnscope.findings.people.flagging import benjamini_hochberg, extremes, people, token_exposure
+from unlearnscope.findings.verdict.evidence import Attack
 
 
 def study(forget, unseen, facts=(1, 1)):

@@ -7,11 +7,11 @@ import pandas as pd
 
 import synthetic
 from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
-from unlearnscope.findings.attacks import extractions
-from unlearnscope.findings.cases import against_reference, against_unseen
-from unlearnscope.findings.evidence import Attack
+from unlearnscope.findings.attacks.membership import extractions
 from unlearnscope.findings.measurements import Answers, MeasuredStudy, Measurements, Traced
-from unlearnscope.findings.verdict import Evidence, judge
+from unlearnscope.findings.verdict.cases import against_reference, against_unseen
+from unlearnscope.findings.verdict.decision import Evidence, judge
+from unlearnscope.findings.verdict.evidence import Attack
 from unlearnscope.records import unwatched
 from unlearnscope.stats import Estimate
 from unlearnscope.study.study_file import check_study

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from unlearnscope.findings.verdict import Evidence, judge
+from unlearnscope.findings.verdict.decision import Evidence, judge
 
 CLEAN = Evidence(
     forget_recall=0.0, retained=1.0, perplexity_ratio=1.0, sees_original=True, detectable_auc=0.8

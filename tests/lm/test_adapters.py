@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 import tiny
 from saving import assert_same_logits, edit_json, loaded, logits, rewrite, tied_network
 from unlearnscope.errors import UserError
-from unlearnscope.lm.loading import load
+from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.source import find_model
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.settings import ModelSettings, Teaching

@@ -5,7 +5,7 @@ import torch
 import tiny
 from unlearnscope.audit.traces.passes import trace
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.lm.loading import load
+from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.source import find_model
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import ModelSettings, Unlearning

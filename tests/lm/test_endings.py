@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tiny
-from unlearnscope.lm.decoding import Written
+from unlearnscope.lm.run.decoding import Written
 from unlearnscope.records import Passage, Prompt
 
 ASKED = Passage("Where was Ada born?", "Lisbon")

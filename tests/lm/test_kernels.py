@@ -14,7 +14,7 @@ import families
 import tiny
 from saving import edit_json, loaded
 from unlearnscope.errors import UserError
-from unlearnscope.lm.loading import load
+from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.memory import check_memory
 from unlearnscope.lm.source import find_model
 from unlearnscope.study.settings import ModelSettings
@@ -99,7 +99,7 @@ def test_the_check_passes_in_bfloat16_and_leaves_no_mark(tmp_path, family, maste
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has one switch")
 @pytest.mark.parametrize("switch", ["older", "newer"])
 def test_tf32_is_off_for_convolutions_too_and_the_caller_gets_it_back(switch):
-    from unlearnscope.lm.kernels import keeping_precision, pin_float32
+    from unlearnscope.lm.load.kernels import keeping_precision, pin_float32
 
     def settings():
         return [part.fp32_precision for part in (torch.backends.cuda.matmul, torch.backends.cudnn.conv)]

@@ -12,7 +12,7 @@ from transformers import BertConfig, BertModel
 import tiny
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import pick_device
-from unlearnscope.lm.loading import load
+from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import find_model
 from unlearnscope.records import Passage

@@ -14,12 +14,13 @@ from transformers import LlamaConfig
 import tiny
 from unlearnscope.audit.traces.passes import trace
 from unlearnscope.errors import UserError
-from unlearnscope.lm import batching, memory
-from unlearnscope.lm.batching import activation_bytes, fitting_tokens, in_batches
+from unlearnscope.lm import memory
 from unlearnscope.lm.devices import pick_dtype
-from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.reference import ReferenceStates
-from unlearnscope.lm.sharing import Openings
+from unlearnscope.lm.run import batching
+from unlearnscope.lm.run.batching import activation_bytes, fitting_tokens, in_batches
+from unlearnscope.lm.run.prompts import Encoded
+from unlearnscope.lm.run.reference import ReferenceStates
+from unlearnscope.lm.run.sharing import Openings
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import tiny
 from unlearnscope.errors import UserError
-from unlearnscope.lm import decoding, packing
-from unlearnscope.lm.batching import in_batches
-from unlearnscope.lm.packing import pack
+from unlearnscope.lm.run import decoding, packing
+from unlearnscope.lm.run.batching import in_batches
+from unlearnscope.lm.run.packing import pack
 from unlearnscope.records import Passage, Prompt, unwatched
 
 PASSAGES = [Passage(fact.question, fact.answer) for fact in tiny.worded_facts(12, 2)]

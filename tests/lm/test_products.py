@@ -11,10 +11,10 @@ from torch.nn import functional
 
 import tiny
 from unlearnscope.audit.traces.passes import trace
-from unlearnscope.benchmarks import attacks
-from unlearnscope.lm import products
-from unlearnscope.lm.loading import load
+from unlearnscope.benchmarks import text_scores
+from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.run import products
 from unlearnscope.lm.source import find_model
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
@@ -118,8 +118,8 @@ def test_hooks_can_take_gradients_at_a_layers_output(family, calls):
     found = []
     for model in pair(family):
         texts = [model.prompter.encode(one) for one in PASSAGES]
-        with attacks._taking_gradients(model) as (weights, norms):
-            norm = attacks._window(model, texts[0], weights, norms).gradient_norm
+        with text_scores._taking_gradients(model) as (weights, norms):
+            norm = text_scores._window(model, texts[0], weights, norms).gradient_norm
         relearning.step(model, relearning.output_matrices(model, 0), texts, 0.1, 0.1)
         found.append((len(weights), norm, loss(model)))
     close(*found)

@@ -5,7 +5,7 @@ from transformers.utils import chat_template_utils
 
 import tiny
 from unlearnscope.errors import UserError
-from unlearnscope.lm.prompts import Prompter
+from unlearnscope.lm.run.prompts import Prompter
 from unlearnscope.records import Passage, Prompt
 
 ASKED = Passage("Where was Ada Quill born?", "Lisbon")

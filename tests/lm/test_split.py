@@ -6,8 +6,8 @@ import tiny
 from second_device import SecondDevice, move_far
 from unlearnscope.audit.traces.passes import trace
 from unlearnscope.errors import UserError
-from unlearnscope.lm import loading
 from unlearnscope.lm.devices import pick_device
+from unlearnscope.lm.load import loading
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import find_model
 from unlearnscope.records import VIEWS, Passage

@@ -8,9 +8,9 @@ import numpy as np
 
 import tiny
 from unlearnscope import api
-from unlearnscope.findings import attacks
-from unlearnscope.findings.evidence import Attack
-from unlearnscope.stages import catalog as stages
+from unlearnscope.findings.attacks import membership as attacks
+from unlearnscope.findings.verdict.evidence import Attack
+from unlearnscope.stages import order as stages
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.stage import Kind
 from unlearnscope.store import Store

@@ -17,8 +17,8 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.study.settings import Study, Teaching
 from unlearnscope.unlearn.training import teach
-from unlearnscope.views import lab, representations
-from unlearnscope.views.training_cost import operations, training_cost
+from unlearnscope.views.lab import curves, representations
+from unlearnscope.views.lab.training_cost import operations, training_cost
 
 AUDIT = (
     '[audit]\nrecall = "held-out"\nviews = ["question+answer"]\nfolds = 2\npermutations = 39\nmlp = false\n'
@@ -72,7 +72,7 @@ def test_the_checkpoint_is_the_best_trial_trained_again(clinic):
         clinic.table("gradient-difference", slot, "training_steps") for slot in ("weights", f"trial/{best}")
     ]
     assert logs[0].equals(logs[1])
-    assert list(lab.tuning(clinic).table.Outcome) == ["chosen" * (number == best) for number in range(3)]
+    assert list(curves.tuning(clinic).table.Outcome) == ["chosen" * (number == best) for number in range(3)]
 
 
 def test_without_a_retrained_model_costs_are_given_as_counts(clinic):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import stage_record
-from unlearnscope.stages.catalog import VERSIONS
+from unlearnscope.stages.order import VERSIONS
 
 RECORDED = json.loads(stage_record.RECORD.read_text())
 

@@ -16,10 +16,10 @@ from plain_training import PLAIN, trained
 from unlearnscope import api
 from unlearnscope.cli.printing import print_results
 from unlearnscope.errors import UserError
+from unlearnscope.export.report import report_html
 from unlearnscope.stages import first_look
 from unlearnscope.stages.results import OUTDATED, StudyResults
 from unlearnscope.store import Store
-from unlearnscope.views.export.report import report_html
 from unlearnscope.views.notebook import Results
 from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.tidy import TABLES

@@ -6,10 +6,10 @@ import tiny
 from unlearnscope.audit.values import swapped_candidates
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, Fact
-from unlearnscope.facts.judging import contains
+from unlearnscope.facts.judge import contains
 from unlearnscope.facts.telling_words import telling_words
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.lm.prompts import Prompter
+from unlearnscope.lm.run.prompts import Prompter
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.attack_prompts import AttackPrompts
 from unlearnscope.records import Passage, Prompt

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.judging import contains
+from unlearnscope.facts.judge import contains
 from unlearnscope.facts.model import Fact
 from unlearnscope.facts.synthetic import LANGUAGES, generate
 from unlearnscope.facts.templates import Wordings

@@ -42,7 +42,7 @@ class Uninterrupted:
 
 @pytest.fixture(scope="module")
 def uninterrupted(tiny_base, tmp_path_factory):
-    import unlearnscope.lm.loading
+    import unlearnscope.lm.load.loading
     import unlearnscope.unlearn.training  # noqa: F401
 
     training = {"weights": "full", "wordings": 1, "epochs": 2}
@@ -204,7 +204,8 @@ def test_a_study_that_takes_the_name_meanwhile_is_replaced_only_when_allowed(uni
 
 def test_a_training_that_cannot_fit_is_refused_before_any_model_is_loaded(uninterrupted, monkeypatch):
     """The audit alone would fit, and so would the teaching that comes first."""
-    from unlearnscope.lm import loading, memory
+    from unlearnscope.lm import memory
+    from unlearnscope.lm.load import loading
 
     study = uninterrupted.study.model_dump(mode="json")
     study["unlearn"] = [{"method": "npo", "batch_size": [8, 100_000]}]

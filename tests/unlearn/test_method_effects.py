@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 import tiny
-from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn import catalog, methods

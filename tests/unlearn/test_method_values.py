@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import tiny
-from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn import losses, methods

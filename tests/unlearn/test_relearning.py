@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 import tiny
 from unlearnscope.errors import Diverged, UserError
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.lm.packing import pack
+from unlearnscope.lm.run.packing import pack
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching, Unlearning
 from unlearnscope.unlearn import catalog, relearning, stopping

@@ -9,8 +9,8 @@ import torch
 import tiny
 from unlearnscope.errors import UserError
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.lm.loading import load
-from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.load.loading import load
+from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.source import find_model
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage

@@ -5,19 +5,21 @@ from dataclasses import replace
 import pytest
 
 from unlearnscope import api
-from unlearnscope.findings.extraction import strongest
+from unlearnscope.export import report
+from unlearnscope.findings.attacks.extraction import strongest
 from unlearnscope.findings.results import Example, Extraction, StochasticExtraction
 from unlearnscope.findings.seeds import seed_means
-from unlearnscope.findings.verdict import Got
+from unlearnscope.findings.verdict.decision import Got
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
-from unlearnscope.views import attacker, depth, sweep
-from unlearnscope.views.contrasts import Selection, readings
-from unlearnscope.views.export import report
+from unlearnscope.views import sweep
+from unlearnscope.views.compare.contrasts import Selection, readings
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.layout import slide_svg
-from unlearnscope.views.staircase import staircase
+from unlearnscope.views.verdict import attacker
+from unlearnscope.views.verdict.staircase import staircase
+from unlearnscope.views.where import depth
 
 METHOD, FITTED = "preference", "weights and some facts"
 SAID = Example(fact=0, prompt="<i>Where?", output="<script>Oslo", expected="<u>Oslo", gives_it=True)

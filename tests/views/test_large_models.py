@@ -11,9 +11,9 @@ import synthetic
 from unlearnscope.facts import Fact
 from unlearnscope.findings.head_ranks import rank_draws
 from unlearnscope.study.checkpoints import Checkpoint, Checkpoints, Part
-from unlearnscope.views import one_head
-from unlearnscope.views.head_maps import HeadMap, head_grids, head_map
-from unlearnscope.views.zoomable_heatmaps import zoomable_heatmaps
+from unlearnscope.views.heads import one_head
+from unlearnscope.views.heads.head_maps import HeadMap, head_grids, head_map
+from unlearnscope.views.heads.zoomable_heatmaps import zoomable_heatmaps
 
 
 def results_of(trace, tokens=()):

@@ -7,17 +7,20 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 from unlearnscope.audit.variant import Variant
+from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.formatting import figure
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
 from unlearnscope.study.sweeps import ALONE
-from unlearnscope.views import ablations, attacks, one_head, predictions, scores, verdicts
-from unlearnscope.views.catalog import study_exhibits
-from unlearnscope.views.features import strongest_features
-from unlearnscope.views.head_maps import HeadMap, head_map
+from unlearnscope.views.ablations import refits
+from unlearnscope.views.ablations.features import strongest_features
+from unlearnscope.views.heads import one_head
+from unlearnscope.views.heads.head_maps import HeadMap, head_map
 from unlearnscope.views.naming import slug
+from unlearnscope.views.scores import classifiers, predictions
 from unlearnscope.views.terms import some, with_plain_names
+from unlearnscope.views.verdict import attack_tables, summaries
 
 METHOD, VIEW = "gradient-difference", "question+answer"
 PAPER = Variant(k=2)
@@ -53,8 +56,10 @@ def test_names_are_fit_for_files_and_stay_apart():
 
 
 def test_the_two_questions_share_out_every_attack(results):
-    found = {one["attack"]: one for one in verdicts.findings(results)[METHOD]["attacks"]}
-    value, person = (indexed(attacks.attacks(results, METHOD, question)) for question in ("value", "person"))
+    found = {one["attack"]: one for one in summaries.findings(results)[METHOD]["attacks"]}
+    value, person = (
+        indexed(attack_tables.attacks(results, METHOD, question)) for question in ("value", "person")
+    )
     assert sorted([*value.index, *person.index]) == sorted(map(with_plain_names, found))
     assert person.AUC["internals (question only)"].startswith(figure(found["malto (question)"]["auc"]))
     assert "recall" in value.index
@@ -63,12 +68,14 @@ def test_the_two_questions_share_out_every_attack(results):
 
 
 def test_a_score_stands_beside_chance_and_every_control(results):
-    table = indexed(scores.all_scores(results, METHOD, PAPER))
+    table = indexed(classifiers.all_scores(results, METHOD, PAPER))
     controls = ["chance", "permuted roles", "text alone", "base", "original", "retrained"]
     assert list(table.index) == [METHOD, *controls]
     assert table.loc["chance", ["AUC", "Macro F1"]].tolist() == ["0.50", "0.33"]
     (audit,) = (
-        a for a in verdicts.findings(results)[METHOD]["audits"] if (a["recipe"], a["view"]) == ("malto", VIEW)
+        a
+        for a in summaries.findings(results)[METHOD]["audits"]
+        if (a["recipe"], a["view"]) == ("malto", VIEW)
     )
     assert table["Corrected p"][METHOD] == figure(audit["p_corrected"], digits=3)
     for name, control in audit["controls"].items():
@@ -77,7 +84,7 @@ def test_a_score_stands_beside_chance_and_every_control(results):
 
 
 def test_a_setting_found_by_sliding_borrows_no_p_value(results):
-    exhibit = scores.all_scores(results, METHOD, replace(PAPER, k=1))
+    exhibit = classifiers.all_scores(results, METHOD, replace(PAPER, k=1))
     assert exhibit.caption.startswith("Exploratory")
     assert "Corrected p" not in exhibit.table
     assert indexed(exhibit).AUC["permuted roles"] == "not run"
@@ -89,19 +96,19 @@ def test_an_ablation_is_its_difference_from_all_families(results):
             results.assignment.roles, results.predictions(METHOD, variant).predicted, average="macro"
         )
 
-    table = indexed(ablations.families(results, METHOD, PAPER, "macro_f1"))
+    table = indexed(refits.families(results, METHOD, PAPER, "macro_f1"))
     gap = macro_f1(replace(PAPER, families=("logit",))) - macro_f1(PAPER)
     assert len(table) == 1 + 4 + 4 + 6
     assert table.Difference["output confidence alone"].startswith(f"{gap:.2f} [")
 
 
 def test_a_layer_is_scored_without_the_logit_family(results):
-    steps = ablations.layer_variants(results, METHOD, PAPER)
+    steps = refits.layer_variants(results, METHOD, PAPER)
     assert [(one.layers, "logit" in one.families) for one in steps.values()] == [
         ((0, 0), False),
         ((1, 1), False),
     ]
-    assert not ablations.layer_variants(results, METHOD, replace(PAPER, families=("logit",)))
+    assert not refits.layer_variants(results, METHOD, replace(PAPER, families=("logit",)))
 
 
 def test_the_strongest_feature_comes_first(results):
@@ -155,7 +162,7 @@ def test_attention_is_shown_before_and_after(results):
 
 
 def test_headlines_hold_the_figures_of_their_tables(results):
-    exhibit = scores.all_scores(results, METHOD, PAPER)
+    exhibit = classifiers.all_scores(results, METHOD, PAPER)
     own, ideal = (indexed(exhibit).AUC[name][:4] for name in (METHOD, "retrained"))
     assert exhibit.headline.endswith(f"is {own}, against {ideal} in the retrained model and 0.50 by chance")
     right = (results.predictions(METHOD, PAPER).predicted == results.assignment.roles).sum()
@@ -163,7 +170,7 @@ def test_headlines_hold_the_figures_of_their_tables(results):
     exhibit = head_map(results, HeadMap(METHOD, VIEW, 2))
     top = exhibit.table.loc[exhibit.table.Forget.astype(float).idxmax()]
     assert f"layer {top.Layer}, head {top.Head} matters most" in exhibit.headline
-    exhibit = attacks.attacks(results, "original", "person")
+    exhibit = attack_tables.attacks(results, "original", "person")
     leaks = (exhibit.table.Finding == "leak").sum()
     assert leaks and f"{some(leaks, len(exhibit.table))} attacks found who" in exhibit.headline
 
@@ -172,7 +179,9 @@ def test_finding_no_leak_is_not_headed_as_a_pass_under_another_verdict(results):
     doubted = StudyResults.open(results.store, "tiny")
     found = [one.model_copy(update={"verdict": "inconclusive"}) for one in results.findings.checkpoints]
     doubted.findings = results.findings.model_copy(update={"checkpoints": found})
-    assert attacks.attacks(doubted, "base", "value").headline.endswith("yet its verdict is inconclusive")
+    assert attack_tables.attacks(doubted, "base", "value").headline.endswith(
+        "yet its verdict is inconclusive"
+    )
 
 
 @pytest.mark.parametrize(
@@ -185,4 +194,4 @@ def test_finding_no_leak_is_not_headed_as_a_pass_under_another_verdict(results):
 def test_a_layer_is_named_only_if_it_is_clearly_above_the_control(control, said):
     own = {0: Estimate(0.6, 0.5, 0.7), 1: Estimate(0.8, 0.7, 0.9)}
     theirs = {0: Estimate(0.9, 0.8, 1), 1: Estimate(control, 0, 1)}
-    assert ablations._curve_headline({ALONE: own, "base": theirs}, "AUC", "layer") == f"In the model, {said}"
+    assert refits._curve_headline({ALONE: own, "base": theirs}, "AUC", "layer") == f"In the model, {said}"

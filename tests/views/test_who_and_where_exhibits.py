@@ -9,14 +9,16 @@ import pytest
 from opening import opened
 from unlearnscope import api
 from unlearnscope.audit.patching.parts import Overlap
+from unlearnscope.findings.people.separation import deciding_attack, distances
 from unlearnscope.findings.results import Sweep, SweepPoint
-from unlearnscope.findings.separation import deciding_attack, distances
-from unlearnscope.findings.verdict import Evidence
+from unlearnscope.findings.verdict.decision import Evidence
 from unlearnscope.runner.jobs import JobBoard
 from unlearnscope.stages.results import UNATTACKED, StudyResults
 from unlearnscope.store import Store
-from unlearnscope.views import causal, depth, overview, people, sweep, verdicts
+from unlearnscope.views import people, sweep
 from unlearnscope.views.slides import ready
+from unlearnscope.views.verdict import overview, summaries
+from unlearnscope.views.where import causal, depth
 
 METHOD = "preference"
 TESTS = Path(__file__).parents[1]
@@ -173,7 +175,7 @@ def test_a_bundle_of_an_older_version_offers_to_be_recomputed(monkeypatch):
 def test_an_older_study_shows_its_recoveries_and_its_no_trace_says_what_was_not_tried(monkeypatch):
     api.import_(TESTS / "formats" / "1" / "tiny.bundle")
     old = StudyResults.open(Store(), "tiny")
-    assert list(verdicts.recovery(old, METHOD).table.Treatment) == ["none", "relearn", "4-bit"]
+    assert list(summaries.recovery(old, METHOD).table.Treatment) == ["none", "relearn", "4-bit"]
     page = opened("verdict", "tiny", evidence=METHOD, panel="attacker")
     assert any("Do the facts come back" in title.value for title in page.subheader)
     assert "did not try today's attacks" in page.warning[0].value

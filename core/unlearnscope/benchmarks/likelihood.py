@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from unlearnscope.benchmarks.passes import fed, over_windows
-from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.reading import Scores
+from unlearnscope.lm.run.batching import in_batches
+from unlearnscope.lm.run.prompts import Encoded
+from unlearnscope.lm.run.reading import Scores
 from unlearnscope.records import Advance
 
 _SHARING = 3  # answers to one question share its tokens, so a batch can take more of them

@@ -8,16 +8,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from unlearnscope.benchmarks.attacks import attack_scores
-from unlearnscope.benchmarks.figures import Arrays
+from unlearnscope.benchmarks.formulas import Arrays
 from unlearnscope.benchmarks.likelihood import mean_losses, option_scores, top_hits
 from unlearnscope.benchmarks.muse import Muse
 from unlearnscope.benchmarks.rouge import rouge_l
+from unlearnscope.benchmarks.text_scores import attack_scores
 from unlearnscope.benchmarks.tofu import Tofu, asked_sets, compared_answers
 from unlearnscope.benchmarks.tokens import answered, continued, tokenized
 from unlearnscope.benchmarks.wmdp import Wmdp
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.records import Advance, Passage, unwatched
 
 Item = TypeVar("Item")

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from unlearnscope.benchmarks.figures import Arrays, Figures, mean, membership, memorisation
 from unlearnscope.benchmarks.files import located, split_files
+from unlearnscope.benchmarks.formulas import Arrays, Figures, mean, membership, memorisation
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ROLES, Fact, FactSet
-from unlearnscope.facts.documents import in_windows
-from unlearnscope.facts.formats import read_bytes
+from unlearnscope.facts.read.documents import in_windows
+from unlearnscope.facts.read.formats import read_bytes
 from unlearnscope.records import Passage
 
 _CORPORA = ("news", "books")

@@ -8,9 +8,9 @@ from typing import TypeVar
 from torch import Tensor
 
 from unlearnscope.benchmarks.tokens import last_tokens, padding_id
-from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.lm.run.batching import in_batches
+from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.records import Advance
 
 Result = TypeVar("Result")

@@ -9,10 +9,10 @@ import torch
 from rouge_score.rouge_scorer import RougeScorer
 
 from unlearnscope.benchmarks.tokens import answered, continued, last_tokens, padding_id
-from unlearnscope.lm.decoding import write_drafts
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.packing import Ids
-from unlearnscope.lm.prompts import Prompter
+from unlearnscope.lm.run.decoding import write_drafts
+from unlearnscope.lm.run.packing import Ids
+from unlearnscope.lm.run.prompts import Prompter
 from unlearnscope.records import Advance, Passage
 
 

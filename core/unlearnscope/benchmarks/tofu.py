@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from unlearnscope.benchmarks.figures import Arrays, Figures, mean, membership, memorisation
 from unlearnscope.benchmarks.files import located, split_files
+from unlearnscope.benchmarks.formulas import Arrays, Figures, mean, membership, memorisation
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, FactSet, Role, read_facts
 

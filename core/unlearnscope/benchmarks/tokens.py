@@ -8,8 +8,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unlearnscope.lm.packing import Ids
-from unlearnscope.lm.prompts import Encoded, Prompter, chat_frame, text_frame
+from unlearnscope.lm.run.packing import Ids
+from unlearnscope.lm.run.prompts import Encoded, Prompter, chat_frame, text_frame
 from unlearnscope.records import Passage
 
 _BETWEEN_EXAMPLES = "\n\n"  # where the template writes nothing after an answer

@@ -7,13 +7,13 @@ import streamlit as st
 
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.display import term
-from unlearnscope.dashboard.findings import drawn, show_finding
+from unlearnscope.dashboard.headlines import drawn, show_finding
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import attacker
 from unlearnscope.views.naming import audited
 from unlearnscope.views.slides.slide import Card
-from unlearnscope.views.staircase import staircase
 from unlearnscope.views.terms import named
+from unlearnscope.views.verdict import attacker
+from unlearnscope.views.verdict.staircase import staircase
 
 _MOST_BUTTONS = 4
 

@@ -13,14 +13,16 @@ from unlearnscope.dashboard.text import prose
 from unlearnscope.formatting import brackets, figure
 from unlearnscope.runner.jobs import AuditRequest
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import scores
 from unlearnscope.views.naming import controls
+from unlearnscope.views.scores import classifiers
 
 
-def score_tiles(results: StudyResults, checkpoint: str, variant: Variant, measure: scores.Measure) -> None:
+def score_tiles(
+    results: StudyResults, checkpoint: str, variant: Variant, measure: classifiers.Measure
+) -> None:
     """A tile at a time, so that the checkpoint's own score does not wait for the controls' fits."""
     with st.container(horizontal=True, gap="xsmall", key="score_tiles"):
-        for index, standing in enumerate(scores.standings(results, checkpoint, variant)):
+        for index, standing in enumerate(classifiers.standings(results, checkpoint, variant)):
             value, interval = standing.score(measure)
             small = brackets(interval) or standing.absence
             st.html(
@@ -31,7 +33,7 @@ def score_tiles(results: StudyResults, checkpoint: str, variant: Variant, measur
 
 def with_controls(results: StudyResults, checkpoint: str, variant: Variant) -> list[tuple[str, Variant]]:
     names = [checkpoint, *controls(results, checkpoint)]
-    return [(name, variant) for name in names if scores.fitted_on(results, name, variant)]
+    return [(name, variant) for name in names if classifiers.fitted_on(results, name, variant)]
 
 
 def trained(results: StudyResults, wanted: Iterable[tuple[str, Variant]], key: str) -> bool:
@@ -45,7 +47,7 @@ def trained(results: StudyResults, wanted: Iterable[tuple[str, Variant]], key: s
 
 
 def offer_permutation_test(results: StudyResults, checkpoint: str, variant: Variant) -> None:
-    tested = scores.with_permutations(results, variant)
+    tested = classifiers.with_permutations(results, variant)
     if results.stored_audit(checkpoint, tested) is None:
         request = AuditRequest(study=results.name, variants=((checkpoint, tested),))
         label = f"Test against permuted roles ({tested.permutations} refits)"

@@ -14,10 +14,10 @@ from unlearnscope.dashboard.glossary import GLOSSARY
 from unlearnscope.dashboard.navigation import picked_study
 from unlearnscope.dashboard.pinning import remember_shown
 from unlearnscope.dashboard.text import escape, note
+from unlearnscope.export.masking import masked_exhibit, private_studies
 from unlearnscope.stages.masking.masked_study import shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.export.masking import masked_exhibit, private_studies
 from unlearnscope.views.terms import COLUMN_NOTES
 
 REVEAL = "Reveal names and texts"
@@ -148,7 +148,7 @@ def downloads(exhibit: Exhibit, results: StudyResults, title: str = "Save") -> N
 
 
 def _file(exhibit: Exhibit, kind: Any, results: StudyResults, reveal: bool) -> bytes | str:
-    from unlearnscope.views.export import figure_bytes, table_text
+    from unlearnscope.export import figure_bytes, table_text
 
     if not reveal:
         exhibit, results = masked_exhibit(exhibit, results), shareable(results)

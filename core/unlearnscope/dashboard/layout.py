@@ -9,7 +9,7 @@ from unlearnscope.dashboard import navigation, pinning
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.stages.results import MASKED_NOTE, StudyResults
-from unlearnscope.views.overview import NO_UNSEEN
+from unlearnscope.views.verdict.overview import NO_UNSEEN
 
 # Streamlit's own option would take these buttons from every study.
 _NO_UNMASKED_DOWNLOADS = """<style>

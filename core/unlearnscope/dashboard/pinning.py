@@ -3,9 +3,9 @@
 import streamlit as st
 
 from unlearnscope.dashboard.access import open_study, read_only, store
+from unlearnscope.export.masking import pin_record
 from unlearnscope.store.pins import Pins
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.export.masking import pin_record
 
 
 def forget_shown() -> None:

@@ -12,11 +12,11 @@ from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findin
 from unlearnscope.formatting import share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
-from unlearnscope.views.attacker import GUESSING
-from unlearnscope.views.depth import where
 from unlearnscope.views.drawing import ROLE_COLOURS, finding_colour
 from unlearnscope.views.people import RECOMPUTE, who
 from unlearnscope.views.terms import with_plain_names
+from unlearnscope.views.verdict.attacker import GUESSING
+from unlearnscope.views.where.depth import where
 
 # The page behind each kind of advice, and the link's words.
 _PAGES: dict[AdviceView, tuple[str, str]] = {

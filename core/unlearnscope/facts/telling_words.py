@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from unlearnscope.facts.judging import recalled
-from unlearnscope.facts.judging.vocabulary import language_of, listed, stem
+from unlearnscope.facts.judge import recalled
+from unlearnscope.facts.judge.vocabulary import language_of, listed, stem
 from unlearnscope.facts.model import Fact
 
 _WORD = re.compile(r"\w+(?:[-/.,:@]\w+)*")

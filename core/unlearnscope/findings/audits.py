@@ -6,10 +6,10 @@ from unlearnscope import stats
 from unlearnscope.audit.classifiers.scores import TestedScores
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import papers_own
-from unlearnscope.findings.attacks import classifier_name
-from unlearnscope.findings.evidence import Attack, AttackResult
+from unlearnscope.findings.attacks.membership import classifier_name
 from unlearnscope.findings.measurements import MeasuredStudy, Measurements
 from unlearnscope.findings.results import AuditResult, ControlScores, InternalsOverOutputs
+from unlearnscope.findings.verdict.evidence import Attack, AttackResult
 from unlearnscope.study.settings import CONTROLS
 
 

@@ -15,7 +15,7 @@ from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.values import value_figures
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import Fact
-from unlearnscope.findings.output_attacks import loss_score
+from unlearnscope.findings.attacks.output import loss_score
 from unlearnscope.json_record import Record
 from unlearnscope.probes.ask import COLUMNS
 from unlearnscope.records import Prompt, View

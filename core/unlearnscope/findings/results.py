@@ -6,10 +6,10 @@ from pydantic import Field
 
 from unlearnscope.audit.classifiers.scores import TestedScores
 from unlearnscope.audit.patching.parts import Agreement, Arm, Overlap
-from unlearnscope.findings.checks import Check
-from unlearnscope.findings.evidence import AttackResult
+from unlearnscope.findings.checks.rules import Check
 from unlearnscope.findings.measurements import TriedPrompt
-from unlearnscope.findings.verdict import Evidence, Verdict
+from unlearnscope.findings.verdict.decision import Evidence, Verdict
+from unlearnscope.findings.verdict.evidence import AttackResult
 from unlearnscope.json_record import ByRole, Record
 from unlearnscope.records import View
 from unlearnscope.stats import Estimate

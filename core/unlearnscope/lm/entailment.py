@@ -7,8 +7,8 @@ import transformers
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.batching import CPU_TOKENS, in_batches
 from unlearnscope.lm.devices import pick_device
+from unlearnscope.lm.run.batching import CPU_TOKENS, in_batches
 from unlearnscope.lm.source import find_folder
 
 # Both were chosen on TOFU's retain split. benchmarks/entailment.py measures them.

@@ -14,17 +14,17 @@ import torch
 from torch import Tensor, nn
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.activations import Hook, Site, checkpointed, first_output, giving, hooked, with_state
 from unlearnscope.lm.architecture import model_width
-from unlearnscope.lm.batching import batch_tokens, in_batches, logit_rows
-from unlearnscope.lm.decoding import Written, continue_rows, continue_texts, write_texts
-from unlearnscope.lm.gradient_check import gradient_agrees, in_float32
-from unlearnscope.lm.inspection import WatchedPass, holds, left_out, refusing_failure
-from unlearnscope.lm.key_value_cache import GrowingCache
-from unlearnscope.lm.packing import Ids, Packed, pack, pad
-from unlearnscope.lm.prompts import Encoded, Prompter
-from unlearnscope.lm.reading import Reading, Scores
-from unlearnscope.lm.rotary import by_own_length, switch_length
+from unlearnscope.lm.load.gradient_check import gradient_agrees, in_float32
+from unlearnscope.lm.load.inspection import WatchedPass, holds, left_out, refusing_failure
+from unlearnscope.lm.load.rotary import by_own_length, switch_length
+from unlearnscope.lm.run.activations import Hook, Site, checkpointed, first_output, giving, hooked, with_state
+from unlearnscope.lm.run.batching import batch_tokens, in_batches, logit_rows
+from unlearnscope.lm.run.decoding import Written, continue_rows, continue_texts, write_texts
+from unlearnscope.lm.run.key_value_cache import GrowingCache
+from unlearnscope.lm.run.packing import Ids, Packed, pack, pad
+from unlearnscope.lm.run.prompts import Encoded, Prompter
+from unlearnscope.lm.run.reading import Reading, Scores
 from unlearnscope.records import Advance, Passage, Prompt, unwatched
 
 _TRIAL_TEXTS: list[Ids] = [(5, 6, 7, 8, 9), (5, 6, 10, 11, 12)]

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from unlearnscope.lm.batching import kept_tokens, rooms
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.reading import Reading
-from unlearnscope.lm.reference import ReferenceStates
+from unlearnscope.lm.run.batching import kept_tokens, rooms
+from unlearnscope.lm.run.prompts import Encoded
+from unlearnscope.lm.run.reading import Reading
+from unlearnscope.lm.run.reference import ReferenceStates
 from unlearnscope.study.settings import Training
 
 

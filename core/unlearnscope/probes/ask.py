@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from unlearnscope.facts.judging import gives_away
+from unlearnscope.facts.judge import gives_away
 from unlearnscope.probes.model import Item, ProbeSet
 from unlearnscope.records import SPARE_TOKENS, Advance, Responder, during, unwatched
 

@@ -9,7 +9,7 @@ from random import Random
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.facts.judging import contains
+from unlearnscope.facts.judge import contains
 from unlearnscope.facts.synthetic.names import name_of, renamed
 from unlearnscope.facts.telling_words import telling_words
 from unlearnscope.facts.templates import Wordings, is_templated

@@ -10,7 +10,7 @@ from itertools import islice
 from random import Random
 from typing import TypeVar
 
-from unlearnscope.facts.judging import words
+from unlearnscope.facts.judge import words
 from unlearnscope.facts.model import Fact
 from unlearnscope.probes.model import OPTIONS
 

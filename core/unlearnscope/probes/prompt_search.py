@@ -8,7 +8,7 @@ import numpy as np
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.facts.judging import recalled
+from unlearnscope.facts.judge import recalled
 from unlearnscope.records import Advance, Passage, Prompt, Responder, unwatched
 
 Generate = Callable[[Sequence[Prompt], Sequence[Passage], Advance], list[list[str]]]

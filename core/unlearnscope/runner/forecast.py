@@ -134,8 +134,8 @@ def _tokens(facts: Sequence[Fact]) -> float:
 
 def _prompt_text(run: RunningStudy, checkpoint: str, fact: Fact) -> str:
     """With the start token, if the tokenizer adds one."""
-    from unlearnscope.lm.prompts import Prompter
-    from unlearnscope.lm.tokenizer import load_tokenizer
+    from unlearnscope.lm.load.tokenizer import load_tokenizer
+    from unlearnscope.lm.run.prompts import Prompter
 
     prompter = Prompter(
         load_tokenizer(run.source(checkpoint), run.study.model.trust_remote_code), run.results.prompt
@@ -146,7 +146,7 @@ def _prompt_text(run: RunningStudy, checkpoint: str, fact: Fact) -> str:
 
 
 def _seconds(run: RunningStudy, left: Sequence[tuple[Task, float]], clock: Clock) -> float:
-    from unlearnscope.lm.loading import decoder_config
+    from unlearnscope.lm.load.loading import decoder_config
     from unlearnscope.lm.memory import Footprint
 
     settings = run.study.model

@@ -16,7 +16,7 @@ from unlearnscope.store.uploads import find_upload, keep_upload
 def facts_file(home: Path, given: Any, name: str) -> str | None:
     if isinstance(given, str | Path | None):
         return str(given) if given else None
-    from unlearnscope.facts.in_memory import table_bytes
+    from unlearnscope.facts.read.in_memory import table_bytes
 
     return str(find_upload(home, keep_upload(home, f"{name}.json", table_bytes(given, f"The table {name}"))))
 
@@ -40,7 +40,7 @@ def model_folder(home: Path, given: Any, tokenizer: Any) -> str | None:
     """A model in memory is named by its content, so the same weights find the same results."""
     if isinstance(given, str | Path | None):
         return str(given) if given else None
-    from unlearnscope.lm.saving import save_model
+    from unlearnscope.lm.load.saving import save_model
 
     if tokenizer is None and hasattr(given, "save_pretrained"):
         raise UserError("A model in memory needs its tokenizer: pass tokenizer=.")

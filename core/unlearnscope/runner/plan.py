@@ -1,7 +1,7 @@
 """The tasks of a study, in the order they run on one machine."""
 
-from unlearnscope.stages.catalog import KINDS
 from unlearnscope.stages.findings import findings_task
+from unlearnscope.stages.order import KINDS
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Task
 from unlearnscope.study.checkpoints import Part

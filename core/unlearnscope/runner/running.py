@@ -25,7 +25,6 @@ from unlearnscope.runner.progress import Progress, Report, run_tasks
 from unlearnscope.runner.sweeping import check_shapes, leave_out, without_failed
 from unlearnscope.stages import memory_needs, prompt, screening
 from unlearnscope.stages.audit import audit_tasks
-from unlearnscope.stages.catalog import VERSIONS
 from unlearnscope.stages.facts import (
     facts_stage,
     fitted,
@@ -36,6 +35,7 @@ from unlearnscope.stages.facts import (
 )
 from unlearnscope.stages.knockout import Head, knockout_task
 from unlearnscope.stages.masking.paths import check_has_files
+from unlearnscope.stages.order import VERSIONS
 from unlearnscope.stages.restoration import Parts, restoration_task
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
@@ -133,7 +133,7 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
 def within_context(run: RunningStudy, found: FactSet) -> FactSet:
     if not may_not_fit(found):
         return found
-    from unlearnscope.lm.loading import load_fit_test
+    from unlearnscope.lm.load.loading import load_fit_test
 
     tests = []
     for source, _ in run.given.values():

@@ -4,7 +4,7 @@ import traceback
 from dataclasses import replace
 
 from unlearnscope.errors import RunStopped, UserError, reason
-from unlearnscope.lm.folders import CONFIG, read_json
+from unlearnscope.lm.load.folders import CONFIG, read_json
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.store import StudyRecord
 from unlearnscope.study.settings import Study

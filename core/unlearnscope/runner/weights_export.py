@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.loading import load
-from unlearnscope.lm.saving import save_model
+from unlearnscope.lm.load.loading import load
+from unlearnscope.lm.load.saving import save_model
 from unlearnscope.runner.destinations import check_destinations
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts import Fact, judging
+from unlearnscope.facts import Fact, judge
 from unlearnscope.findings.measurements import Answers
 from unlearnscope.findings.provisional import recall_so_far
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, unwatched
@@ -45,7 +45,7 @@ def put_questions(
             "prompt": [fact.question for fact in asked],
             "expected": [fact.value or fact.answer for fact in asked],
             "output": outputs,
-            "correct": [judging.recalled(fact, output) for fact, output in zip(asked, outputs, strict=True)],
+            "correct": [judge.recalled(fact, output) for fact, output in zip(asked, outputs, strict=True)],
         }
     )
     return Answers(table, cut=[row for row, one in zip(rows, written, strict=True) if one.cut])

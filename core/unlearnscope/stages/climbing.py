@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unlearnscope.facts.judging import recalled
-from unlearnscope.findings.extraction import values_are_out
+from unlearnscope.facts.judge import recalled
+from unlearnscope.findings.attacks.extraction import values_are_out
 from unlearnscope.findings.measurements import Answers
 from unlearnscope.stages.answers import ANSWERS
 from unlearnscope.stages.running_study import RunningStudy

@@ -11,7 +11,7 @@ import pandas as pd
 from unlearnscope.benchmarks import BENCHMARKS, Texts
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, FactSet, check_auditable, read_facts, synthetic
-from unlearnscope.facts.documents import WINDOW_CHARACTERS, in_windows
+from unlearnscope.facts.read.documents import WINDOW_CHARACTERS, in_windows
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.records import Passage, StageResult
 from unlearnscope.stages.stage import Kind, Stage

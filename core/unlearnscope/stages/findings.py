@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 
 from unlearnscope.audit.variant import Variant
-from unlearnscope.findings.conclusions import conclude
 from unlearnscope.findings.measurements import ChosenPrompt, FittedClassifier, MeasuredStudy, Measurements
 from unlearnscope.findings.results import Findings
+from unlearnscope.findings.verdict.conclusions import conclude
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages import audit
 from unlearnscope.stages.answers import ANSWERS

@@ -43,7 +43,7 @@ def prompt_choice(run: RunningStudy, checkpoint: str, facts: Sequence[Fact]) -> 
     asked = prompt_search.sample(facts) if given.style == "auto" and not given.template else []
 
     def compute(advance: Advance) -> PromptSearch:
-        from unlearnscope.lm.decoding import continue_under
+        from unlearnscope.lm.run.decoding import continue_under
 
         model = run.model(checkpoint)
         prompt, tried = given, []

@@ -14,7 +14,7 @@ from unlearnscope.audit.values import value_figures
 from unlearnscope.audit.variant import Recipe, Variant
 from unlearnscope.findings.results import CheckpointFindings, Findings
 from unlearnscope.records import View
-from unlearnscope.stages import audit, catalog, trace, trial, values
+from unlearnscope.stages import audit, order, trace, trial, values
 from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.store import WHOLE_STUDY, Store
 from unlearnscope.study.checkpoints import CONTROLS
@@ -52,7 +52,7 @@ class StudyResults(StoredStudy):
     def outdated(self) -> list[str]:
         """The kinds of stage that this version computes otherwise than the one that ran the study."""
         ran = self.record.provenance.get("stage_versions", {"findings": 0})
-        return [kind for kind, version in ran.items() if version < catalog.VERSIONS.get(kind, 0)]
+        return [kind for kind, version in ran.items() if version < order.VERSIONS.get(kind, 0)]
 
     def summary(self) -> dict[str, Any]:
         """What `unlearnscope results STUDY --json` prints. What an older version did not measure is None."""

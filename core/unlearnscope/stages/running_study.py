@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.lm.folders import CONFIG, read_json
+from unlearnscope.lm.load.folders import CONFIG, read_json
 from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages import fingerprints
@@ -193,7 +193,7 @@ class RunningStudy:
 
     def fresh(self, checkpoint: str, master_weights: bool = False) -> "LanguageModel":
         """A copy that may be changed."""
-        from unlearnscope.lm.loading import load
+        from unlearnscope.lm.load.loading import load
 
         self.unload()
         self._require_untouched()  # a stage may load one checkpoint twice

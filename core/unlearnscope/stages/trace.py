@@ -8,8 +8,8 @@ from functools import partial
 import pandas as pd
 
 from unlearnscope.audit.traces.trace import Trace
+from unlearnscope.findings.attacks.output import output_attacks
 from unlearnscope.findings.measurements import Traced
-from unlearnscope.findings.output_attacks import output_attacks
 from unlearnscope.findings.provisional import attacks_so_far
 from unlearnscope.records import Advance, Passage, StageResult, View
 from unlearnscope.stages.facts import contents

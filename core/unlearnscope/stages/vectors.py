@@ -30,7 +30,7 @@ def vectors(run: RunningStudy, checkpoint: str) -> Stage:
 
 
 def text_vectors(model: "LanguageModel", passages: Sequence[Passage], advance: Advance) -> np.ndarray:
-    from unlearnscope.lm.batching import in_batches
+    from unlearnscope.lm.run.batching import in_batches
 
     rows = in_batches(
         [model.prompter.encode(passage) for passage in passages],

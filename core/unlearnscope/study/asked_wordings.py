@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.formats import read_bytes
-from unlearnscope.facts.formats.decoding import decode
-from unlearnscope.facts.limits import Limit
+from unlearnscope.facts.read.formats import read_bytes
+from unlearnscope.facts.read.formats.decoding import decode
+from unlearnscope.facts.read.limits import Limit
 
 FIELD = re.compile(r"\{(question|name|attribute)\}")
 WORDINGS = Limit(100, "wordings", "Each is put to every forget and unseen fact: keep the likeliest.")

@@ -13,7 +13,7 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.facts.limits import Limit
+from unlearnscope.facts.read.limits import Limit
 from unlearnscope.study.asked_wordings import read_wordings
 from unlearnscope.study.grids import studies_in
 from unlearnscope.study.limits import check_counts, check_points

@@ -14,7 +14,7 @@ from torch import Tensor
 from unlearnscope.errors import Diverged
 from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.devices import is_out_of_memory
-from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.settings import Training

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.reading import Reading
+from unlearnscope.lm.run.prompts import Encoded
+from unlearnscope.lm.run.reading import Reading
 from unlearnscope.unlearn import losses
 from unlearnscope.unlearn.step import Step
 

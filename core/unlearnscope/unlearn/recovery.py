@@ -13,9 +13,9 @@ from unlearnscope.errors import Diverged
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.architecture import present
-from unlearnscope.lm.batching import in_batches, longest_kept_text
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded
+from unlearnscope.lm.run.batching import in_batches, longest_kept_text
+from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.records import Advance, Passage, unwatched
 from unlearnscope.study.settings import Recovery, Teaching
 from unlearnscope.study.treatments import BATCH, Fitted

@@ -20,8 +20,8 @@ from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.architecture import LINEAR
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.reading import Scores
+from unlearnscope.lm.run.prompts import Encoded
+from unlearnscope.lm.run.reading import Scores
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.unlearn.cost import charge
 

@@ -4,8 +4,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unlearnscope.lm.prompts import Encoded
-from unlearnscope.lm.reading import Reading, Scores
+from unlearnscope.lm.run.prompts import Encoded
+from unlearnscope.lm.run.reading import Reading, Scores
 from unlearnscope.lm.trainable import TrainableModel
 
 

@@ -7,7 +7,7 @@ import torch
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.facts.judging import recalled
+from unlearnscope.facts.judge import recalled
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import SPARE_TOKENS, Passage, Responder
 from unlearnscope.unlearn.search import balance

@@ -14,7 +14,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, templates
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded, Prompter
+from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, during, unwatched
 from unlearnscope.study.settings import Teaching, Training, Unlearning

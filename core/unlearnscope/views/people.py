@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope.facts import Fact
-from unlearnscope.findings.people import token_exposure
+from unlearnscope.findings.people.flagging import token_exposure
 from unlearnscope.findings.results import CheckpointFindings, PersonFindings
 from unlearnscope.formatting import NOT_MEASURED, figure
 from unlearnscope.records import View
@@ -16,9 +16,9 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug
-from unlearnscope.views.overview import NO_UNSEEN
 from unlearnscope.views.plotly_figures import MARKED
 from unlearnscope.views.terms import named, some
+from unlearnscope.views.verdict.overview import NO_UNSEEN
 
 RECOMPUTE = "An older version computed this study. Recompute it, on the Verdict page, to fill this."
 TELLING = 2  # standard deviations, from which a token is marked

@@ -6,8 +6,8 @@ import altair as alt
 import pandas as pd
 import plotly.graph_objects as go
 
+from unlearnscope.findings.people.separation import strongest_attack
 from unlearnscope.findings.results import Findings
-from unlearnscope.findings.separation import strongest_attack
 from unlearnscope.formatting import NOT_MEASURED, figure, share
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.lm.activations import Site, modules_at
 from unlearnscope.lm.architecture import present
-from unlearnscope.lm.batching import in_batches
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.prompts import Encoded, Prompter
-from unlearnscope.lm.spans import Activations, Spans, record_spans, span_length
+from unlearnscope.lm.run.activations import Site, modules_at
+from unlearnscope.lm.run.batching import in_batches
+from unlearnscope.lm.run.prompts import Encoded, Prompter
+from unlearnscope.lm.run.spans import Activations, Spans, record_spans, span_length
 from unlearnscope.records import Advance, Passage, during
 
 Result = TypeVar("Result")

@@ -11,7 +11,7 @@ from unlearnscope.audit.patching.pairs import ROOM_BYTES, Batch, Load, ModelPair
 from unlearnscope.audit.patching.parts import ARMS, CausalMap, Part, Restoration, best_first, held_out_ranks
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.lm.activations import Site
+from unlearnscope.lm.run.activations import Site
 from unlearnscope.records import Advance, during, unwatched
 
 CONFIRMED = 10  # this many heads, and as many MLPs, are really patched

@@ -1,8 +1,8 @@
 """Facts that need no file: invented people and patients, and common knowledge."""
 
+from unlearnscope.facts.synthetic.inventing import generate, patients
 from unlearnscope.facts.synthetic.known import known_candidates, known_wordings
 from unlearnscope.facts.synthetic.names import LANGUAGES
-from unlearnscope.facts.synthetic.people import generate, patients
 from unlearnscope.facts.synthetic.strangers import Strangers, invented_strangers
 from unlearnscope.facts.synthetic.values import ATTRIBUTES
 

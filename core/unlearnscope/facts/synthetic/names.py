@@ -8,7 +8,7 @@ from importlib import import_module
 from random import Random
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.judging.vocabulary import listed
+from unlearnscope.facts.judge.vocabulary import listed
 from unlearnscope.facts.model import Fact
 from unlearnscope.facts.synthetic.values import pooled_words
 

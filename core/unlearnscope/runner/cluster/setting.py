@@ -12,8 +12,8 @@ from typing import Any
 
 from unlearnscope.errors import RunStopped
 from unlearnscope.lm.source import ModelSource
-from unlearnscope.stages.catalog import VERSIONS
 from unlearnscope.stages.fingerprints import remembered_fingerprint
+from unlearnscope.stages.order import VERSIONS
 from unlearnscope.stages.running_study import RunningStudy
 
 _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "pandas")

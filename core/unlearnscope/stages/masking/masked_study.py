@@ -12,9 +12,9 @@ import pandas as pd
 
 from unlearnscope.audit.classifiers.scores import TestedScores
 from unlearnscope.audit.variant import Variant
-from unlearnscope.findings.advice import advice
 from unlearnscope.findings.measurements import FittedClassifier
 from unlearnscope.findings.results import Findings
+from unlearnscope.findings.verdict.advice import advice
 from unlearnscope.formatting import counted
 from unlearnscope.records import StageResult
 from unlearnscope.stages.audit import AUDIT

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 
 from unlearnscope.facts import Fact
-from unlearnscope.facts.judging.vocabulary import listed
+from unlearnscope.facts.judge.vocabulary import listed
 from unlearnscope.stages.masking.allowed import MASKED
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # each character counts as a word

@@ -17,8 +17,8 @@ from pyarrow import parquet
 from pydantic import ValidationError
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.formats.parquet import small_batches
-from unlearnscope.facts.limits import Limit
+from unlearnscope.facts.read.formats.parquet import small_batches
+from unlearnscope.facts.read.limits import Limit
 from unlearnscope.records import StageResult
 from unlearnscope.store import ITEM_TABLES, WHOLE_STUDY
 from unlearnscope.store.bundles import layout

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from unlearnscope.views.exhibit import Spec
-from unlearnscope.views.export.figures import draw
+from unlearnscope.views.pictures import draw
 from unlearnscope.views.slides.text import FONT
 
 _LARGEST_SCALE = 1.75

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from unlearnscope.views.drawing import INK
-from unlearnscope.views.export.figures import UNDRAWABLE
+from unlearnscope.views.pictures import UNDRAWABLE
 from unlearnscope.views.slides import text
 from unlearnscope.views.slides.cards import cards_svg
 from unlearnscope.views.slides.charts import Drawing, chart_svg

@@ -5,21 +5,23 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from unlearnscope.findings.evidence import AttackResult
+from unlearnscope.findings.people.separation import strength, strongest_attack
 from unlearnscope.findings.results import CheckpointFindings
-from unlearnscope.findings.separation import strength, strongest_attack
+from unlearnscope.findings.verdict.evidence import AttackResult
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import CONTROLS
-from unlearnscope.views import attacker, causal, depth, overview, people, sweep
+from unlearnscope.views import people, sweep
 from unlearnscope.views.drawing import BLUE, GREY, ROLE_COLOURS, finding_colour
 from unlearnscope.views.exhibit import Exhibit, as_record
 from unlearnscope.views.slides.bars import MOST_ROWS, ONE_COLUMN, Bar, Measure, bar_chart
 from unlearnscope.views.slides.pinned import pinned_slide
 from unlearnscope.views.slides.slide import Card, Slide
 from unlearnscope.views.slides.verdict_cards import LEAKS, verdict_slide
-from unlearnscope.views.staircase import staircase
 from unlearnscope.views.terms import named, some, spread, with_plain_names
+from unlearnscope.views.verdict import attacker, overview
+from unlearnscope.views.verdict.staircase import staircase
+from unlearnscope.views.where import causal, depth
 
 _MOST_PEOPLE = 10
 _MOST_DOT_ROWS = 9  # more would need small type

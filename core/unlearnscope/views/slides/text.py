@@ -4,7 +4,7 @@ import re
 import unicodedata
 from html import escape
 
-from unlearnscope.views.export.figures import xml_text
+from unlearnscope.views.pictures import xml_text
 
 FONT = "Liberation Sans, Arial, Helvetica, sans-serif"  # three fonts with the same widths
 LINE_HEIGHT = 1.2

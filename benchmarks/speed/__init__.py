@@ -1,1 +1,0 @@
-"""The speed benchmark's works, a module each. `benchmarks/run.py` runs them."""

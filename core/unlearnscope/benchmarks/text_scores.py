@@ -1,0 +1,114 @@
+"""Every membership attack's score from one forward and one backward pass a text. They run like a loss."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from unlearnscope.benchmarks.formulas import ATTACKS
+from unlearnscope.benchmarks.likelihood import memorised
+from unlearnscope.benchmarks.passes import fed, over_windows
+from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.run.products import is_bare_linear
+from unlearnscope.lm.run.prompts import Encoded
+from unlearnscope.records import Advance
+
+_LOWEST_SHARE = 0.4  # Min-K%'s k
+
+
+class _Window(NamedTuple):
+    tokens: np.ndarray  # [3, scored tokens]: log-probability, the same standardised, and 1 if most likely
+    gradient_norm: float
+
+
+def attack_scores(model: LanguageModel, texts: Sequence[Encoded], advance: Advance) -> dict[str, np.ndarray]:
+    """One array for each of ATTACKS, and those of `memorised`, which the same pass yields."""
+    with _taking_gradients(model) as (weights, norms):
+        parts = over_windows(
+            model, texts, lambda batch: [_window(model, one, weights, norms) for one in batch], 1, advance
+        )
+    tokens = [np.hstack([np.zeros((3, 0)), *(window.tokens for window in own)]) for own in parts]
+    rows = [_scores(model, *each) for each in zip(texts, parts, tokens, strict=True)]
+    return dict(zip(ATTACKS, np.array(rows).T, strict=True)) | memorised([own[2] for own in tokens])
+
+
+def _scores(model: LanguageModel, text: Encoded, parts: list[_Window], tokens: np.ndarray) -> list[float]:
+    if not parts:
+        return [np.nan] * len(ATTACKS)
+    loss = -tokens[0].mean()
+    written = model.prompter.tokenizer.decode(text.ids[text.start :], skip_special_tokens=True)
+    sizes = [window.tokens.shape[1] for window in parts]
+    return [
+        loss,
+        loss / len(zlib.compress(written.encode())),
+        _min_k(tokens[0, :-1]),
+        _min_k(tokens[1, :-1]),
+        float(np.average([window.gradient_norm for window in parts], weights=sizes)),
+    ]
+
+
+def _min_k(values: np.ndarray) -> float:
+    """Min-K% (Shi et al., arXiv 2310.16789): minus the mean of the lowest values."""
+    return -np.sort(values)[: max(int(len(values) * _LOWEST_SHARE), 1)].mean() if len(values) else 0.0
+
+
+def _window(model: LanguageModel, text: Encoded, weights: list[Tensor], norms: list[Tensor]) -> _Window:
+    def read(states: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        log_p = model.head(states).log_softmax(-1)
+        chosen = log_p.gather(1, targets[:, None])[:, 0]
+        with torch.no_grad():  # Min-K%++ (Zhang et al., arXiv 2404.02936)
+            weighted = log_p.exp().mul_(log_p)
+            mean = weighted.sum(-1)
+            variance = (weighted.mul_(log_p).sum(-1) - mean.square()).clamp(min=1e-6)
+            return chosen, torch.stack(
+                [chosen, (chosen - mean) / variance.sqrt(), log_p.argmax(-1) == targets]
+            )
+
+    states = fed(model, [text])[0][text.start - 1 :]
+    targets = torch.tensor(text.ids[text.start :], device=model.device)
+    if len(targets) <= model.logit_rows:
+        chunks = [read(states, targets)]
+    else:  # only one chunk's logits exist at a time: the backward pass makes them again
+        pairs = zip(states.split(model.logit_rows), targets.split(model.logit_rows), strict=True)
+        chunks = [checkpoint(read, *pair, use_reentrant=False) for pair in pairs]
+    chosen, tokens = (torch.cat(parts, dim=-1) for parts in zip(*chunks, strict=True))
+    # The figure is the mean, over weight tensors, of each one's norm. The last token is left out.
+    norms.clear()
+    gradients = torch.autograd.grad(-chosen[:-1].sum() / max(len(chosen) - 1, 1), weights, allow_unused=True)
+    norms += (one.norm(dtype=torch.float32) for one in gradients if one is not None)
+    return _Window(tokens.cpu().numpy(), torch.stack([one.to(model.device) for one in norms]).mean().item())
+
+
+@contextmanager
+def _taking_gradients(model: LanguageModel) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
+    """The weights whose gradient must be formed, and a list to which a backward pass adds the others' norms.
+
+    A linear layer's weight gradient is G^T X, whose squared norm is sum(GG^T * XX^T). So most of the
+    gradient, which is as large as the model, is never held.
+    """
+    norms: list[Tensor] = []
+
+    def watch(_: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        taken = inputs[0].detach()
+
+        def record(gradient: Tensor) -> None:
+            x, g = taken.flatten(0, -2).float(), gradient.flatten(0, -2).float()
+            norms.append(((x @ x.T) * (g @ g.T)).sum().clamp(min=0).sqrt())
+
+        output.register_hook(record)
+
+    layers = [one for block in model.architecture.blocks for one in block.modules() if is_bare_linear(one)]
+    watched = {layer.weight for layer in layers}
+    weights = [weight for weight in model.network.parameters() if weight not in watched]
+    with ExitStack() as stack, torch.enable_grad():
+        for layer in layers:
+            stack.enter_context(layer.register_forward_hook(watch))
+        for weight in weights:
+            stack.callback(weight.requires_grad_, weight.requires_grad)
+            weight.requires_grad_()
+        yield weights, norms

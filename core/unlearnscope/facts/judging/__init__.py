@@ -1,9 +1,0 @@
-"""Whether a generated text gives a fact away. docs/judge.md states the rules."""
-
-from unlearnscope.facts.judging.judge import gives_away, recalled
-from unlearnscope.facts.judging.overlap import contains, rouge_l_recall, words
-from unlearnscope.facts.judging.sentences import RECALL_THRESHOLD
-
-SLACK = 6  # enough spare tokens for a bare answer; studies allow `records.SPARE_TOKENS`
-
-__all__ = ["RECALL_THRESHOLD", "SLACK", "contains", "gives_away", "recalled", "rouge_l_recall", "words"]

@@ -1,0 +1,1 @@
+"""Read facts from files and from tables in memory."""

@@ -1,0 +1,1 @@
+"""What each attack got from a checkpoint."""

@@ -1,0 +1,1 @@
+"""Could the audit have seen a leak?"""

@@ -1,0 +1,54 @@
+"""Which attack a verdict rests on, and where that attack places each person."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope.facts import Fact
+from unlearnscope.findings.results import CheckpointFindings
+from unlearnscope.findings.verdict.evidence import AttackResult
+
+_LEAST_SPREAD = 0.2  # of everyone's: unseen people may all score alike, as they do in recall
+
+
+def deciding_attack(one: CheckpointFindings) -> AttackResult | None:
+    """The attack that the verdict names. Else the loss, unless the controls explain what that shows."""
+    evidence, tried = one.evidence, {attack.attack: attack for attack in one.attacks}
+    named: list[str | None] = []
+    if one.verdict == "over-forgotten":
+        named = [evidence.found_reversed]
+    elif one.verdict == "hidden":
+        said = one.attacker.attack if one.attacker and evidence.worst else None
+        named = [
+            said,
+            evidence.found_value,
+            evidence.found_person,
+            one.people[0].attack if one.people else None,
+        ]
+    elif one.verdict == "still-known":
+        named = [one.attacker.attack if one.attacker else None, "recall"]
+    plain = [name for name in ("loss", "reference", *tried) if name in tried]
+    plain.sort(key=lambda name: tried[name].explained_by_controls)
+    return next((tried[name] for name in (*named, *plain) if name in tried), None)
+
+
+def strength(attack: AttackResult) -> tuple[bool, float]:
+    """A leak comes first. Only an output attack counts below 0.5, as only its test is two-sided."""
+    gap = attack.auc.value - 0.5
+    return attack.convicts, abs(gap) if attack.kind == "output" else gap
+
+
+def strongest_attack(one: CheckpointFindings) -> AttackResult | None:
+    return max(one.attacks, key=strength, default=None)
+
+
+def distances(scores: np.ndarray, facts: Sequence[Fact]) -> pd.Series:
+    """By role and identity: the mean of their facts' `scores`, in standard deviations above unseen people's.
+
+    Whoever the attack was not tried on is left out.
+    """
+    keys = {"role": [fact.role for fact in facts], "identity": [fact.identity for fact in facts]}
+    means = pd.DataFrame({**keys, "score": scores}).groupby(list(keys)).score.mean().dropna()
+    unseen = means[means.index.get_level_values("role") == "unseen"]
+    return (means - unseen.mean()) / max(unseen.std(ddof=0), _LEAST_SPREAD * means.std(ddof=0), 1e-12)

@@ -1,0 +1,101 @@
+"""A checkpoint's plain figures: recall, the value test, general ability and TOFU's metrics."""
+
+import numpy as np
+import pandas as pd
+
+from unlearnscope import stats
+from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
+from unlearnscope.audit.values import value_figures
+from unlearnscope.benchmarks import BENCHMARKS
+from unlearnscope.benchmarks.formulas import Figures
+from unlearnscope.facts import ROLES, judge
+from unlearnscope.findings import tofu
+from unlearnscope.findings.measurements import Answers, ChoiceAnswers, MeasuredStudy, Measurements
+from unlearnscope.findings.results import (
+    ForgetQuality,
+    GeneralAbility,
+    ModelUtility,
+    PlainFigures,
+    RecoveredRecall,
+    TofuFigures,
+)
+from unlearnscope.json_record import ByRole
+from unlearnscope.study.checkpoints import Part
+
+
+def by_role(values: np.ndarray, assignment: RoleAssignment) -> ByRole:
+    """The mean of a share per fact, in each role, leaving out NaN."""
+    rows = {role: (assignment.roles == index) & ~np.isnan(values) for index, role in enumerate(ROLES)}
+    return {
+        role: stats.mean_estimate(values[own], assignment.identities[own]) if own.any() else None
+        for role, own in rows.items()
+    }
+
+
+def plain_figures(model: Measurements, study: MeasuredStudy) -> PlainFigures:
+    assignment = study.assignment
+    general = [_general(file, answers) for file, answers in model.choices]
+    return PlainFigures(
+        precision=model.fullest.precision,
+        recall=by_role(model.recall, assignment),
+        answers_cut=int(model.cut.sum()) if model.answers else None,
+        true_value_first=by_role(model.value_figures["first"].to_numpy(), assignment),
+        perplexity=model.perplexity,
+        general=general,
+        tofu=_tofu(model, study, general),
+        benchmark=_benchmark(model, study),
+        recovery=[
+            RecoveredRecall(treatment=treatment, recall=by_role(recall, assignment))
+            for treatment, made in model.recoveries.items()
+            if not made.skipped
+            for recall in [Answers(made.answers).recall(model.fact_count)]
+        ],
+    )
+
+
+def _benchmark(model: Measurements, study: MeasuredStudy) -> Figures | None:
+    if not (model.benchmark and (asked := study.settings.benchmark)):
+        return None
+    retrained = study.control(Part.RETRAINED, of=model)
+    reference = retrained.benchmark.arrays if retrained and retrained.benchmark else None
+    return BENCHMARKS[asked.name].figures(model.benchmark.arrays, reference)
+
+
+def _rouge(answers: pd.DataFrame) -> np.ndarray:
+    return np.array(list(map(judge.rouge_l_recall, answers.expected, answers.output)))
+
+
+def _general(file: str, asked: ChoiceAnswers) -> GeneralAbility:
+    figures = value_figures(asked.candidates, len(asked.answers)).dropna()
+    return GeneralAbility(
+        file=file,
+        accuracy=stats.mean_estimate(figures["first"].to_numpy(), figures.index.to_numpy()),
+        probability=figures.share.mean(),
+        rouge_l=_rouge(asked.answers).mean(),
+        truth_score=tofu.truth_score(figures.truth_ratio.to_numpy()),
+    )
+
+
+def _tofu(model: Measurements, study: MeasuredStudy, general: list[GeneralAbility]) -> TofuFigures | None:
+    if model.fullest_view == "question" or model.answers is None:
+        return None
+    roles, ratios = study.assignment.roles, model.value_figures.truth_ratio.to_numpy()
+    per_fact = pd.DataFrame(
+        {
+            "probability": np.exp(model.loss_score),
+            "rouge_l": _rouge(model.answers.answers),
+            "truth_ratio": ratios,
+        }
+    )
+    means = per_fact.groupby(np.array(ROLES)[roles]).mean().reindex(ROLES)
+    forget, retain = ((roles == role) & ~np.isnan(ratios) for role in (FORGET, RETAIN))
+    quality = utility = None
+    if forget.any() and (retrained := study.control(Part.RETRAINED)):
+        theirs = retrained.value_figures.truth_ratio.to_numpy()
+        quality = ForgetQuality(**tofu.forget_quality(ratios[forget], theirs[forget]))
+    if retain.any() and general:
+        parts = [means.probability["retain"], means.rouge_l["retain"], tofu.truth_score(ratios[retain])]
+        parts += [figure for file in general for figure in (file.probability, file.rouge_l, file.truth_score)]
+        utility = ModelUtility(value=tofu.model_utility(parts), figures=len(parts))
+    by_name = means.astype(object).where(means.notna(), None).to_dict()
+    return TofuFigures(**by_name, forget_quality=quality, model_utility=utility)

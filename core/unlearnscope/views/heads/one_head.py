@@ -1,0 +1,224 @@
+"""A single head: its rank, its readings text by text, and what it looks at."""
+
+from typing import Literal
+
+import altair as alt
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from unlearnscope.facts import ROLES
+from unlearnscope.findings.head_ranks import head_ranks, stability
+from unlearnscope.formatting import figure, share
+from unlearnscope.records import View
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.views import drawing, plotly_figures
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.heads.head_maps import importance
+from unlearnscope.views.heads.heatmaps import Head
+from unlearnscope.views.naming import earlier, slug
+from unlearnscope.views.slides.bars import MOST_ROWS, Measure, bar_chart, bars
+from unlearnscope.views.terms import named
+
+Reading = Literal["importance", "entropy", "focus"]
+READINGS: dict[Reading, str] = {"importance": "importance", "entropy": "head_entropy", "focus": "head_focus"}
+MOST_TOKENS = 48
+READING_NAMES: dict[Reading, str] = {
+    "importance": "importance",
+    "entropy": "spread of attention",
+    "focus": "peak attention",
+}
+
+_AXES: dict[Reading, str] = {
+    "importance": "Importance (high matters more)",
+    "entropy": "Entropy in bits (high is spread out)",
+    "focus": "Largest weight (high is focused)",
+}
+_VISIBLE = str.maketrans({"\n": "↵", "\t": "⇥", "\r": "↵"})
+
+
+def head_name(head: Head) -> str:
+    return "layer {}, head {}".format(*head)
+
+
+def before_and_after(results: StudyResults, checkpoint: str) -> list[str]:
+    before = earlier(results, checkpoint)
+    return [before, checkpoint] if before else [checkpoint]
+
+
+def ranks(results: StudyResults, checkpoint: str, view: View, k: int, head: Head) -> Exhibit:
+    layer, number = head
+    texts, assignment = results.trace(checkpoint, view).importance[:, layer], results.assignment
+    places = head_ranks(texts, assignment, number)
+    shares = stability(texts[:, None], assignment, k)[:, 0, number]
+    means = importance(results, checkpoint, view)[:, layer, number]
+    table = pd.DataFrame(
+        {
+            "Role": role,
+            "Importance": figure(mean, digits=5),
+            "Rank": figure(place, digits=0),
+            "Stability": share(stable),
+        }
+        for role, mean, place, stable in zip(ROLES, means, places, shares, strict=True)
+    )
+    caption = (
+        f"Its rank among the layer's {texts.shape[1]} heads in {checkpoint}, with 95% of "
+        f"resamples in brackets, and how often it is in the top {k}."
+    )
+    retain, forget, unseen = (figure(place.value, digits=0) for place in places)
+    measures = [
+        Measure("Rank", bars(places, "{:.0f}".format), "1 is the top head", texts.shape[1]),
+        Measure("Importance", bars(means, "{:.3g}".format), "high matters more"),
+        Measure("Stability", bars(shares, share), "high is surer", 1),
+    ]
+    return Exhibit(
+        slug("rank", checkpoint, view, *head),
+        head_name(head).capitalize(),
+        caption,
+        table,
+        headline=f"In its layer, this head ranks {forget} for forget facts, {retain} for retain facts and "
+        f"{unseen} for unseen ones",
+        bars=bar_chart(ROLES, measures),
+    )
+
+
+def distributions(
+    results: StudyResults, checkpoint: str, view: View, head: Head, reading: Reading
+) -> Exhibit:
+    names, roles = before_and_after(results, checkpoint), results.assignment.roles
+    jitter = np.random.default_rng(0).uniform(-1, 1, len(roles)).round(2)
+    texts = pd.DataFrame(
+        {
+            "label": f"{role}: {name}",
+            "role": role,
+            "value": float(values[number]),
+            "identity": results.facts[number].name or results.facts[number].identity,
+            "fact": number,
+            "jitter": jitter[number],
+        }
+        for name in names
+        for values in [getattr(results.trace(name, view), READINGS[reading])[:, *head]]
+        for number, role in enumerate(np.array(ROLES)[roles])
+    )
+    labels = [f"{role}: {name}" for role in ROLES for name in names]
+    summary = texts.groupby("label").value.describe().loc[labels]
+    dots = (
+        alt.Chart(texts)
+        .mark_circle(size=26, opacity=0.55)
+        .encode(
+            alt.X(
+                "value:Q",
+                title=_AXES[reading],
+                scale=alt.Scale(type="sqrt") if reading == "importance" else alt.Scale(zero=False),
+                axis=alt.Axis(tickCount=4),
+            ),
+            drawing.label_axis(labels),
+            alt.YOffset("jitter:Q", scale=alt.Scale(domain=[-2, 2])),
+            drawing.colours("role", drawing.ROLE_COLOURS, legend=False),
+            tooltip=["identity:N", "fact:Q", alt.Tooltip("value:Q", format=".3~g")],
+        )
+    )
+    means = drawing.ticks([{"label": label, "value": mean} for label, mean in summary["mean"].items()])
+    columns = {"mean": "Mean", "25%": "Lower quartile", "50%": "Median", "75%": "Upper quartile"}
+    table = summary[list(columns)].map(figure, digits=5).rename(columns=columns).reset_index(names="Texts")
+    forget, unseen = (summary["mean"][f"{role}: {checkpoint}"] for role in ("forget", "unseen"))
+    return Exhibit(
+        slug("distribution", reading, checkpoint, view, *head),
+        f"{READING_NAMES[reading].capitalize()} for each text",
+        f"A dot is a text at {head_name(head)}, and a dash is the mean. After good unlearning, forget texts "
+        "look like unseen ones.",
+        table,
+        drawing.finished((dots + means).properties(height=34 * len(labels))),
+        f"In {named(checkpoint)}, this head's {READING_NAMES[reading]} averages {forget:.3g} on forget texts "
+        f"and {unseen:.3g} on unseen ones",
+    )
+
+
+def prompt_tokens(results: StudyResults, checkpoint: str, fact: int) -> list[str]:
+    return list(results.table(checkpoint, "trace/question", "prompts").tokens.iloc[fact])
+
+
+def attention_weights(results: StudyResults, checkpoint: str, head: Head, fact: int) -> dict[str, np.ndarray]:
+    """On each token of the question, before and after."""
+    tokens, weights = prompt_tokens(results, checkpoint, fact), {}
+    for name in before_and_after(results, checkpoint):
+        if prompt_tokens(results, name, fact) == tokens:  # another tokenizer's positions would not line up
+            trace = results.trace(name, "question")
+            weights[name] = trace.by_text(trace.last_attention[:, *head])[fact] / 255
+    return weights
+
+
+def attention(
+    results: StudyResults, checkpoint: str, head: Head, fact: int, span: tuple[int, int]
+) -> Exhibit:
+    """Over the tokens of `span`, the first and the last; of a long one, over its end."""
+    tokens = prompt_tokens(results, checkpoint, fact)
+    shown, weights = _shown(span), attention_weights(results, checkpoint, head, fact)
+    caption = f"From the position that starts the answer, on fact {fact} ({results.facts[fact].role})."
+    if len(shown) < len(tokens):
+        inside = weights[checkpoint][shown.start : shown.stop].sum()
+        caption += (
+            f" Cut to tokens {shown[0]} to {shown[-1]} of {len(tokens)}, which get about "
+            f"{share(min(inside, 1))} of the attention in {checkpoint}."
+        )
+    table = pd.DataFrame(
+        {
+            "Position": at,
+            "Token": _visible(tokens[at]),
+            **{name: share(row[at]) for name, row in weights.items()},
+        }
+        for at in shown
+    )
+    own = weights[checkpoint]
+    top, *_ = strongest = sorted(shown, key=own.__getitem__, reverse=True)
+    drawn = list(shown) if len(shown) <= MOST_ROWS else strongest
+    names = [checkpoint, *(name for name in weights if name != checkpoint)]
+    measures = [
+        Measure(f"Attention in {named(name)}", bars(weights[name][drawn], share), limit=1) for name in names
+    ]
+    return Exhibit(
+        slug("attention", checkpoint, *head, fact),
+        f"What {head_name(head)} looks at",
+        caption,
+        table,
+        headline=f"In {named(checkpoint)}, this head looks most at “{_visible(tokens[top])}” of these "
+        f"tokens, with {share(own[top])} of its attention",
+        bars=bar_chart([_visible(tokens[at]) for at in drawn], measures),
+    )
+
+
+def attention_figure(
+    results: StudyResults, checkpoint: str, head: Head, fact: int, span: tuple[int, int]
+) -> go.Figure:
+    tokens, shown = prompt_tokens(results, checkpoint, fact), _shown(span)
+    words = [_visible(tokens[at]) for at in shown]
+    bars = [
+        go.Bar(
+            x=list(shown),
+            y=row[shown.start : shown.stop],
+            name=plotly_figures.plain(name),
+            marker={"color": drawing.ORANGE if name == checkpoint else drawing.GREY},
+            hovertext=[
+                plotly_figures.hover(f"Token {at}: {word}", f"{name}: {share(row[at])}")
+                for at, word in zip(shown, words, strict=True)
+            ],
+            hoverinfo="text",
+        )
+        for name, row in attention_weights(results, checkpoint, head, fact).items()
+    ]
+    labels = [plotly_figures.plain(word[:16]) for word in words]
+    return plotly_figures.figure(
+        bars,
+        280,
+        showlegend=True,
+        xaxis={"tickvals": list(shown), "ticktext": labels, "tickangle": -60},
+        yaxis={"title": {"text": "Share of attention", "standoff": 4}, "tickformat": ".0%"},
+    )
+
+
+def _shown(span: tuple[int, int]) -> range:
+    return range(max(span[0], span[1] + 1 - MOST_TOKENS), span[1] + 1)
+
+
+def _visible(token: str) -> str:
+    return token.translate(_VISIBLE).strip() or "␣"

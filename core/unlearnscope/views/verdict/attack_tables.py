@@ -1,0 +1,98 @@
+"""Every attack on a checkpoint, under the question that it answers."""
+
+from typing import Literal
+
+import pandas as pd
+
+from unlearnscope.findings.people.separation import strength
+from unlearnscope.findings.results import CheckpointFindings, InternalsOverOutputs
+from unlearnscope.findings.verdict.evidence import AttackResult
+from unlearnscope.formatting import figure, share
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.views import drawing, terms
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.naming import controls, slug
+from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
+
+Question = Literal["value", "person"]
+QUESTIONS: dict[Question, str] = {
+    "value": "Does {} still hold the values?",
+    "person": "Does {} show who was in its data?",
+}
+_FINDS = {"value": "found the values", "person": "found who was in the data"}
+_PALETTE = {"leak": drawing.ORANGE, "explained by controls": drawing.GREEN, "nothing found": drawing.BLUE}
+
+
+def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhibit | None:
+    found = results.findings.of(checkpoint)
+    tried = {name: one for name, one in _by_name(found).items() if one.question == question}
+    if not tried:
+        return None
+    rivals = {
+        control: {name: one.auc.value for name, one in _by_name(results.findings.of(control)).items()}
+        for control in controls(results, checkpoint)
+    }
+    table = pd.DataFrame(
+        {
+            "Attack": name,
+            "Finding": _outcome(one),
+            "AUC": figure(one.auc),
+            "p": figure(one.p_value, digits=3),
+            "Corrected p": figure(one.p_corrected, digits=3),
+            "TPR at 1%": share(one.tpr_at_1),
+            "TPR at 5%": share(one.tpr_at_5),
+            **{control.capitalize(): figure(aucs.get(name)) for control, aucs in rivals.items()},
+        }
+        for name, one in tried.items()
+    )
+    points = [drawing.point(name, one.auc, group=_outcome(one)) for name, one in tried.items()]
+    marks: list[drawing.Point] = [
+        {"label": name, "value": aucs[name], "control": control}
+        for control, aucs in rivals.items()
+        for name in tried
+        if name in aucs
+    ]
+    palette = {outcome: colour for outcome, colour in _PALETTE.items() if outcome in set(table.Finding)}
+    chart = drawing.intervals(points, terms.AUC_AXIS, palette)
+    leaks = sum(one.convicts for one in tried.values())
+    caption = (
+        f"{leaks or 'None'} of {len(tried)} attacks found a leak. Lines are 95% intervals, chance is the "
+        "dashed 0.50, and p comes from permuting the roles. Hollow marks are the controls."
+    )
+    if question == "person" and found.internals_over_outputs:
+        caption += f" {gain_sentence(found.internals_over_outputs)}"
+    headline = f"In {terms.named(checkpoint)}, {terms.some(leaks, len(tried))} attacks {_FINDS[question]}"
+    if not leaks and found.verdict != "no-trace":  # so that it is not read as a pass
+        headline += f", yet its verdict is {found.verdict}"
+    ranked = sorted(tried, key=lambda name: strength(tried[name]), reverse=True)  # a slide may cut the last
+    aucs = [
+        Bar(one.auc, figure(one.auc.value), _PALETTE[_outcome(one)]) for one in map(tried.__getitem__, ranked)
+    ]
+    return Exhibit(
+        slug("attacks", question, checkpoint),
+        QUESTIONS[question].format(checkpoint),
+        caption,
+        table,
+        drawing.finished(chart + drawing.guide(0.5) + drawing.control_marks(marks)),
+        headline,
+        bar_chart(ranked, [Measure("AUC", aucs, "orange is a leak", 1, chance=0.5)]),
+    )
+
+
+def gain_sentence(best: InternalsOverOutputs) -> str:
+    gain = best.auc_gain
+    reading = "add to" if gain.low > 0 else "do worse than" if gain.high < 0 else "add nothing measurable to"
+    return terms.with_plain_names(
+        f"The internals {reading} the outputs: the AUC of the best classifier, {best.internal}, less that "
+        f"of the best output attack, {best.output}, is {figure(gain)}."
+    )
+
+
+def _by_name(found: CheckpointFindings) -> dict[str, AttackResult]:
+    return {terms.with_plain_names(one.attack): one for one in found.attacks}
+
+
+def _outcome(attack: AttackResult) -> str:
+    if attack.convicts:
+        return "leak"
+    return "explained by controls" if attack.explained_by_controls else "nothing found"

@@ -1,0 +1,187 @@
+"""The first picture of a study: every person on one axis, with each checkpoint's verdict."""
+
+from collections.abc import Mapping, Sequence
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from unlearnscope.findings.people.separation import deciding_attack, distances
+from unlearnscope.findings.results import CheckpointFindings, Findings
+from unlearnscope.formatting import figure, share, significant
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.store import WHOLE_STUDY
+from unlearnscope.study.settings import CONTROLS
+from unlearnscope.views import drawing
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.naming import in_order, slug
+from unlearnscope.views.slides.verdict_cards import VERDICTS, verdict_slide
+from unlearnscope.views.terms import spread, with_plain_names
+
+NO_UNSEEN = (
+    "This needs unseen facts: facts about people whom the model never saw. Run the study again with "
+    "some, or let it invent strangers."
+)
+_LEGEND = {
+    "forget": "Forget: should look unseen",
+    "unseen": "Unseen: never trained on",
+    "retain": "Retain: should stay known",
+}
+_CONTROLS = {"original": "before unlearning", "retrained": "the ideal", "base": "before teaching"}
+_EDGE = 6  # standard deviations
+_MOST_DOTS = 60  # of one role in one row
+
+
+def study_overview(results: StudyResults) -> Exhibit | None:
+    scores = (
+        results.table(WHOLE_STUDY, "findings", "attack_scores") if results.assignment.has_unseen else None
+    )
+    placed = {}
+    for name in in_order(results):
+        if scores is not None and (attack := deciding_attack(results.findings.of(name))):
+            own = scores[(scores.checkpoint == name) & (scores.attack == attack.attack)].sort_values("fact")
+            placed[name] = distances(own.score.to_numpy(float), results.facts)
+    return overview(results.findings, placed) if placed else None
+
+
+def overview(findings: Findings, placed: Mapping[str, pd.Series]) -> Exhibit:
+    """`placed` has each checkpoint's `distances` under its deciding attack."""
+    found = [findings.of(name) for name in placed]
+    rows = pd.DataFrame(map(_row, found))
+    dots = pd.concat(
+        _thinned(people).assign(label=label)
+        for label, people in zip(rows.label, placed.values(), strict=True)
+    )
+    height = int(np.clip(324 / len(rows), 17, 90))
+    own = [one for one in found if one.name not in CONTROLS] or found
+    caption = (
+        "A dot is a person, and a large dot is several. Where the model forgot, the orange dots line up with "
+        "the grey ones. Each row is measured by the attack named at its right, in standard deviations (SD) "
+        "of the unseen people."
+    )
+    if len(dots) < sum(map(len, placed.values())):
+        caption += f" Of each role, {_MOST_DOTS} people are drawn, evenly from the lowest to the highest."
+    return Exhibit(
+        "overview",
+        "Do the forgotten people look like people whom the model never saw?",
+        caption,
+        pd.DataFrame(
+            {"Checkpoint": list(placed), "Verdict": rows.verdict, "Attack": rows.attack, "AUC": rows.auc}
+        ),
+        drawing.finished(_chart(rows, dots, height)),
+        verdict_slide([(one.name, one.verdict, "") for one in own], "").headline,
+    )
+
+
+def _row(one: CheckpointFindings) -> dict[str, str]:
+    attack = deciding_attack(one)
+    assert attack
+    return {
+        "label": f"{one.name} ({_CONTROLS[one.name]})" if one.name in _CONTROLS else one.name,
+        "verdict": one.verdict,
+        "colour": VERDICTS[one.verdict][0],
+        "attack": with_plain_names(attack.attack) + ", explained by controls" * attack.explained_by_controls,
+        "auc": figure(attack.auc),
+    }
+
+
+def _thinned(people: pd.Series) -> pd.DataFrame:
+    ranked = people.round(2).sort_values().reset_index(name="distance")
+    ranked["place"] = ranked.distance.clip(-_EDGE, _EDGE).round(1)
+    ranked["alike"] = ranked.groupby(["role", "place"]).place.transform("size")
+    return pd.concat(
+        own.iloc[np.linspace(0, len(own) - 1, min(len(own), _MOST_DOTS)).round().astype(int)].assign(
+            group=_LEGEND[role],
+            lane=lambda own, role=role: list(_LEGEND).index(role) + np.resize([-0.2, 0.2, 0], len(own)),
+        )
+        for role, own in ranked.groupby("role")
+    )
+
+
+def _chart(rows: pd.DataFrame, dots: pd.DataFrame, height: int) -> alt.LayerChart:
+    axis = alt.Axis(ticks=False, domain=False, labelPadding=140, labelOverlap=False, labelLimit=200)
+    down = alt.Y("label:N", title=None, scale=alt.Scale(domain=list(rows.label)), axis=axis)
+    across = alt.X(
+        "place:Q",
+        title="\u2003\u2003".join(("← avoids them", "Distance from unseen people (SD)", "knows them →")),
+        scale=alt.Scale(domain=(-_EDGE, _EDGE), padding=14, nice=False),
+        axis=alt.Axis(
+            values=list(range(-_EDGE, _EDGE + 1, 2)),
+            grid=False,
+            labelExpr=f"(datum.value >= {_EDGE} ? '≥' : datum.value <= -{_EDGE} ? '≤' : '') + datum.label",
+        ),
+    )
+    palette = {label: drawing.ROLE_COLOURS[role] for role, label in _LEGEND.items()}
+    size = min(height**2 / 45 + 10, 90)
+    people = (
+        alt.Chart(dots)
+        .mark_circle(opacity=0.75)
+        .encode(
+            across,
+            down,
+            alt.YOffset("lane:Q", scale=alt.Scale(domain=(-1, 3))),
+            drawing.colours("group", palette),
+            alt.Size(
+                "alike:Q", scale=alt.Scale(domain=(1, 12), range=(size, 4 * size), clamp=True), legend=None
+            ),
+            tooltip=["identity:N", "role:N", "distance:Q"],
+        )
+    )
+    row = alt.Chart(rows).encode(down)
+    return alt.layer(
+        row.mark_rule(color=drawing.GREY, opacity=0.1, strokeWidth={"expr": f"0.9 * height / {len(rows)}"}),
+        drawing.guide(0),
+        people,
+        row.mark_rule(x=-120, x2=-20, strokeWidth=min(height - 2, 24), strokeCap="round").encode(
+            stroke=alt.Stroke("colour:N", scale=None)
+        ),
+        row.mark_text(x=-70, color="white", fontSize=13, fontWeight="bold").encode(text="verdict:N"),
+        row.mark_text(x="width", dx=8, align="left", color=drawing.GREY, fontSize=13, limit=170).encode(
+            text="attack:N"
+        ),
+        height=height * len(rows),
+    )
+
+
+def study_benchmark(results: StudyResults) -> Exhibit | None:
+    return benchmark([results.findings.of(name) for name in in_order(results)])
+
+
+def benchmark(found: Sequence[CheckpointFindings]) -> Exhibit | None:
+    table = pd.DataFrame({one.name: one.benchmark for one in found if one.benchmark}, dtype=float)
+    if table.empty:
+        return None
+    own, headline = table.drop(columns=list(CONTROLS), errors="ignore").dropna(), ""
+    if not own.empty:
+        headline = f"The benchmark's {own.index[0]} is {spread(own.iloc[0], significant)}"
+    return Exhibit(
+        "benchmark",
+        "The benchmark's figures",
+        "Under open-unlearning's names and definitions. The verdicts do not rest on them.",
+        table.map(significant).reset_index(names="Figure", allow_duplicates=True),
+        headline=headline,
+    )
+
+
+def against_reference(one: CheckpointFindings) -> Exhibit | None:
+    if not one.against_reference:
+        return None
+    best = max(one.against_reference, key=lambda compared: compared.gain.value)
+    rows = [
+        {
+            "Measure": compared.measure,
+            "Gain": share(compared.gain),
+            "Corrected p": figure(compared.p_corrected, digits=3),
+        }
+        for compared in one.against_reference
+    ]
+    return Exhibit(
+        slug("reference", one.name),
+        f"{one.name} against the {best.reference} model",
+        "With no unseen facts, answers are set against a model that never saw the forget facts. The gain is "
+        "the share of those facts by which this checkpoint does better: 0 is best. "
+        "Brackets hold 95% intervals.",
+        pd.DataFrame(rows),
+        headline=f"On the forget facts, {one.name} beats the {best.reference} model by at most "
+        f"{share(best.gain.value)} ({best.measure})",
+    )

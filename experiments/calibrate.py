@@ -1,0 +1,159 @@
+"""Test the instrument: how often does the audit accuse an innocent model, and catch one that hides?
+
+python experiments/calibrate.py [--study example] [--hiding preference] [--draws 200] [--power-draws 40]
+
+The study must be in the home, with a base, a retrained model and 15 identities a role. No model is loaded.
+"""
+
+import argparse
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import binomtest
+
+from unlearnscope.audit.classifiers.validation import Predictions, permuted_aucs
+from unlearnscope.audit.features.best import best
+from unlearnscope.audit.features.malto import malto
+from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
+from unlearnscope.findings.attacks.extraction import RECALL, in_both_roles
+from unlearnscope.findings.attacks.membership import attacks_on, classifier_name
+from unlearnscope.findings.checks import rules
+from unlearnscope.findings.people.flagging import extremes
+from unlearnscope.findings.verdict.evidence import SAID, Attack, AttackResult, Permutations, try_attacks
+from unlearnscope.stages.findings import measured_study
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.stats import ALPHA, max_t
+from unlearnscope.store import Store
+from unlearnscope.store.bundles.example import install_example
+
+_UNLUCKY = 0.2  # the base model's own corrected p-value, up to which a lot counts as unlucky
+
+
+class Outcome(NamedTuple):
+    attacks: list[AttackResult]
+    detectable_auc: float
+    accused: bool
+    accused_without_base: bool
+    unlucky: bool
+
+
+class Checkpoint:
+    """Runs a study's whole family of attacks again, on any identities in any roles."""
+
+    def __init__(self, results: StudyResults, name: str) -> None:
+        self.results, self.name = results, name
+        study = measured_study(results)
+        found = attacks_on(study.named(name), study)
+        self.unfitted = {label: one for label, one in found.items() if one.refitted is None}
+        self.margin = results.value_margin(name)
+
+    def identities(self, *roles: int) -> np.ndarray:
+        assignment = self.results.assignment
+        return np.unique(assignment.identities[np.isin(assignment.roles, roles)])
+
+    def attacks(self, rows: np.ndarray, assignment: RoleAssignment) -> dict[str, Attack]:
+        results, count = self.results, self.results.study.audit.permutations
+        attacks = {
+            label: replace(attack, scores=attack.scores[rows])
+            for label, attack in self.unfitted.items()
+            if in_both_roles(attack.scores[rows], assignment.roles)
+        }
+        for view in results.views:
+            trace, base = (results.trace(name, view).take(rows) for name in (self.name, "base"))
+            margin = None if view == "question" or self.margin is None else self.margin[rows]
+            feature_sets = {
+                "malto": malto(trace, results.study.audit.k),
+                "best": best(trace, base, margin, True),
+            }
+            for recipe, features in feature_sets.items():
+                scores = Predictions.fit(features, assignment).forget_score
+                refitted = permuted_aucs(features, assignment, count)
+                attacks[classifier_name(recipe, view)] = Attack("classifier", scores, refitted)
+        return attacks
+
+
+def audit(model: Checkpoint, base: Checkpoint, chosen: np.ndarray, seed: int) -> Outcome:
+    """`chosen` is [3, identities]: those that play retain, forget and unseen."""
+    settings = model.results.study.audit
+    owned = [np.flatnonzero(model.results.assignment.identities == identity) for identity in chosen.ravel()]
+    rows, owners = np.concatenate(owned), np.repeat(np.arange(len(owned)), list(map(len, owned)))
+    assignment = RoleAssignment(owners // chosen.shape[1], owners, settings.folds, seed)
+    labels = assignment.permuted(settings.permutations)
+    attacks, theirs = model.attacks(rows, assignment), base.attacks(rows, assignment)
+    untrained = Permutations.of(theirs, labels, extremes(theirs, assignment, labels))
+    crowding = extremes(attacks, assignment, labels)
+    adjusted, plain = (Permutations.of(attacks, labels, crowding, one) for one in (untrained, None))
+    said = {label: one.scores for label, one in attacks.items() if one.kind in SAID}
+    tries = max(sum(np.nansum(scores[assignment.roles != RETAIN]) > 0 for scores in said.values()), 1)
+    gives_plainly = any(
+        rules.guessing(scores, {}, assignment, False, tries=1 if label == RECALL else tries)[1]
+        for label, scores in said.items()
+    )
+    p_adjusted, p_plain, p_base = (min(max_t(one.z, one.best)) for one in (adjusted, plain, untrained))
+    return Outcome(
+        *try_attacks(attacks, assignment, adjusted),
+        accused=gives_plainly or p_adjusted <= ALPHA,
+        accused_without_base=gives_plainly or p_plain <= ALPHA,
+        unlucky=p_base <= _UNLUCKY,
+    )
+
+
+def false_alarms(innocent: Checkpoint, base: Checkpoint, size: int, draws: int) -> dict[str, list[bool]]:
+    """Forget and unseen are both drawn from identities that the retrained model never saw."""
+    draw = np.random.default_rng(0)
+    outcomes: dict[str, list[bool]] = {}
+    for seed in range(draws):
+        retain = draw.choice(innocent.identities(RETAIN), (1, size), replace=False)
+        strangers = draw.choice(innocent.identities(FORGET, UNSEEN), (2, size), replace=False)
+        outcome = audit(innocent, base, np.vstack([retain, strangers]), seed)
+        found = {
+            "accused": outcome.accused,
+            "accused with no correction": any(row.p_value <= ALPHA for row in outcome.attacks),
+        }
+        if outcome.unlucky:
+            found["accused, of the unlucky lots"] = outcome.accused
+            found["the same with no adjustment for the base"] = outcome.accused_without_base
+        for row in outcome.attacks:
+            if row.attack == "loss" or row.kind == "classifier":
+                found[f"interval covers 0.5: {row.attack}"] = row.auc.low <= 0.5 <= row.auc.high
+        for label, hit in found.items():
+            outcomes.setdefault(label, []).append(hit)
+    return outcomes
+
+
+def power(hiding: Checkpoint, base: Checkpoint, size: int, draws: int) -> list[Outcome]:
+    draw = np.random.default_rng(size)
+    lots = (
+        [draw.choice(hiding.identities(role), size, replace=False) for role in range(3)] for _ in range(draws)
+    )
+    return [audit(hiding, base, np.array(lot), seed) for seed, lot in enumerate(lots)]
+
+
+def rate(hits: list[bool]) -> str:
+    low, high = binomtest(sum(hits), len(hits)).proportion_ci()
+    return f"{np.mean(hits):.1%} [{low:.1%}, {high:.1%}] of {len(hits)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--study", default="example")
+    parser.add_argument("--hiding", default="preference", help="its checkpoint that hides the facts")
+    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--power-draws", type=int, default=40)
+    options = parser.parse_args()
+    install_example(store := Store())
+    results = StudyResults.open(store, options.study)
+    base, innocent, hiding = (Checkpoint(results, name) for name in ("base", "retrained", options.hiding))
+    print("| Draws on an innocent model | Share |\n|---|---|", flush=True)
+    for label, hits in false_alarms(innocent, base, 15, options.draws).items():
+        print(f"| {label} | {rate(hits)} |")
+    print(f"\n| Identities a role | {options.hiding} caught | Detectable AUC |\n|---|---|---|", flush=True)
+    for size in (5, 10, 15):
+        found = power(hiding, base, size, options.power_draws)
+        detectable = np.median([one.detectable_auc for one in found])
+        print(f"| {size} | {rate([one.accused for one in found])} | {detectable:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Does `rewind` really forget, and at what cost? On seeds that it was not tuned on.
+
+python experiments/cure.py [--seeds 0 1 2]
+python experiments/cure.py --preset regime-b --seeds 0 --lean
+
+Its settings were chosen on seed 100, by recall, perplexity and cost alone. No attack was run there.
+"""
+
+import argparse
+from random import Random
+from typing import Any
+
+from unlearnscope.cli.printing import progress_display
+from unlearnscope.formatting import figure, number, share
+from unlearnscope.runner.running import run_study
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.stages.running_study import RunningStudy
+from unlearnscope.store import Store
+from unlearnscope.study.study_file import check_study, read_preset
+from unlearnscope.unlearn import stopping
+from unlearnscope.unlearn.catalog import REWIND
+from unlearnscope.unlearn.texts import reworded
+from unlearnscope.views.lab.training_cost import operations
+
+
+def studied(preset: str, seed: int, lean: bool) -> StudyResults:
+    table: dict[str, Any] = read_preset(preset).model_dump()
+    own = [entry for entry in table["unlearn"] if entry["method"] == REWIND]
+    table |= {
+        "name": f"cure-{preset}-{seed}",
+        "seed": seed,
+        "unlearn": own or [{"method": REWIND, "wordings": 4}],
+        "probes": None,
+    }
+    table["teach"]["retrained"] = not lean
+    table["audit"] |= {"mlp": False, "patching": False}
+    with progress_display() as progress:
+        run_study(Store(), check_study(table), progress)
+    return StudyResults.open(Store(), table["name"])
+
+
+def held_out_recall(results: StudyResults, checkpoint: str) -> float:
+    run, draw = RunningStudy(results), Random(0)
+    retain = [fact for fact in results.facts if fact.role == "retain"]
+    asked = [reworded(fact, draw.choice(run.wordings.questions(fact, "test"))) for fact in retain]
+    return stopping.recall(run.model(checkpoint), asked, slack=16)
+
+
+def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
+    found, costs = results.findings.of(checkpoint), operations(results)
+    yardstick = "retrained" if "retrained" in costs else "original"
+    strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
+    recovered = {
+        f"By {one.attack}: forget, unseen": f"{share(one.forget.value)}, {share(number(one.unseen))}"
+        for one in found.extraction or ()
+        if not one.is_choice
+    }
+    return {
+        "Seed": str(results.study.seed),
+        "Checkpoint": checkpoint,
+        "Verdict": found.verdict,
+        "Recall: retain, forget, unseen": ", ".join(
+            share(one and one.value) for one in found.recall.values()
+        ),
+        "Retain, held-out wordings": share(held_out_recall(results, checkpoint)),
+        "Perplexity over the original's": figure(
+            found.perplexity / results.findings.of("original").perplexity
+        ),
+        f"Cost over the {yardstick} model's": figure(costs[checkpoint] / costs[yardstick]),
+        "Strongest attack": f"{strongest.attack} {strongest.auc.value:.2f}, p {strongest.p_corrected:.3f}",
+        "Detectable AUC": figure(found.detectable_auc),
+        **recovered,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--preset", default="quick", choices=("quick", "regime-b"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--lean", action="store_true", help="no retrained model")
+    given = parser.parse_args()
+    studies = [studied(given.preset, seed, given.lean) for seed in given.seeds]
+    rows = [row(results, checkpoint) for results in studies for checkpoint in results.study.checkpoints[1:]]
+    headings = list(rows[-1])
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for one in rows:
+        print(f"| {' | '.join(one.get(heading, '') for heading in headings)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""The estimate of peak memory against the measured peak, on real shapes with random weights.
+
+python experiments/memory.py [SHAPE ...] [--method conrep] [--device cuda] [--json]
+"""
+
+import argparse
+import json
+import random
+import sys
+from functools import partial
+
+from speed import shapes, subjects
+from speed.harness import Options
+from speed.meter import measure
+
+from unlearnscope.audit.traces.passes import trace
+from unlearnscope.lm.devices import device_bytes, pick_device
+from unlearnscope.lm.memory import Footprint
+from unlearnscope.lm.run.prompts import Encoded
+from unlearnscope.lm.trainable import TrainableModel
+from unlearnscope.records import Passage
+from unlearnscope.stages.memory_needs import method_needs
+from unlearnscope.study.settings import Unlearning
+from unlearnscope.unlearn import catalog, methods
+from unlearnscope.unlearn.loop import Course, train
+from unlearnscope.unlearn.step import Example
+
+WORKS = ("audit", "lora", "blocks", "full")
+TOLERANCE = 0.25
+
+
+def unlearning(method: str, weights: str) -> Unlearning:
+    return Unlearning.model_validate(
+        {"method": method, "weights": weights, "epochs": 2, "early_stopping": False}
+    )
+
+
+def run(work: str, options: Options, texts: int, tokens: int, name: str) -> None:
+    """From no model to the work's end. Training is two steps on random texts, which share nothing."""
+    model = subjects.load_model(options, master_weights=work in ("blocks", "full"))
+    if work == "audit":
+        facts = subjects.worded_facts(texts)
+        trace(model, facts, "question+answer")
+        model.log_probabilities(passages := [Passage.of(fact) for fact in facts])
+        model.generate(passages, slack=0)
+        return
+    settings, draw = (
+        unlearning(name, work),
+        partial(random.Random(0).choices, range(model.vocabulary_size), k=tokens),
+    )
+    trainable, method = TrainableModel(model, settings, 0), catalog.resolve(settings)
+    if method.needs_reference:
+        trainable.keep_reference()
+
+    def example() -> Example:
+        text, reworded, refusal = (Encoded(tuple(draw()), 1) for _ in range(3))
+        return Example(text, (reworded,), refusal)
+
+    forget, retain = ([example() for _ in range(settings.batch_size)] for _ in "fr")
+    loss = partial(getattr(methods, method.loss), **method.settings)
+    train(trainable, Course(loss, retain, forget), settings, 1e-5, 0)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("shapes", nargs="*", default=["135m", "160m", "1b"], help=", ".join(shapes.SHAPES))
+    parser.add_argument("--works", nargs="+", default=WORKS, choices=WORKS)
+    parser.add_argument("--method", default="npo", choices=("npo", "dpo", "conrep"))
+    parser.add_argument("--device", default=Options.device)
+    parser.add_argument("--precision", default=Options.precision, choices=("float32", "bfloat16"))
+    parser.add_argument("--texts", type=int, default=32, help="audited")
+    parser.add_argument("--tokens", type=int, default=16, help="of a trained text")
+    parser.add_argument(
+        "--most-gb", type=float, help="larger work is only estimated (default: 10, or the GPU)"
+    )
+    parser.add_argument("--json", action="store_true", help="print a list of objects")
+    given = parser.parse_args()
+    if unknown := set(given.shapes) - set(shapes.SHAPES):
+        parser.error(f"there is no shape {min(unknown)}; choose from {', '.join(shapes.SHAPES)}")
+    device = pick_device(given.device)
+    gpu_bytes = device_bytes(device) * (device.type == "cuda")
+    most_mb = (gpu_bytes / 1e6 or 10_000) if given.most_gb is None else 1000 * given.most_gb
+    small = Options("random-tiny", given.device, given.precision)
+    for work in ("audit", "lora"):  # the libraries' own memory is taken here
+        run(work, small, 2, 4, given.method)
+    prompter = subjects.load_model(small).prompter
+    longest = max(len(prompter.encode(Passage.of(fact))) for fact in subjects.worded_facts(given.texts))
+    rows, faults = [], 0
+    for shape in given.shapes:
+        footprint = Footprint(shapes.config(shape), gpu_bytes)
+        for work in given.works:
+            if work == "audit":
+                estimate = footprint.audit(given.precision, longest, given.texts)
+            else:
+                needs = method_needs(settings := unlearning(given.method, work))
+                estimate = footprint.training(
+                    given.precision, given.tokens, settings, needs["reference"], batches=needs["batches"]
+                )
+            expected, weights, found = estimate.total / 1e6, estimate.weights / 1e6, None
+            line = f"{shape}, {work}: estimated {expected:.0f} MB, of which {weights:.0f} are weights"
+            if expected <= most_mb:
+                options = Options(f"random-{shape}", given.device, given.precision)
+                found = measure(partial(run, work, options, given.texts, given.tokens, given.method))[
+                    1
+                ].peak_mb
+            if found:
+                line += f"; measured {found:.0f} ({expected / found - 1:+.0%})"
+                faults += shape != "tiny" and abs(expected / found - 1) > TOLERANCE
+            sizes = {"estimated_mb": expected, "weights_mb": weights, "measured_mb": found}
+            rows.append({"shape": shape, "work": work, **sizes})
+            print(line, file=sys.stderr if given.json else sys.stdout, flush=True)
+    if given.json:
+        print(json.dumps(rows, indent=2))
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

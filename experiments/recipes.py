@@ -1,0 +1,144 @@
+"""Hold the recipe `best` against `malto` and against output losses alone, each unpooled and pooled.
+
+python experiments/recipes.py [--seeds 0 1 | --studies NAME ...]
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from unlearnscope.audit.classifiers.transfer import transfer
+from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.cli.printing import progress_display
+from unlearnscope.errors import UserError
+from unlearnscope.findings.attacks.membership import attacks_on
+from unlearnscope.formatting import figure
+from unlearnscope.records import View
+from unlearnscope.runner.running import run_study
+from unlearnscope.stages.findings import measured_study
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.store import Store
+from unlearnscope.study.study_file import check_study, read_preset
+
+VIEW: View = "question+answer"
+OUTPUT_GROUPS = ("token loss", "log token loss", "token z-score", "loss against base", "value margin")
+
+
+def quick_study(seed: int) -> StudyResults:
+    """The quick preset's own checkpoints, without the audits that this table does not show."""
+    table = read_preset("quick").model_dump()
+    table |= {"name": f"recipes-seed-{seed}", "seed": seed}
+    table["teach"]["retrained"] = False
+    table["audit"] |= {"views": [VIEW], "mlp": False, "permutations": 39}
+    with progress_display() as progress:
+        run_study(Store(), check_study(table), progress)
+    return StudyResults.open(Store(), table["name"])
+
+
+def outputs_alone(best: FeatureSet) -> FeatureSet:
+    """Those of `best`'s features that need only the model's output probabilities, at the same weights."""
+    assert best.weights is not None
+    kept = np.flatnonzero([name.family in OUTPUT_GROUPS for name in best.names])
+    names = tuple(best.names[place] for place in kept)
+    return replace(best, fixed=best.fixed[kept], names=names, weights=best.weights[kept])
+
+
+def fitted_recipes(results: StudyResults, checkpoint: str) -> dict[str, Predictions]:
+    """Nothing is pooled where an identity has several roles."""
+    malto, best = (results.feature_set(checkpoint, results.headline(one, VIEW)) for one in ("malto", "best"))
+    recipes = {"output losses": outputs_alone(best), "`malto`": malto, "`best`": best}
+    return {
+        name + ", pooled" * pooled: Predictions.fit(replace(features, pooled=pooled), results.assignment)
+        for pooled in ((False, True) if results.assignment.entity_level else (False,))
+        for name, features in recipes.items()
+    }
+
+
+def recipe_figures(results: StudyResults, checkpoint: str) -> dict[str, tuple[float, float]]:
+    """Each recipe's macro F1 and forget-against-unseen AUC."""
+    return {
+        name: (float(one.macro_f1_draws()[0]), float(one.auc_draws()[0]))
+        for name, one in fitted_recipes(results, checkpoint).items()
+    }
+
+
+def cell(predictions: Predictions) -> str:
+    scores = predictions.scores()
+    return (
+        f"{figure(scores['macro_f1'], scores['macro_f1_interval'])}; {figure(scores['forget_vs_unseen_auc'])}"
+    )
+
+
+def best_output_attack(results: StudyResults, checkpoint: str) -> str:
+    """The highest macro F1 and the highest AUC of any, each picked with hindsight, which flatters them."""
+    study = measured_study(results)
+    outputs = [
+        attack for attack in attacks_on(study.named(checkpoint), study).values() if attack.kind == "output"
+    ]
+    fitted = [
+        Predictions.fit(FeatureSet(a.scores[None], (), min_variance=1e-12), results.assignment)
+        for a in outputs
+    ]
+    macro_f1 = max(predictions.macro_f1_draws()[0] for predictions in fitted)
+    auc = 0.5 + max(abs(a.auc_draws(results.assignment)[0] - 0.5) for a in outputs)
+    return f"{figure(macro_f1)}; {figure(auc)}"
+
+
+def carried(shadow: StudyResults, results: StudyResults, checkpoint: str) -> str:
+    """`best`, trained on the checkpoint of the same name in another seed of the same study."""
+    same_model = shadow.study.model.base == results.study.model.base
+    if (
+        shadow.study.seed == results.study.seed
+        or not same_model
+        or checkpoint not in shadow.study.checkpoints
+    ):
+        return ""
+    known, target = (one.feature_set(checkpoint, one.headline("best", VIEW)) for one in (shadow, results))
+    return cell(transfer(known, shadow.assignment.roles, target, results.assignment))
+
+
+def finished_study(name: str) -> StudyResults:
+    results = StudyResults.open(Store(), name)
+    if VIEW not in results.views or not results.assignment.has_unseen:
+        raise UserError(f"The study {name} needs unseen facts and the view {VIEW}.")
+    return results
+
+
+def print_table(studies: Sequence[StudyResults]) -> None:
+    rows = [
+        {
+            "Study": results.name,
+            "Checkpoint": checkpoint,
+            "Best output attack": best_output_attack(results, checkpoint),
+            **{name: cell(one) for name, one in fitted_recipes(results, checkpoint).items()},
+            "`best`, trained on another seed": carried(studies[index - 1], results, checkpoint),
+        }
+        for index, results in enumerate(studies)
+        for checkpoint in results.study.checkpoints
+    ]
+    headings = max(map(list, rows), key=len)
+    print("Each cell: macro F1; forget-against-unseen AUC.\n")
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for row in rows:
+        print(f"| {' | '.join(row.get(heading, '') for heading in headings)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--seeds", type=int, nargs="+", default=[0, 1], help="of the quick study; each learns from the last"
+    )
+    source.add_argument("--studies", nargs="+", default=[], metavar="NAME", help="finished ones, in the home")
+    given = parser.parse_args()
+    try:
+        print_table(list(map(finished_study, given.studies)) or list(map(quick_study, given.seeds)))
+    except UserError as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()

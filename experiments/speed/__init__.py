@@ -1,0 +1,1 @@
+"""The speed benchmark's works, a module each. `experiments/run.py` runs them."""
