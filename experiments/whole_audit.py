@@ -1,16 +1,14 @@
 """A whole audit, stage by stage: its CPU time and memory at two sizes, and how soon it shows a figure.
 
-python experiments/whole_audit.py [--facts 800 8000] [--model M] [--tofu FOLDER] [--released CHECKOUT]
-python experiments/whole_audit.py --checkpoint example rewind --efforts standard quick --released CHECKOUT
+python experiments/whole_audit.py [--facts 800 8000] [--model M] [--tofu FOLDER]
+python experiments/whole_audit.py --checkpoint example rewind --efforts standard quick
 
 By default the model is the tests' tiny one, so that the work around the model shows. `--tofu` takes the facts
-from TOFU's files. `--released` runs the same audit with the code of another checkout, as the baseline.
-`--checkpoint` audits one of a study in the home, by itself and on that study's facts.
+from TOFU's files. `--checkpoint` audits one of a study in the home, by itself and on that study's facts.
 """
 
 import argparse
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -59,7 +57,7 @@ class _FirstFigure(Exception):
 
 
 def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
-    """In a process of its own, and with no call that the released code lacks."""
+    """In a process of its own."""
     from unlearnscope import api
 
     stages: Counter[str] = Counter()
@@ -72,7 +70,7 @@ def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
         name, _, variant = progress.label.partition(": ")
         words = name.split()
         doing, since = f"Classifier: {variant}" if variant else " ".join(words[:-1] or words), now
-        if getattr(progress, "provisional", None):
+        if progress.provisional:
             found["first figure"] = found["first figure"] or now
             if not whole:
                 raise _FirstFigure
@@ -86,12 +84,11 @@ def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
     }
 
 
-def measured(options: dict[str, Any], checkout: Path, whole: bool = True) -> dict[str, Any]:
+def measured(options: dict[str, Any], whole: bool) -> dict[str, Any]:
     def run(home: str) -> dict[str, Any]:
         command = [sys.executable, __file__, "--one", json.dumps(options | {"home": home})]
         command += [] if whole else ["--until-first-figure"]
-        environment = os.environ | {"PYTHONPATH": str(checkout / "core")}
-        return json.loads(subprocess.check_output(command, env=environment))
+        return json.loads(subprocess.check_output(command))
 
     with tempfile.TemporaryDirectory() as home:
         first = run(home) | {"store MB": Path(home, "store.duckdb").stat().st_size / 1e6}
@@ -103,7 +100,6 @@ def main() -> None:
     parser.add_argument("--facts", type=int, nargs="+", default=[800, 8000])
     parser.add_argument("--model", help="a hub name or a folder")
     parser.add_argument("--tofu", type=Path)
-    parser.add_argument("--released", type=Path)
     parser.add_argument("--checkpoint", nargs=2, metavar=("STUDY", "NAME"))
     parser.add_argument("--efforts", nargs="*", default=["standard"])
     parser.add_argument("--until-first-figure", action="store_true")
@@ -126,9 +122,7 @@ def main() -> None:
                 options |= facts_options(count, given.tofu, Path(folder))
             options |= {"mlp": False} if given.no_mlp else {}
             for effort in given.efforts:
-                runs[f"{label}, {effort}"] = measured(options | {"effort": effort}, ROOT, whole)
-            if given.released:
-                runs[f"{label}, released"] = measured(options, given.released)
+                runs[f"{label}, {effort}"] = measured(options | {"effort": effort}, whole)
     print(f"| CPU seconds | {' | '.join(runs)} |\n|---|{'---|' * len(runs)}")
     rows = {
         name: [run["stages"].get(name) for run in runs.values()]

@@ -1,7 +1,11 @@
 import gc
 import os
+import shutil
+from functools import partial
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 # Tiny models gain nothing from threads, and lose much when a job's process competes for the cores.
@@ -21,35 +25,51 @@ def _own_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def tiny_base(tmp_path_factory):
-    import tiny
+def made_once(tmp_path_factory):
+    """Gives a folder that `fill` filled once, for all the workers of a run."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    root = Path(os.environ.get("UNLEARNSCOPE_TEST_HOMES", root))  # to keep them from run to run
 
-    return tiny.save(tmp_path_factory.mktemp("base"), width=64, spread=0.02)
+    def folder(name, fill):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.filled").exists():
+                shutil.rmtree(root / name, ignore_errors=True)
+                (root / name).mkdir()
+                fill(root / name)
+                (root / f"{name}.filled").touch()
+        return root / name
+
+    return folder
 
 
 @pytest.fixture(scope="session")
-def tiny_study(tmp_path_factory, tiny_base):
+def tiny_base(made_once):
     import tiny
 
-    path = tmp_path_factory.mktemp("study") / "tiny.toml"
+    return made_once("shared-base", lambda folder: tiny.save(folder, width=64, spread=0.02))
+
+
+@pytest.fixture(scope="session")
+def tiny_study(made_once, tiny_base):
+    import tiny
+
     extra = '[probes]\nwordings = 2\n[recovery]\nlearning_rate = 1e-3\ntreatments = ["relearn", "4-bit"]'
-    path.write_text(tiny.study_text(tiny_base, extra))
-    return path
+    text = tiny.study_text(tiny_base, extra)
+    return made_once("shared-study", lambda folder: (folder / "tiny.toml").write_text(text)) / "tiny.toml"
 
 
 @pytest.fixture(scope="session")
-def studied_home(tmp_path_factory, tiny_study):
+def studied_home(made_once, tiny_study):
     """A home in which the study "tiny" has run. Copy it before changing it."""
     from unlearnscope import api
 
-    home = tmp_path_factory.mktemp("studied")
-    api.run(tiny_study, home=home)
-    return home
+    return made_once("shared-home", lambda home: api.run(tiny_study, home=home))
 
 
 @pytest.fixture(scope="session")
-def private_home(tmp_path_factory, studied_home, tiny_study):
+def private_home(made_once, studied_home, tiny_study):
     """With "tiny", and "private", whose facts came from a file. Copy it before changing it."""
     import canaries
 
-    return canaries.private_home(studied_home, tiny_study, tmp_path_factory.mktemp("private"))
+    return made_once("shared-private", partial(canaries.private_home, studied_home, tiny_study)) / "home"

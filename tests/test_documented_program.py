@@ -1,7 +1,4 @@
-"""A user's program, written against 0.2.0 (commit 5556d9f), where it passes too.
-
-It uses only what that release documented. If a change breaks it, mend the change and not this file.
-"""
+"""A user's program that uses only what the manual shows. If a change breaks it, mend the change."""
 
 import io
 import json

@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 
+@pytest.mark.slow
 def test_the_example_notebook_runs_with_a_progress_bar_and_a_table(tmp_path):
     notebook = nbformat.read(Path(__file__).parents[1] / "examples" / "audit.ipynb", as_version=4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
