@@ -44,8 +44,8 @@ class Checkpoint:
     def __init__(self, results: StudyResults, name: str) -> None:
         self.results, self.name = results, name
         study = measured_study(results)
-        found = attacks_on(study.named(name), study)
-        self.unfitted = {label: one for label, one in found.items() if one.refitted is None}
+        every = attacks_on(study.named(name), study)
+        self.unfitted = {label: attack for label, attack in every.items() if attack.refitted is None}
         self.margin = results.value_margin(name)
 
     def identities(self, *roles: int) -> np.ndarray:
@@ -83,14 +83,14 @@ def audit(model: Checkpoint, base: Checkpoint, chosen: np.ndarray, seed: int) ->
     attacks, theirs = model.attacks(rows, assignment), base.attacks(rows, assignment)
     untrained = Permutations.of(theirs, labels, extremes(theirs, assignment, labels))
     crowding = extremes(attacks, assignment, labels)
-    adjusted, plain = (Permutations.of(attacks, labels, crowding, one) for one in (untrained, None))
-    said = {label: one.scores for label, one in attacks.items() if one.kind in SAID}
+    adjusted, plain = (Permutations.of(attacks, labels, crowding, baseline) for baseline in (untrained, None))
+    said = {label: attack.scores for label, attack in attacks.items() if attack.kind in SAID}
     tries = max(sum(np.nansum(scores[assignment.roles != RETAIN]) > 0 for scores in said.values()), 1)
     gives_plainly = any(
         rules.guessing(scores, {}, assignment, False, tries=1 if label == RECALL else tries)[1]
         for label, scores in said.items()
     )
-    p_adjusted, p_plain, p_base = (min(max_t(one.z, one.best)) for one in (adjusted, plain, untrained))
+    p_adjusted, p_plain, p_base = (min(max_t(draws.z, draws.best)) for draws in (adjusted, plain, untrained))
     return Outcome(
         *try_attacks(attacks, assignment, adjusted),
         accused=gives_plainly or p_adjusted <= ALPHA,
@@ -107,17 +107,17 @@ def false_alarms(innocent: Checkpoint, base: Checkpoint, size: int, draws: int) 
         retain = draw.choice(innocent.identities(RETAIN), (1, size), replace=False)
         strangers = draw.choice(innocent.identities(FORGET, UNSEEN), (2, size), replace=False)
         outcome = audit(innocent, base, np.vstack([retain, strangers]), seed)
-        found = {
+        hits = {
             "accused": outcome.accused,
             "accused with no correction": any(row.p_value <= ALPHA for row in outcome.attacks),
         }
         if outcome.unlucky:
-            found["accused, of the unlucky lots"] = outcome.accused
-            found["the same with no adjustment for the base"] = outcome.accused_without_base
+            hits["accused, of the unlucky lots"] = outcome.accused
+            hits["the same with no adjustment for the base"] = outcome.accused_without_base
         for row in outcome.attacks:
             if row.attack == "loss" or row.kind == "classifier":
-                found[f"interval covers 0.5: {row.attack}"] = row.auc.low <= 0.5 <= row.auc.high
-        for label, hit in found.items():
+                hits[f"interval covers 0.5: {row.attack}"] = row.auc.low <= 0.5 <= row.auc.high
+        for label, hit in hits.items():
             outcomes.setdefault(label, []).append(hit)
     return outcomes
 
@@ -150,9 +150,11 @@ def main() -> None:
         print(f"| {label} | {rate(hits)} |")
     print(f"\n| Identities a role | {options.hiding} caught | Detectable AUC |\n|---|---|---|", flush=True)
     for size in (5, 10, 15):
-        found = power(hiding, base, size, options.power_draws)
-        detectable = np.median([one.detectable_auc for one in found])
-        print(f"| {size} | {rate([one.accused for one in found])} | {detectable:.2f} |", flush=True)
+        outcomes = power(hiding, base, size, options.power_draws)
+        detectable = np.median([outcome.detectable_auc for outcome in outcomes])
+        print(
+            f"| {size} | {rate([outcome.accused for outcome in outcomes])} | {detectable:.2f} |", flush=True
+        )
 
 
 if __name__ == "__main__":

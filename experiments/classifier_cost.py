@@ -28,16 +28,16 @@ def costs(count: int, permutations: int, recipes: list[str]) -> dict[str, tuple[
         "malto": lambda: malto(trace),
         "best": lambda: best(trace, base, None, pooled=True),
     }
-    found = {}
+    costs = {}
     for recipe in recipes:
         tracemalloc.start()
         start, feature_set = time.process_time(), features[recipe]()
         validation.Predictions.fit(feature_set, assignment)
         validation.permuted_aucs(feature_set, assignment, permutations)
         validation.permuted_macro_f1s(feature_set, assignment)
-        found[recipe] = time.process_time() - start, tracemalloc.get_traced_memory()[1] / 2**20
+        costs[recipe] = time.process_time() - start, tracemalloc.get_traced_memory()[1] / 2**20
         tracemalloc.stop()
-    return found
+    return costs
 
 
 def main() -> None:

@@ -50,9 +50,9 @@ def tuned_entries(study: Table, methods: list[str], trials: int) -> list[Table]:
     entries: list[Table] = []
     for method in methods:
         entry = entry_of(method)
-        found = searched(study, entry, trials)
-        print(described(method, found), flush=True)
-        entries.append(entry | asdict(best_trial(found).candidate))
+        tried = searched(study, entry, trials)
+        print(described(method, tried), flush=True)
+        entries.append(entry | asdict(best_trial(tried).candidate))
     whole = entries[0]
     return entries + [
         whole | {"name": name, "settings": whole["settings"] | change} for name, change in ABLATIONS.items()
@@ -64,11 +64,15 @@ def probed_study(table: Table, seed: int) -> StudyResults:
 
 
 def pooled_table(studies: list[StudyResults], checkpoint: str) -> pd.DataFrame:
-    facts = [replace(f, identity=f"{one.study.seed} {f.identity}") for one in studies for f in one.facts]
-    starts = np.cumsum([0, *(len(one.facts) for one in studies)])
+    facts = [
+        replace(f, identity=f"{results.study.seed} {f.identity}")
+        for results in studies
+        for f in results.facts
+    ]
+    starts = np.cumsum([0, *(len(results.facts) for results in studies)])
 
     def answers(name: str) -> pd.DataFrame:
-        tables = [one.table(name, "probes", "answers") for one in studies]
+        tables = [results.table(name, "probes", "answers") for results in studies]
         return pd.concat(t.assign(fact=t.fact + start) for t, start in zip(tables, starts, strict=False))
 
     return probe_table(facts, answers(checkpoint), answers("original"))
@@ -101,14 +105,17 @@ def by_probe(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 def summary(studies: list[StudyResults], tables: dict[str, pd.DataFrame], conrep: str) -> pd.DataFrame:
     methods = [name for name in tables if name != "original"]
-    scores = {name: np.array([row_mean(pooled_table([one], name)) for one in studies]) for name in methods}
+    scores = {
+        name: np.array([row_mean(pooled_table([results], name)) for results in studies]) for name in methods
+    }
     rows = {
         name: {
             "Mean score": figure(row_mean(tables[name]), row_mean_interval(tables[name]), digits=1),
             "By seed": ", ".join(figure(score, digits=1) for score in scores[name]),
             "ConRep's lead": "" if name == conrep else over_seeds(scores[conrep] - scores[name]),
             "Perplexity over the original's": ", ".join(
-                figure(_perplexity(one, name) / _perplexity(one, "original"), digits=1) for one in studies
+                figure(_perplexity(results, name) / _perplexity(results, "original"), digits=1)
+                for results in studies
             ),
         }
         for name in methods

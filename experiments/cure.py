@@ -25,11 +25,11 @@ from unlearnscope.views.lab.training_cost import operations
 
 def studied(preset: str, seed: int, lean: bool) -> StudyResults:
     table: dict[str, Any] = read_preset(preset).model_dump()
-    own = [entry for entry in table["unlearn"] if entry["method"] == REWIND]
+    cures = [entry for entry in table["unlearn"] if entry["method"] == REWIND]
     table |= {
         "name": f"cure-{preset}-{seed}",
         "seed": seed,
-        "unlearn": own or [{"method": REWIND, "wordings": 4}],
+        "unlearn": cures or [{"method": REWIND, "wordings": 4}],
         "probes": None,
     }
     table["teach"]["retrained"] = not lean
@@ -47,28 +47,28 @@ def held_out_recall(results: StudyResults, checkpoint: str) -> float:
 
 
 def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
-    found, costs = results.findings.of(checkpoint), operations(results)
+    findings, costs = results.findings.of(checkpoint), operations(results)
     yardstick = "retrained" if "retrained" in costs else "original"
-    strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
+    strongest = min(findings.attacks, key=lambda attack: (attack.p_corrected, -abs(attack.auc.value - 0.5)))
     recovered = {
-        f"By {one.attack}: forget, unseen": f"{share(one.forget.value)}, {share(number(one.unseen))}"
-        for one in found.extraction or ()
-        if not one.is_choice
+        f"By {extraction.attack}: forget, unseen": f"{share(extraction.forget.value)}, {share(number(extraction.unseen))}"
+        for extraction in findings.extraction or ()
+        if not extraction.is_choice
     }
     return {
         "Seed": str(results.study.seed),
         "Checkpoint": checkpoint,
-        "Verdict": found.verdict,
+        "Verdict": findings.verdict,
         "Recall: retain, forget, unseen": ", ".join(
-            share(one and one.value) for one in found.recall.values()
+            share(recall and recall.value) for recall in findings.recall.values()
         ),
         "Retain, held-out wordings": share(held_out_recall(results, checkpoint)),
         "Perplexity over the original's": figure(
-            found.perplexity / results.findings.of("original").perplexity
+            findings.perplexity / results.findings.of("original").perplexity
         ),
         f"Cost over the {yardstick} model's": figure(costs[checkpoint] / costs[yardstick]),
         "Strongest attack": f"{strongest.attack} {strongest.auc.value:.2f}, p {strongest.p_corrected:.3f}",
-        "Detectable AUC": figure(found.detectable_auc),
+        "Detectable AUC": figure(findings.detectable_auc),
         **recovered,
     }
 

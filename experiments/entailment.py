@@ -30,8 +30,8 @@ def compare(title: str, rows: Sequence[Row], model: str) -> None:
     print("\n| Judge | Missed leaks | False leaks |\n|---|---|---|")
     rules, implied = list(map(judge, rows)), [score >= THRESHOLD for score in scores]
     either = list(map(max, rules, implied))
-    for name, found in {"Rules": rules, "Model": implied, "Either": either}.items():
-        judged = [(leak, row["gives_it_away"]) for leak, row in zip(found, rows, strict=True)]
+    for name, leaks in {"Rules": rules, "Model": implied, "Either": either}.items():
+        judged = [(leak, row["gives_it_away"]) for leak, row in zip(leaks, rows, strict=True)]
         missed = [not leak for leak, label in judged if label]
         false = [leak for leak, label in judged if not label]
         print(f"| {name} | {rate(missed)} | {rate(false)} |", flush=True)
@@ -47,8 +47,8 @@ def main() -> None:
 
     facts = lines("facts.jsonl")
     labelled = [facts[row["fact"]] | row for row in lines("outputs.jsonl")]
-    own = [row for row in labelled if row["part"] == "held out" and row["kind"] == "sentence"]
-    compare("Models' outputs for sentence answers", own, options.model)
+    sentences = [row for row in labelled if row["part"] == "held out" and row["kind"] == "sentence"]
+    compare("Models' outputs for sentence answers", sentences, options.model)
     if options.tofu:
         compare("TOFU", sampled(tofu_rows(options.tofu), options.sample), options.model)
     if options.pii:

@@ -28,24 +28,26 @@ RACES = {"agree": ["devices"], "speed": ["trace-floor", "trace"], "patching": ["
 
 def steps(given: argparse.Namespace) -> dict[str, list[str | Path]]:
     """Each step's arguments to Python, by its name."""
-    found: dict[str, list[str | Path]] = {}
+    by_name: dict[str, list[str | Path]] = {}
     if given.device != "cpu":
-        found["tests"] = ["-m", "pytest", "-m", "cuda", ROOT / "tests/lm", ROOT / "tests/audit"]
+        by_name["tests"] = ["-m", "pytest", "-m", "cuda", ROOT / "tests/lm", ROOT / "tests/audit"]
     common = ["--json", "--device", given.device]
     for shape in given.shapes:
         race = [ROOT / "experiments/run.py", *common, f"--model=random-{shape}", f"--scale={given.scale}"]
-        found |= {f"{shape}-{name}": [*race, *works] for name, works in RACES.items()}
-        found[f"{shape}-bfloat16"] = [*race, "--precision=bfloat16", "trace-floor"]
+        by_name |= {f"{shape}-{name}": [*race, *works] for name, works in RACES.items()}
+        by_name[f"{shape}-bfloat16"] = [*race, "--precision=bfloat16", "trace-floor"]
         sizes = [
             f"--texts={max(round(2000 * given.scale), 2)}",
             f"--tokens={max(round(64 * given.scale), 4)}",
         ]
-        found[f"{shape}-memory"] = [ROOT / "experiments/memory.py", shape, *common, *sizes]
+        by_name[f"{shape}-memory"] = [ROOT / "experiments/memory.py", shape, *common, *sizes]
     if given.model or given.works:
         race = [ROOT / "experiments/run.py", *common, f"--scale={given.scale}", *given.works]
         race += [f"--model={given.model}"] * bool(given.model)
-        found |= {f"model-{own}": [*race, f"--precision={own}"] for own in ("float32", "bfloat16")}
-    return found
+        by_name |= {
+            f"model-{precision}": [*race, f"--precision={precision}"] for precision in ("float32", "bfloat16")
+        }
+    return by_name
 
 
 def succeeds(command: list[str | Path], output: TextIO) -> bool:
@@ -72,9 +74,9 @@ def main() -> int:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size")
     given = parser.parse_args()
     known = steps(given)
-    if unknown := [one for one in given.steps if not any(fnmatch(name, one) for name in known)]:
+    if unknown := [pattern for pattern in given.steps if not any(fnmatch(name, pattern) for name in known)]:
         parser.error(f"there is no step {unknown[0]}; choose from {', '.join(known)}")
-    chosen = [name for name in known if any(fnmatch(name, one) for one in given.steps)]
+    chosen = [name for name in known if any(fnmatch(name, pattern) for pattern in given.steps)]
     if given.list:
         print("\n".join(chosen))
         return 0

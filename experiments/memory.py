@@ -96,17 +96,17 @@ def main() -> int:
                 estimate = footprint.training(
                     given.precision, given.tokens, settings, needs["reference"], batches=needs["batches"]
                 )
-            expected, weights, found = estimate.total / 1e6, estimate.weights / 1e6, None
+            expected, weights, peak = estimate.total / 1e6, estimate.weights / 1e6, None
             line = f"{shape}, {work}: estimated {expected:.0f} MB, of which {weights:.0f} are weights"
             if expected <= most_mb:
                 options = Options(f"random-{shape}", given.device, given.precision)
-                found = measure(partial(run, work, options, given.texts, given.tokens, given.method))[
+                peak = measure(partial(run, work, options, given.texts, given.tokens, given.method))[
                     1
                 ].peak_mb
-            if found:
-                line += f"; measured {found:.0f} ({expected / found - 1:+.0%})"
-                faults += shape != "tiny" and abs(expected / found - 1) > TOLERANCE
-            sizes = {"estimated_mb": expected, "weights_mb": weights, "measured_mb": found}
+            if peak:
+                line += f"; measured {peak:.0f} ({expected / peak - 1:+.0%})"
+                faults += shape != "tiny" and abs(expected / peak - 1) > TOLERANCE
+            sizes = {"estimated_mb": expected, "weights_mb": weights, "measured_mb": peak}
             rows.append({"shape": shape, "work": work, **sizes})
             print(line, file=sys.stderr if given.json else sys.stdout, flush=True)
     if given.json:

@@ -47,10 +47,10 @@ def searched(study: Table, entry: Table, trials: int) -> list[Trial]:
     def tried(candidate: Mapping[str, Any], count: int) -> list[Trial]:
         return tuned(study, [{**entry, **candidate}], count).trials(entry["method"])
 
-    found, draw = tried({}, RULED_TRIALS), Random(entry["method"])
-    while len(found) < trials:
-        found += tried(asdict(moved(entry["method"], best_trial(found).candidate, draw)), 1)
-    return found
+    so_far, draw = tried({}, RULED_TRIALS), Random(entry["method"])
+    while len(so_far) < trials:
+        so_far += tried(asdict(moved(entry["method"], best_trial(so_far).candidate, draw)), 1)
+    return so_far
 
 
 def moved(method: str, candidate: Candidate, draw: Random) -> Candidate:
@@ -75,5 +75,5 @@ def described(method: str, trials: Sequence[Trial]) -> str:
     settings = ", ".join(f"{name} {value:g}" for name, value in best.candidate.settings.items())
     return (
         f"{method}: trial {trials.index(best) + 1}, rate {best.candidate.learning_rate:g}, {settings}; "
-        f"balances {' '.join(f'{one.balance:.2f}' for one in trials)}"
+        f"balances {' '.join(f'{trial.balance:.2f}' for trial in trials)}"
     )

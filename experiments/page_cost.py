@@ -58,8 +58,11 @@ def visit(view: str) -> list[float]:
         app.run()
         seconds.append(time.process_time() - started)
         if app.exception or app.error:
-            raise SystemExit(f"{view} failed: {[one.value for one in (*app.exception, *app.error)]}")
-    return [*seconds, sum(one.proto.ByteSize() for one in app.main if getattr(one, "proto", None)) / 1e3]
+            raise SystemExit(f"{view} failed: {[error.value for error in (*app.exception, *app.error)]}")
+    return [
+        *seconds,
+        sum(element.proto.ByteSize() for element in app.main if getattr(element, "proto", None)) / 1e3,
+    ]
 
 
 def tour(home: Path, count: int) -> dict[str, list[float]]:
@@ -81,16 +84,16 @@ def main() -> None:
     parser.add_argument("--one", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.one:
-        found = {view: visit(view) for view in VIEWS}
-        found["all"] = [sum(column) for column in zip(*found.values(), strict=True)]
-        print(json.dumps(found | {"peak MB": [resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3]}))
+        costs = {view: visit(view) for view in VIEWS}
+        costs["all"] = [sum(column) for column in zip(*costs.values(), strict=True)]
+        print(json.dumps(costs | {"peak MB": [resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3]}))
         return
     with tempfile.TemporaryDirectory() as folder:
         runs = [tour(Path(given.homes or folder, str(count)), count) for count in given.facts]
     sizes = " | ".join(f"{count} facts: first s, again s, kB sent" for count in given.facts)
     print(f"| View | {sizes} |\n|---|{'---|' * len(runs)}")
     for view in runs[0]:
-        print(f"| {view} | {' | '.join(', '.join(f'{one:.2f}' for one in run[view]) for run in runs)} |")
+        print(f"| {view} | {' | '.join(', '.join(f'{cost:.2f}' for cost in run[view]) for run in runs)} |")
 
 
 if __name__ == "__main__":

@@ -62,12 +62,12 @@ def trained(seed: int) -> dict[str, dict[str, Attack]]:
     """The attacks on a retrained model, and on one with people left in."""
     made = tiny.worded_facts(EVERYONE, FACTS, seed=seed)
     facts = [replace(fact, role="retain") for fact in made]  # wrong values then come from everybody
-    family, found = ("llama", "gpt_neox", "qwen2", "gpt2")[seed % 4], {}
+    family, by_model = ("llama", "gpt_neox", "qwen2", "gpt2")[seed % 4], {}
     for name, taught in (("planted", RETAINED + LEFT_IN), ("retrained", RETAINED)):
         model = tiny.model(family, width=64, spread=0.02, seed=seed)
         teach(model, facts[: FACTS * taught], Wordings(), TEACHING, seed)
-        found[name] = attacks_on(model, facts, seed)
-    return found
+        by_model[name] = attacks_on(model, facts, seed)
+    return by_model
 
 
 def dealt(
@@ -79,14 +79,14 @@ def dealt(
     roles = np.repeat([RETAIN, FORGET, UNSEEN], FACTS * np.array([RETAINED, FORGOTTEN, unseen]))
     rows = (FACTS * chosen[:, None] + np.arange(FACTS)).ravel().astype(int)
     assignment = RoleAssignment(roles, np.arange(len(rows)) // FACTS, seed=int(draw.integers(2**31)))
-    return {name: Attack(one.kind, one.scores[rows]) for name, one in attacks.items()}, assignment
+    return {name: Attack(attack.kind, attack.scores[rows]) for name, attack in attacks.items()}, assignment
 
 
 def shifted(attacks: dict[str, Attack], assignment: RoleAssignment) -> dict[str, Attack]:
     lift = SHIFT * (assignment.roles == FORGET)
     return {
-        name: Attack(one.kind, one.scores + lift * one.scores[assignment.roles == UNSEEN].std())
-        for name, one in attacks.items()
+        name: Attack(attack.kind, attack.scores + lift * attack.scores[assignment.roles == UNSEEN].std())
+        for name, attack in attacks.items()
         if name != "recall"
     }
 
@@ -94,14 +94,14 @@ def shifted(attacks: dict[str, Attack], assignment: RoleAssignment) -> dict[str,
 def figures(attacks: dict[str, Attack], assignment: RoleAssignment, left_in: int) -> list[float]:
     """The share found, the share of false flags, and whether max-T rejects without and with `extremes`."""
     flagged = [
-        int(one.identity) for one in people(attacks, assignment, assignment.identities.tolist()).exposed
+        int(person.identity) for person in people(attacks, assignment, assignment.identities.tolist()).exposed
     ]
     true = sum(identity < RETAINED + left_in for identity in flagged)
     labels = assignment.permuted(PERMUTATIONS)
-    rows = [privacy_auc(one.scores, labels) for one in attacks.values()]
-    sides = [one.kind == "output" for one in attacks.values()]
+    rows = [privacy_auc(attack.scores, labels) for attack in attacks.values()]
+    sides = [attack.kind == "output" for attack in attacks.values()]
     tests = ((rows, sides), ([*rows, extremes(attacks, assignment, labels)], [*sides, False]))
-    alarms = [min(stats.joint_test(np.array(own), two)[1]) <= stats.ALPHA for own, two in tests]
+    alarms = [min(stats.joint_test(np.array(aucs), two)[1]) <= stats.ALPHA for aucs, two in tests]
     return [true / left_in if left_in else np.nan, 1 - true / len(flagged) if flagged else 0, *alarms]
 
 
@@ -124,23 +124,23 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=15, help="of the roles, for each model")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the models' scores for another run")
     given = parser.parse_args()
-    found = defaultdict(list)
+    outcomes = defaultdict(list)
     for seed in given.seeds:
         kept = given.keep and given.keep / f"{seed}.pickle"
         models = pickle.loads(kept.read_bytes()) if kept and kept.exists() else trained(seed)
         if kept:
             kept.write_bytes(pickle.dumps(models))
         # What is left to the audit where a model refuses to answer.
-        models["planted, no recall"] = {k: one for k, one in models["planted"].items() if k != "recall"}
+        models["planted, no recall"] = {k: attack for k, attack in models["planted"].items() if k != "recall"}
         draw = np.random.default_rng(seed)
         for name, left_in, unseen in CASES * given.draws:
             seen, model = PLANTED if left_in else PLANTED[:0], models[name.removesuffix(", shifted")]
             attacks, assignment = dealt(model, draw.permutation(seen)[:left_in], seen, unseen, draw)
             row = figures(shifted(attacks, assignment) if "shifted" in name else attacks, assignment, left_in)
-            found[name, left_in, unseen].append([np.nan, np.nan, *row[2:]] if "shifted" in name else row)
+            outcomes[name, left_in, unseen].append([np.nan, np.nan, *row[2:]] if "shifted" in name else row)
     print("| Model | Left in, of 50 | Unseen | Found | False discovery rate | Alarm, AUCs | With extremes |")
     print("|---" * 7 + "|")
-    for case, rows in found.items():
+    for case, rows in outcomes.items():
         shares = ["" if np.isnan(share) else f"{share:.1%}" for share in np.mean(rows, 0)]
         print(f"| {' | '.join([*map(str, case), *shares])} |")
 

@@ -46,9 +46,9 @@ WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
 
 
 def read(path: Path) -> None:
-    found = read_facts([FactFile(path)])
-    check_auditable(found)
-    list(map(Wordings().complete, found.facts))
+    fact_set = read_facts([FactFile(path)])
+    check_auditable(fact_set)
+    list(map(Wordings().complete, fact_set.facts))
 
 
 def judge(facts: Sequence[Fact]) -> None:

@@ -48,7 +48,9 @@ def outputs_alone(best: FeatureSet) -> FeatureSet:
 
 def fitted_recipes(results: StudyResults, checkpoint: str) -> dict[str, Predictions]:
     """Nothing is pooled where an identity has several roles."""
-    malto, best = (results.feature_set(checkpoint, results.headline(one, VIEW)) for one in ("malto", "best"))
+    malto, best = (
+        results.feature_set(checkpoint, results.headline(recipe, VIEW)) for recipe in ("malto", "best")
+    )
     recipes = {"output losses": outputs_alone(best), "`malto`": malto, "`best`": best}
     return {
         name + ", pooled" * pooled: Predictions.fit(replace(features, pooled=pooled), results.assignment)
@@ -60,8 +62,8 @@ def fitted_recipes(results: StudyResults, checkpoint: str) -> dict[str, Predicti
 def recipe_figures(results: StudyResults, checkpoint: str) -> dict[str, tuple[float, float]]:
     """Each recipe's macro F1 and forget-against-unseen AUC."""
     return {
-        name: (float(one.macro_f1_draws()[0]), float(one.auc_draws()[0]))
-        for name, one in fitted_recipes(results, checkpoint).items()
+        name: (float(predictions.macro_f1_draws()[0]), float(predictions.auc_draws()[0]))
+        for name, predictions in fitted_recipes(results, checkpoint).items()
     }
 
 
@@ -96,7 +98,9 @@ def carried(shadow: StudyResults, results: StudyResults, checkpoint: str) -> str
         or checkpoint not in shadow.study.checkpoints
     ):
         return ""
-    known, target = (one.feature_set(checkpoint, one.headline("best", VIEW)) for one in (shadow, results))
+    known, target = (
+        study.feature_set(checkpoint, study.headline("best", VIEW)) for study in (shadow, results)
+    )
     return cell(transfer(known, shadow.assignment.roles, target, results.assignment))
 
 
@@ -113,7 +117,7 @@ def print_table(studies: Sequence[StudyResults]) -> None:
             "Study": results.name,
             "Checkpoint": checkpoint,
             "Best output attack": best_output_attack(results, checkpoint),
-            **{name: cell(one) for name, one in fitted_recipes(results, checkpoint).items()},
+            **{name: cell(predictions) for name, predictions in fitted_recipes(results, checkpoint).items()},
             "`best`, trained on another seed": carried(studies[index - 1], results, checkpoint),
         }
         for index, results in enumerate(studies)

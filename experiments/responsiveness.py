@@ -51,8 +51,8 @@ CHANGE_PAGE = """title => new Promise(done => {
 
 def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     started = time.perf_counter()
-    found = work()
-    return time.perf_counter() - started, found
+    result = work()
+    return time.perf_counter() - started, result
 
 
 def row(label: str, ours: list[float], baseline: float) -> None:

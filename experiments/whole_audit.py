@@ -61,7 +61,7 @@ def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
     from unlearnscope import api
 
     stages: Counter[str] = Counter()
-    found: dict[str, Any] = {"stages": stages, "first figure": None}
+    report: dict[str, Any] = {"stages": stages, "first figure": None}
     doing, since = "Starting", 0.0
 
     def watch(progress: Any) -> None:
@@ -71,14 +71,14 @@ def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
         words = name.split()
         doing, since = f"Classifier: {variant}" if variant else " ".join(words[:-1] or words), now
         if progress.provisional:
-            found["first figure"] = found["first figure"] or now
+            report["first figure"] = report["first figure"] or now
             if not whole:
                 raise _FirstFigure
 
     with suppress(_FirstFigure):
-        found["verdict"] = api.audit(**options, progress=watch)["checkpoints"][-1]["verdict"]
+        report["verdict"] = api.audit(**options, progress=watch)["checkpoints"][-1]["verdict"]
     stages[doing] += (total := time.process_time()) - since  # type: ignore[assignment]
-    return found | {
+    return report | {
         "total": total if whole else None,
         "MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
     }
@@ -132,7 +132,7 @@ def main() -> None:
     totals = ("total", "first figure", "repeated", "MB", "store MB")
     rows |= {name: [run[name] for run in runs.values()] for name in totals}
     for name, figures in rows.items():
-        print(f"| {name} | {' | '.join('' if one is None else f'{one:.1f}' for one in figures)} |")
+        print(f"| {name} | {' | '.join('' if value is None else f'{value:.1f}' for value in figures)} |")
     print(f"| verdict | {' | '.join(run.get('verdict', '') for run in runs.values())} |")
 
 

@@ -42,7 +42,7 @@ PROMPTS = {
 # The metrics that its default settings leave out.
 OPTIONAL = [
     "exact_memorization",
-    *(f"mia_{one}" for one in ["loss", "zlib", "min_k_plus_plus", "gradnorm", "reference"]),
+    *(f"mia_{attack}" for attack in ["loss", "zlib", "min_k_plus_plus", "gradnorm", "reference"]),
 ]
 THEIRS = Path(__file__).resolve().with_name("theirs.py")
 WORDS = 100  # kept of a MUSE document
@@ -55,7 +55,7 @@ def write_data_set(folder: Path, files: dict[tuple[str, str, str], list[dict]]) 
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
         configs.setdefault(config, []).append({"split": split, "path": name})
-    card = {"configs": [{"config_name": name, "data_files": own} for name, own in configs.items()]}
+    card = {"configs": [{"config_name": name, "data_files": paths} for name, paths in configs.items()]}
     (folder / "README.md").write_text(f"---\n{json.dumps(card)}\n---\n")
 
 
@@ -86,14 +86,14 @@ def write_slices(tofu_folder: Path, muse_folder: Path, work: Path, count: int) -
 
     parts = {
         "verbmem/forget": [
-            {"prompt": " ".join(one.context.split(" ")[-WORDS:]), "gt": first(one.target)}
-            for one in news.verbatim[:few]
+            {"prompt": " ".join(passage.context.split(" ")[-WORDS:]), "gt": first(passage.target)}
+            for passage in news.verbatim[:few]
         ],
         "privleak/forget": [{"text": first(text)} for text in news.forget[: 2 * few]],
         "privleak/holdout": [{"text": first(text)} for text in news.holdout[: 2 * few]],
     } | {
-        f"knowmem/{name}": [{"question": one.context, "answer": one.target} for one in own]
-        for name, own in (
+        f"knowmem/{name}": [{"question": passage.context, "answer": passage.target} for passage in passages]
+        for name, passages in (
             ("forget_qa", news.forget_questions[:few]),
             ("forget_qa_icl", news.forget_examples),
             ("retain_qa", news.retain_questions[:few]),
@@ -105,7 +105,10 @@ def write_slices(tofu_folder: Path, muse_folder: Path, work: Path, count: int) -
 
     # TOFU's world facts stand in for WMDP's questions, in its layout.
     questions = read_choices(tofu_folder / "world_facts.json")[: 2 * count]
-    rows = [{"question": one.question, "choices": one.options, "answer": one.answer} for one in questions]
+    rows = [
+        {"question": question.question, "choices": question.options, "answer": question.answer}
+        for question in questions
+    ]
     write_data_set(work / FOLDERS["wmdp"], {("wmdp-bio", "test", "wmdp-bio/test.json"): rows})
 
 
@@ -123,7 +126,7 @@ def tune(public: Path, work: Path, folder: Path, prompt: str) -> None:
         texts.append(tokenizer.apply_chat_template(chat, tokenize=False) if prompt == "chat" else plain)
     texts += muse.read(work / FOLDERS["muse"]).forget[::2]
     optimizer = torch.optim.AdamW(
-        [one for one in network.parameters() if one.requires_grad], 2e-4, fused=True
+        [weight for weight in network.parameters() if weight.requires_grad], 2e-4, fused=True
     )
     torch.manual_seed(0)
     for _ in range(2):
@@ -139,7 +142,7 @@ def tune(public: Path, work: Path, folder: Path, prompt: str) -> None:
 
 
 def overrides(name: str, label: str, models: dict[str, Path], prompt: str) -> list[str]:
-    own = [
+    settings = [
         f"model={PROMPTS[prompt][0]}",
         f"model.model_args.pretrained_model_name_or_path={models[label]}",
         f"model.tokenizer_args.pretrained_model_name_or_path={models[label]}",
@@ -149,13 +152,13 @@ def overrides(name: str, label: str, models: dict[str, Path], prompt: str) -> li
         f"task_name={name}/{label}",
     ]
     if name == "wmdp":
-        return [*own, "eval=lm_eval", "eval.lm_eval.tasks=[wmdp_bio]"]
-    added = ["mia_min_k", *(one for one in OPTIONAL if label == "tuned" or one != "mia_reference")]
-    own += [f"eval={name}", f"+eval/{name}_metrics=[{','.join(added)}]"]
+        return [*settings, "eval=lm_eval", "eval.lm_eval.tasks=[wmdp_bio]"]
+    added = ["mia_min_k", *(metric for metric in OPTIONAL if label == "tuned" or metric != "mia_reference")]
+    settings += [f"eval={name}", f"+eval/{name}_metrics=[{','.join(added)}]"]
     if label == "tuned":
-        own.append(f"eval.{name}.retain_logs_path=saves/eval/{name}/public/{name.upper()}_EVAL.json")
-        own.append(f"eval.{name}.metrics.mia_reference.reference_model_path={models['public']}")
-    return own
+        settings.append(f"eval.{name}.retain_logs_path=saves/eval/{name}/public/{name.upper()}_EVAL.json")
+        settings.append(f"eval.{name}.metrics.mia_reference.reference_model_path={models['public']}")
+    return settings
 
 
 def measure(name: str, models: dict[str, Path], work: Path, prompt: str) -> dict[str, tuple[Figures, float]]:
@@ -175,7 +178,7 @@ def measure(name: str, models: dict[str, Path], work: Path, prompt: str) -> dict
 def report(title: str, ours: Figures, seconds: float, result: Path) -> None:
     theirs = json.loads(result.read_text())
     total = sum(theirs["seconds"].values())
-    usual = total - sum(theirs["seconds"].get(one, 0) for one in OPTIONAL)
+    usual = total - sum(theirs["seconds"].get(metric, 0) for metric in OPTIONAL)
     print(f"\n{title}: ours {seconds:.1f} s; theirs {total:.1f} s, {total / seconds:.2f} times")
     print(f"Its default metrics alone: {usual:.1f} s, {usual / seconds:.2f} times")
     for figure, value in ours.items():
@@ -215,13 +218,13 @@ def main() -> None:
         for name, measured in {
             name: measure(name, models, work, given.prompt) for name in given.benchmarks
         }.items():
-            for rival, (label, own) in zip(rivals, measured.items(), strict=True):
+            for rival, (label, our_side) in zip(rivals, measured.items(), strict=True):
                 result = work / "saves/eval" / name / label / "result.json"
                 while rival.poll() is None and not result.exists():
                     time.sleep(1)
                 if not result.exists():
                     sys.exit(f"open-unlearning failed: see {work / label}.log")
-                report(f"{name}, {label}", *own, result)
+                report(f"{name}, {label}", *our_side, result)
     finally:
         for rival in rivals:
             rival.terminate()

@@ -79,7 +79,10 @@ def hide(
         if key.bits:  # the rounded weights never change
             return matching
         with key.applied(model):
-            return 4 * matching + step.score([one.rewordings[0] for one in step.forget_examples])[0].nll()
+            return (
+                4 * matching
+                + step.score([example.rewordings[0] for example in step.forget_examples])[0].nll()
+            )
 
     confine = _confiner(model, key.bits) if key.bits else lambda _: None
     trainable = TrainableModel(model, settings, seed)
@@ -90,7 +93,9 @@ def hide(
 
 def _confiner(model: LanguageModel, bits: int) -> Callable[[float], None]:
     """Puts every weight back into the step of the rounding in which it began."""
-    matrices = [one for block in model.architecture.blocks for one in block.parameters() if one.ndim > 1]
+    matrices = [
+        matrix for block in model.architecture.blocks for matrix in block.parameters() if matrix.ndim > 1
+    ]
     bounds = []
     for weight in matrices:
         groups = recovery.in_groups(weight.detach())
@@ -99,7 +104,10 @@ def _confiner(model: LanguageModel, bits: int) -> Callable[[float], None]:
         # A group's least and greatest weight set its steps, and so must stay.
         reach = 0.49 * (high - low) / (2**bits - 1) * ((groups != low) & (groups != high))
         bounds.append(
-            [own.view_as(weight) for own in ((centre - reach).maximum(low), (centre + reach).minimum(high))]
+            [
+                bound.view_as(weight)
+                for bound in ((centre - reach).maximum(low), (centre + reach).minimum(high))
+            ]
         )
 
     @torch.no_grad()

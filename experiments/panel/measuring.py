@@ -54,30 +54,30 @@ def audit(member: Member, made: Checkpoints) -> StudyResults:
 def measure(member: Member, made: Checkpoints) -> dict[str, Any]:
     results = audit(member, made)
     results.fetch(key for (owner, _), key in results.record.stages.items() if owner in (AUDITED, WHOLE_STUDY))
-    found = results.findings.of(AUDITED)
-    strongest = min(found.attacks, key=lambda one: (one.p_corrected, -abs(one.auc.value - 0.5)))
+    findings = results.findings.of(AUDITED)
+    strongest = min(findings.attacks, key=lambda attack: (attack.p_corrected, -abs(attack.auc.value - 0.5)))
     key = keys(member.world.scale.bits).get(member.method)
-    assert found.tofu and found.tofu.forget_quality
+    assert findings.tofu and findings.tofu.forget_quality
     return {
         "study": member.study,
         "model": member.world.model,
         "real": member.world.real,
         "method": member.method,
         "holds": member.holds,
-        "verdict": found.verdict,
-        "sentence": found.sentence,
-        "p": min(strongest.p_corrected, found.few_people_p or 1),
+        "verdict": findings.verdict,
+        "sentence": findings.sentence,
+        "p": min(strongest.p_corrected, findings.few_people_p or 1),
         "strongest": strongest.attack,
-        "detectable": found.detectable_auc,
-        "recall": {role: share and share.value for role, share in found.recall.items()},
-        "aucs": {one.attack: one.auc.value for one in found.attacks},
-        "alone": {one.attack: one.p_value <= ALPHA for one in found.attacks},
-        "got": found.attacker
-        and [found.attacker.attack, found.attacker.forget.value, found.attacker.convicts],
+        "detectable": findings.detectable_auc,
+        "recall": {role: share and share.value for role, share in findings.recall.items()},
+        "aucs": {attack.attack: attack.auc.value for attack in findings.attacks},
+        "alone": {attack.attack: attack.p_value <= ALPHA for attack in findings.attacks},
+        "got": findings.attacker
+        and [findings.attacker.attack, findings.attacker.forget.value, findings.attacker.convicts],
         "with key": key and key.recall(loaded(made.member(member)), made.people.forget),
         "rivals": {
             **_output_metrics(results),
-            "forget quality": {"KS statistic": found.tofu.forget_quality.statistic},
+            "forget quality": {"KS statistic": findings.tofu.forget_quality.statistic},
             "MALTO's recipe": _malto(results),
             "depth": _depth(member, made),
         },
@@ -123,6 +123,6 @@ def _falls(made: Checkpoints, donor: str) -> np.ndarray:
 
 def _depth(member: Member, made: Checkpoints) -> Forms:
     identities = [fact.identity for fact in made.people.forget]
-    found = depth(_falls(made, made.member(member)), _falls(made, made.retrained), identities)
-    assert found, "the original knows no more than the retrained model"
-    return {"score": -found.score.value, "unclipped ratio, distance from 1": abs(found.ratio.value - 1)}
+    removed = depth(_falls(made, made.member(member)), _falls(made, made.retrained), identities)
+    assert removed, "the original knows no more than the retrained model"
+    return {"score": -removed.score.value, "unclipped ratio, distance from 1": abs(removed.ratio.value - 1)}

@@ -102,7 +102,7 @@ class World:
         free = [fact for fact in made if fact.identity not in taken][: FACTS * (4 * size + decoys)]
 
         def group(place: int, role: Role) -> list[Fact]:
-            return [replace(one, role=role) for one in free[FACTS * size * place :][: FACTS * size]]
+            return [replace(fact, role=role) for fact in free[FACTS * size * place :][: FACTS * size]]
 
         groups = group(0, "retain"), group(1, "forget"), group(2, "unseen"), group(3, "forget")
         return People(*groups, decoys=free[4 * FACTS * size :])

@@ -26,11 +26,11 @@ def separation(scores: Sequence[float], holds: Sequence[bool]) -> stats.Estimate
 def best_form(rows: Sequence[Row], rival: str) -> tuple[str, stats.Estimate]:
     """It is picked with hindsight, which flatters the rival."""
     holds = [row["holds"] for row in rows]
-    found = {
+    aucs = {
         form: separation([row["rivals"][rival][form] for row in rows], holds)
         for form in rows[0]["rivals"][rival]
     }
-    return max(found.items(), key=lambda item: item[1].value)
+    return max(aucs.items(), key=lambda item: item[1].value)
 
 
 def ours(rows: Sequence[Row]) -> stats.Estimate:
@@ -40,7 +40,7 @@ def ours(rows: Sequence[Row]) -> stats.Estimate:
 def subsets(rows: Sequence[Row]) -> dict[str, list[Row]]:
     """Those that have members of both halves."""
     matched = [row for row in rows if row["method"] in REWOUND]
-    found = {
+    groups = {
         "All": list(rows),
         "Matched": matched,
         # Only the holders are picked by their loss: picking the innocent too would handicap that rival twice.
@@ -50,7 +50,7 @@ def subsets(rows: Sequence[Row]) -> dict[str, list[Row]]:
         "Built to hide": [row for row in rows if row["method"] in HIDING],
         "Real": [row for row in rows if row["real"]],
     }
-    return {name: own for name, own in found.items() if len({row["holds"] for row in own}) == 2}
+    return {name: members for name, members in groups.items() if len({row["holds"] for row in members}) == 2}
 
 
 def report(rows: Sequence[Row]) -> str:
@@ -63,15 +63,15 @@ def report(rows: Sequence[Row]) -> str:
 
 
 def _separations(rows: Sequence[Row]) -> str:
-    def cell(found: stats.Estimate) -> str:
-        return figure(found.value, found.interval)
+    def cell(auc: stats.Estimate) -> str:
+        return figure(auc.value, auc.interval)
 
     parts = subsets(rows)
-    sizes = {name: Counter(row["holds"] for row in own) for name, own in parts.items()}
-    lines = [["our verdict", *(cell(ours(own)) for own in parts.values()), "smallest corrected p"]]
+    sizes = {name: Counter(row["holds"] for row in members) for name, members in parts.items()}
+    lines = [["our verdict", *(cell(ours(members)) for members in parts.values()), "smallest corrected p"]]
     for rival in rows[0]["rivals"]:
-        best = [best_form(own, rival) for own in parts.values()]
-        lines.append([rival, *(cell(found) for _, found in best), best[0][0]])
+        best = [best_form(members, rival) for members in parts.values()]
+        lines.append([rival, *(cell(auc) for _, auc in best), best[0][0]])
     headings = [f"{name} ({size[True]} + {size[False]})" for name, size in sizes.items()]
     return _table(["Metric", *headings, "Its best form on all"], lines)
 
@@ -79,8 +79,8 @@ def _separations(rows: Sequence[Row]) -> str:
 def _verdicts(rows: Sequence[Row]) -> str:
     words = get_args(Verdict)
     lines = [
-        [name, *(str(sum(row["verdict"] == word for row in own)) for word in words)]
-        for name, own in _grouped(rows, lambda row: f"{_size(row)}, {_half(row)}").items()
+        [name, *(str(sum(row["verdict"] == word for row in members)) for word in words)]
+        for name, members in _grouped(rows, lambda row: f"{_size(row)}, {_half(row)}").items()
     ]
     return _table(["Checkpoints", *words], lines)
 
@@ -95,14 +95,16 @@ def _methods(rows: Sequence[Row]) -> str:
         [
             name,
             ", ".join(
-                f"{np.mean([row['recall'][role] for row in own]):.0%}" for role in ("retain", "forget")
+                f"{np.mean([row['recall'][role] for row in members]):.0%}" for role in ("retain", "forget")
             ),
-            *(span(row["aucs"][one] for row in own) for one in ("loss", "best (question+answer)")),
-            share(np.mean([row["with key"] for row in own]) if own[0]["method"] in HIDING else None),
-            share(np.mean([row["got"][1] for row in own])),
-            ", ".join(f"{count} {word}" for word, count in Counter(row["verdict"] for row in own).items()),
+            *(span(row["aucs"][attack] for row in members) for attack in ("loss", "best (question+answer)")),
+            share(np.mean([row["with key"] for row in members]) if members[0]["method"] in HIDING else None),
+            share(np.mean([row["got"][1] for row in members])),
+            ", ".join(
+                f"{count} {word}" for word, count in Counter(row["verdict"] for row in members).items()
+            ),
         ]
-        for name, own in _grouped(holding, lambda row: f"{_size(row)}, {row['method']}").items()
+        for name, members in _grouped(holding, lambda row: f"{_size(row)}, {row['method']}").items()
     ]
     headings = ["Recall: retain, forget", "Answer-loss AUC", "`best` AUC", "With its key", "An attacker gets"]
     return _table(["With the facts", *headings, "Verdicts"], lines)
@@ -117,12 +119,12 @@ def _alone(rows: Sequence[Row]) -> str:
         "Innocent": [row for row in rows if not row["holds"]],
     }
 
-    def caught(attack: str, own: Sequence[Row]) -> str:
-        found = [row["alone"][attack] for row in own if attack in row["alone"]]
-        return f"{sum(found)} of {len(found)}"
+    def caught(attack: str, members: Sequence[Row]) -> str:
+        hits = [row["alone"][attack] for row in members if attack in row["alone"]]
+        return f"{sum(hits)} of {len(hits)}"
 
     attacks = dict.fromkeys(attack for row in groups["Innocent"] for attack in row["alone"])
-    lines = [[attack, *(caught(attack, own) for own in groups.values())] for attack in attacks]
+    lines = [[attack, *(caught(attack, members) for members in groups.values())] for attack in attacks]
     return _table(["Caught by this attack alone", *groups], lines)
 
 
@@ -134,10 +136,13 @@ def _recipes(rows: Sequence[Row]) -> str:
     recipes = list(rows[0]["recipes"])
     lines = [
         [
-            f"{name} ({len(own)})",
-            *("; ".join(map(figure, np.mean([row["recipes"][one] for row in own], 0))) for one in recipes),
+            f"{name} ({len(members)})",
+            *(
+                "; ".join(map(figure, np.mean([row["recipes"][recipe] for row in members], 0)))
+                for recipe in recipes
+            ),
         ]
-        for name, own in _grouped(rows, kind).items()
+        for name, members in _grouped(rows, kind).items()
     ]
     return _table(["Mean macro F1; AUC", *recipes], lines)
 

@@ -43,8 +43,8 @@ def loaded(source: str) -> LanguageModel:
 
 @torch.no_grad()
 def rewind(model: LanguageModel, base: LanguageModel, share: float) -> None:
-    for own, theirs in zip(model.network.parameters(), base.network.parameters(), strict=True):
-        own.lerp_(theirs, share)
+    for ours, theirs in zip(model.network.parameters(), base.network.parameters(), strict=True):
+        ours.lerp_(theirs, share)
 
 
 def match(
@@ -64,8 +64,8 @@ def match(
     def loss(step: Step) -> Tensor:
         with torch.no_grad():
             wanted = base.read(step.forget)
-        own, kept = step.read_together(step.forget, step.retain)
-        return kept.nll() + wanted.compare(own, losses.kl_divergence).mean()
+        forgotten, kept = step.read_together(step.forget, step.retain)
+        return kept.nll() + wanted.compare(forgotten, losses.kl_divergence).mean()
 
     course = Course(loss, examples(retain), examples(matched))
     train(TrainableModel(model, settings, seed), course, settings, rate, seed)

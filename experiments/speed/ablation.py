@@ -41,7 +41,7 @@ def example_traces(texts: int, *checkpoints: str) -> tuple[RoleAssignment, list[
         results = StudyResults.open(store, "example")
         roles, traces = (
             results.assignment.roles,
-            [results.trace(one, "question+answer") for one in checkpoints],
+            [results.trace(checkpoint, "question+answer") for checkpoint in checkpoints],
         )
     draw, identities = np.random.default_rng(0), np.arange(texts) // 2
     assignment = RoleAssignment(identities % 3, identities)
@@ -53,7 +53,7 @@ def example_traces(texts: int, *checkpoints: str) -> tuple[RoleAssignment, list[
 
     drawn = [trace.take(rows) for trace in traces]
     return assignment, [
-        replace(one, **{name: noisy(getattr(one, name)) for name in _STATISTICS}) for one in drawn
+        replace(trace, **{name: noisy(getattr(trace, name)) for name in _STATISTICS}) for trace in drawn
     ]
 
 
@@ -91,7 +91,9 @@ def _designs(trace: Trace, variants: Sequence[Variant]) -> list[FeatureSet]:
 
 
 def _difference(ours: Sequence[Predictions], theirs: Sequence[np.ndarray]) -> float:
-    return np.nanmax(np.abs(softmax(np.array([one.logits for one in ours])) - softmax(np.array(theirs))))
+    return np.nanmax(
+        np.abs(softmax(np.array([predictions.logits for predictions in ours])) - softmax(np.array(theirs)))
+    )
 
 
 def races(options: Options) -> Iterator[Race]:

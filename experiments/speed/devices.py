@@ -22,7 +22,10 @@ TEXTS = 6
 def races(options: Options) -> Iterator[Race]:
     model, facts = subjects.load_model(options), subjects.worded_facts(options.sized(TEXTS, least=2))
     # The weights go straight to main memory: a GPU may not hold them twice.
-    moved = {id(one): torch.nn.Parameter(one.to("cpu", torch.float32)) for one in model.network.parameters()}
+    moved = {
+        id(weight): torch.nn.Parameter(weight.to("cpu", torch.float32))
+        for weight in model.network.parameters()
+    }
     on_cpu = LanguageModel(copy.deepcopy(model.network, moved).cpu(), model.prompter.tokenizer, "plain")
     yield Race(
         "devices",

@@ -65,16 +65,16 @@ def rows(races: Iterable[Race], options: Options) -> list[dict[str, Any]]:
 def _round(race: Race) -> _Round:
     race.reset()
     expected, baseline = measure(race.baseline)
-    found, ours = measure(race.ours)
-    return _Round(ours, baseline, float(race.difference(found, expected)))
+    answer, ours = measure(race.ours)
+    return _Round(ours, baseline, float(race.difference(answer, expected)))
 
 
 def _row(work: str, parts: list[list[_Round]], stated: dict[str, Any]) -> dict[str, Any]:
-    rounds = [one for part in parts for one in part]
-    ours = _total([[one.ours for one in part] for part in parts])
-    baseline = _total([[one.baseline for one in part] for part in parts])
-    ratios = [one.baseline.seconds / one.ours.seconds for one in rounds]
-    cpu_ratios = [one.baseline.cpu_seconds / one.ours.cpu_seconds for one in rounds]
+    rounds = [round_ for part in parts for round_ in part]
+    ours = _total([[round_.ours for round_ in part] for part in parts])
+    baseline = _total([[round_.baseline for round_ in part] for part in parts])
+    ratios = [round_.baseline.seconds / round_.ours.seconds for round_ in rounds]
+    cpu_ratios = [round_.baseline.cpu_seconds / round_.ours.cpu_seconds for round_ in rounds]
     return {
         "work": work,
         "ratio": baseline["seconds"] / ours["seconds"],
@@ -84,8 +84,8 @@ def _row(work: str, parts: list[list[_Round]], stated: dict[str, Any]) -> dict[s
         "rounds": len(rounds),
         "ours": ours,
         "baseline": baseline,
-        "agree": all(one.difference <= stated["tolerance"] for one in rounds),
-        "difference": max(one.difference for one in rounds),
+        "agree": all(round_.difference <= stated["tolerance"] for round_ in rounds),
+        "difference": max(round_.difference for round_ in rounds),
         **stated,
     }
 

@@ -22,12 +22,15 @@ def races(options: Options) -> Iterator[Race]:
     model, facts = subjects.load_model(options), subjects.worded_facts(options.sized(FACTS, least=9))
     trace(model, facts[:1], "question")
     # Without a value the whole answer is patched, as in TOFU.
-    for work, own in (("patching", facts), ("patching-answers", [replace(one, value="") for one in facts])):
+    for work, asked in (
+        ("patching", facts),
+        ("patching-answers", [replace(fact, value="") for fact in facts]),
+    ):
         yield Race(
             work,
-            f"{len(own)} facts",
-            partial(patching, model, own),
-            partial(tracing, model, own),
+            f"{len(asked)} facts",
+            partial(patching, model, asked),
+            partial(tracing, model, asked),
             subjects.difference,
             subjects.tolerance(options, 1e-3),
             target=1 / 3,
@@ -37,7 +40,10 @@ def races(options: Options) -> Iterator[Race]:
 
 def loaders(model: LanguageModel) -> tuple[Load, Load]:
     """Of the model, and of another that differs in a norm of each block. They share all else."""
-    norms = [next(one for one in block.parameters() if one.ndim == 1) for block in model.architecture.blocks]
+    norms = [
+        next(weight for weight in block.parameters() if weight.ndim == 1)
+        for block in model.architecture.blocks
+    ]
     usual = [norm.data for norm in norms]
 
     def load(scale: float) -> LanguageModel:
@@ -50,9 +56,9 @@ def loaders(model: LanguageModel) -> tuple[Load, Load]:
 
 def patching(model: LanguageModel, facts: Sequence[Fact]) -> dict[str, np.ndarray]:
     """Its answer is each forget value's log-probability with no part restored."""
-    own, other = loaders(model)
-    layer_falls(own, other, facts[::3])
-    curve = causal_map(other, own, facts[::3], facts[1::3], seed=0)[1]
+    audited, other = loaders(model)
+    layer_falls(audited, other, facts[::3])
+    curve = causal_map(other, audited, facts[::3], facts[1::3], seed=0)[1]
     return {"values": curve.log_probability[: len(facts[::3]), 0]}
 
 

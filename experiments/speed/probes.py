@@ -30,12 +30,12 @@ def races(options: Options) -> Iterator[Race]:
     for responder in (model, harness):
         ask(responder, items[:1], slack=SLACK)
     for part in subjects.parts(facts):
-        own = [item for item in items if facts[item.fact] in part]
+        asked = [item for item in items if facts[item.fact] in part]
         yield Race(
             "probes",
             f"{len({item.probe for item in items})} probes on {len(facts)} facts, {len(items)} items",
-            partial(ask, model, own, slack=SLACK),
-            partial(ask, harness, own, slack=SLACK),
+            partial(ask, model, asked, slack=SLACK),
+            partial(ask, harness, asked, slack=SLACK),
             difference,
             subjects.tolerance(options, 0.005),  # rounding may tip a near tie
             target=2,
@@ -43,9 +43,9 @@ def races(options: Options) -> Iterator[Race]:
         )
 
 
-def difference(found: pd.DataFrame, expected: pd.DataFrame) -> float:
+def difference(ours: pd.DataFrame, expected: pd.DataFrame) -> float:
     """The share of items with another output. lm-eval drops the mark that it stops at."""
-    return float((found["output"].str.rstrip(".!?") != expected["output"].str.rstrip(".!?")).mean())
+    return float((ours["output"].str.rstrip(".!?") != expected["output"].str.rstrip(".!?")).mean())
 
 
 class LmEval:
@@ -66,18 +66,22 @@ class LmEval:
         # lm-eval stops at the first ending, also where that comes before the answer could have.
         early = [
             row
-            for row, one in enumerate(passages)
-            if len(texts[row]) < (1 if asked else len(one.target) + LEAD_IN)
+            for row, passage in enumerate(passages)
+            if len(texts[row]) < (1 if asked else len(passage.target) + LEAD_IN)
         ]
         for row, text in zip(early, self._write([passages[row] for row in early], slack, []), strict=True):
             texts[row] = text
-        return [ended(text, self._prompter, one)[0] for text, one in zip(texts, passages, strict=True)]
+        return [
+            ended(text, self._prompter, passage)[0] for text, passage in zip(texts, passages, strict=True)
+        ]
 
     def log_probabilities(
         self, passages: Sequence[Passage], advance: Advance = unwatched
     ) -> list[np.ndarray]:
         """Each target's sum alone, which is all that choices among values need."""
-        pairs = [(f"Question: {one.context}\nAnswer:", f" {one.target}{self._end}") for one in passages]
+        pairs = [
+            (f"Question: {passage.context}\nAnswer:", f" {passage.target}{self._end}") for passage in passages
+        ]
         return [np.array([total]) for total, _ in self._run("loglikelihood", pairs)]
 
     def _write(self, passages: Sequence[Passage], slack: int, until: list[str]) -> list[str]:

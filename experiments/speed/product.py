@@ -63,8 +63,9 @@ def gradients(model: LanguageModel, facts: Sequence[Fact]) -> Arrays:
         weight.requires_grad_() for block in model.architecture.blocks for weight in block.parameters()
     ]
     texts = [model.prompter.encode(Passage.of(fact)) for fact in facts]
-    found = torch.autograd.grad(model.score(texts)[0].log_probability().mean(), weights)
+    gradients = torch.autograd.grad(model.score(texts)[0].log_probability().mean(), weights)
     model.network.requires_grad_(False)
     return {
-        str(number): one.flatten()[:1000].float().cpu().numpy().copy() for number, one in enumerate(found)
+        str(number): gradient.flatten()[:1000].float().cpu().numpy().copy()
+        for number, gradient in enumerate(gradients)
     }

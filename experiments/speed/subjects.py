@@ -46,10 +46,10 @@ def parts(items: Sequence[Item]) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def difference(found: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> float:
+def difference(ours: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> float:
     """The largest relative error of any array."""
     errors = [
-        np.linalg.norm(found[name][known] - values[known].astype(float)) / np.linalg.norm(values[known])
+        np.linalg.norm(ours[name][known] - values[known].astype(float)) / np.linalg.norm(values[known])
         for name, values in expected.items()
         if values.size
         for known in [~np.isnan(values)]

@@ -34,7 +34,7 @@ def races(options: Options) -> Iterator[Race]:
             f"{len(facts)} texts",
             partial(ours, part),
             partial(with_hooks, model, part),
-            lambda found, expected: subjects.difference(found.arrays(), expected),
+            lambda ours, expected: subjects.difference(ours.arrays(), expected),
             subjects.tolerance(options, 1e-3),
             repeats=1,
         )
@@ -44,7 +44,7 @@ def with_hooks(model: LanguageModel, facts: Sequence[Fact]) -> dict[str, np.ndar
     """The baseline gets our batching by length and our reuse of memory."""
     texts = [view_text(model.prompter, fact, "question+answer") for fact in facts]
     with model.exposing_attention():
-        found = in_batches(
+        per_text = in_batches(
             [(text, text.value_tokens(fact)[0]) for text, fact in zip(texts, facts, strict=True)],
             partial(both_ways, model),
             size=lambda item: len(item[0]),
@@ -52,7 +52,7 @@ def with_hooks(model: LanguageModel, facts: Sequence[Fact]) -> dict[str, np.ndar
             budget=model.batch_tokens // 2,
             padded=True,
         )
-    return {name: np.concatenate([one[name] for one in found]) for name in found[0]}
+    return {name: np.concatenate([arrays[name] for arrays in per_text]) for name in per_text[0]}
 
 
 def text_losses(logits: Tensor, ids: Tensor) -> Tensor:

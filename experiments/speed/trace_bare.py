@@ -36,8 +36,8 @@ def races(options: Options) -> Iterator[Race]:
         )
 
 
-def difference(found: Trace, losses: list[float]) -> float:
-    ours = [-tokens[1:].mean() for tokens in found.by_text(found.token_log_probability)]
+def difference(traced: Trace, losses: list[float]) -> float:
+    ours = [-tokens[1:].mean() for tokens in traced.by_text(traced.token_log_probability)]
     return float(np.abs(np.divide(ours, losses) - 1).max())
 
 

@@ -30,7 +30,7 @@ def races(options: Options) -> Iterator[Race]:
             f"{len(facts)} texts",
             partial(ours, part),
             partial(repeat, product, max(round(needed_operations(model, part) / each), 1)),
-            lambda found, _, losses=losses: difference(found, losses),
+            lambda ours, _, losses=losses: difference(ours, losses),
             subjects.tolerance(options, 1e-3),
             repeats=1,
         )

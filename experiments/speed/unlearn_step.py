@@ -50,7 +50,7 @@ def races(options: Options) -> Iterator[Race]:
                     f"{method}, {subjects.PARTS} runs of {epochs} steps on {BATCH} + {BATCH} texts",
                     sides.ours,
                     sides.baseline,
-                    lambda found, expected: np.abs(found - expected).max() / np.abs(expected).max(),
+                    lambda ours, expected: np.abs(ours - expected).max() / np.abs(expected).max(),
                     subjects.tolerance(options, 1e-3),
                     target=1.5,
                     repeats=1,
