@@ -13,11 +13,11 @@ NOT_MEASURED = "–"
 
 def figure(value: Estimate | float | None, interval: Sequence[float] | None = None, digits: int = 2) -> str:
     """An estimate is written with its interval."""
-    return _written(value, interval, f"z.{digits}f")
+    return styled(value, f"z.{digits}f", interval)
 
 
 def share(value: Estimate | float | None, interval: Sequence[float] | None = None) -> str:
-    return _written(value, interval, "z.0%")
+    return styled(value, "z.0%", interval)
 
 
 def number(value: Estimate | float | None) -> float | None:
@@ -31,7 +31,7 @@ def brackets(interval: Sequence[float] | None, style: str = "z.2f") -> str:
 
 def significant(value: float | None) -> str:
     """For figures of any size, such as a p-value of 1e-20."""
-    return _written(value, None, "z.4g")
+    return styled(value, "z.4g")
 
 
 def counted(count: int, thing: str) -> str:
@@ -47,7 +47,7 @@ def time_left(seconds: float) -> str:
     return "under a minute left" if seconds < 60 else f"about {duration(seconds)} left"
 
 
-def _written(given: Estimate | float | None, interval: Sequence[float] | None, style: str) -> str:
+def styled(given: Estimate | float | None, style: str, interval: Sequence[float] | None = None) -> str:
     if (value := number(given)) is None or value != value:
         return NOT_MEASURED
     return f"{value:{style}} {brackets(getattr(given, 'interval', interval), style)}".rstrip()

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from unlearnscope.export.stamp import stamp
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin
 from unlearnscope.views.slides.pinned import pinned_slide
 from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.slides.slide import Slide
-from unlearnscope.views.stamp import stamp
 
 EARLIER = "This view was pinned from an earlier study of this name."
 

@@ -12,6 +12,7 @@ from unlearnscope.export.deck import study_deck
 from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.export.masking import exported, who_is_who
 from unlearnscope.export.report import report_html
+from unlearnscope.export.stamp import stamp_line
 from unlearnscope.export.tables import FLUSH_FLOATS, TableFormat, cells, csv_text, joined_csv, table_text
 from unlearnscope.runner.destinations import check_destinations
 from unlearnscope.stages.masking.masked_study import pseudonyms, shareable
@@ -20,7 +21,6 @@ from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.bundles.writing import pack_study
 from unlearnscope.store.pins import Pin
 from unlearnscope.views.slides.layout import deck_pdf
-from unlearnscope.views.stamp import stamp_line
 
 SUFFIXES = {
     "html": ".html",

@@ -11,13 +11,13 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from unlearnscope.export.exhibits import study_exhibits
+from unlearnscope.export.stamp import stamp
 from unlearnscope.export.tables import cells
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin
 from unlearnscope.views.naming import audited, in_order, slug
 from unlearnscope.views.people import who
 from unlearnscope.views.pictures import UNDRAWABLE, Spec, draw
-from unlearnscope.views.stamp import stamp
 from unlearnscope.views.terms import with_plain_names
 from unlearnscope.views.verdict.attacker import details, worst_first
 from unlearnscope.views.verdict.overview import NO_UNSEEN

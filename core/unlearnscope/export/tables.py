@@ -3,15 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import pandas as pd
 
+from unlearnscope.export.stamp import stamp, stamp_line
 from unlearnscope.formatting import NOT_MEASURED
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.stamp import stamp, stamp_line
+from unlearnscope.views.table_cells import as_numbers, as_text
 
 TableFormat = Literal["csv", "latex"]
 
@@ -56,38 +57,37 @@ def table_text(exhibit: Exhibit, kind: TableFormat, results: StudyResults) -> st
 def joined_csv(exhibits: Sequence[Exhibit], results: StudyResults) -> str:
     """One rectangle that any CSV reader takes as it is: each row names its table and its origin."""
     origin = {f"source_{label.lower()}": text for label, text in stamp(results).items()}
-    columns = list(dict.fromkeys(str(column) for exhibit in exhibits for column in exhibit.table))
-    lines = [["source_table", *columns, *origin, "source_caption"]]
-    for exhibit in exhibits:
-        header, *rows = cells(exhibit.table)
-        for row in rows:
-            own = dict(zip(header, row, strict=True))
-            figures = (own.get(column, "") for column in columns)
-            lines.append([exhibit.title, *figures, *origin.values(), exhibit.caption])
-    return csv_text(lines)
+    rows = [(exhibit, row) for exhibit in exhibits for row in as_numbers(exhibit.table)]
+    columns = list(dict.fromkeys(column for _, row in rows for column in row))
+    header = ["source_table", *columns, *origin, "source_caption"]
+    lines = [
+        [exhibit.title, *map(row.get, columns), *origin.values(), exhibit.caption] for exhibit, row in rows
+    ]
+    return csv_text([header, *lines])
 
 
-def csv_text(lines: list[list[str]]) -> str:
+def csv_text(lines: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([spreadsheet_text(cell) for cell in line] for line in lines)
+    csv.writer(text).writerows(map(_spreadsheet_cell, line) for line in lines)
     return text.getvalue()
 
 
 def cells(table: pd.DataFrame) -> list[list[str]]:
     """The header, then the rows."""
-    rows = [list(table.columns), *table.astype(object).to_numpy().tolist()]
-    return [[NOT_MEASURED if cell is None or cell != cell else str(cell) for cell in row] for row in rows]
+    rows = [list(table.columns), *as_text(table).astype(object).to_numpy().tolist()]
+    return [list(map(str, row)) for row in rows]
 
 
-def spreadsheet_text(cell: str) -> str:
-    """With an apostrophe before what a spreadsheet would run as a formula."""
-    risky = cell.lstrip().startswith(("=", "+", "-", "@")) and not _FIGURE.fullmatch(cell)
-    return f"'{cell}" if risky else cell
+def _spreadsheet_cell(cell: object) -> object:
+    """With an apostrophe before a text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and _FIGURE.fullmatch(cell):  # STOPGAP
+        return cell
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def _latex(exhibit: Exhibit, results: StudyResults) -> str:
     header, *rows = cells(exhibit.table)
-    columns = "".join(_alignment([row[place] for row in rows]) for place in range(len(header)))
+    columns = "".join(_alignment(column.tolist()) for _, column in exhibit.table.items())
     parts = [rows[start : start + _PAGE_ROWS] for start in range(0, len(rows) or 1, _PAGE_ROWS)]
     lines = [r"% Needs \usepackage{booktabs,adjustbox}, and XeLaTeX or LuaLaTeX for other scripts than Latin"]
     for number, part in enumerate(parts, 1):
@@ -99,11 +99,12 @@ def _latex(exhibit: Exhibit, results: StudyResults) -> str:
     return "\n".join([*lines, ""])
 
 
-def _alignment(column: list[str]) -> str:
-    if all(cell == NOT_MEASURED or _FIGURE.fullmatch(cell) for cell in column):
+def _alignment(column: list[object]) -> str:
+    texts = [cell for cell in column if isinstance(cell, str) and cell != NOT_MEASURED]
+    if all(map(_FIGURE.fullmatch, texts)):  # STOPGAP
         return "r"
     # Sentences wrap, or the table would be shrunk until no one could read it.
-    return r"p{0.45\linewidth}" if max(map(len, column)) > _LINE_CHARACTERS else "l"
+    return r"p{0.45\linewidth}" if max(map(len, texts)) > _LINE_CHARACTERS else "l"
 
 
 def _float(caption: str, columns: str, header: list[str], rows: list[list[str]], origin: str) -> list[str]:
