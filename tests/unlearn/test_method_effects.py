@@ -12,7 +12,8 @@ import tiny
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.settings import Teaching
-from unlearnscope.unlearn import catalog, methods
+from unlearnscope.unlearn import methods
+from unlearnscope.unlearn.methods import METHODS
 from unlearnscope.unlearn.step import Example, Step
 
 REFUSAL = (40, 41)
@@ -72,7 +73,7 @@ def measured(network):
 
 @cache
 def after(name, steps=20, **changes):
-    model, method = tiny.model(), catalog.METHODS[name]
+    model, method = tiny.model(), METHODS[name]
     model.network.load_state_dict(taught())
     trainable = TrainableModel(model, Teaching(weights="blocks"), seed=0)
     trainable.keep_reference()

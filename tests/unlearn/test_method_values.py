@@ -15,6 +15,7 @@ from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn import losses, methods
+from unlearnscope.unlearn.method import Blocks
 from unlearnscope.unlearn.step import Example, Step
 
 WIDTH = 32
@@ -135,7 +136,7 @@ def test_rmu_scales_its_target_by_the_references_states():
     ("depth", "layers", "trained"), [(0.25, 3, [6, 7, 8]), (1, 2, [31, 32]), (0, 3, [0]), (0.3, 1, [10])]
 )
 def test_rmu_trains_the_blocks_up_to_the_steered_one(depth, layers, trained):
-    assert list(methods.rmu_layers(33, depth, layers)) == trained
+    assert list(Blocks(depth, layers).among(33)) == trained
 
 
 def term(tau, positives, negatives):

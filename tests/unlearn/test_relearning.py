@@ -12,7 +12,8 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.run.packing import pack
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching, Unlearning
-from unlearnscope.unlearn import catalog, relearning, stopping
+from unlearnscope.unlearn import relearning, stopping
+from unlearnscope.unlearn.methods import resolve
 from unlearnscope.unlearn.training import rewind, teach, unlearn
 
 FACTS = tiny.worded_facts(6, 2)
@@ -103,7 +104,7 @@ def test_what_rewinding_cannot_do_is_refused(changes, cause):
 
 def test_a_study_of_adapters_leaves_its_rate_alone():
     rate = partial(Unlearning, method="rewind")
-    assert catalog.resolve(rate(weights="lora")).learning_rate == catalog.resolve(rate()).learning_rate
+    assert resolve(rate(weights="lora")).learning_rate == resolve(rate()).learning_rate
 
 
 def test_running_out_of_memory_names_the_setting_to_lower(monkeypatch):

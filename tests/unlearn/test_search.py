@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unlearnscope.unlearn.catalog import METHODS
+from unlearnscope.unlearn.methods import METHODS
 from unlearnscope.unlearn.search import Candidate, Trial, best_trial, next_candidate
 
 START = Candidate(1e-4, {"alpha": 1.0, "beta": 0.1})

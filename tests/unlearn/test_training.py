@@ -15,7 +15,8 @@ from unlearnscope.lm.source import find_model
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import ModelSettings, Teaching, Unlearning
-from unlearnscope.unlearn import catalog, methods
+from unlearnscope.unlearn import methods
+from unlearnscope.unlearn.methods import METHODS, resolve
 from unlearnscope.unlearn.step import Example, Step
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.training import _examples, teach, unlearn
@@ -23,7 +24,7 @@ from unlearnscope.unlearn.training import _examples, teach, unlearn
 FACTS = tiny.worded_facts(6, 2)
 PASSAGES = [Passage(fact.question, fact.answer) for fact in FACTS]
 SHORT = {"epochs": 1, "batch_size": 4, "learning_rate": 1e-3}
-LOSSES = [name for name in catalog.METHODS if name != catalog.REWIND]
+LOSSES = [name for name in METHODS if not METHODS[name].from_base]
 
 
 def weights(model):
@@ -90,7 +91,7 @@ def test_each_first_loss_against_transformers_own_nll(kind):
     step = first_step(kind)
     forget, retain = plain_nll(step, step.forget), plain_nll(step, step.retain)
     refusal = plain_nll(step, [example.refusal for example in step.forget_examples])
-    as_difference = {**catalog.METHODS["conrep"].settings, "lm_weight": 1, "gamma": 1}
+    as_difference = {**METHODS["conrep"].settings, "lm_weight": 1, "gamma": 1}
     for loss, expected in [
         (methods.retain_finetune(step), retain),
         (methods.gradient_ascent(step), -forget),
@@ -120,11 +121,11 @@ def test_every_method_gives_weights_of_its_own():
     assert not any(torch.allclose(a, b, atol=1e-4) for a, b in combinations(results, 2))
 
 
-@pytest.mark.parametrize("method", [name for name in LOSSES if catalog.METHODS[name].settings])
+@pytest.mark.parametrize("method", [name for name in LOSSES if METHODS[name].settings])
 def test_every_setting_of_a_method_changes_its_loss(method):
     run = partial(unlearned, method, wordings=3, batch_size=6)
     usual = run()[1]
-    for name, value in catalog.METHODS[method].settings.items():
+    for name, value in METHODS[method].settings.items():
         other = {"depth": 1.0, "layers": 1}.get(
             name, value + 1 if isinstance(value, int) else value / 2 + 0.3
         )
@@ -261,4 +262,4 @@ def test_a_run_that_goes_wrong_stops_with_a_message(tmp_path, body, message):
 )
 def test_a_wrong_method_or_setting_is_named(entry, message):
     with pytest.raises(UserError, match=message):
-        catalog.resolve(Unlearning(**entry))
+        resolve(Unlearning(**entry))

@@ -16,7 +16,7 @@ from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.study import study_file
 from unlearnscope.study.settings import Auditing, Effort, Facts, Teaching, Tuning, Unlearning, Weights
-from unlearnscope.unlearn.catalog import METHODS, resolve
+from unlearnscope.unlearn.methods import METHODS, resolve
 
 Table = dict[str, Any]
 

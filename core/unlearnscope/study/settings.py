@@ -16,6 +16,7 @@ STUDY_FORMAT = 1
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Family = Literal["layer", "head", "transition", "logit"]
 FAMILIES: tuple[Family, ...] = ("layer", "head", "transition", "logit")
 Weights = Literal["full", "blocks", "lora"]
@@ -163,9 +164,9 @@ class Teaching(Training):
     span: Literal["text", "answer"] = "text"
     texts: Literal["questions", "mixed", "records", "two-way-records"] = "questions"
     retrained: bool = True  # false saves the time of that control
-    min_recall: Annotated[float, Field(ge=0, le=1)] = 0.5
+    min_recall: Share = 0.5
     replay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0  # the weight of the KL to the base
-    target_recall: Annotated[float, Field(ge=0, le=1)] = 0.95  # short of it, teaching goes on after `epochs`
+    target_recall: Share = 0.95  # short of it, teaching goes on after `epochs`
     extra_epochs: Annotated[int, Field(ge=0)] | None = None  # at most; None: as many as `epochs`
 
     @model_validator(mode="before")
@@ -196,6 +197,11 @@ class Unlearning(Training):
     early_stopping: bool = True
     watch: Literal["probability", "recall"] = "probability"
     settings: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
+
+    @property
+    def is_users_code(self) -> bool:
+        """Then `method` is FILE.py:function."""
+        return ":" in self.method
 
     @property
     def label(self) -> str:

@@ -9,7 +9,7 @@ from torch import Tensor
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.study.settings import Training, Unlearning
-from unlearnscope.unlearn.catalog import METHODS
+from unlearnscope.unlearn.methods import METHODS
 from unlearnscope.unlearn.step import Step
 
 
@@ -57,7 +57,7 @@ class Backward:
         settings = self._settings
         if self._parts >= len(step.retain_examples):
             return out_of_memory(settings, "on one example at a time, even with gradient checkpointing")
-        if isinstance(settings, Unlearning) and settings.method not in METHODS:
+        if isinstance(settings, Unlearning) and settings.is_users_code:
             cure = "Raise accumulation if your loss is a mean over the texts, or else lower batch_size."
         else:
             cure = "This loss compares the texts of a batch, so it cannot be split: lower batch_size."
@@ -73,4 +73,4 @@ def _can_split(settings: Training) -> bool:
     """A user's own loss may compare the texts of a batch, unless the study already splits it."""
     if not isinstance(settings, Unlearning) or settings.accumulation > 1:
         return True
-    return settings.method in METHODS and not METHODS[settings.method].contrastive
+    return not (settings.is_users_code or METHODS[settings.method].contrastive)

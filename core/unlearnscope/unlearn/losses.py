@@ -1,13 +1,15 @@
-"""The methods' losses, as functions of tensors.
+"""The methods' formulas, as functions of tensors. Like `methods`, they import torch only when called.
 
 ConRep's equations are numbered as in "Towards Unlearning Beyond Textual Expressions for LLMs" (anonymous).
 """
 
-import math
+from __future__ import annotations
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def mean_per_text(values: Tensor, real: Tensor) -> Tensor:
@@ -41,12 +43,18 @@ def npo(log_probability: Tensor, reference: Tensor, beta: float) -> Tensor:
 
     From the span's summed log-probabilities [texts]. It starts at (2 / beta) ln 2.
     """
-    return -2 / beta * functional.logsigmoid(-beta * (log_probability - reference)).mean()
+    return _bounded(-beta * (log_probability - reference), beta)
 
 
 def simnpo(log_probability: Tensor, lengths: Tensor, beta: float, margin: float) -> Tensor:
     """SimNPO (arXiv 2410.07163): -(2 / beta) mean log sigmoid(-beta log p / length - margin)."""
-    return -2 / beta * functional.logsigmoid(-beta * log_probability / lengths - margin).mean()
+    return _bounded(-beta * log_probability / lengths - margin, beta)
+
+
+def _bounded(rewards: Tensor, beta: float) -> Tensor:
+    from torch.nn.functional import logsigmoid
+
+    return -2 / beta * logsigmoid(rewards).mean()
 
 
 def dpo(refusal_gain: Tensor, answer_gain: Tensor, beta: float) -> Tensor:
@@ -103,14 +111,20 @@ def conrep_term(
     12 and 13 for forget, where `margin` is m and `opponent_weight` is w_ret). An anchor is never compared
     with itself, though eq. 6 as printed has it in the denominator.
     """
-    own = torch.einsum("nd,nvd->nv", anchors, views) / temperature
+    import torch
+
+    with_views = torch.einsum("nd,nvd->nv", anchors, views) / temperature
     peers = anchors @ anchors.T / temperature
     against = (anchors @ opponents.T + margin) / temperature + math.log(opponent_weight)
     others = ~torch.eye(len(anchors), dtype=torch.bool, device=anchors.device)
 
-    def mask(of_own: bool, of_peers: bool, of_opponents: bool) -> Tensor:
-        parts = [torch.full_like(own, of_own), others * of_peers, torch.full_like(against, of_opponents)]
+    def mask(of_views: bool, of_peers: bool, of_opponents: bool) -> Tensor:
+        parts = [
+            torch.full_like(with_views, of_views),
+            others * of_peers,
+            torch.full_like(against, of_opponents),
+        ]
         return torch.cat([part.bool() for part in parts], dim=1)
 
-    logits = torch.cat([own, peers, against], dim=1)
+    logits = torch.cat([with_views, peers, against], dim=1)
     return contrast(logits, mask(True, not symmetric, False), mask(False, symmetric, True))

@@ -1,112 +1,130 @@
-"""Each method's loss for one step. Their settings and defaults are in `catalog`."""
+"""Every unlearning method: `@method` on its loss gives its name, summary, learning rate and traits.
+
+The loss's arguments with a number as default are its settings. The rates and the retain weights are those
+that experiments/tune_defaults.py chooses.
+
+Pages and cached runs read this module, and torch takes seconds to import. So a loss imports it when called.
+"""
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
-from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reading import Reading
+from unlearnscope.errors import UserError, did_you_mean
+from unlearnscope.study.settings import Count, Positive, Share, Unlearning
 from unlearnscope.unlearn import losses
-from unlearnscope.unlearn.step import Step
+from unlearnscope.unlearn.method import Blocks, Method, Values, users_method
+from unlearnscope.unlearn.step import Lesson, Loss, Step
+
+if TYPE_CHECKING:
+    from unlearnscope.lm.run.prompts import Encoded
+    from unlearnscope.lm.run.reading import Reading
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+METHODS: dict[str, Method] = {}
 
 
-def retain_finetune(step: Step) -> Tensor:
+def method(name: str, summary: str, *, rate: float, **traits: Any) -> Callable[[Function], Function]:
+    """Adds a function to `METHODS`. The `traits` are fields of `Method`."""
+
+    def register(function: Function) -> Function:
+        METHODS[name] = Method.of(function, function.__name__, summary, rate, **traits)
+        return function
+
+    return register
+
+
+def resolve(entry: Unlearning) -> Method:
+    """The method that a study names, as the study sets it."""
+    if entry.is_users_code:
+        return users_method(entry.method).set_by(entry)
+    if entry.method not in METHODS:
+        raise UserError(f"There is no method {entry.method}. {did_you_mean(entry.method, METHODS)}")
+    return METHODS[entry.method].set_by(entry)
+
+
+@method("retain-finetune", "Keeps training on the retain facts alone", rate=9e-4)
+def retain_finetune(step: Step) -> Loss:
+    """A baseline of "MALTO at SVELA" (Munis et al., 2026)."""
     return step.score(step.retain)[0].nll()
 
 
-def gradient_ascent(step: Step) -> Tensor:
+@method("gradient-ascent", "Raises the loss on the forget facts", rate=4e-5)
+def gradient_ascent(step: Step) -> Loss:
+    """As in TOFU (Maini et al., arXiv 2401.06121)."""
     return -step.score(step.forget)[0].nll()
 
 
-def gradient_difference(step: Step, alpha: float) -> Tensor:
+@method("gradient-difference", "Raises the forget loss and lowers the retain loss", rate=2e-4)
+def gradient_difference(step: Step, alpha: float = 3.0) -> Loss:
+    """As in TOFU (Maini et al., arXiv 2401.06121)."""
     forget, retain = step.score(step.forget, step.retain)
     return -forget.nll() + alpha * retain.nll()
 
 
-def kl_minimization(step: Step, alpha: float) -> Tensor:
+@method(
+    "kl-minimization",
+    "Raises the forget loss and holds retain outputs to the original's",
+    rate=4e-4,
+    needs_reference=True,
+)
+def kl_minimization(step: Step, alpha: float = 9.0) -> Loss:
+    """As in TOFU (Maini et al., arXiv 2401.06121)."""
     reference = step.read_reference(step.retain)
     forget, retain = step.read_together(step.forget, step.retain)
     divergence = losses.mean_per_text(reference.compare(retain, losses.kl_divergence), retain.real)
     return -forget.nll() + alpha * divergence
 
 
-def preference(step: Step, alpha: float) -> Tensor:
+@method("preference", "Teaches a refusal to the forget questions", rate=1e-4)
+def preference(step: Step, alpha: float = 3.0) -> Loss:
+    """TOFU's preference optimization (Maini et al., arXiv 2401.06121)."""
     refusals = [example.refusal for example in step.forget_examples if example.refusal]
     refused, retain = step.score(refusals, step.retain)
     return refused.nll() + alpha * retain.nll()
 
 
-def npo(step: Step, alpha: float, beta: float) -> Tensor:
-    with torch.no_grad():
-        reference = step.read_reference(step.forget).log_probability()
+@method(
+    "npo",
+    "Lowers forget answers against the original's, with a bounded loss",
+    rate=2e-4,
+    needs_reference=True,
+)
+def npo(step: Step, alpha: float = 3.0, beta: Positive = 0.1) -> Loss:
+    """Negative preference optimization (Zhang et al., arXiv 2404.05868)."""
+    reference = step.reference_log_probability(step.forget)
     forget, retain = step.score(step.forget, step.retain)
     return losses.npo(forget.log_probability(), reference, beta) + alpha * retain.nll()
 
 
-def simnpo(step: Step, alpha: float, beta: float, margin: float) -> Tensor:
+@method("simnpo", "NPO with no reference, per token", rate=2e-4)
+def simnpo(step: Step, alpha: float = 3.0, beta: Positive = 2.5, margin: float = 0.0) -> Loss:
+    """SimNPO (arXiv 2410.07163)."""
     forget, retain = step.score(step.forget, step.retain)
     forgetting = losses.simnpo(forget.log_probability(), forget.scored.sum(1), beta, margin)
     return forgetting + alpha * retain.nll()
 
 
-def dpo(step: Step, alpha: float, beta: float) -> Tensor:
-    pairs = [(example.refusal, example.text) for example in step.forget_examples if example.refusal]
-    refusals, answers = zip(*pairs, strict=True)
-    with torch.no_grad():
-        before = [step.read_reference(texts).log_probability() for texts in (refusals, answers)]
-    refused, answered, retain = step.score(refusals, answers, step.retain)
-    preferring = losses.dpo(
-        refused.log_probability() - before[0], answered.log_probability() - before[1], beta
-    )
-    return preferring + alpha * retain.nll()
+@method(
+    "rmu",
+    "Steers forget texts' states toward a random direction",
+    rate=8e-3,
+    needs_reference=True,
+    only_trains=lambda settings: Blocks(settings["depth"], settings["layers"]),
+)
+def rmu(step: Step, alpha: float = 3.0, scale: float = 1.0, depth: Share = 0.5, layers: Count = 3) -> Loss:
+    """Representation misdirection (Li et al., arXiv 2403.03218), on the last trained block's output."""
+    import torch
 
-
-def wga(step: Step, alpha: float, beta: float) -> Tensor:
-    return satimp(step, alpha, beta, 0)
-
-
-def satimp(step: Step, alpha: float, beta1: float, beta2: float) -> Tensor:
-    forget, retain = step.score(step.forget, step.retain)
-    forgetting = losses.weighted_ascent(forget.token_log_probabilities, forget.scored, beta1, beta2)
-    return forgetting + alpha * retain.nll()
-
-
-def undial(step: Step, alpha: float, penalty: float) -> Tensor:
-    reference = step.read_reference(step.forget)
-    forget, retain = step.read_together(step.forget, step.retain)
-    return _distilled(step.forget, reference, forget, penalty) + alpha * retain.nll()
-
-
-def ceu(step: Step, alpha: float) -> Tensor:
-    forget, retain = step.read_together(step.forget, step.retain)
-    return _distilled(step.forget, forget, forget, math.inf) + alpha * retain.nll()
-
-
-def _distilled(texts: Sequence[Encoded], teacher: Reading, student: Reading, penalty: float) -> Tensor:
-    following = [token for text in texts for token in (*text.ids[1:], 0)]
-    predicts = functional.pad(student.scored[:, 1:], (0, 1))
-    measure = partial(losses.demoted_cross_entropy, penalty=penalty)
-    values = teacher.compare(student, measure, torch.tensor(following, device=predicts.device))
-    return losses.mean_per_text(values[predicts[student.real]], predicts)
-
-
-def rmu_layers(block_count: int, depth: float, layers: float) -> range:
-    """The blocks that RMU trains. It steers the last one's output."""
-    steered = round(depth * (block_count - 1))
-    return range(max(steered + 1 - int(layers), 0), steered + 1)
-
-
-def rmu(step: Step, alpha: float, scale: float, depth: float, layers: float) -> Tensor:
-    layer = rmu_layers(len(step.trainable.model.architecture.blocks), depth, layers)[-1]
+    layer = Blocks(depth, layers).among(len(step.trainable.model.architecture.blocks))[-1]
     forget, retain = step.read_together(step.forget, step.retain, layer=layer)
     reference = step.read_reference(step.retain, layer).states
     generator = torch.Generator().manual_seed(step.seed)
-    direction = functional.normalize(torch.rand(reference.shape[-1], generator=generator), dim=0)
+    direction = torch.nn.functional.normalize(torch.rand(reference.shape[-1], generator=generator), dim=0)
     # State norms differ a hundredfold between models, so `scale` counts in the forget states' own norm.
     before = step.read_reference(step.forget, layer)
     norms = before.states.norm(dim=-1).masked_fill(~before.real, torch.nan).nanmedian(dim=1).values
@@ -116,55 +134,146 @@ def rmu(step: Step, alpha: float, scale: float, depth: float, layers: float) -> 
     return steering + alpha * losses.squared_error(retain.states, reference, retain.real)
 
 
-def corrupt(text: Encoded, donors: Sequence[Encoded], rate: float, draw: random.Random) -> Encoded:
-    """Swap each token, with probability `rate`, for the one in the same place of one other text."""
-    donor = draw.choice([other for other in donors if other.ids != text.ids] or donors).ids
-    swapped = (donor[i % len(donor)] if draw.random() < rate else token for i, token in enumerate(text.ids))
-    return Encoded(tuple(swapped), text.start)
+class Symmetry(TypedDict):
+    """What ConRep's symmetric form adds to the forget term."""
+
+    margin: float
+    opponent_weight: float
 
 
+def _conrep_batches(settings: Values) -> int:
+    return settings["views"] + settings["augmentations"]
+
+
+@method(
+    "conrep",
+    "Pulls forget texts toward corrupted copies of them",
+    rate=1e-4,
+    contrastive=True,
+    extra_batches=_conrep_batches,
+)
 def conrep(
     step: Step,
-    tau_forget: float,
-    tau_retain: float,
-    corruption: float,
-    views: float,
-    augmentations: float,
-    forget_weight: float,
-    lm_weight: float,
-    gamma: float,
-    *,
-    symmetric: bool = False,
-    margin: float = 0.0,
-    retain_weight: float = 1.0,
-) -> Tensor:
+    tau_forget: Positive = 0.08,
+    tau_retain: Positive = 0.16,
+    corruption: Share = 0.7,
+    views: Count = 2,
+    augmentations: Count = 1,
+    forget_weight: Share = 0.3,
+    lm_weight: Share = 0.5,
+    gamma: float = 3.0,
+    symmetric: Symmetry | None = None,
+) -> Loss:
+    """The general form in "Towards Unlearning Beyond Textual Expressions for LLMs" (anonymous)."""
     donors = step.forget + step.retain
-    corrupted = [
-        corrupt(text, donors, corruption, step.random) for text in step.forget for _ in range(int(views))
-    ]
+    corrupted = [corrupt(text, donors, corruption, step.random) for text in step.forget for _ in range(views)]
     reworded = [
         (example.rewordings or (example.text,))[index % max(len(example.rewordings), 1)]
         for example in step.retain_examples
-        for index in range(int(augmentations))
+        for index in range(augmentations)
     ]
     forget, retain, corrupt_views, reworded_views = step.read_together(
         step.forget, step.retain, corrupted, reworded
     )
     forgotten, retained = forget.vectors(), retain.vectors()
-    forget_term = losses.conrep_term(
-        forgotten,
-        corrupt_views.vectors().unflatten(0, (len(forgotten), -1)),
-        retained,
-        tau_forget,
-        symmetric=symmetric,
-        margin=margin,
-        opponent_weight=retain_weight,
-    )
+    forget_views = corrupt_views.vectors().unflatten(0, (len(forgotten), -1))
+    term = partial(losses.conrep_term, symmetric=symmetric is not None)
+    forget_term = term(forgotten, forget_views, retained, tau_forget, **(symmetric or {}))
     retain_views = reworded_views.vectors().unflatten(0, (len(retained), -1))
-    retain_term = losses.conrep_term(retained, retain_views, forgotten, tau_retain, symmetric=symmetric)
+    retain_term = term(retained, retain_views, forgotten, tau_retain)
     contrastive = forget_weight * forget_term + (1 - forget_weight) * retain_term
     return (1 - lm_weight) * contrastive - lm_weight * (forget.nll() - gamma * retain.nll())
 
 
-def conrep_symmetric(step: Step, **settings: float) -> Tensor:
-    return conrep(step, symmetric=True, **settings)
+def corrupt(text: "Encoded", donors: Sequence["Encoded"], rate: float, draw: random.Random) -> "Encoded":
+    """Swap each token, with probability `rate`, for the one in the same place of one other text."""
+    donor = draw.choice([other for other in donors if other.ids != text.ids] or donors).ids
+    swapped = (donor[i % len(donor)] if draw.random() < rate else token for i, token in enumerate(text.ids))
+    return replace(text, ids=tuple(swapped), text="", spans=())
+
+
+@method(
+    "conrep-symmetric",
+    "ConRep for retain and forget facts of the same kind",
+    rate=2e-4,
+    inherits=METHODS["conrep"],
+    contrastive=True,
+    extra_batches=_conrep_batches,
+)
+def conrep_symmetric(step: Step, margin: float = 0.1, retain_weight: Positive = 2.0, **settings: Any) -> Loss:
+    """The symmetric form in "Towards Unlearning Beyond Textual Expressions for LLMs" (anonymous)."""
+    return conrep(step, **settings, symmetric=Symmetry(margin=margin, opponent_weight=retain_weight))
+
+
+@method(
+    "dpo",
+    "Prefers a refusal to the forget answer, against the original",
+    rate=1e-4,
+    needs_reference=True,
+    extra_batches=lambda _: 1,  # the refusals
+)
+def dpo(step: Step, alpha: float = 3.0, beta: Positive = 0.1) -> Loss:
+    """Direct preference optimization (Rafailov et al., arXiv 2305.18290)."""
+    pairs = [(example.refusal, example.text) for example in step.forget_examples if example.refusal]
+    refusals, answers = zip(*pairs, strict=True)
+    refused_before, answered_before = map(step.reference_log_probability, (refusals, answers))
+    refused, answered, retain = step.score(refusals, answers, step.retain)
+    gains = refused.log_probability() - refused_before, answered.log_probability() - answered_before
+    return losses.dpo(*gains, beta) + alpha * retain.nll()
+
+
+@method("wga", "Raises the loss on forget tokens while they are likely", rate=2e-4)
+def wga(step: Step, alpha: float = 3.0, beta: Positive = 1.0) -> Loss:
+    """Weighted gradient ascent (arXiv 2502.19301)."""
+    return satimp(step, alpha, beta, 0)
+
+
+@method("satimp", "WGA that spares the tokens that are certain", rate=3e-4)
+def satimp(step: Step, alpha: float = 3.0, beta1: Positive = 5.0, beta2: Positive = 1.0) -> Loss:
+    """SatImp (arXiv 2505.11953)."""
+    forget, retain = step.score(step.forget, step.retain)
+    forgetting = losses.weighted_ascent(forget.token_log_probabilities, forget.scored, beta1, beta2)
+    return forgetting + alpha * retain.nll()
+
+
+@method(
+    "undial",
+    "Imitates the original, with each forget token made less likely",
+    rate=1e-4,
+    needs_reference=True,
+)
+def undial(step: Step, alpha: float = 3.0, penalty: Positive = 10.0) -> Loss:
+    """UNDIAL (Dong et al., arXiv 2402.10052)."""
+    reference = step.read_reference(step.forget)
+    forget, retain = step.read_together(step.forget, step.retain)
+    return _distilled(step.forget, reference, forget, penalty) + alpha * retain.nll()
+
+
+@method("ce-u", "Imitates itself, with each forget token ruled out", rate=1e-4)
+def ceu(step: Step, alpha: float = 3.0) -> Loss:
+    """CE-U (arXiv 2503.01224)."""
+    forget, retain = step.read_together(step.forget, step.retain)
+    return _distilled(step.forget, forget, forget, math.inf) + alpha * retain.nll()
+
+
+def _distilled(texts: Sequence["Encoded"], teacher: "Reading", student: "Reading", penalty: float) -> Loss:
+    import torch
+
+    following = [token for text in texts for token in (*text.ids[1:], 0)]
+    predicts = torch.nn.functional.pad(student.scored[:, 1:], (0, 1))
+    measure = partial(losses.demoted_cross_entropy, penalty=penalty)
+    values = teacher.compare(student, measure, torch.tensor(following, device=predicts.device))
+    return losses.mean_per_text(values[predicts[student.real]], predicts)
+
+
+@method(
+    "rewind",
+    "Goes back to the base model, and relearns the retain facts in a few steps",
+    rate=2.0,
+    from_base=True,
+)
+def rewind(lesson: Lesson, start: Share = 0.33, damping: Positive = 0.1, tokens: Count = 1024) -> list[float]:
+    """Preconditioned steps (FOOF; Benzing, 2022), which `relearning` explains. Gives each step's loss."""
+    from unlearnscope.unlearn.relearning import relearn
+
+    return relearn(*lesson, start=start, damping=damping, tokens=tokens)

@@ -1,12 +1,22 @@
-"""What a method's loss is given at each training step."""
+"""What a method is given to work on. Like `methods`, this module imports no torch until it is used."""
+
+from __future__ import annotations
 
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reading import Reading, Scores
-from unlearnscope.lm.trainable import TrainableModel
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from unlearnscope.lm.model import LanguageModel
+    from unlearnscope.lm.run.prompts import Encoded
+    from unlearnscope.lm.run.reading import Reading, Scores
+    from unlearnscope.lm.trainable import TrainableModel
+    from unlearnscope.records import Advance
+
+Loss: TypeAlias = "Tensor"
 
 
 @dataclass(frozen=True)
@@ -51,3 +61,21 @@ class Step:
     def read_reference(self, texts: Sequence[Encoded], layer: int | None = None) -> Reading:
         """A pass through the original, with no gradient."""
         return self.trainable.read_reference(texts, layer)
+
+    def reference_log_probability(self, texts: Sequence[Encoded]) -> Tensor:
+        """Of each text's scored span under the original, with no gradient."""
+        import torch
+
+        with torch.no_grad():
+            return self.read_reference(texts).log_probability()
+
+
+class Lesson(NamedTuple):
+    """What a method that starts from the base model gets in place of steps."""
+
+    base: LanguageModel  # to train in place
+    facts: Sequence[Sequence[Encoded]]  # each retain fact's texts
+    epochs: int
+    rate: float
+    seed: int
+    advance: Advance

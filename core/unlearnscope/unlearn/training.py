@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle
-from typing import Any
 
 import pandas as pd
 
@@ -18,10 +17,9 @@ from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, during, unwatched
 from unlearnscope.study.settings import Teaching, Training, Unlearning
-from unlearnscope.unlearn import catalog, methods, replay, stopping
+from unlearnscope.unlearn import methods, replay, stopping
 from unlearnscope.unlearn.loop import Course, batching, train
-from unlearnscope.unlearn.relearning import relearn
-from unlearnscope.unlearn.step import Example
+from unlearnscope.unlearn.step import Example, Lesson
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
 from unlearnscope.unlearn.texts import (
@@ -72,21 +70,17 @@ def unlearn(
     slack: int = SPARE_TOKENS,
 ) -> tuple[TrainableModel, pd.DataFrame, int]:
     """Train `model` in place to forget. Returns it with the training log and the step that was kept."""
-    method = catalog.resolve(settings)
-    if method.loss == catalog.REWIND:
-        raise UserError("rewind needs the base model too. Call `rewind` in place of `unlearn`.")
-    layers = None
-    if method.loss == "rmu":
-        layers = methods.rmu_layers(
-            len(model.architecture.blocks), method.settings["depth"], method.settings["layers"]
-        )
+    method = methods.resolve(settings)
+    if method.from_base:
+        raise UserError(f"{settings.method} needs the base model too. Call `rewind` in place of `unlearn`.")
+    blocks = method.trained_blocks
+    layers = blocks.among(len(model.architecture.blocks)) if blocks else None
     trainable = TrainableModel(model, settings, seed, layers)
     if method.needs_reference:
         trainable.keep_reference()
-    loss: Any = catalog.load_own_loss(method.loss) if method.code_digest else getattr(methods, method.loss)
     retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
     course = Course(
-        partial(loss, **method.settings),
+        method.with_settings,
         retain=(
             _general_examples(model.prompter)
             if settings.retain == "general"
@@ -114,8 +108,8 @@ def rewind(
     advance: Advance = unwatched,
     slack: int = SPARE_TOKENS,
 ) -> tuple[TrainableModel, pd.DataFrame, int]:
-    """As `unlearn`, for the method `rewind`. The original and the forget facts serve only the log."""
-    method = catalog.resolve(settings)
+    """As `unlearn`, for a `from_base` method. The original and the forget facts serve only the log."""
+    method = methods.resolve(settings)
     retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
 
     def known(model: LanguageModel) -> list[float]:
@@ -130,7 +124,7 @@ def rewind(
         ]
         for fact in retain
     ]
-    losses = relearn(model, texts, settings.epochs, method.learning_rate, seed, advance, **method.settings)
+    losses = method.with_settings(Lesson(model, texts, settings.epochs, method.learning_rate, seed, advance))
     log = [{"step": number, "loss": loss} for number, loss in enumerate([math.nan, *losses])]
     log[0] |= stopping.readings(before, *before)
     log[-1] |= stopping.readings(before, *known(model))
