@@ -278,7 +278,7 @@ def results(study: str | None = None, *, home: Home = None) -> Any:
 
 
 def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> DataFrame:
-    """One of the tables that docs/notebooks.md lists, such as checkpoints, attacks, facts, people or heads.
+    """One of the tables that docs/commands.md lists, such as checkpoints, attacks, facts, people or heads.
 
     `study` is a name, or what `run` or `audit` returned.
     """

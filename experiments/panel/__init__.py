@@ -1,1 +1,1 @@
-"""A panel of checkpoints whose truth is known. docs/panel.md explains it."""
+"""A panel of checkpoints whose truth is known. docs/evidence.md explains it."""

@@ -1,4 +1,4 @@
-"""The examples of docs/architecture.md: an attack, a stage and a method are each a function and a line."""
+"""The examples of docs/contributing.md: an attack, a stage and a method are each a function and a line."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from unlearnscope.stages.stage import Kind
 from unlearnscope.store import Store
 from unlearnscope.unlearn import catalog, methods
 
-PAGE = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "contributing.md").read_text()
 
 
 def test_the_pages_three_examples_work_in_a_study(tiny_base, monkeypatch):

@@ -104,7 +104,7 @@ def test_an_open_dashboard_sees_a_stage_that_was_stored_again(store):
 
 
 def test_the_manual_lists_every_table(store):
-    manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text(encoding="utf-8")
     with duckdb.connect(store.database.path, read_only=True) as connection:
         tables = {name for (name,) in connection.execute("SHOW TABLES").fetchall()}
     assert {name for name in tables if f"`{name}`" not in manual} <= {"meta"} < tables

@@ -47,7 +47,7 @@ def test_no_candidate_is_tried_twice(readings):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_the_manual_gives_each_methods_defaults(name):
-    manual = (Path(__file__).parents[2] / "docs" / "studies.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "forget.md").read_text()
     settings, rate = re.search(rf"^\| `{name}` \|(.*)\| (\S+) \|$", manual, re.MULTILINE).groups()
     listed = {key: float(value) for key, value in re.findall(r"`(\w+)` ([\d.]+)", settings)}
     inherited = METHODS["conrep"].settings if "those" in settings else {}

@@ -20,7 +20,7 @@ _KEPT_BYTES = 2**30  # of arrays; a sweep's traces need not fit in memory togeth
 
 
 class StoredStudy:
-    """Stages are found by checkpoint and slot. The slots are listed in docs/architecture.md."""
+    """Stages are found by checkpoint and slot. The slots are listed in docs/commands.md."""
 
     def __init__(self, store: Store, record: StudyRecord) -> None:
         self.store, self.record = store, record
