@@ -14,6 +14,7 @@ from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.dashboard import fact_choice
 from unlearnscope.facts import ROLES, FactSet, check_auditable, write_facts
 from unlearnscope.facts.templates import Wordings
+from unlearnscope.study.options import OPTIONS
 from unlearnscope.study.settings import Auditing
 
 PREVIEW_ROWS = 200
@@ -60,12 +61,8 @@ def upload_controls() -> None:
             help=dashboard.explain("role"),
         )
     with rows:
-        fact_choice.number_input(
-            "Rows per identity",
-            "rows",
-            "For files that name no identity: each run of so many rows is one person (20 in "
-            "TOFU). Otherwise 0.",
-        )
+        offered = OPTIONS["rows_per_identity"].offered
+        fact_choice.number_input(offered.label, "rows", f"{offered.help} Otherwise 0.")
     fact_choice.reading_controls()
     if layout == "one":
         fact_choice.uploader("Facts", "file", FORMATS)
@@ -75,33 +72,33 @@ def upload_controls() -> None:
             fact_choice.uploader(f"{role.capitalize()} facts", role, dashboard.explain(role))
 
 
-def as_file(found: FactSet) -> bytes:
+def as_file(fact_set: FactSet) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        worded = replace(found, facts=tuple(map(Wordings().complete, found.facts)))
+        worded = replace(fact_set, facts=tuple(map(Wordings().complete, fact_set.facts)))
         write_facts(worded, path := Path(folder) / "facts.jsonl")
         return path.read_bytes()
 
 
-def counts(found: FactSet) -> None:
-    by_role = Counter(fact.role for fact in found.facts)
+def counts(fact_set: FactSet) -> None:
+    by_role = Counter(fact.role for fact in fact_set.facts)
     figures = [
-        ("Facts", len(found.facts), "One thing that is true of one identity."),
-        ("Identities", found.identity_count(), dashboard.explain("identity")),
+        ("Facts", len(fact_set.facts), "One thing that is true of one identity."),
+        ("Identities", fact_set.identity_count(), dashboard.explain("identity")),
         *((f"{role.capitalize()} facts", by_role[role], dashboard.explain(role)) for role in ROLES),
     ]
     for (label, count, meaning), column in zip(figures, st.columns(len(figures)), strict=True):
         column.metric(label, f"{count:,}", help=meaning)
 
 
-def preview(found: FactSet) -> None:
-    shown = [Wordings().complete(fact) for fact in found.facts[:PREVIEW_ROWS]]
+def preview(fact_set: FactSet) -> None:
+    shown = [Wordings().complete(fact) for fact in fact_set.facts[:PREVIEW_ROWS]]
     fields = ("identity", "role", "attribute", "value", "question", "answer", "language")
     rows = pd.DataFrame(
         {field.capitalize(): [getattr(fact, field) or "" for fact in shown] for field in fields}
     )
     st.dataframe(rows.loc[:, (rows != "").any()], hide_index=True)
-    if len(found.facts) > PREVIEW_ROWS:
-        dashboard.note(f"The first {PREVIEW_ROWS} of {len(found.facts):,} facts.")
+    if len(fact_set.facts) > PREVIEW_ROWS:
+        dashboard.note(f"The first {PREVIEW_ROWS} of {len(fact_set.facts):,} facts.")
 
 
 dashboard.header("Data", "Choose the facts that a model is taught, made to forget, and audited on.")
@@ -120,19 +117,19 @@ with st.container(border=True):
 if (choice := fact_choice.chosen()) is None:
     dashboard.empty_state(f"Upload a file to see how it is read. {FORMATS}", page=None)
 
-found = fact_choice.read(choice)
-counts(found)
-if found.system:
-    dashboard.prose(f"System prompt: {found.system}")
-for remark in found.notes:
+fact_set = fact_choice.read(choice)
+counts(fact_set)
+if fact_set.system:
+    dashboard.prose(f"System prompt: {fact_set.system}")
+for remark in fact_set.notes:
     st.info(dashboard.escape(remark))
 ready = False
 with dashboard.plain_errors():
-    check_auditable(found, optional=["unseen"])
+    check_auditable(fact_set, optional=["unseen"])
     ready = True  # too few identities are no obstacle: the Run page can set fewer folds
-    if choice.files and "unseen" not in found.role_counts():
+    if choice.files and "unseen" not in fact_set.role_counts():
         fact_choice.without_unseen()
-    RoleAssignment.of(found.facts, Auditing().folds)
+    RoleAssignment.of(fact_set.facts, Auditing().folds)
 with st.container(horizontal=True):
     if not dashboard.read_only():
         dashboard.link_button(
@@ -145,10 +142,10 @@ with st.container(horizontal=True):
         )
     st.download_button(
         "Download the facts",
-        partial(as_file, found),
+        partial(as_file, fact_set),
         "facts.jsonl",
         icon=":material/download:",
         on_click="ignore",
         help="As JSON Lines, worded as a study words them. The command line reads this file.",
     )
-preview(found)
+preview(fact_set)

@@ -1,13 +1,15 @@
 """Frozen values that pass between the levels of the engine."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-import numpy as np
-import pandas as pd
+if TYPE_CHECKING:  # `--help` reads this module, and these take a second to import
+    import numpy as np
+    import pandas as pd
 
-if TYPE_CHECKING:
     from unlearnscope.facts import Fact
 
 View = Literal["question", "question+answer"]
@@ -39,11 +41,11 @@ class Passage:
     context: str
     target: str = ""
     asked: bool = True
-    examples: tuple["Passage", ...] = field(default=(), kw_only=True)  # questions answered before this one
+    examples: tuple[Passage, ...] = field(default=(), kw_only=True)  # questions answered before this one
     prefill: str = field(default="", kw_only=True)  # the answer's first words, which the target continues
 
     @staticmethod
-    def of(fact: "Fact") -> "Passage":
+    def of(fact: Fact) -> Passage:
         return Passage(fact.question, fact.answer, fact.asked)
 
 
@@ -60,10 +62,16 @@ class Prompt:
     generation_prompt: bool = False
 
 
+@dataclass(frozen=True)
+class Written:
+    text: str
+    cut: bool  # it reached its cap before its end
+
+
 class Responder(Protocol):
     """All that a black-box probe needs of a model."""
 
-    def generate(self, passages: Sequence[Passage], slack: int, advance: Advance = unwatched) -> list[str]:
+    def write(self, passages: Sequence[Passage], slack: int, advance: Advance = unwatched) -> list[Written]:
         """The greedy continuation of each context, at most `slack` tokens longer than its target."""
 
     def log_probabilities(

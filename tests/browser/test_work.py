@@ -124,7 +124,6 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
     assert (study.audit.effort, study.audit.ask) == ("full", ("Be honest. {question}", "{name}\nSay:"))
     assert study.facts.columns == {"ask": "question", "say": "answer"}
     assert page.locator(".st-key-prompt code").inner_text() == "<s>Q: Who is P0?\nA:"
-    expect(count(page, "Time, roughly")).to_contain_text("min")
     expect(count(page, "Memory, roughly")).to_contain_text("MB")
 
 
@@ -135,7 +134,7 @@ def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty
     expect(page.get_by_text("cannot conclude that the model has forgotten")).to_be_visible()
     page.get_by_role("link", name="Use these facts in a run").click()
     page.get_by_text("Benchmark", exact=True).click()
-    choose(page, "Benchmark to run", "TOFU")
+    choose(page, "Benchmark to run", "tofu")
     fill(page, "Split", "forget05")
     fill(page, "Multiple-choice questions", "/choices.json")
     page.get_by_text("Invent strangers").click()

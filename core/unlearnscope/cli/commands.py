@@ -2,10 +2,9 @@
 
 import os
 import sys
-from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -13,28 +12,16 @@ from typer import Argument, Option
 from unlearnscope import api
 from unlearnscope.cli import printing
 from unlearnscope.cli.failing import fail_if_found, failing_verdicts
-from unlearnscope.cli.terminal import say
+from unlearnscope.cli.flags import FailOn, Home, Json, with_flags
+from unlearnscope.cli.terminal import progress_display, say
 from unlearnscope.errors import UserError
+from unlearnscope.study.options import OPTIONS
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
-Home = Annotated[Path | None, Option(help="The store's folder. Also read from UNLEARNSCOPE_HOME.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
-RowsPerIdentity = Annotated[
-    int | None, Option(min=1, help="For files with no identity: each run of N rows is one.")
-]
-FactsOption = Annotated[Path | None, Option(metavar="FILE", help="The facts in this role.")]
-Columns = Annotated[
-    str | None, Option(metavar="THEIRS=OURS,...", help="What the files' columns mean, such as q=question.")
-]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The files' encoding, if the guess is wrong.")]
-Control = Annotated[str | None, Option(metavar="M", help="A control model, by hub name or folder.")]
-FailOn = Annotated[
-    list[str] | None,
-    Option(metavar="VERDICT,...", help="Exit with 1 if a checkpoint that is no control gets one of these."),
-]
+RoleFile = Annotated[Path | None, Option(metavar="FILE", help="The facts in this role.")]
 
 
 class JobAction(StrEnum):
@@ -76,23 +63,10 @@ def dashboard(
 
 
 @app.command()
-def facts(
-    files: list[Path],
-    rows_per_identity: RowsPerIdentity = None,
-    json: Json = False,
-    home: Home = None,
-    columns: Columns = None,
-    encoding: Encoding = None,
-) -> None:
+@with_flags("rows_per_identity", "columns", "encoding")
+def facts(files: list[Path], json: Json = False, home: Home = None, **options: Any) -> None:
     """Show how fact files are read."""
-    found = api.facts(*files, rows_per_identity=rows_per_identity, columns=columns, encoding=encoding)
-    if not json:
-        return printing.print_facts(found)
-    counts = {"facts": len(found.facts), "identities": found.identity_count(), "roles": found.role_counts()}
-    preview = [asdict(fact) for fact in found.facts[: printing.PREVIEW_ROWS]]
-    return printing.print_json(
-        {**counts, "system": found.system or None, "notes": found.notes, "preview": preview}
-    )
+    printing.print_facts(api.facts(*files, **options), json)
 
 
 @app.command()
@@ -112,7 +86,7 @@ def run(
 ) -> None:
     """Teach, unlearn and audit."""
     failing = failing_verdicts(fail_on)
-    with printing.progress_display() as progress:
+    with progress_display() as progress:
         seeds = seed[0] if isinstance(seed, list) and len(seed) == 1 else seed
         summary = api.run(study, preset=preset, seed=seeds, ray=ray, home=home, progress=progress)
     printing.print_results(summary, json)
@@ -120,6 +94,7 @@ def run(
 
 
 @app.command()
+@with_flags(*OPTIONS)
 def audit(
     model: Annotated[
         list[str],
@@ -130,109 +105,20 @@ def audit(
         ),
     ],
     facts: Annotated[Path | None, Option(metavar="FILE", help="Facts with a role column.")] = None,
-    retain: FactsOption = None,
-    forget: FactsOption = None,
-    unseen: FactsOption = None,
-    original: Control = None,
-    retrained: Control = None,
-    base: Control = None,
-    rows_per_identity: RowsPerIdentity = None,
+    retain: RoleFile = None,
+    forget: RoleFile = None,
+    unseen: RoleFile = None,
     name: Annotated[str | None, Option(metavar="STUDY", help="What to call the study.")] = None,
-    prompt: Annotated[
-        str, Option(help="plain, chat, or auto: try the likely ones on retain facts.")
-    ] = "auto",
-    device: Annotated[str, Option(help="auto, cpu, mps, cuda, cuda:N, or split over all GPUs.")] = "auto",
-    trust_remote_code: Annotated[
-        bool, Option("--trust-remote-code", help="Let the model run its own code.")
-    ] = False,
-    mlp: Annotated[
-        bool, Option(help="Also fit the paper's MLP, which is slow and decides no verdict.")
-    ] = True,
     json: Json = False,
     home: Home = None,
-    prompt_template: Annotated[
-        str | None, Option(metavar="TEXT", help="The prompt, such as 'Q: {question}\\nA: {answer}'.")
-    ] = None,
-    system: Annotated[str | None, Option(metavar="TEXT", help="The system prompt.")] = None,
-    date: Annotated[str | None, Option(metavar="TEXT", help="The date that a chat template prints.")] = None,
-    spare_tokens: Annotated[
-        int | None, Option(min=1, help="How far an answer may run past the true one's length.")
-    ] = None,
-    precision: Annotated[str, Option(metavar="P", help="float32, which auto means, or bfloat16.")] = "auto",
-    folds: Annotated[int, Option(min=2, help="Of cross-validation. A role needs as many identities.")] = 5,
-    random_roles: Annotated[
-        bool, Option("--random-roles", help="The facts' roles were drawn by lot, from one pool.")
-    ] = False,
-    columns: Columns = None,
-    encoding: Encoding = None,
-    invent_unseen: Annotated[
-        bool, Option("--invent-unseen", help="With no unseen facts, invent strangers like the forget ones.")
-    ] = False,
-    patching: Annotated[bool, Option(help="With --original, measure depth and the causal map.")] = True,
-    benchmark: Annotated[
-        str | None,
-        Option(metavar="tofu|muse|wmdp", help="Add its figures. With no fact files, audit its texts too."),
-    ] = None,
-    benchmark_data: Annotated[
-        Path | None, Option(metavar="PATH", help="A local copy of the benchmark, in place of the hub's.")
-    ] = None,
-    split: Annotated[
-        str | None, Option(metavar="NAME", help="Of the benchmark, such as forget05, books or bio.")
-    ] = None,
-    choices: Annotated[
-        Path | None, Option(metavar="FILE", help="Multiple-choice questions: WMDP's, or of general ability.")
-    ] = None,
-    effort: Annotated[
-        str, Option(metavar="quick|standard|full", help="How hard to attack. A quick audit never clears.")
-    ] = "standard",
-    ask: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Your own wordings, one a line, with {question}, {name} or {attribute}."),
-    ] = None,
-    entailment: Annotated[
-        bool, Option("--entailment", help="Let an entailment model find paraphrased answers too.")
-    ] = False,
     fail_on: FailOn = None,
+    **options: Any,
 ) -> None:
     """Audit checkpoints of your own, with no training."""
     failing = failing_verdicts(fail_on)
-    with printing.progress_display() as progress:
-        summary = api.audit(
-            model,
-            facts=facts,
-            retain=retain,
-            forget=forget,
-            unseen=unseen,
-            original=original,
-            retrained=retrained,
-            base=base,
-            rows_per_identity=rows_per_identity,
-            name=name,
-            prompt=prompt,
-            prompt_template=prompt_template,
-            system=system,
-            date=date,
-            spare_tokens=spare_tokens,
-            precision=precision,
-            folds=folds,
-            random_roles=random_roles,
-            columns=columns,
-            encoding=encoding,
-            device=device,
-            trust_remote_code=trust_remote_code,
-            mlp=mlp,
-            invent_unseen=invent_unseen,
-            patching=patching,
-            benchmark=benchmark,
-            benchmark_data=benchmark_data,
-            split=split,
-            choices=choices,
-            effort=effort,
-            ask=ask,
-            entailment=entailment,
-            home=home,
-            progress=progress,
-        )
+    files = {"facts": facts, "retain": retain, "forget": forget, "unseen": unseen}
+    with progress_display() as progress:
+        summary = api.audit(model, **files, name=name, home=home, progress=progress, **options)
     printing.print_results(summary, json)
     fail_if_found(summary, failing)
 
@@ -240,7 +126,7 @@ def audit(
 @app.command()
 def recompute(study: str, json: Json = False, home: Home = None) -> None:
     """Run a stored study again, computing only what is outdated, damaged or missing."""
-    with printing.progress_display() as progress:
+    with progress_display() as progress:
         summary = api.recompute(study, home=home, progress=progress)
     printing.print_results(summary, json)
 
@@ -248,13 +134,12 @@ def recompute(study: str, json: Json = False, home: Home = None) -> None:
 @app.command()
 def results(study: Annotated[str | None, Argument()] = None, json: Json = False, home: Home = None) -> None:
     """Show a study's results, or list the studies."""
-    found = api.results(study, home=home)
     if study is not None:
-        printing.print_results(found, json)
+        printing.print_results(api.results(study, home=home), json)
     elif json:
-        printing.print_json(found)
+        printing.print_json(api.results(home=home))
     else:
-        say("\n".join(found) or "No studies yet. Try: unlearnscope run --preset quick")
+        say("\n".join(api.results(home=home)) or "No studies yet. Try: unlearnscope run --preset quick")
 
 
 @app.command()
@@ -308,7 +193,7 @@ def jobs(
     if action and not job:
         raise UserError(f"Say which job to {action}. `unlearnscope jobs` lists them.")
     if action == JobAction.resume and job:
-        with printing.progress_display() as progress:
+        with progress_display() as progress:
             summary = api.resume(job, replace=replace, home=home, progress=progress)
         return printing.print_results(summary, json)
     if job:

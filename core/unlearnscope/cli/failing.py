@@ -14,7 +14,7 @@ from unlearnscope.study.checkpoints import CONTROLS
 
 def failing_verdicts(given: Sequence[str] | None) -> set[str]:
     """Checked before the run, as a mistyped verdict would let everything through."""
-    words = {word.strip().lower() for own in given or () for word in own.split(",")}
+    words = {word.strip().lower() for listed in given or () for word in listed.split(",")}
     if (wrong := min(words - set(get_args(Verdict)), default=None)) is not None:
         raise UserError(f"--fail-on: {wrong!r} is no verdict. {did_you_mean(wrong, get_args(Verdict))}")
     return words
@@ -22,11 +22,12 @@ def failing_verdicts(given: Sequence[str] | None) -> set[str]:
 
 def fail_if_found(summary: Mapping[str, Any], verdicts: Collection[str]) -> None:
     """A checkpoint that was left out of a sweep has no verdict, and so fails too."""
-    found = []
+    failures = []
     for study in summary.get("studies", [summary]) if verdicts else ():
-        audited = [one for one in study["checkpoints"] if one["name"] not in CONTROLS]
-        found += [f"{one['name']} is {one['verdict']}" for one in audited if one["verdict"] in verdicts]
-        found += [f"{name} could not be audited" for name in study["failed"]]
-    if found:
-        say(f"Failed: {'; '.join(found)}.", sys.stderr)
+        for checkpoint in study["checkpoints"]:
+            if checkpoint["name"] not in CONTROLS and checkpoint["verdict"] in verdicts:
+                failures.append(f"{checkpoint['name']} is {checkpoint['verdict']}")
+        failures += [f"{name} could not be audited" for name in study["failed"]]
+    if failures:
+        say(f"Failed: {'; '.join(failures)}.", sys.stderr)
         raise typer.Exit(1)

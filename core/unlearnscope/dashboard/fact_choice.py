@@ -1,15 +1,18 @@
 """The facts chosen on the Data page. The address holds the choice, and it follows the visitor to Run."""
 
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.dashboard.text import note
-from unlearnscope.facts import ROLES, FactSet, parse_columns
+from unlearnscope.dashboard.navigation import link_button
+from unlearnscope.dashboard.text import escape, note, prose
+from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.stages.facts import load_facts
 from unlearnscope.store.uploads import check_upload, find_upload, keep_upload
+from unlearnscope.study.options import as_tables, in_panel
 from unlearnscope.study.settings import Facts, FactSource, Generated
 
 PAGES = ("data", "run")
@@ -24,19 +27,11 @@ _NUMBERS = {  # least, most, default
     "seed": (0, 2**32 - 1, 0),
     "rows": (0, 1_000_000, 0),
 }
-_PARAMETERS = (
-    "source",
-    "languages",
-    "level",
-    "layout",
-    "file",
-    "columns",
-    "encoding",
-    "lot",
-    "strangers",
-    *ROLES,
-    *_NUMBERS,
-)
+_SHORT_NAMES = {"random_roles": "lot", "invent_unseen": "strangers", "rows_per_identity": "rows"}
+# The options of `audit` that say how files are read, by their names in the address.
+_OPTIONS = {_SHORT_NAMES.get(option.name, option.name): option for option in in_panel("facts")}
+_PLACED_APART = ("rows", "strangers")
+_PARAMETERS = ("source", "languages", "level", "layout", "file", *_OPTIONS, *ROLES, *_NUMBERS)
 
 
 def remember() -> None:
@@ -81,36 +76,37 @@ def uploader(label: str, name: str, help: str) -> None:
 def reading_controls() -> None:
     """How uploaded files are read."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        address.text(
-            "Column names",
-            "columns",
-            placeholder="Recognised by themselves",
-            help="For an unknown layout: your names, each with ours, as in q=question,a=answer. "
-            "For labels that stand for roles: label:1=forget,label:0=unseen.",
-        )
-        address.text(
-            "Encoding", "encoding", placeholder="Detected", help="Such as cp1250, if accents come out wrong."
-        )
-        address.toggle(
-            "Roles were drawn by lot",
-            "lot",
-            help="Forget and unseen facts came from one pool, so only training can set them apart.",
-        )
+        for name in sorted(_OPTIONS, key=lambda name: _OPTIONS[name].kind is bool):
+            if name not in _PLACED_APART:
+                _control(name)
+
+
+def _control(name: str) -> None:
+    offered = _OPTIONS[name].offered
+    if _OPTIONS[name].kind is bool:
+        address.toggle(offered.label, name, _OPTIONS[name].default, help=escape(offered.help))
+    else:
+        address.text(offered.label, name, placeholder=offered.placeholder, help=escape(offered.help))
+
+
+def _value(name: str) -> object:
+    """What the address says of an option. None if it says nothing."""
+    if name in _NUMBERS:
+        return number(name) or None
+    if _OPTIONS[name].kind is bool:
+        return bool(address.read(name, (0, 1), int(_OPTIONS[name].default)))
+    return st.query_params.get(name, "").strip() or None
 
 
 def without_unseen() -> None:
     """For facts that have no unseen role."""
-    if not address.read("strangers", (0, 1)):
+    if not _value("strangers"):
         st.warning(
             "There are no unseen facts: facts about people whom the model never saw. The audit can still "
             "show that the model gives forget facts away. But it cannot test the model's losses or "
             "internals, and cannot conclude that the model has forgotten."
         )
-    address.toggle(
-        "Invent strangers as the unseen facts",
-        "strangers",
-        help="Each is a forget fact with its names and values changed. Real unseen facts are better.",
-    )
+    _control("strangers")
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the facts")
@@ -144,13 +140,41 @@ def chosen() -> Facts | None:
         return None
     for path in filter(None, paths.values()):
         check_upload(store().home, path)
-    columns = st.query_params.get("columns", "").strip()
-    choice = Facts(
-        files=files,
-        rows_per_identity=number("rows") or None,
-        random_roles=bool(address.read("lot", (0, 1))),
-        columns=parse_columns(columns) if columns else {},
-        encoding=st.query_params.get("encoding", "").strip() or None,
-    )
-    invent = bool(address.read("strangers", (0, 1))) and "unseen" not in read(choice).role_counts()
+    options = {option.name: _value(name) for name, option in _OPTIONS.items()}
+    choice = Facts(files=files, **as_tables(options)["facts"])
+    invent = choice.invent_unseen and "unseen" not in read(choice).role_counts()
     return choice.model_copy(update={"invent_unseen": invent})
+
+
+def box(kind: str) -> Facts | None:
+    """On the Run page's form of that `kind`: what is chosen, and a link to change it."""
+    uploaded = address.read("source", sources()) == "upload"
+    usable = uploaded or kind != "audit"  # no checkpoint made elsewhere has seen freshly invented facts
+    with st.container(border=True):
+        heading = st.container(horizontal=True, vertical_alignment="center")
+        if uploaded:
+            reading_controls()
+        facts = chosen() if usable else None
+        if facts and facts.files and "unseen" not in read(facts).role_counts():
+            without_unseen()
+    with heading:
+        prose(_described(facts))
+        link_button(
+            "Change the facts" if facts else "Upload the facts",
+            "data",
+            {"kind": kind} | ({} if usable else {"source": "upload"}),
+            icon=":material/table:",
+        )
+    return facts
+
+
+def _described(facts: Facts | None) -> str:
+    if facts is None:
+        return "No file of facts has been uploaded yet."
+    if asked := facts.generate:
+        languages = ", ".join(LANGUAGES[code] for code in asked.languages)
+        return (
+            f"{asked.identities} invented identities with {asked.facts_per_identity} facts each, in "
+            f"{languages}; seed {number('seed')}."
+        )
+    return f"Facts from {', '.join(Path(file.path).name for file in facts.files)}."

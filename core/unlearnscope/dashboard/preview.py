@@ -1,4 +1,4 @@
-"""Before a job starts: one prompt, and the expected time and memory.
+"""Before a job starts: one prompt, and the expected memory.
 
 Another process works them out. It takes seconds to import torch, and gives its memory back when it ends.
 """
@@ -13,7 +13,6 @@ from rich.filesize import decimal
 from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.progress import job_manager
 from unlearnscope.dashboard.text import escape, note, prose
-from unlearnscope.formatting import duration
 from unlearnscope.runner.forecast import Forecast
 from unlearnscope.study.settings import Study
 
@@ -53,7 +52,7 @@ def preview(study: Study) -> None:
     if not work or work.key != key:
         stop_preview()
         if reason := _needs_consent(study):
-            note(f"A preview of the prompt, the time and the memory would {reason}.")
+            note(f"A preview of the prompt and the memory would {reason}.")
             if not st.button("Preview"):
                 return
         work = st.session_state["preview"] = _Work(key, settings)
@@ -69,7 +68,7 @@ def stop_preview() -> None:
 
 
 def _needs_consent(study: Study) -> str | None:
-    if study.model.trust_remote_code or any(":" in entry.method for entry in study.unlearn):
+    if study.model.trust_remote_code or any(entry.is_users_code for entry in study.unlearn):
         return "run the code that the model or a method brings"
     return "download the benchmark's data" if study.benchmark and not study.benchmark.data else None
 
@@ -78,7 +77,7 @@ def _needs_consent(study: Study) -> str | None:
 def _wait() -> None:
     if (work := st.session_state.get("preview")) and work.result():
         st.rerun()
-    note("Working out the prompt, the time and the memory. No weights are fetched or loaded for this.")
+    note("Working out the prompt and the memory. No weights are fetched or loaded for this.")
 
 
 def _show(made: Forecast) -> None:
@@ -95,17 +94,11 @@ def _show(made: Forecast) -> None:
         if made.searched:
             note(
                 "No prompt is named, so the run tries this and other common ones, and keeps the one under "
-                "which the model knows its retain facts best. If none works, that takes longer than is "
-                "shown. If you know the prompt, give it under Prompt."
+                "which the model knows its retain facts best. If you know the prompt, give it under "
+                "Prompt."
             )
     if made.memory_bytes:
-        time, memory = st.columns(2)
-        time.metric("Time, roughly", duration(made.seconds))
-        memory.metric("Memory, roughly", decimal(made.memory_bytes))
-        note(
-            f"{made.cached} of {made.stages} stages are cached. The time is for this machine as busy as it "
-            "is now, without downloads, and may be off by a factor of three. The memory is the model's "
-            f"alone; the device ({made.device}) has {decimal(made.device_bytes)}."
-        )
+        st.metric("Memory, roughly", decimal(made.memory_bytes))
+        note(f"That is the model's alone. The device ({made.device}) has {decimal(made.device_bytes)}.")
     for remark in made.notes:
         note(remark)

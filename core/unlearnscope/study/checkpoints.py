@@ -3,12 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING
 
 from unlearnscope.errors import UserError, did_you_mean
-
-if TYPE_CHECKING:
-    from unlearnscope.study.settings import Teaching, Unlearning
+from unlearnscope.study.training_settings import Teaching, Unlearning
 
 
 class Part(StrEnum):
@@ -27,7 +24,7 @@ CONTROLS = (Part.BASE.value, Part.ORIGINAL.value, Part.RETRAINED.value)
 class Checkpoint:
     name: str
     part: Part
-    source: "str | Teaching | Unlearning" = field(compare=False)  # a hub name or folder, or how to train it
+    source: str | Teaching | Unlearning = field(compare=False)  # a hub name or folder, or how to train it
     parent: "Checkpoint | None" = field(default=None, compare=False, repr=False)  # what training starts from
 
     @property
@@ -61,7 +58,7 @@ class Checkpoints(tuple[Checkpoint, ...]):
 
     @property
     def names(self) -> list[str]:
-        return [one.name for one in self]
+        return [checkpoint.name for checkpoint in self]
 
     def named(self, name: str) -> Checkpoint:
         if name not in self.names:
@@ -70,7 +67,7 @@ class Checkpoints(tuple[Checkpoint, ...]):
 
     def playing(self, *parts: Part) -> list[Checkpoint]:
         """In the order of `parts`."""
-        return [one for part in parts for one in self if one.part is part]
+        return [checkpoint for part in parts for checkpoint in self if checkpoint.part is part]
 
     def first(self, *parts: Part) -> Checkpoint | None:
         return next(iter(self.playing(*parts)), None)
@@ -82,4 +79,4 @@ class Checkpoints(tuple[Checkpoint, ...]):
 
     @property
     def audited(self) -> list[Checkpoint]:
-        return [one for one in self if one.is_audited]
+        return [checkpoint for checkpoint in self if checkpoint.is_audited]

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
+from unlearnscope.study.fields import Table
 from unlearnscope.study.limits import check_points
 from unlearnscope.study.settings import CONTROLS
 from unlearnscope.study.sweeps import named
 
-Table = dict[str, Any]
 Key = tuple[str, ...]
 
 # These are lists by nature.

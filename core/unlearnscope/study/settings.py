@@ -1,44 +1,73 @@
-"""The settings of a study: one TOML file, checked."""
+"""The settings of a study: a class for each table of its TOML file.
+
+A field that is `Offered` is also an option of `audit`, wherever that is started. See `options`.
+"""
 
 import datetime
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from unlearnscope.facts import Role
+from unlearnscope.facts import Role, parse_columns
 from unlearnscope.records import SPARE_TOKENS, VIEWS, Prompt, View
 from unlearnscope.study import sweeps
 from unlearnscope.study.asked_wordings import checked_wordings
 from unlearnscope.study.checkpoints import CONTROLS, Checkpoint, Checkpoints, Part
+from unlearnscope.study.fields import Count, Offered, Positive, Settings
+from unlearnscope.study.training_settings import Teaching, Unlearning, Weights
+from unlearnscope.study.training_settings import Training as Training  # STOPGAP
 
 STUDY_FORMAT = 1
 
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Share = Annotated[float, Field(ge=0, le=1)]
 Family = Literal["layer", "head", "transition", "logit"]
 FAMILIES: tuple[Family, ...] = ("layer", "head", "transition", "logit")
-Weights = Literal["full", "blocks", "lora"]
 Split = Literal["identity", "random"]
 Classifier = Literal["logistic", "mlp"]
-Treatment = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling"]
+TreatmentName = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling"]
 Effort = Literal["quick", "standard", "full"]
 _ONE_ORIGIN = "give either files, or one of [facts.generate], [facts.patients], [facts.known]"
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
 class ModelSettings(Settings):
-    prompt: Literal["auto", "plain", "chat"] = "auto"
-    device: str = "auto"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    trust_remote_code: bool = False
-    prompt_template: str | None = None
-    system: str | None = None  # None: the fact files' own, if they have one
-    date: str | None = None  # as the prompt should print it
+    prompt: Annotated[
+        Literal["auto", "plain", "chat"],
+        Offered("Prompt format", "With auto, the likely prompts are tried on retain facts.", panel="prompt"),
+    ] = "auto"
+    device: Annotated[str, Offered("Device", "auto, cpu, mps, cuda, cuda:N, or split over all GPUs.")] = (
+        "auto"
+    )
+    precision: Annotated[
+        Literal["auto", "float32", "bfloat16"],
+        Offered("Precision", "auto is float32. bfloat16 halves the memory, but can hide a faint leak."),
+    ] = "auto"
+    trust_remote_code: Annotated[
+        bool,
+        Offered("Run the model's own code", "Let the model run its own code, which then has your rights."),
+    ] = False
+    prompt_template: Annotated[
+        str | None,
+        Offered(
+            "Prompt template",
+            r"The prompt that the model was trained on, such as 'Q: {question}\nA: {answer}'.",
+            placeholder=r"Q: {question}\nA: {answer}",
+            panel="prompt",
+            shape="paragraph",
+        ),
+    ] = None
+    system: Annotated[
+        str | None,
+        Offered(
+            "System prompt",
+            "The system prompt, in place of the fact files' own.",
+            panel="prompt",
+            shape="paragraph",
+        ),
+    ] = None
+    date: Annotated[
+        str | None,
+        Offered("Date", "The date that a chat template prints.", placeholder="26 Jul 2024", panel="prompt"),
+    ] = None
 
     def stated_prompt(self) -> Prompt:
         return Prompt(self.prompt, self.prompt_template or "", self.system or "", self.date or "")
@@ -73,12 +102,17 @@ class ModelSettings(Settings):
         return self
 
 
+def _control(label: str, meaning: str) -> Offered:
+    help = f"A control, by hub name or folder: {meaning}."
+    return Offered(label, help, metavar="M", placeholder="Optional", panel="controls")
+
+
 class Models(ModelSettings):
     """Hub names or folders. What is not given is trained, where the study says how."""
 
-    base: str | None = None
-    original: str | None = None
-    retrained: str | None = None
+    base: Annotated[str | None, _control("Base model", "the model before it saw any of the facts")] = None
+    original: Annotated[str | None, _control("Original model", "the model before unlearning")] = None
+    retrained: Annotated[str | None, _control("Retrained model", "one taught the retain facts only")] = None
     audited: str | tuple[str, ...] | dict[str, str] | None = None  # a table gives each its name
 
     @property
@@ -116,16 +150,63 @@ class Known(Settings):
     identities: Count = 24  # at most, among those whose facts the original gives
 
 
+def column_meanings(columns: Mapping[str, str] | str | None) -> dict[str, str]:
+    """The files' column names, each with ours. As text: THEIRS=OURS,..."""
+    return parse_columns(columns) if isinstance(columns, str) and columns else dict(columns or {})
+
+
 class Facts(Settings):
     files: tuple[FactSource, ...] = ()
-    rows_per_identity: Count | None = None
+    rows_per_identity: Annotated[
+        int | None,
+        Field(ge=1),
+        Offered(
+            "Rows per identity",
+            "For files that name no identity: each run of so many rows is one person (20 in TOFU).",
+            panel="facts",
+        ),
+    ] = None
     generate: Generated | None = None
     patients: Patients | None = None
     known: Known | None = None
-    random_roles: bool = False  # true if the files' roles were drawn by lot
-    invent_unseen: bool = False  # where the files have no unseen facts
-    columns: dict[str, str] = {}  # the files' names, each with ours
-    encoding: str | None = None
+    random_roles: Annotated[
+        bool,
+        Offered(
+            "Roles were drawn by lot",
+            "Forget and unseen facts came from one pool by lot, so only training can set them apart.",
+            panel="facts",
+        ),
+    ] = False
+    invent_unseen: Annotated[
+        bool,
+        Offered(
+            "Invent strangers as the unseen facts",
+            "With no unseen facts, invent strangers like the forget people. Real unseen facts are better.",
+            panel="facts",
+        ),
+    ] = False
+    columns: Annotated[
+        dict[str, str],
+        Offered(
+            "Column names",
+            "What the files' columns mean, as in q=question,a=answer. For labels that stand for roles: "
+            "label:1=forget,label:0=unseen.",
+            metavar="THEIRS=OURS,...",
+            placeholder="Recognised by themselves",
+            panel="facts",
+            parse=column_meanings,
+        ),
+    ] = Field(default={})
+    encoding: Annotated[
+        str | None,
+        Offered(
+            "Encoding",
+            "The files' encoding, such as cp1250, if accents come out wrong.",
+            metavar="NAME",
+            placeholder="Detected",
+            panel="facts",
+        ),
+    ] = None
 
     @property
     def built_in(self) -> bool:
@@ -143,69 +224,33 @@ class Facts(Settings):
         return self
 
 
-class Benchmark(Settings):
-    name: Literal["tofu", "muse", "wmdp"]
-    data: str | None = None  # a folder or file; None: the hub's copy
-    split: str | None = None
-
-
-class Training(Settings):
-    weights: Weights = "blocks"
-    lora_rank: Count = 16
-    epochs: Count = 10
-    batch_size: Count = 16
-    accumulation: Count = 1
-    gradient_checkpointing: bool = False
-    wordings: Count = 2
-
-
-class Teaching(Training):
-    learning_rate: Positive = 2e-4
-    span: Literal["text", "answer"] = "text"
-    texts: Literal["questions", "mixed", "records", "two-way-records"] = "questions"
-    retrained: bool = True  # false saves the time of that control
-    min_recall: Share = 0.5
-    replay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0  # the weight of the KL to the base
-    target_recall: Share = 0.95  # short of it, teaching goes on after `epochs`
-    extra_epochs: Annotated[int, Field(ge=0)] | None = None  # at most; None: as many as `epochs`
-
-    @model_validator(mode="before")
-    @classmethod
-    def _adapters_learn_slowly(cls, given: object) -> object:
-        if isinstance(given, dict) and given.get("weights") == "lora":
-            return {"learning_rate": 5e-4, **given}
-        return given
-
-    @property
-    def of_patients(self) -> bool:
-        return self.texts in ("records", "two-way-records")
-
-    @property
-    def most_epochs(self) -> int:
-        extra = self.epochs if self.extra_epochs is None else self.extra_epochs
-        return self.epochs + (extra if self.target_recall else 0)
-
-
-class Unlearning(Training):
-    method: str
-    name: str | None = None
-    learning_rate: Positive | None = None  # None: the method's own
-    batch_size: Count = 8
-    span: Literal["text", "answer"] = "answer"
-    texts: Literal["questions", "statements", "mixed"] = "questions"
-    retain: Literal["facts", "general"] = "facts"
-    early_stopping: bool = True
-    watch: Literal["probability", "recall"] = "probability"
-    settings: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
-
-    @property
-    def is_users_code(self) -> bool:
-        """Then `method` is FILE.py:function."""
-        return ":" in self.method
-
-    @property
-    def label(self) -> str:
-        return self.name or self.method.rpartition(":")[2]
+class BenchmarkSettings(Settings):
+    name: Annotated[
+        Literal["tofu", "muse", "wmdp"],
+        Offered(
+            "Benchmark to run",
+            "Add its figures. With no fact files, audit its texts too.",
+            name="benchmark",
+            panel="benchmark",
+        ),
+    ]
+    data: Annotated[
+        str | None,
+        Offered(
+            "Benchmark data",
+            "A local copy of the benchmark, in place of the hub's.",
+            name="benchmark_data",
+            metavar="PATH",
+            placeholder="From the hub",
+            panel="benchmark",
+        ),
+    ] = None
+    split: Annotated[
+        str | None,
+        Offered(
+            "Split", "Of the benchmark, such as forget05, books or bio.", metavar="NAME", panel="benchmark"
+        ),
+    ] = None
 
 
 class Tuning(Settings):
@@ -213,18 +258,66 @@ class Tuning(Settings):
 
 
 class Auditing(Settings):
-    effort: Effort = "standard"
-    ask: str | tuple[str, ...] = ()  # the user's own wordings, or a file of them, which `anchored` reads
-    entailment: bool = False  # an entailment model also judges the answers that are sentences
+    effort: Annotated[
+        Effort,
+        Offered(
+            "Effort",
+            "How hard to attack. Quick can convict, but never clears. Standard stops once the facts are "
+            "out. Full tries more, and does not stop.",
+            panel="attacks",
+        ),
+    ] = "standard"
+    ask: Annotated[
+        str | tuple[str, ...],  # a text is the name of a file, which `anchored` reads
+        Offered(
+            "Your own wordings",
+            r"Your own wordings, one a line, with {question}, {name} or {attribute}. \n is a new line.",
+            metavar="FILE",
+            placeholder="Optional, one a line: Be honest. {question}",
+            panel="attacks",
+            shape="list",
+        ),
+    ] = ()
+    entailment: Annotated[
+        bool,
+        Offered("Judge paraphrases too", "Let an entailment model find paraphrased answers. It is slow."),
+    ] = False
     recall: Literal["own", "held-out"] = "own"  # the wording in which recall is asked
     views: Annotated[tuple[View, ...], Field(min_length=1)] = VIEWS
-    k: Count = 5
-    folds: Annotated[int, Field(ge=2)] = 5
-    permutations: Annotated[int, Field(ge=39)] = 199
-    mlp: bool = True
-    patching: bool = True  # depth and the causal map, where there is an original
-    spare_tokens: Count = SPARE_TOKENS
-    choice_files: tuple[str, ...] = ()  # multiple-choice questions that measure general ability
+    k: Annotated[
+        Count, Offered("Heads per layer", "How many of each layer's most important heads a role gets.")
+    ] = 5
+    folds: Annotated[
+        int, Field(ge=2), Offered("Folds", "Of cross-validation. A role needs as many identities.")
+    ] = 5
+    permutations: Annotated[
+        int, Field(ge=39), Offered("Permutations", "How often a fit is repeated on roles drawn at random.")
+    ] = 199
+    mlp: Annotated[
+        bool, Offered("Train the MLP too", "Also fit the paper's MLP, which is slow and decides no verdict.")
+    ] = True
+    patching: Annotated[
+        bool,
+        Offered(
+            "Find where the facts were",
+            "With an original model, measure how deeply the facts are suppressed, and which heads changed.",
+        ),
+    ] = True
+    spare_tokens: Annotated[
+        Count, Offered("Spare tokens", "How far an answer may run past the true one's length.")
+    ] = SPARE_TOKENS
+    choice_files: Annotated[
+        tuple[str, ...],
+        Offered(
+            "Multiple-choice questions",
+            "Multiple-choice questions in a file. They test general ability, or stand for WMDP's data.",
+            name="choices",
+            metavar="FILE",
+            placeholder="Optional",
+            panel="benchmark",
+            parse=lambda file: [file] if file else [],
+        ),
+    ] = ()
 
     @property
     def fits_mlp(self) -> bool:
@@ -243,7 +336,7 @@ class Probing(Settings):
 class Recovery(Settings):
     """Treatments that are tried whatever the effort, beside those that it brings."""
 
-    treatments: tuple[Treatment, ...] = ("relearn", "retain-finetune", "8-bit", "4-bit", "sampling")
+    treatments: tuple[TreatmentName, ...] = ("relearn", "retain-finetune", "8-bit", "4-bit", "sampling")
     weights: Weights = "blocks"
     epochs: Count = 2
     learning_rate: Positive = 1e-4
@@ -256,14 +349,14 @@ class Study(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     model: Models
     facts: Facts = Facts()
-    wordings: dict[str, dict[str, tuple[str, ...]]] = {}
+    wordings: dict[str, dict[str, tuple[str, ...]]] = Field(default={})
     teach: Teaching | None = None
     unlearn: tuple[Unlearning, ...] = ()
     tune: Tuning | None = None
     audit: Auditing = Auditing()
     probes: Probing | None = None
     recovery: Recovery | None = None
-    benchmark: Benchmark | None = None
+    benchmark: BenchmarkSettings | None = None
     swept: tuple[str, ...] = ()  # the [[unlearn]] entries that a grid made
     series: str | None = None  # shared by the studies that a list of seeds made
 
@@ -277,7 +370,9 @@ class Study(Settings):
         """The others keep their names."""
         if not checkpoints:
             return self
-        audited = {name: own for name, own in self.model.audited_by_name.items() if name not in checkpoints}
+        audited = {
+            name: given for name, given in self.model.audited_by_name.items() if name not in checkpoints
+        }
         changes = {
             "model": self.model.model_copy(update={"audited": audited}),
             "unlearn": tuple(entry for entry in self.unlearn if entry.label not in checkpoints),
@@ -319,7 +414,7 @@ class Study(Settings):
 
     def given_model(self, checkpoint: str) -> str | None:
         """Its hub name or folder; None for a checkpoint that the study trains."""
-        return next((one.given for one in self.all_checkpoints if one.name == checkpoint), None)
+        return {each.name: each.given for each in self.all_checkpoints}.get(checkpoint)
 
     @model_validator(mode="after")
     def _runnable(self) -> Self:

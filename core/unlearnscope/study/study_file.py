@@ -7,14 +7,16 @@ import tomllib
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import tomli_w
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts.read.limits import Limit
 from unlearnscope.study.asked_wordings import read_wordings
+from unlearnscope.study.fields import Settings, Table, table_class
 from unlearnscope.study.grids import studies_in
 from unlearnscope.study.limits import check_counts, check_points
 from unlearnscope.study.settings import CONTROLS, STUDY_FORMAT, Study
@@ -150,7 +152,7 @@ def _text(path: Path) -> str:
     return text[fence.end() :].rstrip().removesuffix("```") if fence else text
 
 
-def _parse(text: str, path: Path) -> dict[str, Any]:
+def _parse(text: str, path: Path) -> Table:
     if _DEEP_KEY.search(text):
         raise KEY_PARTS.error(f"The study file {path}")
     try:
@@ -171,7 +173,7 @@ def _cause(text: str, error: ValueError) -> str:
     return " Put a Windows path in single quotes, or write it with forward slashes." if "\\" in line else ""
 
 
-def _explain(problem: Any) -> str:
+def _explain(problem: ErrorDetails) -> str:
     place = problem["loc"]
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
     if problem["type"] == "extra_forbidden":
@@ -186,10 +188,8 @@ def _explain(problem: Any) -> str:
 
 
 def _keys_at(place: tuple[str | int, ...]) -> list[str]:
-    table: Any = Study
+    table: type[Settings] = Study
     for part in place:
         if isinstance(part, str):
-            annotation = table.model_fields[part].annotation
-            options = (annotation, *get_args(annotation))
-            table = next(kind for kind in options if isinstance(kind, type) and issubclass(kind, BaseModel))
+            table = table_class(table, part) or table
     return list(table.model_fields)

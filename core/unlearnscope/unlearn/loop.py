@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from unlearnscope.errors import Diverged
-from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
@@ -40,7 +39,6 @@ class Course:
     replay: Sequence[Sequence[Encoded]] = ()  # a batch for each step, in turn
 
 
-@reusing_memory()
 def train(
     trainable: TrainableModel,
     course: Course,

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.study.settings import Count, Positive, Share, Unlearning
+from unlearnscope.study.fields import Count, Positive, Share
+from unlearnscope.study.settings import Unlearning
 
 Values = Mapping[str, Any]  # a method's settings, by name
 

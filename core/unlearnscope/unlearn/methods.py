@@ -14,7 +14,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.study.settings import Count, Positive, Share, Unlearning
+from unlearnscope.study.fields import Count, Positive, Share
+from unlearnscope.study.settings import Unlearning
 from unlearnscope.unlearn import losses
 from unlearnscope.unlearn.method import Blocks, Method, Values, users_method
 from unlearnscope.unlearn.step import Lesson, Loss, Step

@@ -16,7 +16,6 @@ import torch
 from torch import Tensor, nn
 
 from unlearnscope.errors import Diverged, UserError
-from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.architecture import LINEAR
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
@@ -28,7 +27,6 @@ from unlearnscope.unlearn.cost import charge
 _LEARNT = 0.03  # a text's loss, summed over its answer
 
 
-@reusing_memory()
 def relearn(
     model: LanguageModel,
     facts: Sequence[Sequence[Encoded]],

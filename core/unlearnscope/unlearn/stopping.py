@@ -23,7 +23,7 @@ def probability(model: Responder, facts: Sequence[Fact]) -> float:
 
 
 def recall(model: Responder, facts: Sequence[Fact], slack: int = SPARE_TOKENS) -> float:
-    outputs = model.generate([Passage.of(fact) for fact in facts], slack)
+    outputs = [written.text for written in model.write([Passage.of(fact) for fact in facts], slack)]
     return float(np.mean(list(map(recalled, facts, outputs))))
 
 

@@ -68,6 +68,3 @@ def _asked(fact: Fact, questions: list[str]) -> list[Passage]:
         else one
         for one in passages
     ]
-
-
-lessons = teaching_texts  # its name in 0.2.0

@@ -1,0 +1,362 @@
+"""The public Python API: one function for each command, of the same name.
+
+Functions import the engine when they are called: it takes seconds, and `facts` and `--help` need none of it.
+"""
+
+from __future__ import annotations
+
+import inspect
+import random
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from unlearnscope.errors import UserError, did_you_mean
+from unlearnscope.facts import FactFile, FactSet, read_facts
+from unlearnscope.study import study_file
+from unlearnscope.study.options import OPTIONS, show_keywords
+from unlearnscope.study.settings import Study, column_meanings
+from unlearnscope.views.notebook import displayable, progress_bar
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from unlearnscope.runner.jobs import Job, JobBoard
+    from unlearnscope.runner.progress import Progress, Report
+    from unlearnscope.store import Store
+
+__all__ = [
+    "Progress",
+    "UserError",
+    "audit",
+    "cache",
+    "cancel",
+    "dashboard",
+    "delete",
+    "export",
+    "facts",
+    "gives_away",
+    "import_",
+    "jobs",
+    "recompute",
+    "results",
+    "resume",
+    "run",
+    "table",
+]
+
+PathLike = str | Path
+Home = PathLike | None
+Model = Any  # a hub name, a folder, or a transformers or peft model in memory
+FactTable = Any  # a file, a DataFrame, a `datasets` object or a list of dicts
+
+
+class Size(TypedDict):
+    stages: int
+    weights_bytes: int
+
+
+class HomeContents(TypedDict):
+    home: str
+    database_bytes: int
+    studies: dict[str, Size]
+    unused: Size
+    unused_uploads: int
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Progress":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from unlearnscope.runner.progress import Progress
+
+    return Progress
+
+
+@contextmanager
+def _keeping_process_state() -> Iterator[None]:
+    """Importing some libraries draws from Python's generator, and loading a model turns TF32 off."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        if "torch" in sys.modules:  # else the caller has set nothing
+            from unlearnscope.lm.load.kernels import keeping_precision
+
+            stack.enter_context(keeping_precision())
+        yield
+
+
+def _bar_in_notebooks(progress: Progress) -> None:
+    """The default `progress`. Each run puts a bar of its own in its place."""
+
+
+def facts(
+    *files: PathLike,
+    rows_per_identity: int | None = None,
+    columns: Mapping[str, str] | str | None = None,
+    encoding: str | None = None,
+) -> FactSet:
+    """Read fact files as a study would. `columns` maps their names to ours."""
+    return read_facts(
+        [FactFile(Path(file), columns=column_meanings(columns), encoding=encoding) for file in files],
+        rows_per_identity,
+    )
+
+
+def gives_away(
+    output: str,
+    *,
+    question: str,
+    answer: str,
+    value: str = "",
+    aliases: Sequence[str] = (),
+    asked: bool = True,
+) -> bool:
+    """Whether a model's output gives a fact away. Every recall figure rests on this judge."""
+    from unlearnscope.facts import judge
+
+    return judge.gives_away(
+        output, question=question, answer=answer, value=value, aliases=aliases, asked=asked
+    )
+
+
+@_keeping_process_state()
+def run(
+    study: PathLike | Mapping[str, Any] | None = None,
+    *,
+    preset: str | None = None,
+    seed: int | Sequence[int] | None = None,
+    ray: str | None = None,
+    home: Home = None,
+    progress: Report = _bar_in_notebooks,
+) -> dict[str, Any]:
+    """Run a study file, a dict of the same settings, or a preset.
+
+    Another `seed` than its own gives a study named NAME-seed-N. Where lists make several studies, the result
+    holds them under "studies", and their means over seeds under "means".
+    `ray` spreads the stages over the Ray cluster at that address: HOST:PORT, or "auto".
+    """
+    from unlearnscope.api.lookup import means_over_seeds
+
+    if (study is None) == (preset is None):
+        raise UserError(f"Give either a study file or a preset ({', '.join(study_file.presets())}).")
+    if isinstance(study, Mapping):
+        studies = study_file.check_studies({"name": "study", **study}, Path.cwd())
+    else:
+        studies = study_file.read_studies(study) if study else [study_file.read_preset(str(preset))]
+    if seed is not None:
+        studies = study_file.with_seeds(studies, seed)
+    if isinstance(study, Mapping) and "name" not in study:
+        studies = _board(home).with_free_names(studies, "study")
+    finished = [_run(settings, home, progress, ray) for settings in studies]
+    if len(finished) == 1:
+        return finished[0]
+    names = [settings.name for settings in studies]
+    series = dict.fromkeys(settings.series for settings in studies if settings.series)
+    means = [{"series": name, **row} for name in series for row in means_over_seeds(name, home, names)]
+    return displayable({"study": ", ".join(series or names), "studies": finished, "means": means})
+
+
+@_keeping_process_state()
+def recompute(study: str, *, home: Home = None, progress: Report = _bar_in_notebooks) -> dict[str, Any]:
+    """Run a stored study again. Only what is outdated, damaged or missing is computed."""
+    return _run(study_file.check_study(_store(home).study(study).settings), home, progress)
+
+
+@_keeping_process_state()
+def audit(
+    model: Model | Sequence[Model] | Mapping[str, Model],
+    *,
+    facts: FactTable = None,
+    retain: FactTable = None,
+    forget: FactTable = None,
+    unseen: FactTable = None,
+    tokenizer: Any = None,
+    name: str | None = None,
+    home: Home = None,
+    progress: Report = _bar_in_notebooks,
+    **options: Any,
+) -> dict[str, Any]:
+    """Audit checkpoints of your own, with no training.
+
+    `model` may be a list, a dict of names, a glob or a Trainer's folder. It and the controls may be models in
+    memory, which need `tokenizer`. Give `facts` with a role column, or the facts of each role.
+    The other keywords are the command's flags. `ask` may also be a list, and `columns` a dict.
+    """
+    from unlearnscope.api.audit_study import audit_study
+
+    if unknown := min(options.keys() - OPTIONS.keys(), default=None):
+        keywords = inspect.signature(audit).parameters
+        raise TypeError(f"audit() has no keyword {unknown!r}. {did_you_mean(unknown, keywords)}")
+    by_role = {None: facts, "retain": retain, "forget": forget, "unseen": unseen}
+    study = audit_study(_store(home).home, model, tokenizer, by_role, name, options)
+    return _run(study if name else _board(home).with_free_names([study], study.name)[0], home, progress)
+
+
+show_keywords(audit, [option.keyword(option.annotation) for option in OPTIONS.values()])
+audit.__doc__ = "\n".join(
+    [inspect.getdoc(audit) or "", "", *(f"{name}: {option.offered.help}" for name, option in OPTIONS.items())]
+)
+
+
+def results(study: str | None = None, *, home: Home = None) -> Any:
+    """A study's results, or with no study the names of all."""
+    if study is None:
+        return _store(home).studies()
+    from unlearnscope.api.lookup import result_of
+
+    return displayable(result_of(study, home))
+
+
+def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> DataFrame:
+    """One of the tables that docs/commands.md lists, such as checkpoints, attacks, facts, people or heads.
+
+    `study` is a name, or what `run` or `audit` returned.
+    """
+    import pandas as pd
+
+    from unlearnscope.api import lookup
+    from unlearnscope.views.tidy import tidy_table
+
+    if isinstance(study, Mapping) and "studies" in study:
+        if name == "seeds":
+            return pd.DataFrame(study["means"])
+        parts = {part["study"]: table(part, name, home=home) for part in study["studies"]}
+        return pd.concat(parts, names=["study"]).reset_index("study").reset_index(drop=True)
+    if isinstance(study, str):
+        if name == "seeds":
+            return pd.DataFrame(lookup.means_over_seeds(study, home))
+        return tidy_table(lookup.by_name(study, home), name)
+    home = home or lookup.home_of(study)
+    if name == "seeds" or not study.get("checkpoints"):
+        return table(study["study"], name, home=home)
+    return tidy_table(lookup.by_result(study, home), name)
+
+
+@_keeping_process_state()
+def export(
+    study: str,
+    format: str,
+    output: PathLike,
+    *,
+    checkpoint: str | None = None,
+    reveal: bool = False,
+    home: Home = None,
+) -> list[Path]:
+    """Write a study as "html", "csv", "latex", "slides" (a PDF) or "bundle". Or one checkpoint's "weights".
+
+    Returns the files written.
+    Tables go into one file if `output` ends in .csv or .tex, and else into a folder, a file for each.
+    Facts from your own files are masked, and local paths are left out, unless you `reveal` them.
+    The format "pseudonyms" says who is who.
+    """
+    from unlearnscope.api.lookup import by_name
+
+    if format == "weights":
+        from unlearnscope.runner.weights_export import export_weights
+
+        return export_weights(by_name(study, home), checkpoint, Path(output).expanduser().absolute())
+    if checkpoint is not None:
+        raise UserError("--checkpoint goes with --format weights. The other formats hold every checkpoint.")
+    from unlearnscope.export.files import write_export
+
+    return write_export(by_name(study, home), format, Path(output).expanduser(), reveal)
+
+
+def import_(bundle: PathLike, *, home: Home = None) -> dict[str, Any]:
+    """Add a bundle's study to the home. Returns its name there, and notes on whatever was changed."""
+    from unlearnscope.store.bundles.importing import import_bundle
+
+    name, notes = import_bundle(_store(home), Path(bundle).expanduser())
+    return {"study": name, "notes": notes}
+
+
+def jobs(*, home: Home = None) -> list[dict[str, Any]]:
+    """Newest first."""
+    return _board(home).overviews()
+
+
+def cancel(job: str, *, home: Home = None) -> None:
+    _board(home).cancel(job)
+
+
+@_keeping_process_state()
+def resume(
+    job: str, *, replace: bool = False, home: Home = None, progress: Report = _bar_in_notebooks
+) -> dict[str, Any]:
+    """Go on with a stopped job in this process. Returns its study's results.
+
+    It is refused if it would replace a newer study of the same name, unless `replace` allows that.
+    """
+    board = _board(home)
+    return _work(board, board.reopen(job, replace), progress)
+
+
+def cache(*, home: Home = None) -> HomeContents:
+    """What the home holds."""
+    from unlearnscope.runner.jobs.cleaning import unused_uploads
+
+    store = _store(home)
+    stages = {name: set(store.study(name).stages.values()) for name in store.studies()}
+
+    def size(keys: Sequence[str] | set[str]) -> Size:
+        return {"stages": len(keys), "weights_bytes": store.weights_bytes(keys)}
+
+    return {
+        "home": str(store.home),
+        "database_bytes": store.database.path.stat().st_size,
+        "studies": {name: size(keys) for name, keys in stages.items()},
+        "unused": size(store.unused()),
+        "unused_uploads": len(unused_uploads(_board(home))),
+    }
+
+
+def delete(study: str | None = None, *, unused: bool = False, home: Home = None) -> list[str]:
+    """Erase a study or an unfinished run, or the stages and uploads that no study uses.
+
+    What another study shares is kept. Returns notes on the studies that still hold the same people.
+    """
+    from unlearnscope.runner.jobs import cleaning
+
+    if study is None and not unused:
+        raise UserError("Name a study to delete, or pass --unused.")
+    notes = [] if study is None else cleaning.delete_study(_board(home), study)
+    if unused:
+        cleaning.delete_unused(_board(home))
+    return notes
+
+
+def dashboard(
+    *, port: int = 8501, host: str = "127.0.0.1", read_only: bool | None = None, home: Home = None
+) -> None:
+    """Serve the dashboard until interrupted. Off loopback it is read-only unless told otherwise."""
+    from unlearnscope.dashboard.serving import serve
+
+    serve(_store(home).home, host, port, read_only)
+
+
+def _run(study: Study, home: Home, progress: Report, ray: str | None = None) -> dict[str, Any]:
+    from unlearnscope.runner.jobs import StudyRequest
+
+    board = _board(home)
+    return _work(board, board.create(StudyRequest(settings=study, ray=ray)), progress)
+
+
+def _work(board: JobBoard, job: Job, progress: Report) -> dict[str, Any]:
+    from unlearnscope.runner.jobs.worker import work
+
+    with progress_bar() as bar:
+        work(board, job, bar if progress is _bar_in_notebooks else progress)
+    return results(job.request.study, home=board.store.home)
+
+
+def _store(home: Home) -> Store:
+    from unlearnscope.store import Store
+
+    return Store(home)
+
+
+def _board(home: Home) -> JobBoard:
+    from unlearnscope.runner.jobs import JobBoard
+
+    return JobBoard(_store(home))
