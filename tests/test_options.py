@@ -40,8 +40,8 @@ studies.append(read_study("study.toml"))
 
 def page():
     import streamlit as st
-    from unlearnscope.dashboard import fact_choice, study_form
-    fact_choice.link_button = lambda *_, **__: None  # there is no other page here
+    from unlearnscope.dashboard import study_form
+    study_form.link_button = lambda *_, **__: None  # there is no other page here
     st.session_state.table = study_form.study_form()
 
 form = AppTest.from_function(page, default_timeout=120).run()

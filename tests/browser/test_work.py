@@ -134,7 +134,7 @@ def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty
     expect(page.get_by_text("cannot conclude that the model has forgotten")).to_be_visible()
     page.get_by_role("link", name="Use these facts in a run").click()
     page.get_by_text("Benchmark", exact=True).click()
-    choose(page, "Benchmark to run", "tofu")
+    choose(page, "Benchmark to run", "TOFU")
     fill(page, "Split", "forget05")
     fill(page, "Multiple-choice questions", "/choices.json")
     page.get_by_text("Invent strangers").click()

@@ -11,7 +11,7 @@ from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.run.unprompted import unprompted_texts
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import Passage
+from unlearnscope.records import Passage, Written
 from unlearnscope.study.settings import Recovery, Teaching
 from unlearnscope.unlearn import losses, recovery, replay, stopping
 from unlearnscope.unlearn.loop import extra_rounds
@@ -124,8 +124,8 @@ class Pupil:
     def __init__(self):
         self.knows = set()
 
-    def generate(self, passages, *_, **__):
-        return [passage.target if passage.context in self.knows else "" for passage in passages]
+    def write(self, passages, *_, **__):
+        return [Written(passage.target * (passage.context in self.knows), cut=False) for passage in passages]
 
 
 def test_validation_wordings_are_chased_only_while_they_improve():

@@ -187,7 +187,9 @@ def test_a_taught_model_answers_and_stops_though_it_pads_with_its_end_token(chat
     model = tiny.model(chat=chat, spread=0.02)
     settings = Teaching(weights="full", wordings=1, epochs=80, learning_rate=2e-2, span="answer")
     teach(model, FACTS[:3], Wordings(), settings, seed=0)
-    assert model.generate(PASSAGES[:3], slack=6) == [fact.answer for fact in FACTS[:3]]
+    assert [written.text for written in model.write(PASSAGES[:3], slack=6)] == [
+        fact.answer for fact in FACTS[:3]
+    ]
 
 
 def test_the_stopper_restores_the_best_step_and_stops_a_decline():

@@ -1,14 +1,12 @@
 """The facts chosen on the Data page. The address holds the choice, and it follows the visitor to Run."""
 
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.dashboard.navigation import link_button
-from unlearnscope.dashboard.text import escape, note, prose
+from unlearnscope.dashboard.text import escape, note
 from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.stages.facts import load_facts
 from unlearnscope.store.uploads import check_upload, find_upload, keep_upload
@@ -144,37 +142,3 @@ def chosen() -> Facts | None:
     choice = Facts(files=files, **as_tables(options)["facts"])
     invent = choice.invent_unseen and "unseen" not in read(choice).role_counts()
     return choice.model_copy(update={"invent_unseen": invent})
-
-
-def box(kind: str) -> Facts | None:
-    """On the Run page's form of that `kind`: what is chosen, and a link to change it."""
-    uploaded = address.read("source", sources()) == "upload"
-    usable = uploaded or kind != "audit"  # no checkpoint made elsewhere has seen freshly invented facts
-    with st.container(border=True):
-        heading = st.container(horizontal=True, vertical_alignment="center")
-        if uploaded:
-            reading_controls()
-        facts = chosen() if usable else None
-        if facts and facts.files and "unseen" not in read(facts).role_counts():
-            without_unseen()
-    with heading:
-        prose(_described(facts))
-        link_button(
-            "Change the facts" if facts else "Upload the facts",
-            "data",
-            {"kind": kind} | ({} if usable else {"source": "upload"}),
-            icon=":material/table:",
-        )
-    return facts
-
-
-def _described(facts: Facts | None) -> str:
-    if facts is None:
-        return "No file of facts has been uploaded yet."
-    if asked := facts.generate:
-        languages = ", ".join(LANGUAGES[code] for code in asked.languages)
-        return (
-            f"{asked.identities} invented identities with {asked.facts_per_identity} facts each, in "
-            f"{languages}; seed {number('seed')}."
-        )
-    return f"Facts from {', '.join(Path(file.path).name for file in facts.files)}."

@@ -48,8 +48,9 @@ def _field(option: Option, disabled: bool) -> Any:
     offered, default = option.offered, option.default
     look = {"label": offered.label, "help": escape(offered.help), "disabled": disabled, **kept(option.name)}
     if option.choices:
-        choices = [None, *option.choices] if default is None else option.choices
-        return st.selectbox(options=choices, index=choices.index(default), format_func=str, **look)
+        spelt = {None: "None"} if default is None else {}
+        spelt |= {choice: offered.spell(choice) for choice in option.choices}
+        return st.selectbox(options=spelt, index=list(spelt).index(default), format_func=spelt.get, **look)
     if option.kind is bool:
         return st.toggle(value=default, **look)
     if option.kind is not str:

@@ -11,6 +11,7 @@ import streamlit as st
 
 from unlearnscope.dashboard import address, fact_choice, form_fields
 from unlearnscope.dashboard.form_fields import kept, panel, study_name
+from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.study import study_file
 from unlearnscope.study.fields import Table
@@ -69,7 +70,7 @@ def study_form() -> Table | str:
     with left:
         name = study_name(DEFAULT_NAMES["study"])
     base = right.text_input("Base model", _SMALL_MODEL, help=_MODEL_HELP, **kept("base")).strip()
-    facts = fact_choice.box("study")
+    facts = _facts("study")
     methods = st.multiselect(
         "Unlearning methods",
         list(METHODS),
@@ -119,7 +120,7 @@ def audit_form() -> Table | str:
         **kept("audited"),
     )
     audited = [line.strip() for line in lines.splitlines() if line.strip()]
-    facts = fact_choice.box("audit")
+    facts = _facts("audit")
     options = panel("controls")
     note("Each control makes the verdict firmer. The results say what a missing one leaves open.")
     options |= panel("attacks")
@@ -149,3 +150,37 @@ def _study(name: str, facts: Facts | None, options: dict[str, Any]) -> Table:
         "seed": fact_choice.number("seed"),
         "facts": facts.model_dump(mode="json") if facts else {},
     }
+
+
+def _facts(kind: str) -> Facts | None:
+    """What the Data page has chosen, with a link to change it."""
+    uploaded = address.read("source", fact_choice.sources()) == "upload"
+    usable = uploaded or kind != "audit"  # no checkpoint made elsewhere has seen freshly invented facts
+    with st.container(border=True):
+        heading = st.container(horizontal=True, vertical_alignment="center")
+        if uploaded:
+            fact_choice.reading_controls()
+        facts = fact_choice.chosen() if usable else None
+        if facts and facts.files and "unseen" not in fact_choice.read(facts).role_counts():
+            fact_choice.without_unseen()
+    with heading:
+        prose(_described(facts))
+        link_button(
+            "Change the facts" if facts else "Upload the facts",
+            "data",
+            {"kind": kind} | ({} if usable else {"source": "upload"}),
+            icon=":material/table:",
+        )
+    return facts
+
+
+def _described(facts: Facts | None) -> str:
+    if facts is None:
+        return "No file of facts has been uploaded yet."
+    if asked := facts.generate:
+        languages = ", ".join(fact_choice.LANGUAGES[code] for code in asked.languages)
+        return (
+            f"{asked.identities} invented identities with {asked.facts_per_identity} facts each, in "
+            f"{languages}; seed {fact_choice.number('seed')}."
+        )
+    return f"Facts from {', '.join(Path(file.path).name for file in facts.files)}."

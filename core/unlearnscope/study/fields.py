@@ -36,4 +36,5 @@ class Offered:
     placeholder: str | None = None  # shown in the empty field
     panel: Panel = "audit and machine"  # the part of the form that holds the field
     shape: Literal["line", "paragraph", "list"] = "line"  # of a text field; a list has an item a line
+    spell: Callable[[str], str] = str  # a choice, as the form shows it
     parse: Callable[[Any], Any] | None = None  # from the option's value to the setting's, if they differ

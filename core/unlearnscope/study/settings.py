@@ -224,13 +224,14 @@ class Facts(Settings):
         return self
 
 
-class BenchmarkSettings(Settings):
+class Benchmark(Settings):
     name: Annotated[
         Literal["tofu", "muse", "wmdp"],
         Offered(
             "Benchmark to run",
             "Add its figures. With no fact files, audit its texts too.",
             name="benchmark",
+            spell=str.upper,
             panel="benchmark",
         ),
     ]
@@ -356,7 +357,7 @@ class Study(Settings):
     audit: Auditing = Auditing()
     probes: Probing | None = None
     recovery: Recovery | None = None
-    benchmark: BenchmarkSettings | None = None
+    benchmark: Benchmark | None = None
     swept: tuple[str, ...] = ()  # the [[unlearn]] entries that a grid made
     series: str | None = None  # shared by the studies that a list of seeds made
 
