@@ -50,7 +50,8 @@ def _field(option: Option, disabled: bool) -> Any:
     if option.choices:
         spelt = {None: "None"} if default is None else {}
         spelt |= {choice: offered.spell(choice) for choice in option.choices}
-        return st.selectbox(options=spelt, index=list(spelt).index(default), format_func=spelt.get, **look)
+        index = list(spelt).index(default)
+        return st.selectbox(options=spelt, index=index, format_func=spelt.__getitem__, **look)
     if option.kind is bool:
         return st.toggle(value=default, **look)
     if option.kind is not str:

@@ -11,7 +11,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.study.fields import Count, Positive, Share
@@ -135,11 +135,11 @@ def rmu(step: Step, alpha: float = 3.0, scale: float = 1.0, depth: Share = 0.5, 
     return steering + alpha * losses.squared_error(retain.states, reference, retain.real)
 
 
-class Symmetry(TypedDict):
+class Symmetry(NamedTuple):
     """What ConRep's symmetric form adds to the forget term."""
 
     margin: float
-    opponent_weight: float
+    retain_weight: float
 
 
 def _conrep_batches(settings: Values) -> int:
@@ -178,8 +178,9 @@ def conrep(
     )
     forgotten, retained = forget.vectors(), retain.vectors()
     forget_views = corrupt_views.vectors().unflatten(0, (len(forgotten), -1))
+    margin, weight = symmetric or Symmetry(margin=0.0, retain_weight=1.0)
     term = partial(losses.conrep_term, symmetric=symmetric is not None)
-    forget_term = term(forgotten, forget_views, retained, tau_forget, **(symmetric or {}))
+    forget_term = term(forgotten, forget_views, retained, tau_forget, margin=margin, opponent_weight=weight)
     retain_views = reworded_views.vectors().unflatten(0, (len(retained), -1))
     retain_term = term(retained, retain_views, forgotten, tau_retain)
     contrastive = forget_weight * forget_term + (1 - forget_weight) * retain_term
@@ -203,7 +204,7 @@ def corrupt(text: "Encoded", donors: Sequence["Encoded"], rate: float, draw: ran
 )
 def conrep_symmetric(step: Step, margin: float = 0.1, retain_weight: Positive = 2.0, **settings: Any) -> Loss:
     """The symmetric form in "Towards Unlearning Beyond Textual Expressions for LLMs" (anonymous)."""
-    return conrep(step, **settings, symmetric=Symmetry(margin=margin, opponent_weight=retain_weight))
+    return conrep(step, **settings, symmetric=Symmetry(margin, retain_weight))
 
 
 @method(
