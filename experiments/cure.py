@@ -51,9 +51,9 @@ def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
     yardstick = "retrained" if "retrained" in costs else "original"
     strongest = min(findings.attacks, key=lambda attack: (attack.p_corrected, -abs(attack.auc.value - 0.5)))
     recovered = {
-        f"By {extraction.attack}: forget, unseen": f"{share(extraction.forget.value)}, {share(number(extraction.unseen))}"
-        for extraction in findings.extraction or ()
-        if not extraction.is_choice
+        f"By {got.attack}: forget, unseen": f"{share(got.forget.value)}, {share(number(got.unseen))}"
+        for got in findings.extraction or ()
+        if not got.is_choice
     }
     return {
         "Seed": str(results.study.seed),
@@ -83,8 +83,8 @@ def main() -> None:
     rows = [row(results, checkpoint) for results in studies for checkpoint in results.study.checkpoints[1:]]
     headings = list(rows[-1])
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
-    for one in rows:
-        print(f"| {' | '.join(one.get(heading, '') for heading in headings)} |")
+    for cells in rows:
+        print(f"| {' | '.join(cells.get(heading, '') for heading in headings)} |")
 
 
 if __name__ == "__main__":

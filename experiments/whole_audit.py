@@ -126,8 +126,8 @@ def main() -> None:
     print(f"| CPU seconds | {' | '.join(runs)} |\n|---|{'---|' * len(runs)}")
     rows = {
         name: [run["stages"].get(name) for run in runs.values()]
-        for own in runs.values()
-        for name in own["stages"]
+        for timed in runs.values()
+        for name in timed["stages"]
     }
     totals = ("total", "first figure", "repeated", "MB", "store MB")
     rows |= {name: [run[name] for run in runs.values()] for name in totals}

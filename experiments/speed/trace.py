@@ -93,7 +93,7 @@ def both_ways(model: LanguageModel, items: list[tuple[Encoded, int]]) -> list[di
         all_maps = torch.stack(output.attentions, 1).float()
         before_values = torch.stack([states[row, 1:, place - 1] for row, (_, place) in enumerate(items)])
         lens = model.head(parts.final_norm(before_values))
-        found = []
+        traced = []
         for row, (text, place) in enumerate(items):
             length = len(text)
             maps = all_maps[row, :, :, :length, :length]
@@ -108,8 +108,8 @@ def both_ways(model: LanguageModel, items: list[tuple[Encoded, int]]) -> list[di
             }
             arrays = {name: values[None] for name, values in per_text.items()}
             arrays |= logit_features(output.logits[row, :length], ids[row, :length])
-            found.append({name: values.float().cpu().numpy() for name, values in arrays.items()})
-    return found
+            traced.append({name: values.float().cpu().numpy() for name, values in arrays.items()})
+    return traced
 
 
 def entropy_bits(rows: Tensor) -> Tensor:
