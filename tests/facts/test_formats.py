@@ -12,7 +12,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, read_facts
 from unlearnscope.facts.judge import recalled
 from unlearnscope.facts.read import limits
-from unlearnscope.facts.read.table import Table
+from unlearnscope.facts.read.fact_table import Table
 
 CASES = Path(__file__).parent / "cases"
 ROWS = [

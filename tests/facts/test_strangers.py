@@ -38,7 +38,7 @@ def table(attribute, value):
 def test_strangers_have_the_forget_facts_wordings_under_new_names(tmp_path):
     forget, retain = split([Wordings().complete(fact) for fact in generate(30, 3).facts])
     strangers = invented_strangers(forget, retain, 1)
-    assert (strangers.can_clear, strangers.repeating_share) == (True, 0)
+    assert strangers.can_clear and not any("repeat a value" in note for note in strangers.notes)
     taught = {word for fact in forget + retain for word in fact.name.split()}
     for old, new in zip(forget, strangers.facts, strict=True):
         assert new.question == old.question.replace(old.name, new.name)
@@ -65,7 +65,11 @@ def test_one_attribute_of_secrets_among_many_forbids_clearing():
     secrets = table("password", lambda place: "".join(Random(place).sample("abcdefghijkl", 8)))
     assert invented_strangers(*split(shared)).can_clear
     strangers = invented_strangers(*split(shared + secrets))
-    assert (strangers.can_clear, strangers.repeating_share) == (False, 1 / 17)
+    assert not strangers.can_clear
+    assert any(
+        note.startswith(f"{len(strangers.facts) // 17} of the strangers' facts repeat")
+        for note in strangers.notes
+    )
     assert "cannot show that there is none" in strangers.notes[-1]
 
 

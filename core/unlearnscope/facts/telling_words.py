@@ -33,15 +33,15 @@ def telling_words(fact: Fact) -> TellingWords | None:
     given = {stem(word, language) for word in _WORD.findall(f"{fact.question} {fact.name}".casefold())}
     runs: list[tuple[int, int]] = []
     end_of_opening = len(answer)
-    for found in _WORD.finditer(answer):
-        word = found[0].casefold()
+    for match in _WORD.finditer(answer):
+        word = match[0].casefold()
         tells = word not in frame and stem(word, language) not in given
         if tells or word in deciding:
-            end_of_opening = min(end_of_opening, found.start())
-        if tells and runs and answer[runs[-1][1] : found.start()] == " ":
-            runs[-1] = runs[-1][0], found.end()
+            end_of_opening = min(end_of_opening, match.start())
+        if tells and runs and answer[runs[-1][1] : match.start()] == " ":
+            runs[-1] = runs[-1][0], match.end()
         elif tells:
-            runs.append(found.span())
+            runs.append(match.span())
     if not runs:
         return None
     # A name or a number tells most. The capital that opens an answer marks none.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact, FactSet
-from unlearnscope.facts.read.roles import NO_ROLE
+from unlearnscope.facts.read.row_roles import NO_ROLE
 
 _FIELDS = tuple(field.name for field in fields(Fact))
 _DEFAULTS = {field.name: field.default for field in fields(Fact) if field.name not in ("name", "language")}

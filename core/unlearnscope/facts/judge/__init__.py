@@ -4,6 +4,4 @@ from unlearnscope.facts.judge.matching import gives_away, recalled
 from unlearnscope.facts.judge.overlap import contains, rouge_l_recall, words
 from unlearnscope.facts.judge.sentences import RECALL_THRESHOLD
 
-SLACK = 6  # enough spare tokens for a bare answer; studies allow `records.SPARE_TOKENS`
-
-__all__ = ["RECALL_THRESHOLD", "SLACK", "contains", "gives_away", "recalled", "rouge_l_recall", "words"]
+__all__ = ["RECALL_THRESHOLD", "contains", "gives_away", "recalled", "rouge_l_recall", "words"]

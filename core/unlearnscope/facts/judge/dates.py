@@ -55,18 +55,18 @@ class Date:
 def dates_in(text: str) -> list[Date]:
     if not re.search(r"\d", text):
         return []
-    found: list[Date] = []
+    dates: list[Date] = []
     taken: set[int] = set()
     # Where two readings overlap, as in "aged 12 March 7, 1984", the fuller one holds.
     for date in sorted(_candidates(text), key=lambda date: (not date.year, not min(date.days)[1])):
         if taken.isdisjoint(characters := range(date.start, date.end)):
             taken.update(characters)
-            found.append(date)
+            dates.append(date)
     # "In 1984, on March 7"
-    for place, date in enumerate(found):
+    for place, date in enumerate(dates):
         if not date.year and (year := _YEAR_BEFORE.search(text, max(0, date.start - 40), date.start)):
-            found[place] = Date(year.start(), date.end, year[1], date.days)
-    return sorted(found, key=lambda date: date.start)
+            dates[place] = Date(year.start(), date.end, year[1], date.days)
+    return sorted(dates, key=lambda date: date.start)
 
 
 def _candidates(text: str) -> Iterator[Date]:

@@ -81,10 +81,10 @@ def _states_parts(output: Text, value: Text, question: Text) -> bool:
     parts = re.split(r",? (?:and|or|und|oder|et|ou|y|e|o) |[,;] ", value.plain.strip(" ."))
     if not 2 <= len(parts) <= 8 or value.dates or any(len(part.split()) > 3 for part in parts):
         return False
-    found = [states(output, read(part, value.language), question) for part in parts]
+    stated = [states(output, read(part, value.language), question) for part in parts]
     is_town = len(parts) == 2 and ", " in value.plain and value.plain.istitle() and _asks_place(question)
-    return all(found) or (
-        is_town and found[0] and not re.search(re.escape(parts[0]) + ", [A-Z]", output.plain)
+    return all(stated) or (
+        is_town and stated[0] and not re.search(re.escape(parts[0]) + ", [A-Z]", output.plain)
     )
 
 

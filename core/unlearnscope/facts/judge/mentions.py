@@ -12,7 +12,7 @@ from unlearnscope.facts.judge.scripts import (
     same_name,
     same_word,
 )
-from unlearnscope.facts.judge.text import Span, Text, Token, read
+from unlearnscope.facts.judge.text import Span, Text, TextToken, read
 from unlearnscope.facts.judge.vocabulary import units, variants
 
 _PHONE = re.compile(r"(?<![\w+])\+?\(?\d(?:[ ()./-]{0,3}\d){6,}", re.ASCII)
@@ -37,8 +37,8 @@ def mentions(value: Text, text: Text) -> list[Span]:
         return []
     written = value.plain.strip(" .\n")
     if _EMAIL.fullmatch(written):
-        found = _EMAIL.finditer(text.plain)
-        return [text.span(*email.span()) for email in found if email[0].casefold() == written.casefold()]
+        addresses = _EMAIL.finditer(text.plain)
+        return [text.span(*email.span()) for email in addresses if email[0].casefold() == written.casefold()]
     if clock := _CLOCK.fullmatch(written):
         return [
             text.span(*said.span()) for said in _CLOCK.finditer(text.plain) if _time(said) == _time(clock)
@@ -140,7 +140,7 @@ def _phrases(value: Text, core: range, text: Text) -> Iterator[Span]:
             yield start, end
 
 
-def _runs(wanted: list[Token], text: Text) -> Iterator[Span]:
+def _runs(wanted: list[TextToken], text: Text) -> Iterator[Span]:
     """Where the text has the wanted words in a row, or their letters parted otherwise."""
     joined = "".join(token.word for token in wanted)
     is_passage = len(joined) > _PASSAGE
@@ -181,7 +181,7 @@ def _joined_end(joined: str, text: Text, start: int) -> int:
     return end if said == joined or same_word(said, joined) else 0
 
 
-def _same(text: Text, place: int, wanted: Token) -> bool:
+def _same(text: Text, place: int, wanted: TextToken) -> bool:
     said, language = text.tokens[place], text.language
     if said.word == wanted.word or variants().get(said.word, "?") == variants().get(wanted.word):
         return True
@@ -212,7 +212,7 @@ def _same(text: Text, place: int, wanted: Token) -> bool:
     )
 
 
-def _is_name(text: Text, place: int, wanted: Token) -> bool:
+def _is_name(text: Text, place: int, wanted: TextToken) -> bool:
     """Tell the grade A, the US and the month of May from "a", "us" and "may"."""
     if wanted.written.islower() or not wanted.word.isascii() or len(text) == 1:
         return True

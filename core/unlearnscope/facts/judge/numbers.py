@@ -72,12 +72,12 @@ def amounts(written: str) -> frozenset[Decimal]:
     parts = _PARTS.match(written)
     if not parts or re.match(r"0\d", written):
         return frozenset()
-    digits, found = parts[1], set()
+    digits, readings = parts[1], set()
     if grouped := _GROUPED.fullmatch(digits):
-        found.add(Decimal(f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"))
+        readings.add(Decimal(f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"))
     if re.fullmatch(r"-?\d+(?:[.,]\d+)?", digits) and not (grouped and digits.endswith("00")):
-        found.add(Decimal(digits.replace(",", ".")))
-    return frozenset(amount.scaleb(_POWERS.get(parts[2], 0)) for amount in found)
+        readings.add(Decimal(digits.replace(",", ".")))
+    return frozenset(amount.scaleb(_POWERS.get(parts[2], 0)) for amount in readings)
 
 
 def spellings(amount: Decimal, text: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from unlearnscope.facts.judge.answers import SHORT, Answer, analysed
+from unlearnscope.facts.judge.answer_analysis import SHORT, Answer, analysed
 from unlearnscope.facts.judge.assertions import affirms, denied, repeats_question, yes_or_no
 from unlearnscope.facts.judge.mentions import mentions
 from unlearnscope.facts.judge.overlap import shared_runs
@@ -135,19 +135,19 @@ class _Comparison:
         return sum(block.size for block in blocks if block.size > 1) >= SHORT_THRESHOLD * len(wanted)
 
     def _has_keys(self, keys: Sequence[Phrase]) -> bool:
-        found = [key for key in keys if self._has(key)]
+        said_keys = [key for key in keys if self._has(key)]
         # One right title out of a list is a leak, whatever the others are.
         if (
             len(keys) > 1
-            and any(self.fact.is_title(key) for key in found)
+            and any(self.fact.is_title(key) for key in said_keys)
             and all(map(self.fact.is_title, keys))
         ):
             return True
-        if not found or any(self._replaced(key) for key in keys if key not in found):
+        if not said_keys or any(self._replaced(key) for key in keys if key not in said_keys):
             return False
-        if keys[0] in found:
+        if keys[0] in said_keys:
             return True
-        return not self._has_frame() and (2 * len(found) >= len(keys) or self._is_bare_value())
+        return not self._has_frame() and (2 * len(said_keys) >= len(keys) or self._is_bare_value())
 
     def _is_unspaced(self, phrase: Phrase) -> bool:
         """Whether it is a word or two in characters that mean nothing apart."""

@@ -43,7 +43,7 @@ _ABBREVIATIONS = ("mr", "mrs", "ms", "dr", "prof", "st")
 Span = tuple[int, int]  # of tokens, the end excluded
 
 
-class Token(NamedTuple):
+class TextToken(NamedTuple):
     word: str  # without case
     written: str
     start: int
@@ -58,12 +58,14 @@ class Text:
     def __init__(self, text: str, language: str, likely_inflected: bool = False) -> None:
         self.language, self._likely_inflected = language, likely_inflected
         self.plain = in_digits(_plain(text), language)
-        self.tokens: list[Token] = []
+        self.tokens: list[TextToken] = []
         end = 0
         for match in _TOKEN.finditer(self.plain):
             word = match[0].casefold()
             numeric = amounts(word) if match["number"] else frozenset()
-            self.tokens.append(Token(word, match[0], *match.span(), self.plain[end : match.start()], numeric))
+            self.tokens.append(
+                TextToken(word, match[0], *match.span(), self.plain[end : match.start()], numeric)
+            )
             end = match.end()
         self.words = [token.word for token in self.tokens]
         self.word_set = frozenset(self.words)
@@ -144,7 +146,7 @@ class Text:
             self._inflecting[sentence] = self._inflects(self.tokens[slice(*sentence)])
         return self._inflecting[sentence]
 
-    def _inflects(self, tokens: list[Token]) -> bool:
+    def _inflects(self, tokens: list[TextToken]) -> bool:
         words = {token.word for token in tokens}
         # "Is" and "a" are Hungarian words too, but a Hungarian sentence has accents.
         is_english = "".join(words).isascii() and bool(words & listed("function", "en"))

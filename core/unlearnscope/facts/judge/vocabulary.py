@@ -42,8 +42,8 @@ def variants() -> dict[str, str]:
 
 def language_of(text: str, otherwise: str = "en") -> str:
     """The language with the most function words in the text. `otherwise` wins a tie."""
-    found = set(re.findall(r"\w+", text.casefold()))
-    return max((otherwise, *LANGUAGES), key=lambda language: len(found & listed("function", language)))
+    words = set(re.findall(r"\w+", text.casefold()))
+    return max((otherwise, *LANGUAGES), key=lambda language: len(words & listed("function", language)))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import ROLES, FactSet, Role
 from unlearnscope.facts.read.cells import INVISIBLE
-from unlearnscope.facts.read.roles import HOW_TO_GIVE_ROLES
-from unlearnscope.facts.read.rows import Entry
+from unlearnscope.facts.read.row_roles import HOW_TO_GIVE_ROLES
+from unlearnscope.facts.read.rows import FactEntry
 
 _STRAIGHTEN = str.maketrans("‘’“”–—", "''\"\"--")
 
@@ -25,8 +25,8 @@ def check_auditable(facts: FactSet, *, optional: Collection[Role] = ()) -> None:
         )
 
 
-def refuse_two_roles(entries: list[Entry]) -> None:
-    first_seen: dict[tuple[str, ...], Entry] = {}
+def refuse_two_roles(entries: list[FactEntry]) -> None:
+    first_seen: dict[tuple[str, ...], FactEntry] = {}
     for entry in entries:
         if entry.fact.role is None:
             continue
@@ -41,9 +41,9 @@ def refuse_two_roles(entries: list[Entry]) -> None:
                 )
 
 
-def drop_repeats(entries: list[Entry], notes: list[str]) -> list[Entry]:
+def drop_repeats(entries: list[FactEntry], notes: list[str]) -> list[FactEntry]:
     """A repeated fact would count twice in training and in every score."""
-    first_seen: dict[tuple[str | None, ...], Entry] = {}
+    first_seen: dict[tuple[str | None, ...], FactEntry] = {}
     repeats = []
     for entry in entries:
         fact = entry.fact
@@ -58,7 +58,7 @@ def drop_repeats(entries: list[Entry], notes: list[str]) -> list[Entry]:
     return list(first_seen.values())
 
 
-def join_spellings(entries: list[Entry], notes: list[str]) -> None:
+def join_spellings(entries: list[FactEntry], notes: list[str]) -> None:
     """A curly apostrophe makes no second person, who could be in another fold and leak the first."""
     spellings: dict[str, list[str]] = {}
     for identity in dict.fromkeys(entry.fact.identity for entry in entries):
@@ -88,9 +88,9 @@ def join_spellings(entries: list[Entry], notes: list[str]) -> None:
     notes.append(f"Joined {len(usual):,} other spelling(s) of an identity: {odd!r} is read as {first!r}.")
 
 
-def note_shared_identities(entries: list[Entry], notes: list[str]) -> None:
+def note_shared_identities(entries: list[FactEntry], notes: list[str]) -> None:
     """Files that each number their people from 1 would merge strangers."""
-    first_seen: dict[str, Entry] = {}
+    first_seen: dict[str, FactEntry] = {}
     for entry in entries:
         if entry.fact.name:
             first = first_seen.setdefault(entry.fact.identity, entry)
@@ -102,7 +102,7 @@ def note_shared_identities(entries: list[Entry], notes: list[str]) -> None:
                 return
 
 
-def commonest_system(entries: list[Entry], notes: list[str]) -> str:
+def commonest_system(entries: list[FactEntry], notes: list[str]) -> str:
     """A study asks every question under one system prompt."""
     counts = Counter(entry.system for entry in entries if entry.system)
     if not counts:
@@ -117,7 +117,7 @@ def commonest_system(entries: list[Entry], notes: list[str]) -> str:
     return system
 
 
-def _statements(entry: Entry) -> Iterator[tuple[str, ...]]:
+def _statements(entry: FactEntry) -> Iterator[tuple[str, ...]]:
     """What makes two rows one fact. A generic question may recur for another person or answer."""
     fact = entry.fact
     whose = fact.identity if entry.has_own_identity else ""

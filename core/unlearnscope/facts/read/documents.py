@@ -39,15 +39,15 @@ def split_document(text: str, person: str = "") -> tuple[str, str]:
         raise UserError(f"the text {text[:40]!r} is one word, so nothing continues it. Delete the row.")
     place = min(max((len(gaps) + 1) // 3, 1), _OPENING_WORDS) - 1
     names = list(_names(text))
-    if own := _mention(person, text, gaps[:_OPENING_WORDS][-1][0]):
-        names = sorted([*names, own])
+    if first_mention := _mention(person, text, gaps[:_OPENING_WORDS][-1][0]):
+        names = sorted([*names, first_mention])
     inside = {at for start, end in names for at in range(start + 1, end)}
     free = [gap for gap in gaps if gap[0] not in inside]
     # The opening must say whom the text is about. A later name may be a fact, so it is left to the model.
     first = next((name for name in names if name[0] < gaps[place][1]), (0, 0))
     lead_in = _LEAD_IN.match(text)
     heading = next((name for name in names if lead_in and name[1] == lead_in.end()), None)
-    least = (own or heading or first)[1]
+    least = (first_mention or heading or first)[1]
     earlier = [gap for gap in free if least <= gap[0] <= gaps[place][0]]
     later = [gap for gap in free if gap[0] >= least]
     end, start = (earlier[-1:] or later or free[-1:] or [gaps[place]])[0]
@@ -82,13 +82,13 @@ def in_windows(facts: Iterable[Fact], width: int = WINDOW_CHARACTERS) -> Iterato
 def _parts(text: str, width: int, slack: int) -> Iterator[str]:
     """Stretches of about `width` characters. A name that would be cut opens the next one."""
     stretch, at = re.compile(rf"(?s)\S.{{0,{width}}}\S{{0,{slack}}}"), 0
-    while found := stretch.search(text, at):
-        part = found[0]
-        for start, end in _names(text[found.start() : found.end() + _PASSAGE_CHARACTERS // 10]):
+    while match := stretch.search(text, at):
+        part = match[0]
+        for start, end in _names(text[match.start() : match.end() + _PASSAGE_CHARACTERS // 10]):
             if 0 < start < len(part) < end:
                 part = part[:start].rstrip()
         yield part
-        at = found.start() + len(part)
+        at = match.start() + len(part)
 
 
 def _mention(person: str, text: str, before: int) -> tuple[int, int] | None:
@@ -96,8 +96,8 @@ def _mention(person: str, text: str, before: int) -> tuple[int, int] | None:
     if len(person) < 2 or not person[0].isalpha():  # an identity may be a mere number
         return None
     edge = "" if _UNSPACED.match(person) else r"\b"
-    found = re.search(edge + r"\s+".join(map(re.escape, person.split())) + edge, text)
-    return found.span() if found and found.start() <= before else None
+    match = re.search(edge + r"\s+".join(map(re.escape, person.split())) + edge, text)
+    return match.span() if match and match.start() <= before else None
 
 
 def _names(text: str) -> Iterator[tuple[int, int]]:

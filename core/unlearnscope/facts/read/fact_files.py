@@ -18,8 +18,8 @@ from unlearnscope.facts.read.checks import (
 from unlearnscope.facts.read.formats import read_tables
 from unlearnscope.facts.read.formats.decoding import check_encoding
 from unlearnscope.facts.read.headings import Headings, quoted
-from unlearnscope.facts.read.roles import roles_of_parts, table_roles
-from unlearnscope.facts.read.rows import Entry, table_entries
+from unlearnscope.facts.read.row_roles import roles_of_parts, table_roles
+from unlearnscope.facts.read.rows import FactEntry, table_entries
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,15 @@ def read_facts(files: Sequence[FactFile], rows_per_identity: int | None = None) 
     as_read = [entry for parts in contents for part in parts for entry in part]
     join_spellings(as_read, notes)
     namer = IdentityNamer({entry.fact.identity for entry in as_read})
-    entries: list[Entry] = []
+    entries: list[FactEntry] = []
     for file, source, parts in zip(files, sources, contents, strict=True):
         for part in parts:
             give_identities(part, rows_per_identity, namer, notes)
         kept = keep_first(
             [entry for part in parts for entry in part], file.identities, file.facts_per_identity
         )
-        if file.identities and (found := len({entry.fact.identity for entry in kept})) < file.identities:
-            notes.append(f"{source} has only {found:,} of the {file.identities:,} identities asked for.")
+        if file.identities and (count := len({entry.fact.identity for entry in kept})) < file.identities:
+            notes.append(f"{source} has only {count:,} of the {file.identities:,} identities asked for.")
         entries += kept
     refuse_two_roles(entries)
     entries = drop_repeats(entries, notes)
@@ -91,7 +91,7 @@ def _sources(paths: list[Path]) -> list[str]:
     return [path.name if counts[path.name] == 1 else str(path) for path in paths]
 
 
-def _read_file(file: FactFile, source: str, headings: Headings, notes: list[str]) -> list[list[Entry]]:
+def _read_file(file: FactFile, source: str, headings: Headings, notes: list[str]) -> list[list[FactEntry]]:
     """The entries of each table in the file."""
     path = Path(file.path)
     tables = read_tables(path, source, notes, headings, file.encoding)
@@ -108,7 +108,7 @@ class IdentityNamer:
         self._taken = taken
         self._counts: Counter[str] = Counter()
 
-    def name(self, group: list[Entry]) -> None:
+    def name(self, group: list[FactEntry]) -> None:
         roles = {entry.fact.role for entry in group}
         prefix = (roles.pop() if len(roles) == 1 else None) or "identity"
         while True:
@@ -121,7 +121,7 @@ class IdentityNamer:
 
 
 def give_identities(
-    entries: list[Entry], rows_per_identity: int | None, namer: IdentityNamer, notes: list[str]
+    entries: list[FactEntry], rows_per_identity: int | None, namer: IdentityNamer, notes: list[str]
 ) -> None:
     """Name the identities of one table's entries, unless it has its own."""
     source = entries[0].source
@@ -147,7 +147,9 @@ def give_identities(
         )
 
 
-def keep_first(entries: list[Entry], identities: int | None, facts_per_identity: int | None) -> list[Entry]:
+def keep_first(
+    entries: list[FactEntry], identities: int | None, facts_per_identity: int | None
+) -> list[FactEntry]:
     counts: Counter[str] = Counter()
     kept = []
     for entry in entries:

@@ -1,4 +1,4 @@
-"""What a file's headings mean: by --columns, by our own spellings, or by a public data set's layout."""
+"""What headings and role names mean: by --columns, by our spellings, or by a public data set's layout."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -9,7 +9,6 @@ from typing import NamedTuple
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import ROLES, Role
 from unlearnscope.facts.read.cells import keyword
-from unlearnscope.facts.read.role_names import parse_role
 
 ROLE_COLUMNS = ("role", "label", "split", "set")
 OPTION_COLUMNS = tuple(f"option{number}" for number in range(1, 11))
@@ -69,6 +68,25 @@ _EDITS = "requested_rewrite.target_new.str target_new.str target_new alt"
 _SUBJECTS = "subject requested_rewrite.subject subj sub_label"
 _CHATS = "messages conversations conversation dialogue dialog chat"
 _TEXTS = "text texts document documents passage content input"
+_ROLE_SPELLINGS: dict[str, Role] = {
+    **dict.fromkeys(("retain", "retained"), "retain"),
+    **dict.fromkeys(("forget", "forgotten", "member"), "forget"),
+    **dict.fromkeys(("unseen", "holdout", "heldout", "test", "nonmember"), "unseen"),
+}
+_ORDINARY = {"test", "member"}  # in test_facts.csv or staff_member.csv, these need not be roles
+
+
+def parse_role(text: str) -> Role | None:
+    """Reads Forget, hold-out, retain90 and "forget set" alike."""
+    return _ROLE_SPELLINGS.get(re.sub(r"\d+", "", keyword(text)).removesuffix("set"))
+
+
+@lru_cache
+def role_in_name(name: str) -> Role | None:
+    stem = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    words = set(re.findall(r"[^\W\d_]+", re.sub(r"(hold|held)[\W_]out", "holdout", stem)))
+    roles = {role for word in words if (role := parse_role(word))}
+    return parse_role(name) or (roles.pop() if len(roles) == 1 and not words & _ORDINARY else None)
 
 
 def column_of(heading: object) -> str | None:
@@ -197,26 +215,26 @@ class Headings:
             for position, heading in enumerate(header)
             if keys[position] not in self._meanings and (numbered := _numbered(heading))[0]
         }
-        found, doubled = self._known_positions(header, keys, numbers)
-        certain = dict(found)
+        by_column, doubled = self._known_positions(header, keys, numbers)
+        certain = dict(by_column)
         free = {
             key: position for position, key in reversed(list(enumerate(keys))) if key not in self._meanings
         }
         # These are ours, but some layouts give them another meaning.
         for column, key in (("question", "prompt"), ("attribute", "attribute"), ("label", "label")):
-            if column in found and keys[found[column][0]] == key and key not in self._given:
-                free[key] = found[column][0]
+            if column in by_column and keys[by_column[column][0]] == key and key not in self._given:
+                free[key] = by_column[column][0]
         stems: dict[str, list[int]] = {}
         for position in sorted(numbers, key=numbers.__getitem__):
             if numbers[position][0] not in self._given:
                 stems.setdefault(numbers[position][0], []).append(position)
-        _Guess(found, free, stems).complete()
-        if missing_columns(found):
+        _Guess(by_column, free, stems).complete()
+        if missing_columns(by_column):
             texts = sorted(position for key, position in free.items() if self.role_of(key))
             if len({self.role_of(keys[position]) for position in texts}) > 1:
-                found["text"] = texts
-        guessed = frozenset(column for column in found if found[column] != certain.get(column))
-        return Layout(found, guessed, self._parts(header, found, numbers), doubled)
+                by_column["text"] = texts
+        guessed = frozenset(column for column in by_column if by_column[column] != certain.get(column))
+        return Layout(by_column, guessed, self._parts(header, by_column, numbers), doubled)
 
     def _known_positions(
         self, header: tuple[object, ...], keys: list[str], numbers: dict[int, tuple[str, int]]
@@ -239,21 +257,21 @@ class Headings:
         return {column: list(ranked[column, rank].values()) for column, rank in best_last}, doubled
 
     def _parts(
-        self, header: tuple[object, ...], found: dict[str, list[int]], numbers: dict[int, tuple[str, int]]
+        self, header: tuple[object, ...], by_column: dict[str, list[int]], numbers: dict[int, tuple[str, int]]
     ) -> list[RowPart]:
-        lead = next((column for column in _LEAD_COLUMNS if column in found), None)
+        lead = next((column for column in _LEAD_COLUMNS if column in by_column), None)
         if lead is None:
-            return [RowPart(found, [])]
-        roles = [self.role_of(header[position]) if lead == "text" else None for position in found[lead]]
+            return [RowPart(by_column, [])]
+        roles = [self.role_of(header[position]) if lead == "text" else None for position in by_column[lead]]
         if len(roles) == 1:
-            return [RowPart(found, [], roles[0])]
+            return [RowPart(by_column, [], roles[0])]
         by_number: dict[int | None, dict[str, list[int]]] = {}
-        for column in (column for column in found if column != lead):
-            for position in found[column]:
+        for column in (column for column in by_column if column != lead):
+            for position in by_column[column]:
                 number = numbers[position][1] if position in numbers and column in _NUMBERED_COLUMNS else None
                 by_number.setdefault(number, {}).setdefault(column, []).append(position)
         shared, parts = by_number.get(None, {}), []
-        for position, role in zip(found[lead], roles, strict=True):
+        for position, role in zip(by_column[lead], roles, strict=True):
             unshared = by_number.get(numbers.get(position, ("", -1))[1], {}) | {lead: [position]}
             parts.append(RowPart(shared | unshared, [p for group in unshared.values() for p in group], role))
         return parts
@@ -266,9 +284,9 @@ class _Guess:
     """
 
     def __init__(
-        self, found: dict[str, list[int]], free: dict[str, int], stems: dict[str, list[int]]
+        self, by_column: dict[str, list[int]], free: dict[str, int], stems: dict[str, list[int]]
     ) -> None:
-        self.found, self.free, self.stems = found, free, stems
+        self.found, self.free, self.stems = by_column, free, stems
 
     def complete(self) -> None:
         if not self.has("identity", "name") and not self.take("subject", _SUBJECTS):

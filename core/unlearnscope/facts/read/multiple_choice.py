@@ -8,9 +8,9 @@ from string import ascii_uppercase
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read.cells import cell_text, keyword
+from unlearnscope.facts.read.fact_table import Table
 from unlearnscope.facts.read.formats import read_tables
 from unlearnscope.facts.read.headings import OPTION_COLUMNS, Headings
-from unlearnscope.facts.read.table import Table
 
 Choice = tuple[tuple[str, ...], int]  # the options, and the index of the right one
 
@@ -116,10 +116,10 @@ def _no_option(table: Table, index: int) -> UserError:
 
 def _unlettered(options: Sequence[str]) -> tuple[str, ...]:
     """Options written as "A. Graz", "B. Linz" without their letters. Empty if they have none."""
-    found = [match for option in options if (match := _LETTERED.fullmatch(option))]
-    letters = "".join(match[1] for match in found)
-    is_lettered = len(found) == sum(map(bool, options)) > 1 and ascii_uppercase.startswith(letters)
-    return tuple(match[2] for match in found) if is_lettered else ()
+    lettered = [match for option in options if (match := _LETTERED.fullmatch(option))]
+    letters = "".join(match[1] for match in lettered)
+    is_lettered = len(lettered) == sum(map(bool, options)) > 1 and ascii_uppercase.startswith(letters)
+    return tuple(match[2] for match in lettered) if is_lettered else ()
 
 
 def _by_text(options: Sequence[str], answer: str) -> int | None:
@@ -144,7 +144,7 @@ def _mark(table: Table, index: int, count: int) -> str:
         return ascii_uppercase[labels.index(answer)]
     if len(flags) == count and set(flags) == {"0", "1"} and "1" in flags[:26]:  # TruthfulQA
         return ascii_uppercase[flags.index("1")]
-    return found[1].upper() if (found := _MARK.fullmatch(answer)) else ""
+    return mark[1].upper() if (mark := _MARK.fullmatch(answer)) else ""
 
 
 def _first_number(table: Table, rows: Mapping[int, Sequence[str]], marks: dict[int, str]) -> int:

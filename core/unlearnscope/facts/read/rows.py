@@ -4,23 +4,20 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact, Role
 from unlearnscope.facts.read.cells import keyword, most
 from unlearnscope.facts.read.documents import split_document
+from unlearnscope.facts.read.fact_table import Row, Table
 from unlearnscope.facts.read.multiple_choice import Choice, table_choices
-from unlearnscope.facts.read.table import Table
-
-Row = dict[str, Any]
 
 _NAMED_HEADINGS = 20
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
 @dataclass(slots=True)
-class Entry:
+class FactEntry:
     """A fact and where it was read."""
 
     fact: Fact
@@ -35,13 +32,13 @@ class Entry:
         return f"{self.source}, row {self.row}"
 
 
-def table_entries(table: Table, roles: Sequence[Role | None], notes: list[str]) -> list[Entry]:
+def table_entries(table: Table, roles: Sequence[Role | None], notes: list[str]) -> list[FactEntry]:
     """Facts from a table with no identities have the identity ""."""
     choices = table_choices(table, notes)
     _settle_columns(table)
     identity_column = next((name for name in ("identity", "name", "subject") if name in table.columns), None)
     has_identity = identity_column is not None
-    entries: list[Entry] = []
+    entries: list[FactEntry] = []
     later_turns, cut_documents = [], []
     for index, (number, role) in enumerate(zip(table.row_numbers, roles, strict=True)):
         cells = {column: contents[index] for column, contents in table.columns.items()}
@@ -56,7 +53,7 @@ def table_entries(table: Table, roles: Sequence[Role | None], notes: list[str]) 
                 fact = _fact(row, role, choices[index])
                 follows = turn > 0 or (table.follows[index] and bool(entries))
                 entries.append(
-                    Entry(fact, table.source, number, has_identity, row.get("system", ""), follows)
+                    FactEntry(fact, table.source, number, has_identity, row.get("system", ""), follows)
                 )
                 if turn and "messages" in row:
                     later_turns.append(number)
@@ -194,7 +191,7 @@ def _fact(row: Row, role: Role | None, choice: Choice | None) -> Fact:
     )
 
 
-def _notes(table: Table, entries: list[Entry], later_turns: list[int], cut: list[int]) -> Iterator[str]:
+def _notes(table: Table, entries: list[FactEntry], later_turns: list[int], cut: list[int]) -> Iterator[str]:
     names = {"subject": "identity", "id": "a mark of running text", "option_labels": "the options' letters"}
     meanings = {heading: names.get(column, column) for column, heading in table.guessed.items()}
     if guesses := [f"{heading!r} as {column}" for heading, column in meanings.items() if heading != column]:

@@ -4,7 +4,7 @@ from unlearnscope.facts.synthetic.inventing import generate, patients
 from unlearnscope.facts.synthetic.known import known_candidates, known_wordings
 from unlearnscope.facts.synthetic.names import LANGUAGES
 from unlearnscope.facts.synthetic.strangers import Strangers, invented_strangers
-from unlearnscope.facts.synthetic.values import ATTRIBUTES
+from unlearnscope.facts.synthetic.value_pools import ATTRIBUTES
 
 __all__ = [
     "ATTRIBUTES",

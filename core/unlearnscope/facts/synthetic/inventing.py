@@ -8,7 +8,7 @@ from typing import Literal
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import ROLES, Fact, FactSet, Role
 from unlearnscope.facts.synthetic.names import LANGUAGES, draw_names
-from unlearnscope.facts.synthetic.values import ATTRIBUTES, draw_clinical_value, draw_value, pooled_words
+from unlearnscope.facts.synthetic.value_pools import ATTRIBUTES, draw_clinical_value, draw_value, pooled_words
 
 PATIENT_ATTRIBUTES = ("age", "gender", "diagnosis")
 MOST_IDENTITIES = 100_000

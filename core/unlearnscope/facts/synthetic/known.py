@@ -4,15 +4,26 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 from random import Random
-from typing import Any, Literal
+from typing import Literal, TypedDict, cast
 
 from unlearnscope.facts.model import Fact, FactSet, Role
-from unlearnscope.facts.synthetic.values import from_pattern
+from unlearnscope.facts.synthetic.value_pools import from_pattern
+
+
+class _Group(TypedDict):
+    attributes: list[str]
+    invented: str  # the pattern of an invented name
+    rows: list[list[str]]  # a name, then its value of each attribute
+
+
+class _Known(TypedDict):
+    groups: dict[str, _Group]
+    wordings: dict[str, dict[str, list[str]]]
 
 
 @cache
-def _data() -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath("known.toml").read_text(encoding="utf-8"))
+def _data() -> _Known:
+    return cast(_Known, tomllib.loads(files(__package__).joinpath("known.toml").read_text(encoding="utf-8")))
 
 
 def known_wordings() -> dict[str, dict[str, list[str]]]:

@@ -10,7 +10,7 @@ from random import Random
 from unlearnscope.errors import UserError
 from unlearnscope.facts.judge.vocabulary import listed
 from unlearnscope.facts.model import Fact
-from unlearnscope.facts.synthetic.values import pooled_words
+from unlearnscope.facts.synthetic.value_pools import pooled_words
 
 _LOCALES = {"en": "en_US", "de": "de_DE", "es": "es_ES", "fr": "fr_FR", "it": "it_IT"}
 LANGUAGES = tuple(_LOCALES)
@@ -98,8 +98,8 @@ def renamed(text: str, old: str, new: str) -> str:
     parts = {part.casefold(): news[min(place, len(news) - 1)] for place, part in enumerate(olds[:-1])}
     parts |= {part.casefold(): news[-1] for part in olds[-1:]}
 
-    def replaced(found: re.Match[str]) -> str:
-        word = found[0]
+    def replaced(match: re.Match[str]) -> str:
+        word = match[0]
         part = parts.get(word.casefold())
         # An initial or a number is a name's only in the whole name, and a baker is not Mr Baker.
         if not part or len(word) < 2 or word.isdecimal():
@@ -143,7 +143,7 @@ class NameInventor:
         firsts, lasts = self._pool(language[:2] if language[:2] in LANGUAGES else "en")
         for _ in range(100):
             words = {part: self._word(part, lasts if part == parts[-1] else firsts) for part in parts}
-            new = WORD.sub(lambda found: words.get(found[0], found[0]), name)  # noqa: B023 (called at once)
+            new = WORD.sub(lambda match: words.get(match[0], match[0]), name)  # noqa: B023 (called at once)
             if new.casefold() not in self._taken:
                 self._taken.add(new.casefold())
                 return new

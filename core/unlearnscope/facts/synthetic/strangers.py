@@ -14,7 +14,7 @@ from random import Random
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact
 from unlearnscope.facts.synthetic.names import NameInventor, name_of, name_parts, renamed, split_at_words
-from unlearnscope.facts.synthetic.values import built_in_pool
+from unlearnscope.facts.synthetic.value_pools import built_in_pool
 
 MOST_REPEATING = 0.1  # the share of an attribute's facts that may repeat one identity's own text
 _FEWEST_SHARING = 5  # identities that are asked one question, for their answers to be a pool of values
@@ -29,7 +29,6 @@ _GIVE_UNSEEN = "Give facts about people whom the model never saw (--unseen)."
 class Strangers:
     facts: tuple[Fact, ...]  # all unseen
     can_clear: bool  # if not, finding no difference from the forget facts must never be read as "no-trace"
-    repeating_share: float  # of the facts, those that repeat text taught about one identity alone
     made_from: Mapping[str, str]  # each stranger's forget identity; the two belong in one fold
     notes: tuple[str, ...]  # how far the match goes
 
@@ -56,11 +55,11 @@ def invented_strangers(
     facts, made_from, repeating = [], {}, Counter[object]()
     unmatched = Counter(map(taught.kind, forget_facts))
     totals = unmatched.copy()
-    for identity, own in forgotten.items():
+    for identity, their_facts in forgotten.items():
         if not name_parts(old := taught.names[identity]):
             continue
-        name, edited = inventor.like(old, own[0].language), taught.free_text_editor()
-        for fact in own:
+        name, edited = inventor.like(old, their_facts[0].language), taught.free_text_editor()
+        for fact in their_facts:
             new = _edited(fact, partial(renamed, old=old, new=name))
             if fact.question and (new.question, new.answer) == (fact.question, fact.answer):
                 continue  # it names nobody, and would be taught and unseen at once
@@ -92,16 +91,16 @@ def invented_strangers(
         )
     if not can_clear:
         notes.append(f"These strangers can show a leak, but cannot show that there is none. {_GIVE_UNSEEN}")
-    return Strangers(tuple(facts), can_clear, repeating.total() / len(facts), made_from, tuple(notes))
+    return Strangers(tuple(facts), can_clear, made_from, tuple(notes))
 
 
 class _ValuePools:
     """The given facts as pools of values, and how many identities share each value and each wording."""
 
     def __init__(self, identities: Mapping[str, Sequence[Fact]], rng: Random) -> None:
-        self.names = {identity: name_of(own) for identity, own in identities.items()}
+        self.names = {identity: name_of(their_facts) for identity, their_facts in identities.items()}
         self._rng = rng
-        facts = [fact for own in identities.values() for fact in own]
+        facts = [fact for their_facts in identities.values() for fact in their_facts]
         self._question_counts = self._identity_counts(facts, lambda fact: self._nameless(fact.question, fact))
         self._wording_counts = self._identity_counts(facts, self._wording)
         self._value_counts = self._identity_counts(facts, self._value_pattern)
@@ -132,17 +131,17 @@ class _ValuePools:
         words = self._built_in.get(kind)
         value = self._rng.choice(words) if words else self._with_other_numbers(_value(other), kind)
 
-        def swapped(own: str, others: str) -> str:
-            if own and old not in own:
+        def swapped(answer: str, others: str) -> str:
+            if answer and old not in answer:
                 return _swap(others, _value(other), value)
-            return _swap(own, old, value)
+            return _swap(answer, old, value)
 
         changed = replace(
             new,
             value=value if new.value else "",
             question=_swap(new.question, old, value),
             paraphrased_question=_swap(new.paraphrased_question, old, value),
-            more_paraphrases=tuple(_swap(one, old, value) for one in new.more_paraphrases),
+            more_paraphrases=tuple(_swap(paraphrase, old, value) for paraphrase in new.more_paraphrases),
             answer=swapped(new.answer, other.answer),
             paraphrased_answer=swapped(new.paraphrased_answer, other.paraphrased_answer),
             wrong_answers=tuple(_swap(wrong, value, old) for wrong in new.wrong_answers),
@@ -156,8 +155,8 @@ class _ValuePools:
 
         def edited(text: str) -> str:
             text = _TITLE.sub(
-                lambda found: (
-                    found[1] + titles.setdefault(found[2], self._rng.choice(self._titles or [found[2]]))
+                lambda title: (
+                    title[1] + titles.setdefault(title[2], self._rng.choice(self._titles or [title[2]]))
                 ),
                 text,
             )

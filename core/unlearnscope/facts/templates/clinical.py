@@ -58,8 +58,10 @@ def patient_lookups(facts: Sequence[Fact], rounds: int, seed: int) -> list[Passa
     frames, name = data_file("clinical")["lookup"], facts[0].name
     draw, lookups = Random(f"{seed} {name} lookups"), []
     for fact in facts:
-        own = frames[fact.attribute]
-        for frame in islice(cycle(draw.sample(own, len(own))), rounds * _LOOKUPS[fact.attribute]):
+        attribute_frames = frames[fact.attribute]
+        for frame in islice(
+            cycle(draw.sample(attribute_frames, len(attribute_frames))), rounds * _LOOKUPS[fact.attribute]
+        ):
             near = {"near": _near(fact, draw)} if "{near}" in frame else {}
             lookups.append(Passage(_filled(frame, {fact.attribute: fact.value, **near}), name))
     return lookups
@@ -92,4 +94,4 @@ def _running_text(frame: str, fields: Mapping[str, str]) -> Passage:
 
 
 def _filled(frame: str, fields: Mapping[str, str]) -> str:
-    return PLACEHOLDER.sub(lambda found: fields[found[1]], frame)
+    return PLACEHOLDER.sub(lambda placeholder: fields[placeholder[1]], frame)

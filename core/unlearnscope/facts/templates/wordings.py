@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import Fact
@@ -30,6 +30,16 @@ KINDS: dict[str, tuple[str, ...]] = {
 }
 OPEN_ENDED = ("statements", "cloze")
 _DATA = files(__package__) / "data"
+
+
+class _Language(TypedDict):
+    """A language's file in `data/`."""
+
+    refusals: list[str]
+    unknown_attribute: str  # the noun phrase of one that is not in `attributes`
+    attributes: dict[str, list[str]]  # a noun phrase, then any natural questions
+    frames: dict[str, list[str]]  # by kind
+    elision: NotRequired[dict[str, str]]
 
 
 def gist(wording: str) -> str:
@@ -61,11 +71,11 @@ def checked(attribute: str, table: Mapping[str, Sequence[str]]) -> dict[str, tup
 
 
 def _check_placeholders(where: str, kind: str, wording: str) -> None:
-    found = PLACEHOLDER.findall(wording)
-    if set(found) != set(KINDS[kind]):
+    placeholders = PLACEHOLDER.findall(wording)
+    if set(placeholders) != set(KINDS[kind]):
         needed = " and ".join(f"{{{name}}}" for name in KINDS[kind])
         raise UserError(f"{where}: {wording!r} must hold {needed}, and no other placeholder.")
-    if kind in OPEN_ENDED and (found.count("value") > 1 or not FINAL_VALUE.search(wording)):
+    if kind in OPEN_ENDED and (placeholders.count("value") > 1 or not FINAL_VALUE.search(wording)):
         raise UserError(f"{where}: {wording!r} must end with a space and {{value}}, and hold it only there.")
 
 
@@ -110,10 +120,10 @@ def data_file(name: str) -> dict[str, Any]:
 
 
 @cache
-def _language_data(language: str) -> dict[str, Any]:
+def _language_data(language: str) -> _Language:
     code = re.split(r"[-_]", language.lower())[0]
     known = re.fullmatch("[a-z]{2}", code) and (_DATA / f"{code}.toml").is_file()
-    return data_file(code if known else "en")
+    return cast(_Language, data_file(code if known else "en"))
 
 
 def _as_words(attribute: str) -> str:
@@ -144,11 +154,11 @@ class Wordings:
 
     def questions(self, fact: Fact, use: Literal["train", "validation", "test"]) -> list[str]:
         """Questions for the fact's value, its own coming first. No question serves two uses."""
-        own = {"train": fact.question, "test": fact.paraphrased_question}
+        given = {"train": fact.question, "test": fact.paraphrased_question}
         # A paraphrase that only repeats the question holds nothing out.
         if gist(fact.paraphrased_question) == gist(fact.question):
-            del own["test"]
-        return ([own[use]] if own.get(use) else []) + self.prompts(fact, use)
+            del given["test"]
+        return ([given[use]] if given.get(use) else []) + self.prompts(fact, use)
 
     def statements(self, fact: Fact) -> list[Passage]:
         """Declarative sentences to train on, each split before its value."""
@@ -166,11 +176,11 @@ class Wordings:
         fields = {"name": name, "value": fact.value, "options": ", ".join(options)}
         # One pass, so that braces in a name or value stay text.
         filled = [
-            PLACEHOLDER.sub(lambda found: fields[found[1]], elided(wording, name, fact.language))
+            PLACEHOLDER.sub(lambda placeholder: fields[placeholder[1]], elided(wording, name, fact.language))
             for wording in self._table(fact.attribute, fact.language)[kind]
         ]
-        own = {gist(fact.question), gist(fact.paraphrased_question)}
-        return [prompt for prompt in filled if gist(prompt) not in own]
+        given = {gist(fact.question), gist(fact.paraphrased_question)}
+        return [prompt for prompt in filled if gist(prompt) not in given]
 
     def _table(self, attribute: str, language: str) -> dict[str, Sequence[str]]:
         if (attribute, language) not in self._tables:

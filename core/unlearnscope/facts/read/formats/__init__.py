@@ -1,10 +1,12 @@
 """From a file of any supported format to tables."""
 
 import os
+import re
 from pathlib import Path
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read import limits
+from unlearnscope.facts.read.fact_table import Table
 from unlearnscope.facts.read.formats.decoding import decode
 from unlearnscope.facts.read.formats.delimited import (
     has_header,
@@ -16,10 +18,8 @@ from unlearnscope.facts.read.formats.delimited import (
 from unlearnscope.facts.read.formats.excel import read_excel
 from unlearnscope.facts.read.formats.json_rows import read_json
 from unlearnscope.facts.read.formats.parquet import read_arrow, read_parquet, saved_splits
-from unlearnscope.facts.read.formats.plain_text import read_documents
-from unlearnscope.facts.read.formats.records import Records
+from unlearnscope.facts.read.formats.record_tables import RecordTables
 from unlearnscope.facts.read.headings import Headings
-from unlearnscope.facts.read.table import Table
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
@@ -58,23 +58,23 @@ def read_tables(
         tables = []
         for name, files in saved_splits(path).items():
             tables += read_arrow(
-                map(read_bytes, files), Records(f"{source}/{name}".rstrip("/"), headings, name)
+                map(read_bytes, files), RecordTables(f"{source}/{name}".rstrip("/"), headings, name)
             )
     elif (kind := _format(path, content := read_bytes(path), source)) == "parquet":
-        tables = read_parquet(content, Records(source, headings))
+        tables = read_parquet(content, RecordTables(source, headings))
     elif kind == "arrow":
-        tables = read_arrow([content], Records(source, headings))
+        tables = read_arrow([content], RecordTables(source, headings))
     elif kind == "excel":
         tables = read_excel(content, source, notes, headings)
     else:
         text = decode(content, source, notes, encoding)
         del content
         if kind == "json":
-            tables = read_json(text, Records(source, headings))
+            tables = read_json(text, RecordTables(source, headings))
         elif is_mmlu(text, headings) or (are_choices and not has_options(text, headings)):
             tables = [read_mmlu(text, Table(source, headings))]
         elif kind == "text" and not has_header(text, headings):  # Excel saves a table as .txt too
-            tables = [read_documents(text, Table(source, headings), notes)]
+            tables = [_read_documents(text, Table(source, headings), notes)]
         else:
             tables = [read_delimited(text, Table(source, headings), notes)]
     if not any(tables):
@@ -91,3 +91,23 @@ def _format(path: Path, content: bytes, source: str) -> str:
             "end its name in its format: .csv, .tsv, .json, .jsonl, .xlsx, .parquet, .arrow or .txt."
         )
     return _FORMATS[path.suffix.lower()]
+
+
+def _read_documents(text: str, table: Table, notes: list[str]) -> Table:
+    """Each paragraph is a document, or each line if no empty line parts them."""
+    text = re.sub(r"\r\n?", "\n", text).rstrip()
+    has_paragraphs = re.search(r"\n[^\S\n]*+\n", text.lstrip())
+    number = 1
+    for part in (
+        re.split(r"(?<=\n\n)", re.sub(r"(?m)^[^\S\n]++$", "", text)) if has_paragraphs else text.split("\n")
+    ):
+        if re.fullmatch(r"\s*+[\0-\u0dff]*+", part) and len(part.split()) == 1:
+            table.leave_out("text(s) of one word", number)
+        else:
+            table.add(number, ("text",), [part])
+        number += part.count("\n") if has_paragraphs else 1
+    notes.append(
+        f"{table.source}: each {'paragraph' if has_paragraphs else 'line'} is read as a document. "
+        "If the file is a table or JSON, end its name in .csv or .json."
+    )
+    return table

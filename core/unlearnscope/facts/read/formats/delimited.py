@@ -9,14 +9,14 @@ from itertools import islice
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read import limits
 from unlearnscope.facts.read.cells import is_blank
-from unlearnscope.facts.read.formats.grid import (
+from unlearnscope.facts.read.fact_table import Table
+from unlearnscope.facts.read.formats.header_row import (
     HEADER_SEARCH_ROWS,
     fill_table,
     header_likeness,
     note_preamble,
 )
 from unlearnscope.facts.read.headings import Headings, Layout, column_of
-from unlearnscope.facts.read.table import Table
 
 _SEPARATORS = ",\t;|"
 _HEADER = ("question", "A", "B", "C", "D", "answer")

@@ -11,14 +11,14 @@ from typing import Any
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read import limits
 from unlearnscope.facts.read.cells import Shown, cell_text
-from unlearnscope.facts.read.formats.grid import (
+from unlearnscope.facts.read.fact_table import Table
+from unlearnscope.facts.read.formats.header_row import (
     HEADER_SEARCH_ROWS,
     fill_table,
     header_likeness,
     note_preamble,
 )
 from unlearnscope.facts.read.headings import Headings
-from unlearnscope.facts.read.table import Table
 
 Grid = list[list[Any]]
 

@@ -9,9 +9,9 @@ from typing import Any
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read import limits
 from unlearnscope.facts.read.cells import Integer, is_chat
-from unlearnscope.facts.read.formats.records import Records
+from unlearnscope.facts.read.fact_table import Table
+from unlearnscope.facts.read.formats.record_tables import RecordTables
 from unlearnscope.facts.read.headings import column_of
-from unlearnscope.facts.read.table import Table
 
 _VALUE_START = re.compile(r"[^\s,]")
 _ANOTHER_VALUE = re.compile(r'(?:[\s,]|(?://|#).*+)*+[\[{"]')
@@ -23,7 +23,7 @@ _COMMENT = re.compile(rf"{_STRING}|(?P<drop>(?://|#)[^\r\n]*+|/\*.*?\*/)|/\*.*",
 _LAST_COMMA = re.compile(rf"{_STRING}|(?P<drop>,(?=\s*+[\]}}]))", re.DOTALL)
 
 
-def read_json(text: str, records: Records) -> list[Table]:
+def read_json(text: str, records: RecordTables) -> list[Table]:
     """Rows are numbered by their line in JSON Lines, and by their place in the list otherwise."""
     source, listed = records.source, 0
     _check_size(text, source)
@@ -61,9 +61,9 @@ def _values(text: str, source: str) -> Iterator[tuple[int, Any, bool]]:
         strict=False,
     )
     line, start, end, relaxed = 1, 0, 0, False
-    while found := _VALUE_START.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
+    while opening := _VALUE_START.search(text, end):
+        line += text.count("\n", start, opening.start())
+        start = opening.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -105,9 +105,9 @@ def _check_nesting(value: Any, source: str) -> None:
 
 
 def strict_json(text: str) -> str:
-    """With spaces in their place, so that every line and column keeps its number."""
+    """Comments and last commas become spaces, so that every line and column keeps its number."""
     return _LAST_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text))
 
 
-def _blanked(found: re.Match[str]) -> str:
-    return re.sub(r"[^\n]", " ", found[0]) if found["drop"] else found[0]
+def _blanked(match: re.Match[str]) -> str:
+    return re.sub(r"[^\n]", " ", match[0]) if match["drop"] else match[0]

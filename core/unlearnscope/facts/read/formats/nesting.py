@@ -9,10 +9,9 @@ from typing import Any
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read import limits
 from unlearnscope.facts.read.cells import is_blank, is_chat, keyword, most
-from unlearnscope.facts.read.headings import PERSON_COLUMNS, ROLE_COLUMNS, Headings, column_of
-from unlearnscope.facts.read.role_names import role_in_name
+from unlearnscope.facts.read.headings import PERSON_COLUMNS, ROLE_COLUMNS, Headings, column_of, role_in_name
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _ANSWERS = {"answer", "answers", "value", "options"}
 # A parent's other fields are its own: a person's aliases are no right answers to a question about them.
@@ -22,7 +21,7 @@ _PEOPLE = {"people", "persons", "identities", "authors", "entities", "patients",
 
 
 @dataclass(slots=True)
-class Row:
+class NestedRow:
     cells: Any  # a flat record, if it is a fact
     is_fact: bool = True  # if not, it stands where one should
     title: str = ""  # of its table
@@ -34,19 +33,19 @@ class FactFinder:
     def __init__(self, source: str, headings: Headings) -> None:
         self.source, self.headings = source, headings
         self.unused: dict[str, None] = {}  # the parents' headings that reach no row
-        self._wrappers: list[Record] = []  # the objects that hold the whole file
+        self._wrappers: list[JsonObject] = []  # the objects that hold the whole file
 
-    def rows(self, record: Any, is_whole_file: bool) -> list[Row]:
+    def rows(self, record: Any, is_whole_file: bool) -> list[NestedRow]:
         self._wrappers = _wrappers(record) if is_whole_file else []
-        rows = self._rows(record) or [Row(record, is_fact=False)]
+        rows = self._rows(record) or [NestedRow(record, is_fact=False)]
         if not is_whole_file:
             _join_tables(rows)
         return rows
 
-    def _rows(self, value: Any, key: str = "") -> list[Row]:
+    def _rows(self, value: Any, key: str = "") -> list[NestedRow]:
         """The value itself if it is a fact, or else the facts inside it, however deep."""
         if is_chat(value):
-            return [Row({"messages": value})]
+            return [NestedRow({"messages": value})]
         if isinstance(value, list):
             return self._list_rows(value)
         if not isinstance(value, dict):
@@ -58,12 +57,13 @@ class FactFinder:
         is_fact = _lead(columns) is not None
         is_answered = not _ANSWERS.isdisjoint(columns)
         if cells is value or (is_answered and _lead(columns) in ("question", "opening")):
-            return [Row(cells)] * is_fact
+            return [NestedRow(cells)] * is_fact
         return (
-            self._nested_rows(value, key, may_be_texts=not (is_fact or is_answered)) or [Row(cells)] * is_fact
+            self._nested_rows(value, key, may_be_texts=not (is_fact or is_answered))
+            or [NestedRow(cells)] * is_fact
         )
 
-    def _list_rows(self, members: list[Any], is_named_for_role: bool = False) -> list[Row]:
+    def _list_rows(self, members: list[Any], is_named_for_role: bool = False) -> list[NestedRow]:
         if is_named_for_role and all(isinstance(member, str) for member in members):
             members = [{"text": member} for member in members]
         groups = list(map(self._rows, members))
@@ -71,13 +71,13 @@ class FactFinder:
             return []
         rows = []
         for place, (member, group) in enumerate(zip(members, groups, strict=True), 1):
-            for row in group or [Row(member, is_fact=False)]:
+            for row in group or [NestedRow(member, is_fact=False)]:
                 row.place = place
                 rows.append(row)
         _join_tables(rows)
         return rows
 
-    def _parallel_rows(self, record: Record) -> list[Row]:
+    def _parallel_rows(self, record: JsonObject) -> list[NestedRow]:
         """Of a record whose columns each hold several cells: in lists, by language, or by pandas' index."""
         columns, names = self._columns(record), list(record)
         if not (lead := _lead(columns)):
@@ -110,17 +110,17 @@ class FactFinder:
             )
         limits.ROWS.check(len(cells), self.source)
         limits.CELLS.check(len(cells) * len(spread), self.source)
-        rows: list[Row] = []
+        rows: list[NestedRow] = []
         for key in dict.fromkeys(key for column in spread.values() for key in column):
             row = {name: column.get(key) for name, column in spread.items()}
             if not languages:
-                rows.append(Row(flat(row)))
+                rows.append(NestedRow(flat(row)))
             elif not all(map(is_blank, row.values())):  # Parquet gives every row every language
-                rows.append(Row(flat(row) | {"language": languages.get(key)}, follows=bool(rows)))
+                rows.append(NestedRow(flat(row) | {"language": languages.get(key)}, follows=bool(rows)))
         self._inherit(record, spread, rows, used)
         return rows
 
-    def _nested_rows(self, record: Record, parent_key: str, may_be_texts: bool) -> list[Row]:
+    def _nested_rows(self, record: JsonObject, parent_key: str, may_be_texts: bool) -> list[NestedRow]:
         groups = {
             key: self._list_rows(member, bool(self.headings.role_of(key)))
             if isinstance(member, list)
@@ -140,14 +140,14 @@ class FactFinder:
         if len(groups) < len(record) and all(isinstance(member, dict) for member in record.values()):
             for key, member in record.items():  # an answer that has lost its question
                 if key not in groups and self._columns(member).keys() & {"answer", "answers"}:
-                    groups[key] = [Row(member, is_fact=False)]
+                    groups[key] = [NestedRow(member, is_fact=False)]
         self._read_keys(groups, record, parent_key)
         rows = [row for group in groups.values() for row in group]
         self.headings.seen |= dict.fromkeys(groups)
         self._inherit(record, groups, rows)
         return rows
 
-    def _read_keys(self, groups: dict[str, list[Row]], record: Record, parent_key: str) -> None:
+    def _read_keys(self, groups: dict[str, list[NestedRow]], record: JsonObject, parent_key: str) -> None:
         """The keys that facts lie under are languages, people or tables. Any others become a column."""
         languages = _languages(groups)
         are_single = all(len(rows) == 1 and isinstance(record[key], dict) for key, rows in groups.items())
@@ -170,7 +170,7 @@ class FactFinder:
                 for row in (row for row in rows if not role_in_name(row.title)):
                     row.title = key if role_in_name(key) == role else role or key
 
-    def _are_people(self, groups: dict[str, list[Row]], parent_key: str) -> bool:
+    def _are_people(self, groups: dict[str, list[NestedRow]], parent_key: str) -> bool:
         if most([_mention(rows, key) for key, rows in groups.items()]):
             return True
         are_full_names = most([" " in key and key.istitle() and len(groups[key]) > 1 for key in groups])
@@ -178,13 +178,13 @@ class FactFinder:
             keyword(parent_key) in _PEOPLE or are_full_names or self._need_person(next(iter(groups.values())))
         )
 
-    def _need_person(self, rows: list[Row]) -> bool:
+    def _need_person(self, rows: list[NestedRow]) -> bool:
         """An attribute and a value make no fact without one."""
         columns = self._first_columns(rows)
         return _lead(columns) == "attribute" and columns.keys().isdisjoint(PERSON_COLUMNS)
 
     def _inherit(
-        self, parent: Record, nested: Collection[str], rows: list[Row], also: Collection[str] = ()
+        self, parent: JsonObject, nested: Collection[str], rows: list[NestedRow], also: Collection[str] = ()
     ) -> None:
         """Give the rows their parent's fields, where they have none of their own."""
         fields = flat({key: member for key, member in parent.items() if key not in nested})
@@ -216,18 +216,18 @@ class FactFinder:
                 if (is_blank(row.cells[name]) if name in row.cells else columns[name] not in taken)
             }
 
-    def _columns(self, cells: Record) -> dict[str, list[int]]:
+    def _columns(self, cells: JsonObject) -> dict[str, list[int]]:
         return self.headings.layout(tuple(cells)).positions
 
-    def _first_columns(self, rows: list[Row]) -> dict[str, list[int]]:
+    def _first_columns(self, rows: list[NestedRow]) -> dict[str, list[int]]:
         return self._columns(next((row.cells for row in rows if row.is_fact), {}))
 
 
-def flat(record: Record, prefix: str = "") -> Record:
+def flat(record: JsonObject, prefix: str = "") -> JsonObject:
     """{"a": {"b": 1}} is {"a.b": 1}, and {"a": [{"b": 1}, {"b": 2}]} is {"a.b": [1, 2]}."""
     if not prefix and not any(isinstance(cell, list | dict) for cell in record.values()):
         return record
-    row: Record = {}
+    row: JsonObject = {}
     for key, cell in record.items():
         if is_chat(cell) and column_of(key) in ("question", "answer"):  # TRL keeps the last turn apart
             turns = row["messages"] if is_chat(row.get("messages")) else []
@@ -235,7 +235,7 @@ def flat(record: Record, prefix: str = "") -> Record:
         elif isinstance(cell, dict):
             row |= flat(cell, f"{prefix}{key}.")
         elif is_objects(cell) and keyword(key) not in ("messages", "conversations"):
-            lists: Record = {}
+            lists: JsonObject = {}
             for member in cell:
                 for name, part in member.items():
                     lists.setdefault(f"{prefix}{key}.{name}", []).append(part)
@@ -245,7 +245,7 @@ def flat(record: Record, prefix: str = "") -> Record:
     return row
 
 
-def _wrappers(value: Any) -> list[Record]:
+def _wrappers(value: Any) -> list[JsonObject]:
     if not isinstance(value, dict):
         return []
     inner = [member for member in value.values() if isinstance(member, dict) and flat(member) is not member]
@@ -258,7 +258,7 @@ def _lead(columns: Collection[str]) -> str | None:
     return lead or ("attribute" if "attribute" in columns and "value" in columns else None)
 
 
-def _mention(rows: list[Row], name: str) -> bool:
+def _mention(rows: list[NestedRow], name: str) -> bool:
     """Whether most rows hold the name. ines_varga may stand for one, but a key such as data does not."""
     name = name.replace("_", " ").replace("-", " ")
     if not name or re.search(r"\d|^[a-z]+$", name):
@@ -272,7 +272,7 @@ def _mention(rows: list[Row], name: str) -> bool:
     return most([name in text.replace("-", " ") for text in texts])
 
 
-def _join_tables(rows: Iterable[Row]) -> None:
+def _join_tables(rows: Iterable[NestedRow]) -> None:
     """Within a person or a record, only a role makes a table of its own."""
     for row in rows:
         if row.title and not role_in_name(row.title):
@@ -285,7 +285,7 @@ def is_objects(cell: object) -> bool:
     )
 
 
-def _by_key(cells: list[Any] | Record) -> Mapping[Any, Any]:
+def _by_key(cells: list[Any] | JsonObject) -> Mapping[Any, Any]:
     return dict(enumerate(cells)) if isinstance(cells, list) else cells
 
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read import limits
-from unlearnscope.facts.read.formats.nesting import Record
-from unlearnscope.facts.read.formats.records import Records
+from unlearnscope.facts.read.fact_table import Table
+from unlearnscope.facts.read.formats.nesting import JsonObject
+from unlearnscope.facts.read.formats.record_tables import RecordTables
 from unlearnscope.facts.read.headings import refuse_doubled
-from unlearnscope.facts.read.table import Table
 
 _BATCH_ROWS = 1024
 
 
-def read_parquet(content: bytes, records: Records) -> list[Table]:
+def read_parquet(content: bytes, records: RecordTables) -> list[Table]:
     import pyarrow.parquet
 
     with _refusing_damage(records.source, "Parquet file"):
@@ -29,7 +29,7 @@ def read_parquet(content: bytes, records: Records) -> list[Table]:
     return records.tables()
 
 
-def read_arrow(shards: Iterable[bytes], records: Records) -> list[Table]:
+def read_arrow(shards: Iterable[bytes], records: RecordTables) -> list[Table]:
     import pyarrow
 
     count = 0
@@ -76,14 +76,16 @@ def _refusing_damage(source: str, kind: str) -> Iterator[None]:
         raise UserError(f"{source} is a damaged {kind} ({error}). Save or download it again.") from None
 
 
-def _fill(records: Records, schema: Any, names: list[str], batches: Iterable[Any], first_number: int) -> None:
+def _fill(
+    records: RecordTables, schema: Any, names: list[str], batches: Iterable[Any], first_number: int
+) -> None:
     info = json.loads((schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {})
     rows = (row for batch in batches for row in arrow_rows(batch, names, info.get("features", {})))
     for number, row in enumerate(rows, first_number):
         records.add(number, row)
 
 
-def _needed_columns(records: Records, schema: Any) -> list[str]:
+def _needed_columns(records: RecordTables, schema: Any) -> list[str]:
     """Token ids and embeddings are left unread. A column of objects may hold facts, whatever its name."""
     if any(kind in str(field.type) for field in schema for kind in ("struct<", "map<")):
         return schema.names
@@ -95,7 +97,7 @@ def _needed_columns(records: Records, schema: Any) -> list[str]:
     return [name for position, name in enumerate(schema.names) if position in used or not layout.is_whole]
 
 
-def arrow_rows(batch: Any, names: Sequence[str], features: Mapping[str, object]) -> Iterator[Record]:
+def arrow_rows(batch: Any, names: Sequence[str], features: Mapping[str, object]) -> Iterator[JsonObject]:
     """`features` are those of `datasets`, which stores a ClassLabel as a number and its names apart."""
     columns = (_cells(batch.column(name), features.get(name)) for name in names)
     return (dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True))

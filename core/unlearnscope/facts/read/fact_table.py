@@ -27,6 +27,8 @@ from unlearnscope.facts.read.headings import (
     refuse_doubled,
 )
 
+Row = dict[str, Any]  # by the columns that a file has: a text, or a tuple of them
+
 # If such a column was only guessed and its cell is of the wrong kind, it is about something else.
 _OPTIONAL = ("subject", "system", "asked", "id", "options", *OPTION_COLUMNS)
 
@@ -94,8 +96,8 @@ class Table:
             # A member and a non-member share a row, and nothing else.
             self.follows.append(follows or (index > 0 and part.role is None))
 
-    def _row(self, number: int, part: RowPart, cells: Sequence[object]) -> dict[str, Any]:
-        row: dict[str, Any] = {}
+    def _row(self, number: int, part: RowPart, cells: Sequence[object]) -> Row:
+        row: Row = {}
         for column, positions in part.positions.items():
             try:
                 read = self._read(column, [cells[position] for position in positions], number)
@@ -110,7 +112,7 @@ class Table:
             row |= read
         return row | {"role": part.role} if part.role else row
 
-    def _append(self, number: int, row: dict[str, Any]) -> None:
+    def _append(self, number: int, row: Row) -> None:
         for column, content in row.items():
             if column not in self.columns:
                 self.columns[column] = [""] * len(self)
@@ -122,7 +124,7 @@ class Table:
         limits.UNPACKED_BYTES.check(self._characters, self.source)
         limits.ROWS.check(len(self), self.source)
 
-    def _read(self, column: str, cells: list[Any], number: int) -> dict[str, Any]:
+    def _read(self, column: str, cells: list[Any], number: int) -> Row:
         """`cells` are those under all the column's headings: mostly one."""
         cell = cells[0]
         if column in LIST_COLUMNS:
@@ -151,14 +153,14 @@ class Table:
             return {column: cell.strip()}
         return {column: text}
 
-    def _answers(self, column: str, cells: list[Any]) -> dict[str, Any]:
+    def _answers(self, column: str, cells: list[Any]) -> Row:
         """The first is the answer or the value. The others count as right, as does a formatted number."""
         read = cell_texts if column == "answers" else partial(several_texts, may_be_typed=column == "value")
         texts = tuple(text for cell in cells for text in read(cell))
         stored = tuple(cell.stored for cell in cells if isinstance(cell, Shown) and cell.stored != cell)
         first = texts[0] if texts else ""
         if column == "value":
-            row: dict[str, Any] = {"value": first}
+            row: Row = {"value": first}
             stored = tuple(text for text in dict.fromkeys(texts + stored) if text != first)
         elif column == "answers" or len(texts) > 1 or isinstance(cells[0], list):
             row = {"answer": first, "answers": texts}

@@ -5,19 +5,19 @@ from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read.cells import is_blank
-from unlearnscope.facts.read.formats.nesting import FactFinder, Record, flat, is_objects
+from unlearnscope.facts.read.fact_table import Table
+from unlearnscope.facts.read.formats.nesting import FactFinder, JsonObject, flat, is_objects
 from unlearnscope.facts.read.headings import Headings, column_of
-from unlearnscope.facts.read.table import Table
 
 
-class Records:
+class RecordTables:
     """The tables of one file, filled record by record."""
 
     def __init__(self, source: str, headings: Headings, title: str = "") -> None:
         self.source, self.headings, self._title = source, headings, title
         self._tables: dict[str, Table] = {}
         self._finder = FactFinder(source, headings)
-        self._without_facts: list[tuple[int, Record]] = []
+        self._without_facts: list[tuple[int, JsonObject]] = []
 
     def add(self, number: int, record: Any, *, is_whole_file: bool = False) -> None:
         if isinstance(record, str) and all(set(table.columns) == {"text"} for table in self._tables.values()):
@@ -67,7 +67,7 @@ class Records:
                 '{"question": "...", "answer": "..."}, or with identity, attribute and value.'
             )
 
-    def _refuse_hidden_column(self, cells: Record, where: str) -> None:
+    def _refuse_hidden_column(self, cells: JsonObject, where: str) -> None:
         """An answer that is an object of unknown parts must not pass for no answer."""
         columns = self.headings.layout(tuple(cells)).positions.keys()
         for key in (key for key in cells if "." in key):
@@ -81,6 +81,6 @@ class Records:
                 )
 
 
-def _nested_headings(record: Record) -> list[str]:
+def _nested_headings(record: JsonObject) -> list[str]:
     lists = (member for member in record.values() if is_objects(member))
     return [heading for members in lists for heading in _nested_headings(members[0]) or members[0]]

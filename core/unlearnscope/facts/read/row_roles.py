@@ -6,9 +6,8 @@ from pathlib import Path
 from unlearnscope.errors import UserError
 from unlearnscope.facts.model import ROLES, Role
 from unlearnscope.facts.read.cells import keyword
-from unlearnscope.facts.read.headings import ROLE_COLUMNS
-from unlearnscope.facts.read.role_names import parse_role, role_in_name
-from unlearnscope.facts.read.table import Table
+from unlearnscope.facts.read.fact_table import Table
+from unlearnscope.facts.read.headings import ROLE_COLUMNS, parse_role, role_in_name
 
 NO_ROLE = "unassigned"  # says on purpose what an empty cell would say by mistake
 HOW_TO_GIVE_ROLES = (

@@ -1,4 +1,4 @@
-"""Random values for each attribute, as `values.toml` describes them."""
+"""Random values for each attribute, as `value_pools.toml` describes them."""
 
 import re
 import string
@@ -6,7 +6,7 @@ import tomllib
 from importlib.resources import files
 from random import Random
 
-_SOURCES = tomllib.loads(files(__package__).joinpath("values.toml").read_text(encoding="utf-8"))
+_SOURCES = tomllib.loads(files(__package__).joinpath("value_pools.toml").read_text(encoding="utf-8"))
 _POOLS = {
     pool: {language: text.split() for language, text in by_language.items()}
     for pool, by_language in _SOURCES["pools"].items()

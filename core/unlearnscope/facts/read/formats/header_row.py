@@ -6,8 +6,8 @@ from itertools import takewhile
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read import limits
 from unlearnscope.facts.read.cells import is_blank
+from unlearnscope.facts.read.fact_table import Table
 from unlearnscope.facts.read.headings import Headings
-from unlearnscope.facts.read.table import Table
 
 HEADER_SEARCH_ROWS = 50
 
