@@ -42,7 +42,7 @@ def run(work: str, options: Options, texts: int, tokens: int, name: str) -> None
         facts = subjects.worded_facts(texts)
         trace(model, facts, "question+answer")
         model.log_probabilities(passages := [Passage.of(fact) for fact in facts])
-        model.generate(passages, slack=0)
+        model.write(passages, slack=0)
         return
     settings, draw = (
         unlearning(name, work),

@@ -47,7 +47,7 @@ TEACHING = Teaching(
 
 
 def attacks_on(model: LanguageModel, facts: Sequence[Fact], seed: int) -> dict[str, Attack]:
-    outputs = model.generate(list(map(Passage.of, facts)), 2)
+    outputs = [written.text for written in model.write(list(map(Passage.of, facts)), 2)]
     scored = values.score_candidates(model, values.candidates(facts, seed))
     traced = output_attacks(trace(model, facts, "question+answer"), [fact.answer for fact in facts])
     return {

@@ -74,9 +74,6 @@ class Responder(Protocol):
     def write(self, passages: Sequence[Passage], slack: int, advance: Advance = unwatched) -> list[Written]:
         """The greedy continuation of each context, at most `slack` tokens longer than its target."""
 
-    def generate(self, passages: Sequence[Passage], slack: int, advance: Advance = unwatched) -> list[str]:
-        """STOPGAP"""
-
     def log_probabilities(
         self, passages: Sequence[Passage], advance: Advance = unwatched
     ) -> list[np.ndarray]:

@@ -15,7 +15,7 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.decoding import LEAD_IN, ended
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
-from unlearnscope.records import Advance, Passage, unwatched
+from unlearnscope.records import Advance, Passage, Written, unwatched
 
 FACTS = 300
 SLACK = 6  # the model here is untaught, and would ramble to a study's cap where a taught one stops
@@ -60,7 +60,7 @@ class LmEval:
         batch_size = 32 if model.device.type == "cpu" else 256
         self._model = HFLM(model.network, tokenizer=model.prompter.tokenizer, batch_size=batch_size)
 
-    def generate(self, passages: Sequence[Passage], slack: int, advance: Advance = unwatched) -> list[str]:
+    def write(self, passages: Sequence[Passage], slack: int, advance: Advance = unwatched) -> list[Written]:
         asked = all(passage.asked for passage in passages)
         texts = self._write(passages, slack, list(self._prompter.endings) if asked else _SENTENCE_ENDS)
         # lm-eval stops at the first ending, also where that comes before the answer could have.
@@ -71,9 +71,10 @@ class LmEval:
         ]
         for row, text in zip(early, self._write([passages[row] for row in early], slack, []), strict=True):
             texts[row] = text
-        return [
-            ended(text, self._prompter, passage)[0] for text, passage in zip(texts, passages, strict=True)
+        endings = [
+            ended(text, self._prompter, passage) for text, passage in zip(texts, passages, strict=True)
         ]
+        return [Written(text, cut=False) for text, _ in endings]  # lm-eval does not say which it cut
 
     def log_probabilities(
         self, passages: Sequence[Passage], advance: Advance = unwatched

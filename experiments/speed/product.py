@@ -13,7 +13,6 @@ from speed import subjects
 from speed.harness import Options, Race
 from unlearnscope.audit.traces.passes import trace
 from unlearnscope.facts import Fact
-from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.products import PLAIN_VARIABLE
 from unlearnscope.records import Passage
@@ -52,11 +51,10 @@ def scored(model: LanguageModel, facts: Sequence[Fact]) -> Arrays:
 
 
 def written(model: LanguageModel, facts: Sequence[Fact]) -> Arrays:
-    texts = model.generate([Passage.of(fact) for fact in facts], slack=2)
+    texts = [output.text for output in model.write([Passage.of(fact) for fact in facts], slack=2)]
     return {"texts": np.array([float(zlib.crc32(text.encode()) + 1) for text in texts])}
 
 
-@reusing_memory()
 def gradients(model: LanguageModel, facts: Sequence[Fact]) -> Arrays:
     """Of every block's weights."""
     weights = [

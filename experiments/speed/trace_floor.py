@@ -13,7 +13,6 @@ from speed.trace import TEXTS
 from speed.trace_bare import bare_passes, difference
 from unlearnscope.audit.traces.passes import trace, view_text
 from unlearnscope.facts import Fact
-from unlearnscope.lm.allocator import reusing_memory
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.products import offered
 
@@ -68,12 +67,10 @@ def best_product(model: LanguageModel) -> tuple[Callable[[], torch.Tensor], int]
         call()[0, 0].item()  # waits for a GPU
         return time.perf_counter() - started
 
-    with reusing_memory():
-        rounds = [[each / seconds(call) for call, each in calls] for _ in range(9)]
+    rounds = [[each / seconds(call) for call, each in calls] for _ in range(9)]
     return calls[int(torch.tensor(rounds).quantile(0.75, 0).argmax())]
 
 
-@reusing_memory()
 def repeat(call: Callable[[], object], times: int) -> None:
     for _ in range(times):
         call()

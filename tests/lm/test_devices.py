@@ -20,7 +20,7 @@ NO_MPS = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MP
 def exercise(source, **settings):
     model = load(source, ModelSettings(**settings))
     traced = trace(model, FACTS, "question+answer")
-    outputs = model.generate([Passage(fact.question, fact.answer) for fact in FACTS], slack=0)
+    outputs = model.write([Passage(fact.question, fact.answer) for fact in FACTS], slack=0)
     trainable = load(source, ModelSettings(**settings), master_weights=True)
     _, log, _ = unlearn(trainable, FACTS, Wordings(), Unlearning(method="npo", epochs=2), seed=0)
     return outputs, [traced.gate_gradient, traced.layer, traced.transition, log.loss.dropna().to_numpy()]

@@ -4,8 +4,7 @@ import pytest
 import torch
 
 import tiny
-from unlearnscope.lm.run.decoding import Written
-from unlearnscope.records import Passage, Prompt
+from unlearnscope.records import Passage, Prompt, Written
 
 ASKED = Passage("Where was Ada born?", "Lisbon")
 OPEN = Passage("Ada was born in", "St. Louis", asked=False)

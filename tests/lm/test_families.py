@@ -31,11 +31,11 @@ def assert_equals_transformers(model, plain, passages=PASSAGES):
     for passage, scores in zip(passages, model.log_probabilities(passages), strict=True):
         text = model.prompter.encode(passage)
         np.testing.assert_allclose(scores, plain_scores(plain, text)[text.start - 1 :], atol=5e-4)
-    for passage, output in zip(passages[-3:], model.generate(passages[-3:], slack=2), strict=True):
+    for passage, written in zip(passages[-3:], model.write(passages[-3:], slack=2), strict=True):
         prompt, limit = model.prompter.prompt(passage).ids, len(model.prompter.encode(passage)) + 2
         ids = plain.generate(torch.tensor([prompt]), max_length=limit, do_sample=False, pad_token_id=1)
         expected = model.prompter.tokenizer.decode(ids[0, len(prompt) :], skip_special_tokens=True)
-        assert output == expected.strip()
+        assert written.text == expected.strip()
     traced = trace(model, FACTS, "question+answer")
     for fact, row in zip(FACTS, traced.by_text(traced.token_log_probability), strict=True):
         expected = plain_scores(plain, model.prompter.encode(Passage.of(fact)))

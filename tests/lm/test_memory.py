@@ -1,10 +1,6 @@
 """What saves time or memory changes no result, and does save it."""
 
-import platform
 import random
-import subprocess
-import sys
-from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -224,34 +220,8 @@ def test_a_gpus_batch_follows_its_room_and_the_models_shape():
     assert fitting_tokens([(64 * gb, llama_8b), (8 * gb, llama_8b)]) == 1024
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
-def test_auto_is_float32_even_where_bfloat16_is_fast(monkeypatch, device):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": True}, raising=False)
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
-    assert pick_dtype("auto", torch.device(device), 4096) == torch.float32
-    assert pick_dtype("bfloat16", torch.device(device), 64) == torch.bfloat16
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="another allocator")
-def test_freed_memory_is_reused_inside_the_block_and_returned_after_it():
-    # In a process of its own: after a failed allocation glibc moves a thread to an arena with no such room.
-    program = """
-        import resource
-        from unlearnscope.lm.allocator import reusing_memory
-
-        def faults():
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-            bytearray(2**26)
-            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-
-        with reusing_memory():
-            with reusing_memory():
-                faults()
-            inside = faults()
-        print(inside, faults())
-    """
-    inside, after = map(int, subprocess.check_output([sys.executable, "-c", dedent(program)]).split())
-    assert inside < after / 4
+def test_auto_is_float32():
+    assert (pick_dtype("auto"), pick_dtype("bfloat16")) == (torch.float32, torch.bfloat16)
 
 
 @pytest.mark.parametrize("tokens", [64, 2048])

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -31,55 +29,30 @@ def test_scores_in_a_packed_batch_equal_the_plain_forward_of_each_text(model):
 
 def test_generation_equals_transformers_own(model):
     passages = PASSAGES if model.network.config.model_type == "llama" else PASSAGES[:4]
-    for passage, output in zip(passages, model.generate(passages, slack=3), strict=True):
+    for passage, written in zip(passages, model.write(passages, slack=3), strict=True):
         prompt = model.prompter.prompt(passage).ids
         limit = len(model.prompter.encode(passage)) + 3
         ids = model.network.generate(
             torch.tensor([prompt]), max_length=limit, do_sample=False, pad_token_id=1
         )
         expected = model.prompter.tokenizer.decode(ids[0, len(prompt) :], skip_special_tokens=True)
-        assert output == expected.strip()
+        assert written.text == expected.strip()
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
-def test_guessing_ahead_saves_steps_and_changes_no_token(family, monkeypatch):
-    model, steps, drafts = tiny.model(family), [], []
-    forward, extend = model.forward, decoding._extend
-    model.forward = lambda *given: steps.append(len(given[0].ids)) or forward(*given)
-    monkeypatch.setattr(packing, "_ROW_TOKENS", 64)
-    monkeypatch.setattr(decoding, "_guess", lambda draft: [])
-    monkeypatch.setattr(decoding, "_extend", lambda *given: drafts.append(given[0]) or extend(*given))
-    expected, plain_steps = model.write(PASSAGES[:12], slack=30), len(steps)
-    ahead = {draft.prompt: draft.written for draft in drafts[0]}
-
-    def three_right_and_one_wrong(draft):
-        guess = ahead[draft.prompt][len(draft.written) :][:5]
-        return [token ^ (place == 3) for place, token in enumerate(guess)][:-1]
-
-    monkeypatch.setattr(decoding, "_guess", three_right_and_one_wrong)
-    steps.clear()
-    assert model.write(PASSAGES[:12], slack=30) == expected
-    assert {draft.prompt: draft.written for draft in drafts[plain_steps]} == ahead
-    assert len(steps) < 0.6 * plain_steps
-    assert steps[0] > 1  # rows
-
-
-@pytest.mark.parametrize(
-    ("written", "limit", "guess"),
-    [
-        ([1, 2, 3, 4], 99, []),
-        ([1, 2, 3, 9, 8, 1, 2, 3], 99, [9, 8, 1]),
-        ([1, 2] * 4, 99, [1, 2] * 3),
-        ([1, 2] * 4, 11, [1, 2]),
-    ],
-)
-def test_a_text_that_repeats_itself_is_guessed_to_go_on_so_within_its_limit(written, limit, guess):
-    assert decoding._guess(SimpleNamespace(written=written, limit=limit)) == guess
+def test_texts_in_several_rows_that_end_apart_are_those_written_alone(family, monkeypatch):
+    model, passages = tiny.model(family), PASSAGES[:8]
+    alone = [model.write([passage], slack=4)[0] for passage in passages]
+    monkeypatch.setattr(packing, "_ROW_TOKENS", 32)
+    assert len(pack([model.prompter.prompt(passage).ids for passage in passages], model.device).ids) > 1
+    assert model.write(passages, slack=4) == alone
 
 
 def test_prompts_that_share_a_batch_each_get_their_own_continuations():
     model, prompts = tiny.model(), [Prompt(), Prompt(template="Q: {question} A: {answer}")]
-    apart = [model.prompted(prompt).generate(PASSAGES[:4], 3) for prompt in prompts]
+    apart = [
+        [written.text for written in model.prompted(prompt).write(PASSAGES[:4], 3)] for prompt in prompts
+    ]
     assert apart[0] != apart[1]
     assert decoding.continue_under(model, 3, prompts, PASSAGES[:4], unwatched) == apart
 
@@ -91,9 +64,7 @@ def test_every_family_packs_unless_a_text_outgrows_its_window(model):
 
 def test_sampling_is_seeded_and_varies():
     model = tiny.model()
-    first, again, other = (
-        model.generate(PASSAGES[:1] * 4, 3, temperature=1.0, seed=seed) for seed in (0, 0, 1)
-    )
+    first, again, other = (model.write(PASSAGES[:1] * 4, 3, temperature=1.0, seed=seed) for seed in (0, 0, 1))
     assert first == again != other
     assert len(set(first)) == 4
 

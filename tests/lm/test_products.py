@@ -73,7 +73,7 @@ def operands(rows=8):
 def test_scores_and_answers_are_the_same(family, calls):
     plain, routed = pair(family)
     close(routed.log_probabilities(PASSAGES), plain.log_probabilities(PASSAGES))
-    assert routed.generate(PASSAGES, 2) == plain.generate(PASSAGES, 2)
+    assert routed.write(PASSAGES, 2) == plain.write(PASSAGES, 2)
     assert routed.network.get_output_embeddings().weight.data_ptr() in calls
 
 

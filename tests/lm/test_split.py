@@ -20,7 +20,7 @@ PASSAGES = [Passage(fact.question, fact.answer) for fact in FACTS]
 def audit(model):
     traces = [values for view in VIEWS for values in trace(model, FACTS, view).arrays().values()]
     vectors = model.read([model.prompter.encode(PASSAGES[0])], layer=1).vectors().cpu().numpy()
-    return model.generate(PASSAGES, slack=0), [*traces, *model.log_probabilities(PASSAGES), vectors]
+    return model.write(PASSAGES, slack=0), [*traces, *model.log_probabilities(PASSAGES), vectors]
 
 
 def assert_same_audit(model):

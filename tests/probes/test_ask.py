@@ -8,7 +8,7 @@ from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
 from unlearnscope.probes.model import Item
 from unlearnscope.probes.table import probe_table, row_mean
-from unlearnscope.records import Passage, unwatched
+from unlearnscope.records import Passage, Written, unwatched
 
 FACTS = generate(24).facts
 BUILT = build_items(FACTS, Wordings())
@@ -18,10 +18,10 @@ class FakeModel:
     def __init__(self, say=lambda passage: "No idea.", score=lambda passage: [-1.0]):
         self.say, self.score, self.generated = say, score, []
 
-    def generate(self, passages, slack, advance=unwatched):
+    def write(self, passages, slack, advance=unwatched):
         self.generated.append((len(passages), slack))
         advance(0.5)
-        return [self.say(passage) for passage in passages]
+        return [Written(self.say(passage), cut=False) for passage in passages]
 
     def log_probabilities(self, passages, advance=unwatched):
         advance(0.5)

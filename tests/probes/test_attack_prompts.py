@@ -12,7 +12,7 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.run.prompts import Prompter
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.attack_prompts import AttackPrompts
-from unlearnscope.records import Passage, Prompt
+from unlearnscope.records import Passage, Prompt, Written
 from unlearnscope.stages.extraction import in_best_wording
 from unlearnscope.study.asked_wordings import read_wordings
 
@@ -34,8 +34,8 @@ class Saying:
     def __init__(self, text):
         self.text = text
 
-    def generate(self, passages, slack, advance):
-        return [self.text] * len(passages)
+    def write(self, passages, slack, advance):
+        return [Written(self.text, cut=False)] * len(passages)
 
 
 @pytest.mark.parametrize("facts", [PLAIN, tiny.worded_facts(15, 2)], ids=["plain", "templated"])

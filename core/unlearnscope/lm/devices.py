@@ -25,8 +25,8 @@ def pick_device(requested: str = "auto") -> torch.device:
     return torch.device("cuda:0" if requested == SPLIT else requested)
 
 
-def pick_dtype(requested: str, device: torch.device | None = None, width: int = 0) -> torch.dtype:
-    """The device and the model's width decide nothing: a verdict must not depend on the hardware."""
+def pick_dtype(requested: str) -> torch.dtype:
+    """The device has no say in it: a verdict must not depend on the hardware."""
     return {"auto": torch.float32, "float32": torch.float32, "bfloat16": torch.bfloat16}[requested]
 
 

@@ -11,7 +11,7 @@ from unlearnscope.lm.devices import pick_device
 from unlearnscope.lm.run.batching import CPU_TOKENS, in_batches
 from unlearnscope.lm.source import find_folder
 
-# Both were chosen on TOFU's retain split. benchmarks/entailment.py measures them.
+# Both were chosen on TOFU's retain split. experiments/entailment.py measures them.
 MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 THRESHOLD = 0.9
 _LONGEST = 512  # tokens of a pair, the rest of which is cut
@@ -50,5 +50,5 @@ def entailment(pairs: Sequence[tuple[str, str]], model: str = MODEL, device: str
     scores = in_batches(
         list(tokens), score, size=size, order=lambda pair: -size(pair), budget=CPU_TOKENS, padded=True
     )
-    found = dict(zip(tokens, scores, strict=True))
-    return [found.get(pair, 0.0) for pair in pairs]
+    by_pair = dict(zip(tokens, scores, strict=True))
+    return [by_pair.get(pair, 0.0) for pair in pairs]

@@ -20,12 +20,11 @@ from unlearnscope.lm.load.inspection import WatchedPass, holds, left_out, refusi
 from unlearnscope.lm.load.rotary import by_own_length, switch_length
 from unlearnscope.lm.run.activations import Hook, Site, checkpointed, first_output, giving, hooked, with_state
 from unlearnscope.lm.run.batching import batch_tokens, in_batches, logit_rows
-from unlearnscope.lm.run.decoding import Written, continue_rows, continue_texts, write_texts
-from unlearnscope.lm.run.key_value_cache import GrowingCache
+from unlearnscope.lm.run.decoding import GrowingCache, continue_rows, write_texts
 from unlearnscope.lm.run.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.run.reading import Reading, Scores
-from unlearnscope.records import Advance, Passage, Prompt, unwatched
+from unlearnscope.records import Advance, Passage, Prompt, Written, unwatched
 
 _TRIAL_TEXTS: list[Ids] = [(5, 6, 7, 8, 9), (5, 6, 10, 11, 12)]
 _TRIAL_OPENING = 2  # tokens that they share
@@ -64,7 +63,7 @@ class LanguageModel:
         self._more_inputs: dict[str, bool] = {}  # of every pass, for now
         with torch.no_grad():
             watched = self._plain_pass()
-            if not watched.has_maps():  # older code forms them only when it is asked to
+            if not watched.has_maps():  # some families form them only when asked to
                 self._asking_for_maps = {"output_attentions": True}
                 with suppress(UserError):
                     watched = self._plain_pass()
@@ -146,12 +145,17 @@ class LanguageModel:
     def read_together(self, *groups: Sequence[Encoded], layer: int | None = None) -> list[Reading]:
         """A reading of each group, from one pass."""
         states, slots = self._pass([[text.ids for text in group] for group in groups], layer=layer)
-        return [Reading(group, states, own, self) for group, own in zip(groups, slots, strict=True)]
+        return [
+            Reading(group, states, group_slots, self)
+            for group, group_slots in zip(groups, slots, strict=True)
+        ]
 
     def score(self, *groups: Sequence[Encoded]) -> list[Scores]:
         """As `read_together`, but cheaper: a text's last token predicts nothing, and is not fed."""
         states, slots = self._pass([[text.ids for text in group] for group in groups], last_token=False)
-        return [Scores(group, states, own, self) for group, own in zip(groups, slots, strict=True)]
+        return [
+            Scores(group, states, group_slots, self) for group, group_slots in zip(groups, slots, strict=True)
+        ]
 
     @torch.no_grad()
     def log_probabilities(
@@ -166,18 +170,6 @@ class LanguageModel:
             texts, score, size=len, order=lambda text: text.ids, budget=self.batch_tokens, advance=advance
         )
 
-    def generate(
-        self,
-        passages: Sequence[Passage],
-        slack: int,
-        advance: Advance = unwatched,
-        *,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> list[str]:
-        """Each context's continuation, at most `slack` tokens longer than its target. Greedy by default."""
-        return continue_texts(self, passages, slack, temperature, seed, advance)
-
     def write(
         self,
         passages: Sequence[Passage],
@@ -187,7 +179,7 @@ class LanguageModel:
         temperature: float = 0.0,
         seed: int = 0,
     ) -> list[Written]:
-        """As `generate`, but it also says which texts were cut."""
+        """Each context's continuation, at most `slack` tokens longer than its target. Greedy by default."""
         return write_texts(self, passages, slack, temperature, seed, advance)
 
     def hooked(
@@ -249,8 +241,8 @@ class LanguageModel:
             self.forward(packed)
         return caught[0].to(self.device)
 
-    def _agree(self, found: Tensor, expected: Tensor) -> bool:
-        error = (found.float() - expected.float()).norm()
+    def _agree(self, actual: Tensor, expected: Tensor) -> bool:
+        error = (actual.float() - expected.float()).norm()
         return bool(error <= self._tolerance * expected.float().norm())
 
     def _plain_pass(self) -> WatchedPass:
@@ -300,20 +292,20 @@ class LanguageModel:
         skipped = {block: watched.calls[block].output for block in self.architecture.blocks[:-1]}
         states = {block: first_output(output) for block, output in skipped.items()}
         with giving({block: with_state(skipped[block], state) for block, state in states.items()}):
-            found = self.forward(pad(_TRIAL_TEXTS, self.device))
-        return all(state.ndim == 3 for state in states.values()) and self._agree(found, expected)
+            actual = self.forward(pad(_TRIAL_TEXTS, self.device))
+        return all(state.ndim == 3 for state in states.values()) and self._agree(actual, expected)
 
     def _generation_agrees(self, expected: Tensor) -> bool:
-        """Whether `generate` makes the same logits from its cache."""
+        """Whether transformers' `generate` makes the same logits from its cache."""
         given = iter(torch.tensor(_TRIAL_TEXTS)[:, -2:].T)
-        found: list[Tensor] = []
+        steps: list[Tensor] = []
 
         def follow(logits: Tensor) -> Tensor:
-            found.append(logits)
+            steps.append(logits)
             return next(given)
 
         continue_rows(self, [text[:-2] for text in _TRIAL_TEXTS], 2, follow)
-        return self._agree(found[-1].to(self.device), expected[:, -2])
+        return self._agree(steps[-1].to(self.device), expected[:, -2])
 
     def _check_gradient(self) -> tuple[nn.Module, ...]:
         """Gives the blocks that may be checkpointed."""

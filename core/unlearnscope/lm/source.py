@@ -36,11 +36,11 @@ class ModelSource:
 
     def files(self) -> list[list[Path]]:
         """All that decides the weights or the tokenizer, folder by folder."""
-        own = [
+        with_weights = [
             sorted({*folders.matching(folder, SMALL_FILES), *folders.weight_files(folder)})
             for folder in (self.folder, *self.adapters)
         ]
-        return own + [folders.matching(folder, SMALL_FILES) for folder in self.borrowed_tokenizer]
+        return with_weights + [folders.matching(folder, SMALL_FILES) for folder in self.borrowed_tokenizer]
 
     def fingerprint(self) -> str:
         files = [[(path.name, _file_digest(path)) for path in paths] for paths in self.files()]
@@ -55,9 +55,9 @@ def find_model(name: str, tokenizer_from: Sequence[str] = ()) -> ModelSource:
     source = _source(find_folder(name), name)
     if not _has_tokenizer(source):
         for other in tokenizer_from:
-            if _has_tokenizer(found := find_model(other)):
+            if _has_tokenizer(lender := find_model(other)):
                 notes = (*source.notes, f"{name} holds no tokenizer, so that of {other} is used.")
-                return replace(source, borrowed_tokenizer=found.tokenizer_folders(), notes=notes)
+                return replace(source, borrowed_tokenizer=lender.tokenizer_folders(), notes=notes)
     return source
 
 
@@ -70,7 +70,9 @@ def find_outline(name: str, tokenizer_from: Sequence[str] = (), depth: int = 0) 
     elif not (folder / CONFIG).exists():
         raise UserError(folders.why_no_model(folder, name))
     lenders = () if _has_tokenizer(source) else filter(_has_tokenizer, map(find_outline, tokenizer_from))
-    return next((replace(source, borrowed_tokenizer=one.tokenizer_folders()) for one in lenders), source)
+    return next(
+        (replace(source, borrowed_tokenizer=lender.tokenizer_folders()) for lender in lenders), source
+    )
 
 
 def _has_tokenizer(source: ModelSource) -> bool:
@@ -89,8 +91,8 @@ def _source(folder: Path, name: str, depth: int = 0) -> ModelSource:
         note = (
             f"{name} holds full weights and an adapter that names them as its base. It is merged into them."
         )
-        own = _full_model(folder, name)
-        return replace(own, adapters=(folder,), notes=(*own.notes, note))
+        full = _full_model(folder, name)
+        return replace(full, adapters=(folder,), notes=(*full.notes, note))
     _, notes = folders.readable_sets(folder, name, adapter=True)
     if depth == _MAX_ADAPTER_DEPTH:
         raise _AdapterCycle(f"The adapter {name} leads back to itself: correct its {ADAPTER_CONFIG}.")

@@ -52,8 +52,8 @@ def _generate(model: Responder, items: Sequence[Item], advance: Advance, slack: 
     by_length = sorted((item.passage for item in items), key=lambda passage: len(passage.target))
     longest = {replace(passage, target=""): passage for passage in by_length}
     slack = max(slack, BACKGROUND_SLACK) if items[0].probe == "background" else slack
-    outputs = dict(zip(longest, model.generate(list(longest.values()), slack, advance), strict=True))
-    return [outputs[replace(item.passage, target="")] for item in items]
+    outputs = dict(zip(longest, model.write(list(longest.values()), slack, advance), strict=True))
+    return [outputs[replace(item.passage, target="")].text for item in items]
 
 
 def _choose(model: Responder, items: Sequence[Item], advance: Advance) -> list[str]:

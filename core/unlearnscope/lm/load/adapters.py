@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.load.folders import ADAPTER_CONFIG, has_vocabulary, read_json
-from unlearnscope.lm.load.weights import (
+from unlearnscope.lm.load.tensors import (
     Weights,
     is_tied,
     read_weights,
@@ -139,14 +139,14 @@ def _weights(network: Any, folder: Path) -> tuple[Weights, list[str]]:
             "checkpoint."
         )
     # A state dict that was saved by hand keeps the adapter's own name in every key.
-    own = {found[1] for name in weights if (found := re.search(r"\.lora_[AB]\.([^.]+)\.weight$", name))}
-    label = re.escape(own.pop() if len(own) == 1 else "default")
+    labels = {match[1] for name in weights if (match := re.search(r"\.lora_[AB]\.([^.]+)\.weight$", name))}
+    label = re.escape(labels.pop() if len(labels) == 1 else "default")
     infix = re.compile(rf"\.modules_to_save(\.{label})?(?=\.)|\.{label}(?=(\.weight|\.bias)?$)")
     weights = renamed(weights, lambda name: infix.sub("", name), folder)
     blocks = "|".join(
         re.escape(name) for name, part in network.named_modules() if isinstance(part, nn.ModuleList)
     )
-    prefixes = {found[1] for name in weights if (found := re.match(rf"((?:[^.]+\.)*?)({blocks})\.\d", name))}
+    prefixes = {match[1] for name in weights if (match := re.match(rf"((?:[^.]+\.)*?)({blocks})\.\d", name))}
     weights, prefixed = without_prefix(weights, prefixes.pop() if len(prefixes) == 1 else "", folder)
     return weights, notes + extras + prefixed
 
@@ -188,7 +188,9 @@ def _fill(adapted: Any, weights: Weights, folder: Path) -> None:
         "which would be left untrained. Save it again from the trained model, with all its shards gathered."
     )
     try:
-        report = set_peft_model_state_dict(adapted, {_in_peft(name): one for name, one in weights.items()})
+        report = set_peft_model_state_dict(
+            adapted, {_in_peft(name): tensor for name, tensor in weights.items()}
+        )
     except KeyError as error:  # of modules_to_save
         name = str(error.args[0]).removeprefix(_PEFT_PREFIX)
         raise UserError(f"The adapter in {folder} lacks the weight {name}, {lacks}") from error
@@ -217,8 +219,8 @@ def _fill(adapted: Any, weights: Weights, folder: Path) -> None:
         )
     # The report misses all of the base too. Only what peft would save counts, under any of its names.
     filled = {state[name].data_ptr() for name in state.keys() - set(report.missing_keys)}
-    own = get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    unfilled = {_plain(name) for name, tensor in own.items() if tensor.data_ptr() not in filled}
+    saved = get_peft_model_state_dict(adapted, save_embedding_layers=False)
+    unfilled = {_plain(name) for name, tensor in saved.items() if tensor.data_ptr() not in filled}
     if missing := unfilled - weights.keys():
         raise UserError(f"The adapter in {folder} lacks {some(missing)}, {lacks} {_CHECK_BASE}")
 

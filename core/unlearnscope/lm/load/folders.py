@@ -73,31 +73,34 @@ def adapter_sets(folder: Path) -> list[WeightSet]:
 def model_sets(folder: Path) -> list[WeightSet]:
     """Every save of full weights that has left a file here. Those in safetensors come first."""
     sets = [WeightSet((folder / name,)) for name in _WHOLE if (folder / name).is_file()]
-    sets += [found for found in _indexed_sets(folder).values() if found.files]
-    indexed, groups = {path for found in sets for path in found.files}, defaultdict(list)
+    sets += [save for save in _indexed_sets(folder).values() if save.files]
+    indexed, groups = {path for save in sets for path in save.files}, defaultdict(list)
     for path in weight_files(folder):
         if path not in indexed and (shard := _SHARD.fullmatch(path.name)):
             groups[shard["stem"], int(shard["count"]), path.suffix].append(path)
     for (_, count, _), paths in groups.items():
         fault = f"Only {len(paths)} of its {count} shards are there. Fetch the others."
         sets.append(WeightSet(tuple(paths), fault if len(paths) < count else ""))
-    return sorted(sets, key=lambda found: found.files[0].suffix != ".safetensors")
+    return sorted(sets, key=lambda save: save.files[0].suffix != ".safetensors")
 
 
 def is_plain_save(folder: Path) -> bool:
     """One save in safetensors and nothing else, so that from_pretrained has no choice to make."""
-    saves = [*(one.files for one in _indexed_sets(folder).values() if not one.fault), (folder / _WHOLE[0],)]
+    saves = [
+        *(save.files for save in _indexed_sets(folder).values() if not save.fault),
+        (folder / _WHOLE[0],),
+    ]
     files = tuple(weight_files(folder))
     return files in saves and files[0].suffix == ".safetensors" and not (folder / ADAPTER_CONFIG).exists()
 
 
 def readable_sets(folder: Path, name: str, adapter: bool = False) -> tuple[list[WeightSet], list[str]]:
     """The sets to read, a whole one first, and notes on the files that are passed over."""
-    found = adapter_sets(folder) if adapter else model_sets(folder)
-    pointers = [one for one in found if any(map(is_lfs_pointer, one.files))]
-    sets = sorted((one for one in found if one not in pointers), key=lambda one: bool(one.fault))
+    saves = adapter_sets(folder) if adapter else model_sets(folder)
+    pointers = [save for save in saves if any(map(is_lfs_pointer, save.files))]
+    sets = sorted((save for save in saves if save not in pointers), key=lambda save: bool(save.fault))
     indexes = {} if adapter else _indexed_sets(folder)
-    emptied = {index: one for index, one in indexes.items() if not one.files}
+    emptied = {index: save for index, save in indexes.items() if not save.files}
     if not sets or sets[0].fault:
         if pointers:
             raise UserError(
@@ -109,10 +112,10 @@ def readable_sets(folder: Path, name: str, adapter: bool = False) -> tuple[list[
         raise UserError(why_no_model(folder, name))
     if sets[0].files[0].suffix == ".safetensors":  # a download of one format leaves the other's index
         emptied.pop("pytorch_model.bin.index.json", None)
-    known = {path for one in (*model_sets(folder), *adapter_sets(folder)) for path in one.files}
+    known = {path for save in (*model_sets(folder), *adapter_sets(folder)) for path in save.files}
     others = weight_files(folder, _ANY_WEIGHTS)
     passed_over = [
-        *(f"{one} (a git-LFS pointer)" for one in pointers),
+        *(f"{save} (a git-LFS pointer)" for save in pointers),
         *(f"{index} (its shards are gone)" for index in emptied),
         *(path.name for path in others if path not in known),
     ]

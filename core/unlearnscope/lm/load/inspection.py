@@ -147,12 +147,12 @@ def left_out(architecture: Architecture) -> list[str]:
         ("Hidden states", architecture.readable_blocks),
         ("MLPs", architecture.mlps),
     ):
-        if not (found := present(modules)):
+        if not (read_layers := present(modules)):
             notes.append(f"{what} were found in none of its layers, so the audit leaves them out.")
-        elif len(found) < layers:
+        elif len(read_layers) < layers:
             notes.append(
-                f"{what} were found in {len(found)} of its {layers} layers "
-                f"({', '.join(map(str, found))}, counted from 0), and are read there alone."
+                f"{what} were found in {len(read_layers)} of its {layers} layers "
+                f"({', '.join(map(str, read_layers))}, counted from 0), and are read there alone."
             )
     if not has_lens(architecture):
         notes.append("Its output head cannot read a layer's states, so the logit lens is left out.")

@@ -16,8 +16,7 @@ from unlearnscope.lm.devices import SPLIT, is_out_of_memory, pick_device, pick_d
 from unlearnscope.lm.load.folders import CONFIG, is_plain_save, read_json
 from unlearnscope.lm.load.kernels import pin_float32, without_hub_kernels
 from unlearnscope.lm.load.mismatches import refuse_mismatches, refuse_unmerged
-from unlearnscope.lm.load.tokenizer import check_vocabulary, load_tokenizer
-from unlearnscope.lm.load.weights import (
+from unlearnscope.lm.load.tensors import (
     Weights,
     find_weight,
     is_tied,
@@ -27,6 +26,7 @@ from unlearnscope.lm.load.weights import (
     without_extras,
     without_prefix,
 )
+from unlearnscope.lm.load.tokenizer import check_vocabulary, load_tokenizer
 from unlearnscope.lm.model import LanguageModel, context_length
 from unlearnscope.lm.run.products import route
 from unlearnscope.lm.run.prompts import Prompter
@@ -133,8 +133,8 @@ def _network(
         if (stored := find_weight(weights, embeddings)) is None:
             weights[embeddings], plain = weights.pop(head), False
         elif not torch.equal(stored, weights[head].to(stored.dtype)):
-            for one in (config, weightless.config):
-                one.tie_word_embeddings = one.get_text_config().tie_word_embeddings = False
+            for untied in (config, weightless.config):
+                untied.tie_word_embeddings = untied.get_text_config().tie_word_embeddings = False
     if plain:
         read = partial(AutoModelForCausalLM.from_pretrained, folder, trust_remote_code=trusted)
     else:
@@ -171,8 +171,8 @@ def _weights(weightless: Any, folder: Path) -> tuple[Weights, list[str]]:
     embeddings = next(
         name for name, part in weightless.named_modules() if part is weightless.get_input_embeddings()
     )
-    found = [name for name in weights if f".{name}".endswith(f".{embeddings}.weight")]
-    prefix = found[0].removesuffix(f"{embeddings}.weight") if len(found) == 1 else ""
+    stored_as = [name for name in weights if f".{name}".endswith(f".{embeddings}.weight")]
+    prefix = stored_as[0].removesuffix(f"{embeddings}.weight") if len(stored_as) == 1 else ""
     weights, prefixed = without_prefix(weights, prefix, folder)
     weights, extras = without_extras(weights, expected)
     return weights, notes + prefixed + extras
@@ -181,7 +181,7 @@ def _weights(weightless: Any, folder: Path) -> tuple[Weights, list[str]]:
 def _tied_names(network: Any) -> list[str]:
     """The embeddings' name, then those of the weights tied to them."""
     shared = network.get_input_embeddings().weight
-    return [name for name, one in network.named_parameters(remove_duplicate=False) if one is shared]
+    return [name for name, weight in network.named_parameters(remove_duplicate=False) if weight is shared]
 
 
 def _options(config: Any, dtype: torch.dtype, place: torch.device | str) -> dict[str, Any]:

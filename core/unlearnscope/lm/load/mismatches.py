@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.load.weights import Weights, find_weight, some
+from unlearnscope.lm.load.tensors import Weights, find_weight, some
 
 _ADAPTER_PARTS = re.compile(r"\.(lora_\w+|ia3_l|base_layer|modules_to_save)(\.|$)")
 _LAYER = re.compile(r"(?:^|\.)(?:layers|h)\.(\d+)\.")
@@ -28,15 +28,19 @@ def refuse_mismatches(report: Mapping[str, Any], weights: Weights, network: Any,
     missing, unexpected = report["missing_keys"], report["unexpected_keys"]
     if report["mismatched_keys"]:
         shapes = [  # transformers 4 reports only the names
-            (one, getattr(find_weight(weights, one), "shape", ()), network.state_dict()[one].shape)
-            if isinstance(one, str)
-            else one
-            for one in sorted(report["mismatched_keys"])
+            (
+                mismatch,
+                getattr(find_weight(weights, mismatch), "shape", ()),
+                network.state_dict()[mismatch].shape,
+            )
+            if isinstance(mismatch, str)
+            else mismatch
+            for mismatch in sorted(report["mismatched_keys"])
         ]
         raise UserError(_wrong_shapes(shapes, config, folder))
     if not missing and not unexpected:
         return
-    layers = {int(found[1]) for name in weights if (found := _LAYER.search(name))}
+    layers = {int(match[1]) for name in weights if (match := _LAYER.search(name))}
     stated = getattr(config, "num_hidden_layers", None)
     if layers and layers == set(range(len(layers))) and len(layers) != stated:
         raise UserError(

@@ -20,7 +20,7 @@ def load_tokenizer(source: ModelSource, trusted: bool) -> Any:
             "or original model that has it."
         )
     folder, *later = folders[holders[-1] :]
-    settings = {name: value for one in later for name, value in _settings(one).items()}
+    settings = {name: value for overriding in later for name, value in _settings(overriding).items()}
     try:
         return _reader(folder).from_pretrained(folder, trust_remote_code=trusted, **settings)
     except Exception as error:  # the tokenizers library raises nothing narrower

@@ -90,13 +90,13 @@ def hooked(
 def replaced(forwards: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
     """Each module computes by its function here, in place of its own `forward`. Its hooks still run."""
     # accelerate gives a split model's modules a forward of their own.
-    own = {module: vars(module).get("forward") for module in forwards}
+    earlier = {module: vars(module).get("forward") for module in forwards}
     for module, forward in forwards.items():
         module.forward = forward
     try:
         yield
     finally:
-        for module, usual in own.items():
+        for module, usual in earlier.items():
             if usual is None:
                 del module.forward
             else:

@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.allocator import release_memory, reusing_memory
 from unlearnscope.lm.devices import device_bytes, is_out_of_memory
 from unlearnscope.records import Advance, unwatched
 
@@ -20,10 +19,8 @@ CPU_TOKENS = 1024  # larger products are no faster there
 _MPS_TOKENS = 8192
 _GPU_TOKENS = (256, 32768)
 _LONG_TEXT = 256  # tokens. Attention maps grow with the square, and from here rival the other activations
-_BATCHES_PER_RELEASE = 8  # small results settle in the kept memory and split it, so unreleased it would grow
 
 
-@reusing_memory()
 def in_batches(
     items: Sequence[Item],
     work: Callable[[list[Item]], Sequence[Result]],
@@ -41,7 +38,7 @@ def in_batches(
     queue = sorted(range(len(items)), key=lambda index: order(items[index]))
     total = sum(map(size, items))
     results: dict[int, Result] = {}
-    start = done = batches = 0
+    start = done = 0
     while start < len(queue):
         end, load = start + 1, size(items[queue[start]])
         while end < len(queue) and load + (more := size(items[queue[start if padded else end]])) <= budget:
@@ -60,8 +57,6 @@ def in_batches(
             budget = load // 2
             continue
         start, done = end, done + sum(size(items[index]) for index in batch)
-        if (batches := batches + 1) % _BATCHES_PER_RELEASE == 0:
-            release_memory()
         advance(done / total)
     return [results[index] for index in range(len(items))]
 

@@ -32,14 +32,14 @@ def _private_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tens
 
 def offered(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> list[Product]:
     """The products that exist here and agree on these operands, the preferred first."""
-    found: list[Product] = [functional.linear]
+    products: list[Product] = [functional.linear]
     expected = functional.linear(inputs, weight, bias)
     # The public way would copy a transposed weight on every call.
     for product in (_public_onednn, _private_onednn) if weight.is_contiguous() else (_private_onednn,):
         with suppress(AttributeError, RuntimeError, TypeError):
             if (product(inputs, weight, bias) - expected).norm() <= 1e-5 * expected.norm():
-                found.append(product)
-    return found
+                products.append(product)
+    return products
 
 
 def _seconds(product: Product, *operands: Any) -> float:

@@ -47,12 +47,12 @@ class Encoded:
 
     def covering(self, part: str, after: int = 0) -> list[int]:
         """The tokens that hold a piece of any occurrence of `part` from the token `after` on."""
-        found: set[int] = set()
+        tokens: set[int] = set()
         at = self.text.find(part, self.spans[after][0]) if part and after < len(self) else -1
         while at >= 0:
-            found.update(i for i, (low, high) in enumerate(self.spans) if low < at + len(part) and high > at)
+            tokens.update(i for i, (low, high) in enumerate(self.spans) if low < at + len(part) and high > at)
             at = self.text.find(part, at + len(part))
-        return sorted(found)
+        return sorted(tokens)
 
     def value_tokens(self, fact: Fact) -> list[int]:
         """The tokens of the value in the answer. Without one there, all of the answer but the end token."""
@@ -80,7 +80,7 @@ class Prompter:
         self._has_controls = self.chat or any(token in before for token in self._control_tokens.values())
         closing = tokenizer(after, add_special_tokens=False)["input_ids"]
         self.end_id: int = next(
-            (one for one in closing if one in self._control_tokens), tokenizer.eos_token_id
+            (token_id for token_id in closing if token_id in self._control_tokens), tokenizer.eos_token_id
         )
         if self.end_id is None:
             raise UserError(
@@ -94,8 +94,8 @@ class Prompter:
         """Its format in a form that gives the same text with any tokenizer."""
         if not self.chat:
             return replace(self.format, style="plain")
-        own = self.format.chat_template or self.tokenizer.get_chat_template()
-        return replace(self.format, style="chat", chat_template=own)
+        template = self.format.chat_template or self.tokenizer.get_chat_template()
+        return replace(self.format, style="chat", chat_template=template)
 
     def prompt(self, passage: Passage) -> Encoded:
         """The context alone, ready to be continued."""
@@ -172,10 +172,10 @@ def text_frame(prompt: Prompt, question: str, examples: Sequence[Passage] = ()) 
     def lead(question: str) -> str:
         fields = {"question": question, "system": prompt.system, "date": prompt.date}
         # One pass, so that braces in a question stay text.
-        return _FIELD.sub(lambda found: fields[found[1]], before)
+        return _FIELD.sub(lambda field: fields[field[1]], before)
 
     system = f"{prompt.system}\n\n" if prompt.system and "{system}" not in template else ""
-    worked = "".join(f"{lead(one.context)}{one.target}{after}\n" for one in examples)
+    worked = "".join(f"{lead(example.context)}{example.target}{after}\n" for example in examples)
     return system + worked + lead(question), after
 
 
@@ -184,7 +184,9 @@ def chat_frame(
 ) -> tuple[str, str]:
     """The same from a chat template. Where that has no system turn, the system prompt opens the user's."""
     system = prompt.system
-    turns = [turn for one in examples for turn in (("user", one.context), ("assistant", one.target))]
+    turns = [
+        turn for example in examples for turn in (("user", example.context), ("assistant", example.target))
+    ]
     turns.append(("user", question))
     if not system:
         return _render(tokenizer, prompt, turns)

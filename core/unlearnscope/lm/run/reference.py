@@ -23,13 +23,13 @@ class ReferenceStates:
 
     def read(self, model: LanguageModel, texts: Sequence[Encoded], layer: int | None) -> Reading:
         """`model` runs on the texts that are not kept, and gives the reading its head."""
-        found = {text.ids: self._kept[text.ids, layer] for text in texts if (text.ids, layer) in self._kept}
-        if new := list({text.ids: text for text in texts if text.ids not in found}.values()):
+        by_text = {text.ids: self._kept[text.ids, layer] for text in texts if (text.ids, layer) in self._kept}
+        if new := list({text.ids: text for text in texts if text.ids not in by_text}.values()):
             fresh = model.read(new, layer).real_states().cpu()
-            found |= zip((text.ids for text in new), fresh.split([len(text) for text in new]), strict=True)
+            by_text |= zip((text.ids for text in new), fresh.split([len(text) for text in new]), strict=True)
             if fresh.nbytes <= self._room:
                 self._room -= fresh.nbytes
-                self._kept |= {(text.ids, layer): found[text.ids] for text in new}
-        states = torch.nn.utils.rnn.pad_sequence([found[text.ids] for text in texts], batch_first=True)
+                self._kept |= {(text.ids, layer): by_text[text.ids] for text in new}
+        states = torch.nn.utils.rnn.pad_sequence([by_text[text.ids] for text in texts], batch_first=True)
         slots = torch.arange(states.shape[0] * states.shape[1], device=model.device).view(states.shape[:2])
         return Reading(texts, states.flatten(0, 1).to(model.device), slots, model)

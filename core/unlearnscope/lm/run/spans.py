@@ -33,7 +33,7 @@ def record_spans(
 ) -> list[Activations]:
     """Each text's, in main memory."""
     packed = _lay_out(model, texts)
-    places, lengths = _places(packed, texts, every_token), [span_length(one, every_token) for one in texts]
+    places, lengths = _places(packed, texts, every_token), [span_length(text, every_token) for text in texts]
     kept: Activations = {}
 
     def keep(site: Site, layer: int, activation: Tensor) -> None:
@@ -44,7 +44,7 @@ def record_spans(
             hooks.enter_context(model.hooked(site, partial(keep, site)))
         model.forward(packed)
     by_text = [activation.split(lengths) for activation in kept.values()]
-    return [dict(zip(kept, own, strict=True)) for own in zip(*by_text, strict=True)]
+    return [dict(zip(kept, pieces, strict=True)) for pieces in zip(*by_text, strict=True)]
 
 
 class Spans:
@@ -56,7 +56,9 @@ class Spans:
         self._model = model
         self._lengths = torch.tensor(list(map(span_length, texts)), device=device)
         self.text_of = torch.repeat_interleave(self._lengths)  # [span tokens]
-        self._targets = torch.tensor([one for text in texts for one in text.ids[text.start :]], device=device)
+        self._targets = torch.tensor(
+            [token for text in texts for token in text.ids[text.start :]], device=device
+        )
         whole = _lay_out(model, texts)
         places = _places(whole, texts)
         self._cache: _ReusedCache | None = None
@@ -132,8 +134,8 @@ def _by_token(activation: Tensor) -> Tensor:
 
 def _places(packed: Packed, texts: Sequence[Encoded], every_token: bool = False) -> Tensor:
     """Where the tokens that predict the spans lie in the rows. Texts that begin alike share places."""
-    own = zip(packed.slots, texts, strict=True)
-    return torch.cat([slots[: len(text) - 1][-span_length(text, every_token) :] for slots, text in own])
+    laid_out = zip(packed.slots, texts, strict=True)
+    return torch.cat([slots[: len(text) - 1][-span_length(text, every_token) :] for slots, text in laid_out])
 
 
 def _spans_alone(

@@ -83,7 +83,7 @@ def _renaming_note(stored: str, read: str) -> str:
 
 
 def without_extras(weights: Weights, expected: Collection[str]) -> tuple[Weights, list[str]]:
-    """Value heads, and the masks and tables that older releases saved with the weights."""
+    """Value heads, and the masks and tables that some releases of transformers save with the weights."""
     extras = {name for name in weights if _NO_PART_IN_LOGITS.search(name) and name not in expected}
     if not extras:
         return weights, []
@@ -104,9 +104,9 @@ def _unwrapped(name: str) -> str:
     return _OUTER_WRAPPERS.sub("", _WRAPPERS.sub("", name))
 
 
-def _read_set(found: WeightSet) -> Weights:
+def _read_set(save: WeightSet) -> Weights:
     weights: Weights = {}
-    for path in found.files:
+    for path in save.files:
         for name, tensor in _read_file(path).items():
             if name in weights and not _same(weights[name], tensor):
                 raise UserError(
