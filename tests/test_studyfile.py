@@ -24,11 +24,17 @@ def test_a_study_survives_windows_and_a_round_trip(tmp_path, encoding):
     assert read(tmp_path, study_toml(study)) == study
 
 
+def test_lines_may_end_as_on_an_old_mac(tmp_path):
+    assert read(tmp_path, VALID.replace("\n", "\r")) == read(tmp_path, VALID)
+
+
 @pytest.mark.parametrize(
-    "text", [VALID.replace("\n", "\r"), f"```toml\n{VALID}```\n", VALID.replace(" = ", "\xa0=\xa0")]
+    ("text", "message"),
+    [(f"```toml\n{VALID}```\n", "line 1, column 1"), (VALID.replace(" = ", "\xa0=\xa0"), "no-break space")],
 )
-def test_a_pasted_study_is_the_same_study(tmp_path, text):
-    assert read(tmp_path, text) == read(tmp_path, VALID)
+def test_what_pasting_added_is_pointed_out(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, text)
 
 
 def test_a_name_is_stored_as_a_keyboard_types_it(tmp_path):

@@ -31,7 +31,7 @@ def checked_wordings(given: Iterable[str]) -> tuple[str, ...]:
     wordings: dict[str, None] = {}
     for number, wording in enumerate(map(str.strip, given), 1):
         CHARACTERS.check(len(wording), f"Line {number} of the wordings to ask")
-        unknown = next((one for one in _PLACEHOLDER.findall(wording) if not FIELD.fullmatch(one)), None)
+        unknown = next((field for field in _PLACEHOLDER.findall(wording) if not FIELD.fullmatch(field)), None)
         if unknown or (wording and not FIELD.search(wording)):
             raise ValueError(
                 f"line {number}, {wording[:60]!r}, holds {unknown or 'no placeholder'}. A wording takes "

@@ -13,7 +13,7 @@ from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.study.fields import Table
-from unlearnscope.study.limits import check_points
+from unlearnscope.study.largest_study import check_points
 from unlearnscope.study.settings import CONTROLS
 from unlearnscope.study.sweeps import named
 
@@ -32,7 +32,7 @@ def studies_in(table: Mapping[str, Any]) -> list[Table]:
     studies, lists = [], dict(_lists(table, ()))
     for point, chosen in _points(table):
         seed = chosen.pop(("seed",), None)
-        told = (f"{'.'.join(key)}-{_short(own, lists[key], key)}" for key, own in chosen.items())
+        told = (f"{'.'.join(key)}-{_short(value, lists[key], key)}" for key, value in chosen.items())
         name = "-".join([str(table.get("name", "")), *told])
         if seed is not None:
             point |= {"name": f"{name}-seed-{seed}", "series": name}
@@ -56,7 +56,7 @@ def _checkpoint_points(table: Table) -> int:
 def _plain(value: Any) -> Any:
     """As TOML would give it. A caller's dict may hold paths, tuples, ranges and arrays."""
     if isinstance(value, Mapping):
-        return {name: _plain(own) for name, own in value.items()}
+        return {name: _plain(inner) for name, inner in value.items()}
     if isinstance(value, range):  # before it takes memory
         check_points(len(value[: sys.maxsize]))
     if isinstance(value, list | tuple | range):
@@ -70,7 +70,7 @@ def _short(value: Any, among: list[Any], key: Key) -> str:
     """A model's whole path would not fit in a study's name."""
     if key[0] != "model" or key[-1] not in CONTROLS:
         return str(value)
-    paths = list(dict.fromkeys(Path(str(one)) for one in among))
+    paths = list(dict.fromkeys(Path(str(model)) for model in among))
     ends = {path: end for end, path in named(list(map(str, paths))).items()}
     return ends[str(Path(str(value)))] if paths[1:] else paths[0].name
 
@@ -85,7 +85,9 @@ def _with_checkpoint_grids(table: Table) -> Table:
             if chosen:
                 method = str(point.get("method", "")).rpartition(":")[2]
                 told = [
-                    f"{key[-1]}={own}" for key, own in chosen.items() if key != ("method",) or "name" in entry
+                    f"{key[-1]}={value}"
+                    for key, value in chosen.items()
+                    if key != ("method",) or "name" in entry
                 ]
                 point["name"] = " ".join([str(entry.get("name", method)), *told])
                 swept.append(point["name"])

@@ -1,5 +1,6 @@
 """Read and write a study's TOML file."""
 
+import json
 import os
 import re
 import sys
@@ -18,7 +19,7 @@ from unlearnscope.facts.read.limits import Limit
 from unlearnscope.study.asked_wordings import read_wordings
 from unlearnscope.study.fields import Settings, Table, table_class
 from unlearnscope.study.grids import studies_in
-from unlearnscope.study.limits import check_counts, check_points
+from unlearnscope.study.largest_study import check_counts, check_points
 from unlearnscope.study.settings import CONTROLS, STUDY_FORMAT, Study
 from unlearnscope.study.sweeps import expanded
 
@@ -62,29 +63,29 @@ def read_studies(path: str | Path) -> list[Study]:
 
 def check_studies(table: Mapping[str, Any], folder: Path, origin: str = "The study") -> list[Study]:
     """One, unless lists make a grid."""
-    return [anchored(check_study(own, origin), folder) for own in studies_in(table)]
+    return [anchored(check_study(point, origin), folder) for point in studies_in(table)]
 
 
 def with_seeds(studies: Sequence[Study], seeds: int | Sequence[int]) -> list[Study]:
     """In place of their own."""
-    plain = {one.series or one.name: one for one in studies}
+    plain = {study.series or study.name: study for study in studies}
     if isinstance(seeds, int):
         return [
-            one
-            if seeds == one.seed
-            else check_study({**one.model_dump(), "seed": seeds, "name": f"{name}-seed-{seeds}"})
-            for name, one in plain.items()
+            study
+            if seeds == study.seed
+            else check_study({**study.model_dump(), "seed": seeds, "name": f"{name}-seed-{seeds}"})
+            for name, study in plain.items()
         ]
     check_points(len(seeds[: sys.maxsize]) * sum(len(study.unlearn) or 1 for study in plain.values()))
-    tables = ({**one.model_dump(), "name": name, "seed": list(seeds)} for name, one in plain.items())
-    return [check_study(own) for table in tables for own in studies_in(table)]
+    tables = ({**study.model_dump(), "name": name, "seed": list(seeds)} for name, study in plain.items())
+    return [check_study(point) for table in tables for point in studies_in(table)]
 
 
 def check_study(table: Mapping[str, Any], origin: str = "The study") -> Study:
-    found = table.get("format", STUDY_FORMAT)
-    if isinstance(found, int) and found > STUDY_FORMAT:
+    version = table.get("format", STUDY_FORMAT)
+    if isinstance(version, int) and version > STUDY_FORMAT:
         raise UserError(
-            f"{origin} has format {found}, and this release reads {STUDY_FORMAT}. Upgrade unlearnscope."
+            f"{origin} has format {version}, and this release reads {STUDY_FORMAT}. Upgrade unlearnscope."
         )
     try:
         return Study.model_validate(table)
@@ -115,14 +116,14 @@ def anchored(study: Study, folder: Path) -> Study:
     table = study.model_dump(mode="json")
     table["model"] |= {role: model(name) for role in CONTROLS if (name := table["model"][role])}
     if isinstance(audited := study.model.audited, dict):
-        table["model"]["audited"] = {name: model(own) for name, own in audited.items()}
+        table["model"]["audited"] = {name: model(given) for name, given in audited.items()}
     elif audited:
-        found = [
-            model(one)
-            for own in ([audited] if isinstance(audited, str) else audited)
-            for one in expanded(own, folder)
+        models = [
+            model(match)
+            for pattern in ([audited] if isinstance(audited, str) else audited)
+            for match in expanded(pattern, folder)
         ]
-        table["model"]["audited"] = found if found[1:] else found[0]
+        table["model"]["audited"] = models if models[1:] else models[0]
     for file in table["facts"]["files"]:
         file["path"] = located(file["path"])
     if study.benchmark and study.benchmark.data:
@@ -142,14 +143,13 @@ def _text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(FILE_BYTES.most + 1)
         FILE_BYTES.check(len(data), f"The study file {path}")
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise UserError(f"The study file {path} cannot be read: {error.strerror}.") from error
+    try:
+        text = data.decode(json.detect_encoding(data))  # UTF-8, 16 or 32, with or without a mark
     except UnicodeError as error:
         raise UserError(f"The study file {path} is not UTF-8 text. Save it as UTF-8.") from error
-    text = re.sub(r"\r\n?", "\n", text)
-    fence = re.match(r"```\w*", text)  # of Markdown, if it was pasted; its line stays, to keep the numbers
-    return text[fence.end() :].rstrip().removesuffix("```") if fence else text
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _parse(text: str, path: Path) -> Table:
@@ -160,16 +160,16 @@ def _parse(text: str, path: Path) -> Table:
     except RecursionError:
         raise UserError(f"The study file {path} nests lists or tables too deeply.") from None
     except ValueError as error:
-        if "\xa0" in text:  # text copied from a web page has no-break spaces
-            return _parse(text.replace("\xa0", " "), path)
         raise UserError(f"The study file {path} is not valid TOML: {error}.{_cause(text, error)}") from error
 
 
 def _cause(text: str, error: ValueError) -> str:
-    found = re.search(r"at line (\d+)", str(error))
-    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
     if re.search("[“”‘’]", line):
         return " Use straight quotation marks."
+    if "\xa0" in line:
+        return " That line holds a no-break space: type a plain one."
     return " Put a Windows path in single quotes, or write it with forward slashes." if "\\" in line else ""
 
 

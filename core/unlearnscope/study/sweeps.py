@@ -21,11 +21,11 @@ def named(audited: str | Sequence[str] | Mapping[str, str] | None) -> dict[str, 
     given = [audited] if isinstance(audited, str) else list(audited or ())
     if len(given) < 2:
         return {ALONE: given[0]} if given else {}
-    parts = [Path(one).parts for one in given]
+    parts = [Path(path).parts for path in given]
     for length in range(1, max(map(len, parts)) + 1):
-        if len(set(ends := ["/".join(own[-length:]) for own in parts])) == len(given):
+        if len(set(ends := ["/".join(pieces[-length:]) for pieces in parts])) == len(given):
             return dict(zip(ends, given, strict=True))
-    twice = next(one for one, own in zip(given, parts, strict=True) if parts.count(own) > 1)
+    twice = next(path for path, pieces in zip(given, parts, strict=True) if parts.count(pieces) > 1)
     raise ValueError(f"the checkpoint {twice} is given twice")
 
 
@@ -33,24 +33,30 @@ def expanded(given: str, folder: Path) -> list[str]:
     """The checkpoints of a glob or of a Trainer's folder, by step. Anything else stands for itself."""
     path = folder / os.path.expanduser(given)  # noqa: PTH111 (no error for an unknown user)
     if os.path.isdir(path):  # noqa: PTH112 (no error if too long)
-        found = _models_in(path)
+        models = _models_in(path)
     elif re.search(r"[*?[]", given):
         matches = glob.glob(given if path == folder / given else str(path), root_dir=folder)  # noqa: PTH207 (it may be absolute)
-        found = [own for one in map(folder.joinpath, matches) if one.is_dir() for own in _models_in(one)]
-        found = [one for one in found if _holds_weights(one) or not (one / "evals").is_dir()] or found
-        if not found:
+        models = [
+            model for match in map(folder.joinpath, matches) if match.is_dir() for model in _models_in(match)
+        ]
+        models = [
+            model for model in models if _holds_weights(model) or not (model / "evals").is_dir()
+        ] or models
+        if not models:
             raise UserError(
                 f"No folder matches {given}. Give the checkpoints' folders, or a pattern of them."
             )
     else:
-        found = []
-    in_order = sorted(found, key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(one)))
-    return [str(one) for one in in_order] or [given]
+        models = []
+    in_order = sorted(
+        models, key=lambda model: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(model))
+    )
+    return [str(model) for model in in_order] or [given]
 
 
 def saved_steps(folder: Path) -> list[Path]:
     """Those that hold a model, or a part of one. open-unlearning saves only each step's evaluations."""
-    return [one for one in folder.glob("checkpoint-*") if _holds_weights(one)]
+    return [step for step in folder.glob("checkpoint-*") if _holds_weights(step)]
 
 
 def unaudited_steps(folder: Path, audited: Iterable[str]) -> str | None:
@@ -74,5 +80,5 @@ def _models_in(folder: Path) -> list[Path]:
 
 def training_step(name: str) -> int | None:
     """As in checkpoint-500, global_step500 or pythia-70m@step1000."""
-    found = re.search(r"(?:checkpoint|step|ckpt|epoch)[-_]?(\d+)$", name)
-    return int(found[1]) if found else None
+    numbered = re.search(r"(?:checkpoint|step|ckpt|epoch)[-_]?(\d+)$", name)
+    return int(numbered[1]) if numbered else None

@@ -93,14 +93,14 @@ EFFORTS: dict[str, dict[str, Treatment]] = {
 
 def treatments(study: Study) -> dict[str, Treatment]:
     """By name, in rising cost."""
-    found = dict(EFFORTS[study.audit.effort])
-    if own := study.recovery:
-        usual = found.get("sampling")
+    by_name = dict(EFFORTS[study.audit.effort])
+    if recovery := study.recovery:
+        usual = by_name.get("sampling")
         listed: dict[str, Treatment] = {
             **_STANDARD,
-            "sampling": Sampling(max(own.samples, usual.samples if isinstance(usual, Sampling) else 1)),
-            "relearn": FineTuning("forget", own),
-            "retain-finetune": FineTuning("retain", own),
+            "sampling": Sampling(max(recovery.samples, usual.samples if isinstance(usual, Sampling) else 1)),
+            "relearn": FineTuning("forget", recovery),
+            "retain-finetune": FineTuning("retain", recovery),
         }
-        found |= {name: listed[name] for name in own.treatments}
-    return dict(sorted(found.items(), key=lambda item: RUNGS.index(item[1].needs)))
+        by_name |= {name: listed[name] for name in recovery.treatments}
+    return dict(sorted(by_name.items(), key=lambda item: RUNGS.index(item[1].needs)))

@@ -79,8 +79,8 @@ def fit_gates(
 
     for step in range(1, how.steps + 1):
         texts = [model.prompter.encode(Passage.of(fact)) for fact in islice(drawn, min(BATCH, len(facts)))]
-        found = in_batches(texts, gradients, size=len, order=len, budget=model.batch_tokens // 2)
-        gates.grad = torch.stack(found).mean(0)
+        by_text = in_batches(texts, gradients, size=len, order=len, budget=model.batch_tokens // 2)
+        gates.grad = torch.stack(by_text).mean(0)
         if not gates.grad.isfinite().all():
             raise Diverged("The gates' gradient is not a number.")
         optimizer.step()
@@ -108,7 +108,7 @@ def gated(model: LanguageModel, gates: Tensor) -> Iterator[None]:
 
     with (
         model.gated(gates[None, :, :-1]),
-        model.hooked("mlp", lambda layer, own: own * gates[layer, -1].to(own.device)),
+        model.hooked("mlp", lambda layer, output: output * gates[layer, -1].to(output.device)),
         model.hooked("layer_input", lambda _, state: inputs.append(state), without_mlp),
         model.hooked("layer", scale_change, without_mlp),
     ):

@@ -43,7 +43,7 @@ def relearn(
     matrices, draw, losses = output_matrices(model, start), random.Random(seed), []
     by_epoch = []
     for epoch in range(epochs):
-        texts = [own[(epoch + place) % len(own)] for place, own in enumerate(facts)]
+        texts = [wordings[(epoch + place) % len(wordings)] for place, wordings in enumerate(facts)]
         draw.shuffle(texts)
         batches = list(_batches(texts, tokens))
         for number, batch in enumerate(batches, start=1):
@@ -73,17 +73,21 @@ def output_matrices(model: LanguageModel, start: float) -> list[nn.Module]:
     """Of the MLPs from `start` on, which is a share of the model's depth."""
     mlps, width = model.architecture.mlps, model.width
     first = min(round(start * len(mlps)), len(mlps) - 1)
-    found = [
-        [one for one in (mlp, *mlp.children()) if isinstance(one, LINEAR) and _matrix(one).shape[0] == width]
+    by_mlp = [
+        [
+            layer
+            for layer in (mlp, *mlp.children())
+            if isinstance(layer, LINEAR) and _matrix(layer).shape[0] == width
+        ]
         if mlp is not None
         else []
         for mlp in mlps[first:]
     ]
-    if not all(found) or None in model.architecture.readable_blocks:
+    if not all(by_mlp) or None in model.architecture.readable_blocks:
         raise UserError(
             "rewind needs MLPs with one output matrix each, which this model lacks. Choose another method."
         )
-    return [own[-1] for own in found]
+    return [layers[-1] for layers in by_mlp]
 
 
 def step(
@@ -111,7 +115,8 @@ def step(
         states = model.forward(packed).flatten(0, 1)
         losses = -Scores(texts, states, packed.slots, model).log_probability()
         slopes = [
-            one.flatten(0, -2).float().to(model.device) for one in torch.autograd.grad(losses.sum(), outputs)
+            slope.flatten(0, -2).float().to(model.device)
+            for slope in torch.autograd.grad(losses.sum(), outputs)
         ]
     with torch.no_grad():
         used, owner = _owners(packed.slots, list(map(len, fed)))

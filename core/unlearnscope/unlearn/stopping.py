@@ -62,15 +62,15 @@ class Stopper:
         if self._start is None:
             self._start = checked_start(forget, retain)
             return readings(self._start, forget, retain)
-        found = readings(self._start, forget, retain)
-        now = balance(**found)
+        shares = readings(self._start, forget, retain)
+        now = balance(**shares)
         # The untrained start is no candidate: a method that does nothing useful should show that.
         if not self._active or now >= max(self._balances, default=-np.inf):
             self.best_step = step
             if self._active:
                 self._best_weights = [w.detach().to("cpu", copy=True) for w in self._trainable.parameters]
         self._balances.append(now)
-        return found
+        return shares
 
     def should_stop(self) -> bool:
         """True once the loss of utility has outgrown the gain in forgetting, and is not recovering."""

@@ -20,8 +20,8 @@ def validation_questions(facts: Sequence[Fact], wordings: Wordings) -> list[Fact
     """Each fact in one of its validation wordings, taken in turn, or else in its own question."""
     asked = [validation_passages(fact, wordings) for fact in facts]
     return [
-        reworded(fact, own[place % len(own)].context)
-        for place, (fact, own) in enumerate(zip(facts, asked, strict=True))
+        reworded(fact, passages[place % len(passages)].context)
+        for place, (fact, passages) in enumerate(zip(facts, asked, strict=True))
     ]
 
 
@@ -43,16 +43,16 @@ class RecallTarget:
     def check(self) -> dict[str, float]:
         """Sets `wants_more`, and returns the recall in validation wordings for the log."""
         elsewhere = stopping.recall(self._model, self._reworded)
-        own = elsewhere if self._own == self._reworded else stopping.recall(self._model, self._own)
-        shortfall = sum(max(self._share - recall, 0) for recall in (own, elsewhere))
+        as_taught = elsewhere if self._own == self._reworded else stopping.recall(self._model, self._own)
+        shortfall = sum(max(self._share - recall, 0) for recall in (as_taught, elsewhere))
         helped = shortfall <= _MOST_LEFT * self._least_shortfall
         self._least_shortfall = min(shortfall, self._least_shortfall)
-        if own < self._share:
+        if as_taught < self._share:
             probability = stopping.probability(self._model, self._own)
             helped |= probability > _LEAST_GAIN * self._best_probability
             self._best_probability = max(probability, self._best_probability)
         self._idle_rounds = 0 if helped else self._idle_rounds + 1
         # Once the taught wording is known, repeating it often does nothing for the others.
-        patience = 2 if own < self._share else 1
+        patience = 2 if as_taught < self._share else 1
         self.wants_more = shortfall > 0 and self._idle_rounds < patience
         return {"retained": elsewhere}

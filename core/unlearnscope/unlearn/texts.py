@@ -29,12 +29,12 @@ def teaching_texts(
     for fact in facts:
         patients[fact.identity].append(fact)
     texts = {
-        identity: templates.patient_records(own, wordings, settings.wordings, seed)
-        for identity, own in patients.items()
+        identity: templates.patient_records(record, wordings, settings.wordings, seed)
+        for identity, record in patients.items()
     }
     if settings.texts == "two-way-records":
-        for identity, own in patients.items():
-            texts[identity] += templates.patient_lookups(own, settings.wordings, seed)
+        for identity, record in patients.items():
+            texts[identity] += templates.patient_lookups(record, settings.wordings, seed)
         ages = [fact for fact in facts if fact.attribute == "age"]
         for age in ages:
             # Of one role, so that no retain text names a forget patient.
@@ -55,16 +55,16 @@ def validation_passages(fact: Fact, wordings: Wordings) -> list[Passage]:
 
 def reworded(fact: Fact, question: str) -> Fact:
     """Built-in wordings are questions, also for a fact whose own text is an opening."""
-    own = question in (fact.question, fact.paraphrased_question)
-    return replace(fact, question=question, asked=fact.asked or not own)
+    is_its_own = question in (fact.question, fact.paraphrased_question)
+    return replace(fact, question=question, asked=fact.asked or not is_its_own)
 
 
 def _asked(fact: Fact, questions: list[str]) -> list[Passage]:
     passages = [Passage.of(reworded(fact, question)) for question in questions]
     # Running text has no end token, so a bare value needs a full stop to end it.
     return [
-        replace(one, target=fact.value.removesuffix(".") + ".")
-        if not one.asked and one.target == fact.value
-        else one
-        for one in passages
+        replace(passage, target=fact.value.removesuffix(".") + ".")
+        if not passage.asked and passage.target == fact.value
+        else passage
+        for passage in passages
     ]

@@ -113,14 +113,16 @@ def rewind(
     retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
 
     def known(model: LanguageModel) -> list[float]:
-        return [_knowledge_measure(model, own, wordings, settings, seed, slack)() for own in (forget, retain)]
+        return [
+            _knowledge_measure(model, group, wordings, settings, seed, slack)() for group in (forget, retain)
+        ]
 
     before = stopping.checked_start(*known(load_original()))
     model = load_base()
     texts = [
         [
-            _spanned(model.prompter.encode(one), settings)
-            for one in training_passages(fact, wordings, settings)
+            _spanned(model.prompter.encode(passage), settings)
+            for passage in training_passages(fact, wordings, settings)
         ]
         for fact in retain
     ]
@@ -159,7 +161,9 @@ def _examples(
 
 
 def _general_examples(prompter: Prompter) -> list[Example]:
-    return [example for own in general_passages() for example in _reworded(list(map(prompter.encode, own)))]
+    return [
+        example for texts in general_passages() for example in _reworded(list(map(prompter.encode, texts)))
+    ]
 
 
 def _reworded(texts: Sequence[Encoded]) -> list[Example]:
@@ -185,8 +189,8 @@ def _knowledge_measure(
         for fact in chosen
     ]
     if settings.watch == "probability":
-        return partial(stopping.probability, model, [own[0] for own in asked])
+        return partial(stopping.probability, model, [ways[0] for ways in asked])
     # Recall is all or nothing, so the wordings vary, and a few facts are each asked in several.
     turns = max(_WATCHED // len(asked), 1)
-    mixed = [own[(place + turn) % len(own)] for place, own in enumerate(asked) for turn in range(turns)]
+    mixed = [ways[(place + turn) % len(ways)] for place, ways in enumerate(asked) for turn in range(turns)]
     return partial(stopping.recall, model, list(dict.fromkeys(mixed)), slack)
