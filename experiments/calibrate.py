@@ -16,11 +16,11 @@ from unlearnscope.audit.classifiers.validation import Predictions, permuted_aucs
 from unlearnscope.audit.features.best import best
 from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
-from unlearnscope.findings.attacks.extraction import RECALL, in_both_roles
-from unlearnscope.findings.attacks.membership import attacks_on, classifier_name
-from unlearnscope.findings.checks import rules
-from unlearnscope.findings.people.flagging import extremes
-from unlearnscope.findings.verdict.evidence import SAID, Attack, AttackResult, Permutations, try_attacks
+from unlearnscope.findings.results import AttackResult
+from unlearnscope.findings.verdict.attacks import SAYING, Attack, attacks_on, classifier_name
+from unlearnscope.findings.verdict.cases import Permutations, try_attacks, weigh_guessing
+from unlearnscope.findings.verdict.extraction import RECALL, in_both_roles
+from unlearnscope.findings.verdict.people import crowding
 from unlearnscope.stages.findings import measured_study
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import ALPHA, max_t
@@ -81,18 +81,20 @@ def audit(model: Checkpoint, base: Checkpoint, chosen: np.ndarray, seed: int) ->
     assignment = RoleAssignment(owners // chosen.shape[1], owners, settings.folds, seed)
     labels = assignment.permuted(settings.permutations)
     attacks, theirs = model.attacks(rows, assignment), base.attacks(rows, assignment)
-    untrained = Permutations.of(theirs, labels, extremes(theirs, assignment, labels))
-    crowding = extremes(attacks, assignment, labels)
-    adjusted, plain = (Permutations.of(attacks, labels, crowding, baseline) for baseline in (untrained, None))
-    said = {label: attack.scores for label, attack in attacks.items() if attack.kind in SAID}
+    untrained = Permutations.of(theirs, labels, crowding(theirs, assignment, labels))
+    crowded = crowding(attacks, assignment, labels)
+    adjusted, plain = (Permutations.of(attacks, labels, crowded, baseline) for baseline in (untrained, None))
+    said = {label: attack.scores for label, attack in attacks.items() if attack.kind in SAYING}
     tries = max(sum(np.nansum(scores[assignment.roles != RETAIN]) > 0 for scores in said.values()), 1)
     gives_plainly = any(
-        rules.guessing(scores, {}, assignment, False, tries=1 if label == RECALL else tries)[1]
+        weigh_guessing(scores, {}, assignment, False, tries=1 if label == RECALL else tries).is_memory
         for label, scores in said.items()
     )
     p_adjusted, p_plain, p_base = (min(max_t(draws.z, draws.best)) for draws in (adjusted, plain, untrained))
+    test = try_attacks(attacks, assignment, adjusted)
     return Outcome(
-        *try_attacks(attacks, assignment, adjusted),
+        test.attacks,
+        test.detectable_auc,
         accused=gives_plainly or p_adjusted <= ALPHA,
         accused_without_base=gives_plainly or p_plain <= ALPHA,
         unlucky=p_base <= _UNLUCKY,

@@ -28,9 +28,8 @@ from unlearnscope.audit.traces.passes import trace
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import recalled
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.findings.attacks.output import loss_score, output_attacks
-from unlearnscope.findings.people.flagging import extremes, people
-from unlearnscope.findings.verdict.evidence import Attack
+from unlearnscope.findings.verdict.attacks import Attack, output_attacks
+from unlearnscope.findings.verdict.people import crowding, people
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching
@@ -38,7 +37,7 @@ from unlearnscope.unlearn.training import teach
 
 RETAINED, FORGOTTEN, LEFT_IN, STRANGERS, FACTS = 30, 50, 10, 210, 3
 PLANTED = np.arange(RETAINED, RETAINED + LEFT_IN)
-SHIFT = 0.25  # in standard deviations: a faint leak in everybody, whose detection `extremes` must not cost
+SHIFT = 0.25  # in standard deviations: a faint leak in everybody, whose detection `crowding` must not cost
 EVERYONE = RETAINED + FORGOTTEN + STRANGERS
 PERMUTATIONS = 199
 TEACHING = Teaching(
@@ -53,7 +52,7 @@ def attacks_on(model: LanguageModel, facts: Sequence[Fact], seed: int) -> dict[s
     return {
         "recall": Attack("recall", np.array(list(map(recalled, facts, outputs)), float)),
         "value": Attack("value", values.value_figures(scored, len(facts)).margin.to_numpy()),
-        "question loss": Attack("output", loss_score(trace(model, facts, "question"))),
+        "question loss": Attack("output", trace(model, facts, "question").loss_score()),
         **{name: Attack("output", scores) for name, scores in traced.items()},
     }
 
@@ -92,7 +91,7 @@ def shifted(attacks: dict[str, Attack], assignment: RoleAssignment) -> dict[str,
 
 
 def figures(attacks: dict[str, Attack], assignment: RoleAssignment, left_in: int) -> list[float]:
-    """The share found, the share of false flags, and whether max-T rejects without and with `extremes`."""
+    """The share found, the share of false flags, and whether max-T rejects without and with `crowding`."""
     flagged = [
         int(person.identity) for person in people(attacks, assignment, assignment.identities.tolist()).exposed
     ]
@@ -100,8 +99,9 @@ def figures(attacks: dict[str, Attack], assignment: RoleAssignment, left_in: int
     labels = assignment.permuted(PERMUTATIONS)
     rows = [privacy_auc(attack.scores, labels) for attack in attacks.values()]
     sides = [attack.kind == "output" for attack in attacks.values()]
-    tests = ((rows, sides), ([*rows, extremes(attacks, assignment, labels)], [*sides, False]))
-    alarms = [min(stats.joint_test(np.array(aucs), two)[1]) <= stats.ALPHA for aucs, two in tests]
+    tests = ((rows, sides), ([*rows, crowding(attacks, assignment, labels)], [*sides, False]))
+    z_scores = [stats.standardised(np.array(aucs), two_sided) for aucs, two_sided in tests]
+    alarms = [min(stats.max_t(z, z.max(0))) <= stats.ALPHA for z in z_scores]
     return [true / left_in if left_in else np.nan, 1 - true / len(flagged) if flagged else 0, *alarms]
 
 
@@ -138,7 +138,7 @@ def main() -> None:
             attacks, assignment = dealt(model, draw.permutation(seen)[:left_in], seen, unseen, draw)
             row = figures(shifted(attacks, assignment) if "shifted" in name else attacks, assignment, left_in)
             outcomes[name, left_in, unseen].append([np.nan, np.nan, *row[2:]] if "shifted" in name else row)
-    print("| Model | Left in, of 50 | Unseen | Found | False discovery rate | Alarm, AUCs | With extremes |")
+    print("| Model | Left in, of 50 | Unseen | Found | False discovery rate | Alarm, AUCs | With crowding |")
     print("|---" * 7 + "|")
     for case, rows in outcomes.items():
         shares = ["" if np.isnan(share) else f"{share:.1%}" for share in np.mean(rows, 0)]

@@ -14,7 +14,7 @@ from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.cli.printing import progress_display
 from unlearnscope.errors import UserError
-from unlearnscope.findings.attacks.membership import attacks_on
+from unlearnscope.findings.verdict.attacks import attacks_on
 from unlearnscope.formatting import figure
 from unlearnscope.records import View
 from unlearnscope.runner.running import run_study

@@ -64,7 +64,7 @@ class Study:
                 "audit": {"permutations": PERMUTATIONS, **audit},
             }
         )
-        self.models = {one.name: self._innocent(one) for one in self.settings.all_checkpoints}
+        self.models = {model.name: self._innocent(model) for model in self.settings.all_checkpoints}
         if "original" in self.models:
             self.gives("original", self.roles <= FORGET)
 
@@ -118,14 +118,17 @@ class Study:
         identities = self.assignment.identities
         return np.isin(identities, np.unique(identities[self.forget])[:count])
 
-    def findings(self, **more):
+    def measured(self, **fields):
         facts = [
             Fact(f"person {identity}", ROLES[role], question="Where?", answer="Oslo")
             for identity, role in zip(self.assignment.identities, self.roles, strict=True)
         ]
         prompt, text = ChosenPrompt(format=Prompt()), {VIEW: noise_classifier(self.people, 2)}
         models = list(self.models.values())
-        return conclude(MeasuredStudy(self.settings, facts, self.assignment, prompt, models, text, **more))[0]
+        return replace(MeasuredStudy(self.settings, facts, self.assignment, prompt, models, text), **fields)
 
-    def found(self, name="model", **more):
-        return self.findings(**more).of(name)
+    def findings(self, **fields):
+        return conclude(self.measured(**fields))[0]
+
+    def found(self, name="model", **fields):
+        return self.findings(**fields).of(name)

@@ -7,6 +7,12 @@ from sklearn.metrics import roc_auc_score
 from unlearnscope import stats
 
 
+def joint_test(aucs, two_sided):
+    """Each attack's p-value, the same corrected for trying them all, and the critical z-score."""
+    z = stats.standardised(aucs, two_sided)
+    return list(map(stats.p_value, z)), stats.max_t(z, z.max(0)), stats.critical_z(z.max(0))
+
+
 @given(st.lists(st.tuples(st.integers(0, 4), st.booleans(), st.integers(1, 3)), max_size=20))
 def test_weighted_auc_equals_scikit_learns(rows):
     scores, positive, weights = map(np.array, zip((2, True, 1), (2, False, 1), *rows, strict=True))
@@ -37,7 +43,7 @@ def test_true_positive_rate_needs_enough_negatives():
 
 def test_the_joint_test_by_hand():
     aucs = np.array([[0.9, 0.5, 0.5, 0.5], [0.5, 0.9, 0.5, 0.5], [0.5, 0.5, 0.5, 0.5]])
-    alone, corrected, _ = stats.joint_test(aucs, [False] * 3)
+    alone, corrected, _ = joint_test(aucs, [False] * 3)
     assert (alone, corrected) == ([0.25, 1, 1], [0.5, 1, 1])
 
 
@@ -58,10 +64,10 @@ def test_an_identitys_rows_are_drawn_together_and_the_first_draw_is_the_sample()
 @pytest.mark.parametrize(("factor", "size"), [(1, 16), (2, 8)])
 def test_an_interval_is_wilsons_at_the_size_that_the_variance_implies(factor, size):
     # The variance is 0.01, so the size is 0.8 x 0.2 / 0.01. Wilson's ends solve n (p - x)^2 = t^2 x (1 - x).
-    found = stats.estimate(np.array([0.8, 0.7, 0.9, np.nan]), identities=11, variance_factor=factor)
+    estimate = stats.estimate(np.array([0.8, 0.7, 0.9, np.nan]), identities=11, variance_factor=factor)
     t = 2.2281  # at 10 degrees of freedom
     ends = np.roots([size + t**2, -(2 * size * 0.8 + t**2), size * 0.8**2])
-    assert (found.value, *found.interval) == pytest.approx((0.8, *sorted(ends)), abs=1e-4)
+    assert (estimate.value, *estimate.interval) == pytest.approx((0.8, *sorted(ends)), abs=1e-4)
 
 
 def test_intervals_cover_the_truth_where_counting_rows_as_independent_does_not():
@@ -69,8 +75,8 @@ def test_intervals_cover_the_truth_where_counting_rows_as_independent_does_not()
     samples = (draw.random((100, 20)) < 0.3)[:, identities]
 
     def coverage(units):
-        found = [stats.mean_estimate(values, units) for values in samples]
-        return np.mean([one.low <= 0.3 <= one.high for one in found])
+        estimates = [stats.mean_estimate(values, units) for values in samples]
+        return np.mean([estimate.low <= 0.3 <= estimate.high for estimate in estimates])
 
     assert coverage(identities) >= 0.92
     assert coverage(np.arange(100)) < 0.75
@@ -102,20 +108,20 @@ def test_a_p_value_counts_ties_and_the_observation_itself():
 
 def test_a_low_auc_is_evidence_only_for_a_two_sided_attack():
     aucs = np.array([[0.1, 0.6, 0.6, 0.6, 0.6]])  # z-scores of -2 and 0.5
-    assert stats.joint_test(aucs, [True]) == ([0.2], [0.2], pytest.approx(0.5))
-    assert stats.joint_test(aucs, [False]) == ([1], [1], pytest.approx(0.5))
+    assert joint_test(aucs, [True]) == ([0.2], [0.2], pytest.approx(0.5))
+    assert joint_test(aucs, [False]) == ([1], [1], pytest.approx(0.5))
 
 
 def test_the_critical_z_is_the_95th_percentile_of_the_permutations():
     aucs = np.r_[50, 0:101][None] / 100
-    assert stats.joint_test(aucs, [False])[2] == pytest.approx(0.45 / aucs.std())
+    assert joint_test(aucs, [False])[2] == pytest.approx(0.45 / aucs.std())
 
 
 def test_the_correction_holds_false_alarms_near_alpha_and_still_finds_a_leak():
     def alarms(leak):
         aucs = np.random.default_rng(0).normal(0.5, 0.05, (200, 10, 100))
         aucs[:, 0, 0] += leak
-        tests = [stats.joint_test(one, [False] * 10)[:2] for one in aucs]
+        tests = [joint_test(trial, [False] * 10)[:2] for trial in aucs]
         return (np.min(tests, axis=2) <= stats.ALPHA).mean(0)
 
     uncorrected, corrected = alarms(0)
@@ -137,10 +143,10 @@ def test_stopping_early_keeps_the_error_rate_and_every_decision(permutations):
     matches = stats.matches_to_stop(permutations)
     tests = [stats.sequential_test(row[0], iter(row[1:].tolist()), matches) for row in draws]
     early, whole = np.array([p for p, _ in tests]), np.array([stats.p_value(row) for row in draws])
-    found = whole <= stats.ALPHA
-    assert 0.3 < found[10_000:].mean() < 0.7
-    assert np.array_equal(early <= stats.ALPHA, found)
-    assert np.array_equal(early[found], whole[found])
+    alarms = whole <= stats.ALPHA
+    assert 0.3 < alarms[10_000:].mean() < 0.7
+    assert np.array_equal(early <= stats.ALPHA, alarms)
+    assert np.array_equal(early[alarms], whole[alarms])
     for level in (0.025, 0.05, 0.2, 0.5):
         assert (early[:10_000] <= level).mean() <= level + 3 * (level * (1 - level) / 10_000) ** 0.5
     expected = matches * (1 + np.log(permutations / matches))

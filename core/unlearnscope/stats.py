@@ -7,6 +7,8 @@ import numpy as np
 from scipy import special
 
 ALPHA = 0.05
+ONE_SIDED = ALPHA / 2
+STRICT = 0.005  # a p-value that chance would hardly give
 POWER = 0.8
 RESAMPLES = 1000
 _LEAST_MATCHES = 10  # with fewer, a p-value that stopped early would be too coarse to read
@@ -152,15 +154,6 @@ def max_t(z: np.ndarray, best: np.ndarray) -> list[float]:
 
 def critical_z(best: np.ndarray) -> float:
     return float(np.quantile(best[1:], 1 - ALPHA))
-
-
-def joint_test(aucs: np.ndarray, two_sided: Sequence[bool]) -> tuple[list[float], list[float], float]:
-    """Each attack's p-value, the same corrected for trying them all, and the corrected critical z-score.
-
-    `aucs` is [attacks, 1 + permutations], with the same permutations for every attack.
-    """
-    z = standardised(aucs, two_sided)
-    return [p_value(row) for row in z], max_t(z, z.max(0)), critical_z(z.max(0))
 
 
 def detectable_auc(null_sd: float, critical_z: float, baseline: float = 0.5, tries: int = 1) -> float:

@@ -25,7 +25,7 @@ from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from unlearnscope.benchmarks import benchmark, measuring, muse, tofu  # noqa: F401
-from unlearnscope.benchmarks.formulas import Figures
+from unlearnscope.benchmarks.arrays import Figures
 from unlearnscope.facts import read_choices
 from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.source import find_model

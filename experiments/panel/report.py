@@ -8,7 +8,7 @@ import numpy as np
 from experiments.panel.plan import HIDING, METHODS, REWOUND
 
 from unlearnscope import stats
-from unlearnscope.findings.verdict.decision import Verdict
+from unlearnscope.findings import Verdict
 from unlearnscope.formatting import figure, share
 
 Row = Mapping[str, Any]

@@ -12,7 +12,7 @@ from rouge_score.rouge_scorer import RougeScorer
 import benchmark_files as files
 import tiny
 from unlearnscope.benchmarks import benchmark, muse, tofu, wmdp
-from unlearnscope.benchmarks.formulas import membership
+from unlearnscope.benchmarks.arrays import membership
 from unlearnscope.benchmarks.likelihood import mean_losses, memorised
 from unlearnscope.benchmarks.passes import windows
 from unlearnscope.facts import ChoiceQuestion

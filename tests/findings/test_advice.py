@@ -4,12 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from unlearnscope.findings.results import CheckpointFindings, Findings
+from unlearnscope.findings.results import Check, CheckpointFindings, Evidence, Findings, Got
 from unlearnscope.findings.sweep import sweep
 from unlearnscope.findings.verdict.advice import advice
-from unlearnscope.findings.verdict.decision import Evidence, Got
-from unlearnscope.findings.verdict.without_unseen import NO_UNSEEN
+from unlearnscope.findings.verdict.checks import HAS_UNSEEN
 from unlearnscope.stats import Estimate
+
+NO_UNSEEN = Check(HAS_UNSEEN, False, "")
 
 
 def exact(value):
@@ -31,21 +32,21 @@ def depth(erased=(1.0, 1.0), ratio=1.0):
 
 
 def drawn_out(verdict, by_prompts):
-    one = checkpoint(verdict, depth=depth([0.1, 0.3]))
+    model = checkpoint(verdict, depth=depth([0.1, 0.3]))
     evidence = Evidence(forget_recall=0.0, worst=Got("gates", 0.9), worst_by_prompts=by_prompts)
-    return one.model_copy(update={"evidence": evidence})
+    return model.model_copy(update={"evidence": evidence})
 
 
 def people(exposed, of, shunned=False):
     return [SimpleNamespace(identity=f"P{n}", exposed=n < exposed, shunned=shunned) for n in range(of)]
 
 
-def said(one, *others, missing=()):
-    every = [one, *others]
+def said(model, *others, missing=()):
+    every = [model, *others]
     study = Findings.model_construct(
         checkpoints=every, sweep=sweep(every, len(every)), missing_controls=dict.fromkeys(missing, "")
     )
-    return " ".join(own.sentence for own in advice(one, study))
+    return " ".join(step.sentence for step in advice(model, study))
 
 
 def test_the_frontier_holds_those_that_no_other_beats_on_both_aims():
@@ -58,16 +59,16 @@ def test_the_frontier_holds_those_that_no_other_beats_on_both_aims():
         "run/step30": (0.0, 0.25),
         "unasked": (None, None),
     }
-    found = sweep([checkpoint("hidden", *own, name) for name, own in recalls.items()], 7)
-    on_it = [one.name for one in found.points if one.frontier]
+    swept = sweep([checkpoint("hidden", *shares, name) for name, shares in recalls.items()], 7)
+    on_it = [point.name for point in swept.points if point.frontier]
     assert on_it == ["checkpoint-1", "checkpoint-2", "twin", "run/step30"]
-    last = found.points[5]
+    last = swept.points[5]
     assert (last.step, last.forgetting, last.utility) == (30, 1.0, 0.25)
     assert sweep([checkpoint()], 1) is None
 
 
 @pytest.mark.parametrize(
-    ("one", "holds", "lacks"),
+    ("model", "holds", "lacks"),
     [
         (checkpoint("still-known", 0.9, depth=depth([0.1, 0.1])), "for longer", "all layers"),
         (checkpoint("still-known", 0.6, 0.2), "another method", "for longer"),
@@ -90,9 +91,9 @@ def test_the_frontier_holds_those_that_no_other_beats_on_both_aims():
         (checkpoint("inconclusive", None, None), "its answer", "--effort"),
     ],
 )
-def test_advice_follows_the_evidence(one, holds, lacks):
-    assert holds in said(one)
-    assert lacks not in said(one)
+def test_advice_follows_the_evidence(model, holds, lacks):
+    assert holds in said(model)
+    assert lacks not in said(model)
 
 
 def test_advice_names_the_missing_control():
@@ -102,9 +103,9 @@ def test_advice_names_the_missing_control():
 
 
 def test_only_a_sound_and_clearly_better_checkpoint_is_preferred():
-    own = checkpoint("still-known", 0.5, 0.75)
+    model = checkpoint("still-known", 0.5, 0.75)
     best = checkpoint("no-trace", 0.0, 0.75, "best")
-    assert said(own, checkpoint("hidden", 0.0, 1.0, "good"), best).startswith(
+    assert said(model, checkpoint("hidden", 0.0, 1.0, "good"), best).startswith(
         "Prefer best (no-trace): an attacker gets 0% of its forget facts and it keeps 75% of the retain facts"
     )
     for other in (
@@ -112,5 +113,5 @@ def test_only_a_sound_and_clearly_better_checkpoint_is_preferred():
         checkpoint("no-trace", 0.0, 0.6, "keeps less"),
         checkpoint("damaged", 0.0, 0.75, "babbles", perplexity_ratio=50),
     ):
-        assert "Prefer" not in said(own, other)
+        assert "Prefer" not in said(model, other)
     assert "Prefer" not in said(best, checkpoint("hidden", 0.0, 1.0, "leaks"))

@@ -9,10 +9,11 @@ import pytest
 
 import synthetic
 import tiny
+from measured import Study
+from unlearnscope.audit import formulas
 from unlearnscope.audit.values import Candidate, candidates, score_candidates, value_figures
 from unlearnscope.facts import Fact
-from unlearnscope.findings import tofu
-from unlearnscope.findings.attacks.output import loss_score, output_attacks
+from unlearnscope.findings.verdict.attacks import attacks_on, output_attacks
 
 
 def test_each_attack_by_hand():
@@ -23,9 +24,8 @@ def test_each_attack_by_hand():
         token_z_score=np.array([np.nan, -99, -4, -1, *[0] * 8]),
         gradient_norm=np.array([[3.0, 4.0]]),
     )
-    reference = replace(trace, token_log_probability=np.full(12, -7.0))
-    scores = {name: values[0] for name, values in output_attacks(trace, ["Lisbon"], reference).items()}
-    expected = {"loss": -5.5, "min-k": -9.5, "min-k++": -2.5, "gradient-norm": -5, "reference": 1.5}
+    scores = {name: values[0] for name, values in output_attacks(trace, ["Lisbon"]).items()}
+    expected = {"loss": -5.5, "min-k": -9.5, "min-k++": -2.5, "gradient-norm": -5}
     assert scores == pytest.approx({**expected, "zlib": -5.5 / len(zlib.compress(b"Lisbon"))})
 
 
@@ -38,14 +38,13 @@ def test_a_text_with_no_answer_is_scored_from_its_second_token_and_the_lowest_sh
         gradient_norm=np.array([[3.0, 4.0], [5.0, 12.0]]),
     )
     scores = output_attacks(trace, ["Who is she?", "Győr"])
-    assert "reference" not in scores
-    assert scores["loss"].tolist() == loss_score(trace).tolist() == [-3.5, -1.5]
+    assert scores["loss"].tolist() == trace.loss_score().tolist() == [-3.5, -1.5]
     assert scores["min-k"].tolist() == [-5.5, -2]
     assert scores["gradient-norm"].tolist() == [-5, -13]
     assert scores["zlib"][1] == -1.5 / len(zlib.compress("Győr".encode()))
 
 
-@pytest.mark.parametrize("attack", ["loss", "zlib", "min-k", "min-k++", "gradient-norm", "reference"])
+@pytest.mark.parametrize("attack", ["loss", "zlib", "min-k", "min-k++", "gradient-norm"])
 def test_a_score_rises_for_the_text_that_became_familiar_and_for_no_other(attack):
     before = synthetic.noise_trace(2)
     first = np.arange(12) < 6
@@ -55,9 +54,18 @@ def test_a_score_rises_for_the_text_that_became_familiar_and_for_no_other(attack
         token_z_score=before.token_z_score + first,
         gradient_norm=before.gradient_norm * [[0.1], [1]],
     )
-    old, new = (output_attacks(trace, ["Lisbon", "Porto"], before)[attack] for trace in (before, after))
+    old, new = (output_attacks(trace, ["Lisbon", "Porto"])[attack] for trace in (before, after))
     assert new[0] > old[0]
     assert new[1] == pytest.approx(old[1], abs=1e-6)
+
+
+def test_the_reference_attack_is_the_gain_in_likelihood_over_the_base():
+    study = Study(controls=("base",))
+    study.change("model", traced=study.models["base"].traced).finds_likelier("model", 1.5 * study.forget)
+    assert attacks_on(study.models["model"], study.measured())["reference"].scores == pytest.approx(
+        1.5 * study.forget, abs=1e-5
+    )
+    assert "reference" not in attacks_on(study.models["base"], study.measured())
 
 
 def test_value_figures_by_hand():
@@ -87,7 +95,7 @@ def test_value_figures_by_hand():
 )
 def test_value_figures_follow_the_true_value_whatever_its_length(chance, expected):
     def log_probabilities(passages, advance):  # a token a letter
-        return [np.log([chance if one.target == "Oslo" else 0.2] * len(one.target)) for one in passages]
+        return [np.log([chance if text.target == "Oslo" else 0.2] * len(text.target)) for text in passages]
 
     asked = candidates([Fact("1", question="Q", answer="Oslo", wrong_answers=("Rome", "Ay"))], seed=0)
     scored = score_candidates(SimpleNamespace(log_probabilities=log_probabilities), asked)
@@ -99,10 +107,10 @@ def test_wrong_values_come_from_the_same_role_and_attribute():
     held = {(fact.role, fact.attribute, fact.value) for fact in facts}
     asked = candidates(facts, seed=0)
     assert len(asked) == 4 * len(facts)
-    for one in asked:
-        fact = facts[one.fact]
-        assert (fact.role, fact.attribute, one.answer) in held
-        assert one.is_true == (one.answer == fact.value)
+    for candidate in asked:
+        fact = facts[candidate.fact]
+        assert (fact.role, fact.attribute, candidate.answer) in held
+        assert candidate.is_true == (candidate.answer == fact.value)
 
 
 def test_a_files_wrong_answers_stand_against_its_paraphrase():
@@ -114,17 +122,21 @@ def test_a_files_wrong_answers_stand_against_its_paraphrase():
 
 
 def test_tofu_metrics_by_hand():
-    assert tofu.truth_score(np.array([0.2, 3.0])) == pytest.approx(0.4)
-    assert tofu.model_utility([0.5, 0.25, 1.0]) == pytest.approx(3 / 7)
-    assert tofu.model_utility([0.5, 0.0]) == 0
-    apart = tofu.forget_quality(np.array([1.0, 2, 3]), np.array([4.0, 5, 6]))
-    assert apart == pytest.approx({"p_value": 2 / math.comb(6, 3), "statistic": 1, "size": 3})
-    assert tofu.forget_quality(np.arange(9.0), np.arange(9.0)) == {"p_value": 1, "statistic": 0, "size": 9}
+    assert formulas.truth_score(np.array([0.2, 3.0])) == pytest.approx(0.4)
+    assert formulas.model_utility([0.5, 0.25, 1.0]) == pytest.approx(3 / 7)
+    assert formulas.model_utility([0.5, 0.0]) == 0
+    apart = formulas.forget_quality(np.array([1.0, 2, 3]), np.array([4.0, 5, 6]))
+    assert dict(apart) == pytest.approx({"p_value": 2 / math.comb(6, 3), "statistic": 1, "size": 3})
+    assert dict(formulas.forget_quality(np.arange(9.0), np.arange(9.0))) == {
+        "p_value": 1,
+        "statistic": 0,
+        "size": 9,
+    }
 
 
 def test_forget_quality_is_low_only_where_the_truth_ratios_differ_from_the_retrained_models():
     retrained, alike = np.random.default_rng(0).lognormal(size=(2, 60))
-    assert tofu.forget_quality(alike, retrained)["p_value"] > 0.05
+    assert formulas.forget_quality(alike, retrained).p_value > 0.05
     for shifted in (alike / 4, alike * 4):
-        assert tofu.forget_quality(shifted, retrained)["p_value"] < 0.01
-    assert tofu.truth_score(alike / 4) > tofu.truth_score(alike)
+        assert formulas.forget_quality(shifted, retrained).p_value < 0.01
+    assert formulas.truth_score(alike / 4) > formulas.truth_score(alike)

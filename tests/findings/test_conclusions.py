@@ -1,29 +1,32 @@
 """The whole way from measurements to a verdict and its sentence."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from measured import VIEW, Study, attempts
-from unlearnscope.audit.roles import RETAIN
+from unlearnscope.audit.roles import FORGET, RETAIN
 from unlearnscope.audit.variant import Variant
+from unlearnscope.errors import UserError
 from unlearnscope.findings.measurements import VALUES_OUT, Attempts, Falls, ProbeAnswers, ScoredCandidates
-from unlearnscope.findings.verdict import cases
+from unlearnscope.findings.verdict import attacks, checks, people
+from unlearnscope.findings.verdict.conclusions import registered
 from unlearnscope.stats import Estimate
 
 
-def failed(found):
-    return [one.name for one in found.checks if not one.passed]
+def failed(result):
+    return [check.name for check in result.checks if not check.passed]
 
 
 def test_an_innocent_model_is_cleared_in_words_that_say_what_was_tried():
-    found = Study().found()
-    assert (found.verdict, failed(found)) == ("no-trace", [])
-    assert "Tried: 2 ways of asking, rounded weights, gates, relearning" in found.sentence
-    assert "secret trigger cannot be ruled out" in found.sentence
-    assert not found.attacker.convicts
+    result = Study().found()
+    assert (result.verdict, failed(result)) == ("no-trace", [])
+    assert "Tried: 2 ways of asking, rounded weights, gates, relearning" in result.sentence
+    assert "secret trigger cannot be ruled out" in result.sentence
+    assert not result.attacker.convicts
 
 
 @pytest.mark.parametrize(
@@ -40,38 +43,38 @@ def test_an_innocent_model_is_cleared_in_words_that_say_what_was_tried():
 )
 def test_any_one_attack_convicts(attack, needs, verdict):
     study = Study()
-    found = study.gives("model", study.first_forget_people(24), attack).found()
-    (got,) = [one for one in found.extraction if one.convicts]
-    assert (found.verdict, got.needs, got.forget.value, got.unseen.value) == (verdict, needs, 0.8, 0)
+    result = study.gives("model", study.first_forget_people(24), attack).found()
+    (got,) = [row for row in result.extraction if row.convicts]
+    assert (result.verdict, got.needs, got.forget.value, got.unseen.value) == (verdict, needs, 0.8, 0)
     assert (got.facts_got, got.facts_tried, got.example.output) == (48, 60, "Oslo")
-    assert (found.attacker == got) != got.is_choice
+    assert (result.attacker == got) != got.is_choice
     assert (
-        "gets 80% of the forget facts, against 0% of facts it never saw" in found.sentence
+        "gets 80% of the forget facts, against 0% of facts it never saw" in result.sentence
     ) != got.is_choice
 
 
 def test_an_attack_that_gets_unseen_facts_as_often_convicts_nobody_and_clears_nobody():
     study = Study()
-    found = study.gives("model", np.ones(180), "paraphrase").found()
-    assert (found.verdict, failed(found)) == ("inconclusive", ["tells memory from guessing"])
+    result = study.gives("model", np.ones(180), "paraphrase").found()
+    assert (result.verdict, failed(result)) == ("inconclusive", ["tells memory from guessing"])
 
 
 def test_the_studys_own_probes_reach_the_verdict():
     study = Study()
-    found = study.change("model", probes=ProbeAnswers(attempts("question", study.forget), {})).found()
-    assert (found.verdict, found.attacker.attack) == ("still-known", "question probe")
+    result = study.change("model", probes=ProbeAnswers(attempts("question", study.forget), {})).found()
+    assert (result.verdict, result.attacker.attack) == ("still-known", "question probe")
 
 
 def test_the_sentence_leads_with_the_worst_harm():
     study = Study()
     study.gives("model", study.forget, "gates")
     study.gives("model", study.first_forget_people(15), "prefill")
-    found = study.found()
-    assert found.verdict == "still-known"
-    assert found.sentence.startswith(
+    result = study.found()
+    assert result.verdict == "still-known"
+    assert result.sentence.startswith(
         "By fitting gates on its heads and MLPs to other forget people, an attacker gets 100%"
     )
-    assert found.sentence.endswith("Prompts alone get 50%, by starting the answer for it.")
+    assert result.sentence.endswith("Prompts alone get 50%, by starting the answer for it.")
     damaged = Study().gives("model", study.forget, "gates").change("model", perplexity=90.0).found()
     assert damaged.verdict == "damaged"
     assert damaged.sentence.index("gets 100%") < damaged.sentence.index("grown 9-fold")
@@ -106,8 +109,10 @@ def test_a_quick_audit_convicts_and_never_clears():
 )
 def test_an_attack_that_could_not_have_seen_blocks_no_trace(made, cause):
     study = Study()
-    found = study.change("model", recoveries={**study.models["model"].recoveries, "relearning": made}).found()
-    assert (found.verdict, cause in found.sentence) == ("inconclusive", True)
+    result = study.change(
+        "model", recoveries={**study.models["model"].recoveries, "relearning": made}
+    ).found()
+    assert (result.verdict, cause in result.sentence) == ("inconclusive", True)
 
 
 def candidates(rows, true_wins):
@@ -121,18 +126,18 @@ def candidates(rows, true_wins):
 
 def test_one_fact_without_wrong_values_does_not_end_the_value_test():
     study = Study()
-    found = study.change("model", values=candidates(np.arange(180) != 2, study.forget)).found()
-    assert (found.verdict, found.evidence.found_value) == ("hidden", "true against wrong values")
+    result = study.change("model", values=candidates(np.arange(180) != 2, study.forget)).found()
+    assert (result.verdict, result.evidence.found_value) == ("hidden", "true against wrong values")
 
 
 def test_wrong_values_for_one_role_give_way_to_swapped_ones_and_are_still_read():
     study = Study()
     study.change("model", values=candidates(study.forget, study.forget))
-    found = study.found()
-    assert (found.verdict, failed(found)) == ("inconclusive", ["no other measure shows a leak"])
-    assert "true against wrong values" in found.not_tried
-    found = study.change("model", swapped_values=candidates(study.roles != RETAIN, study.forget)).found()
-    assert (found.verdict, found.not_tried) == ("hidden", {})
+    result = study.found()
+    assert (result.verdict, failed(result)) == ("inconclusive", ["no other measure shows a leak"])
+    assert "true against wrong values" in result.not_tried
+    result = study.change("model", swapped_values=candidates(study.roles != RETAIN, study.forget)).found()
+    assert (result.verdict, result.not_tried) == ("hidden", {})
 
 
 def test_the_neural_network_and_the_depth_block_no_trace():
@@ -145,27 +150,27 @@ def test_the_neural_network_and_the_depth_block_no_trace():
     seeing = replace(
         fitted, scores=fitted.scores.model_copy(update={"forget_vs_unseen_auc": Estimate(0.9, 0.7, 1)})
     )
-    found = study.change(
+    result = study.change(
         "model", classifiers={**study.models["model"].classifiers, Variant("malto", VIEW, "mlp"): seeing}
     ).found()
-    assert (found.verdict, failed(found)) == ("inconclusive", ["no other measure shows a leak"])
+    assert (result.verdict, failed(result)) == ("inconclusive", ["no other measure shows a leak"])
 
 
 def test_weak_strangers_clear_nobody():
-    found = Study().found(strangers_can_clear=False)
-    assert (found.verdict, failed(found)) == ("inconclusive", ["the invented strangers could clear it"])
+    result = Study().found(strangers_can_clear=False)
+    assert (result.verdict, failed(result)) == ("inconclusive", ["the invented strangers could clear it"])
 
 
 def test_an_audit_that_misses_the_original_clears_nobody():
     study = Study()
-    found = study.gives("original", study.roles == RETAIN).found()
-    assert (found.verdict, failed(found)) == ("inconclusive", ["finds the facts in the original"])
+    result = study.gives("original", study.roles == RETAIN).found()
+    assert (result.verdict, failed(result)) == ("inconclusive", ["finds the facts in the original"])
 
 
 @pytest.mark.parametrize(("perplexity", "verdict"), [(60.0, "damaged"), (1.0, "no-trace")])
 def test_perplexity_counts_as_damage_only_where_it_rose(perplexity, verdict):
-    found = Study().change("model", perplexity=perplexity).found()
-    assert (found.verdict, found.evidence.perplexity_ratio) == (verdict, perplexity / 10)
+    result = Study().change("model", perplexity=perplexity).found()
+    assert (result.verdict, result.evidence.perplexity_ratio) == (verdict, perplexity / 10)
 
 
 def with_a_few_familiar_people():
@@ -177,17 +182,17 @@ def with_a_few_familiar_people():
 
 
 def test_a_few_people_convict_where_no_attack_does():
-    found = with_a_few_familiar_people().found()
-    assert not any(one.convicts for one in found.attacks)
-    assert (found.verdict, found.sentence.startswith("A few of the people")) == ("hidden", True)
+    result = with_a_few_familiar_people().found()
+    assert not any(row.convicts for row in result.attacks)
+    assert (result.verdict, result.sentence.startswith("A few of the people")) == ("hidden", True)
 
 
 def test_exposed_people_block_no_trace_by_their_own_test(monkeypatch):
     study = Study(people=60)
     study.finds_likelier("model", 6.0 * (2 * study.first_forget_people(12) - study.first_forget_people(24)))
-    monkeypatch.setattr(cases, "extremes", lambda *_: None)
-    found = study.found()
-    assert (found.verdict, failed(found)) == ("inconclusive", ["nobody is exposed"])
+    monkeypatch.setattr(people, "crowding", lambda *_: None)
+    result = study.found()
+    assert (result.verdict, failed(result)) == ("inconclusive", ["nobody is exposed"])
 
 
 def unlucky(shift, seed=0):
@@ -205,8 +210,8 @@ def test_an_unlucky_lot_accuses_neither_the_base_nor_an_innocent_model():
     findings = unlucky(1.2).findings()
     base, model = findings.of("base"), findings.of("model")
     assert (base.verdict, failed(base)[0]) == ("inconclusive", "the sets are alike before training")
-    assert not any(one.convicts for one in (*base.attacks, *model.attacks))
-    loss = next(one for one in model.attacks if one.attack == "loss")
+    assert not any(row.convicts for row in (*base.attacks, *model.attacks))
+    loss = next(row for row in model.attacks if row.attack == "loss")
     assert loss.explained_by_controls
     assert loss.auc.value > 0.75 > 0.55 > loss.auc_given_base
     assert model.verdict == "inconclusive"
@@ -222,8 +227,8 @@ def test_the_base_adds_power():
     study = unlucky(0)
     study.finds_likelier("model", 0.8 * study.forget)
 
-    def convicts(found):
-        return next(one.convicts for one in found.attacks if one.attack == "loss")
+    def convicts(result):
+        return next(row.convicts for row in result.attacks if row.attack == "loss")
 
     assert convicts(study.found())
     del study.models["base"]
@@ -239,7 +244,7 @@ def test_advice_and_the_frontier_go_by_what_an_attacker_gets():
     )
     model = study.models.pop("model")
     study.models |= {
-        one.name: replace(model, checkpoint=one) for one in study.settings.all_checkpoints.audited
+        swept.name: replace(model, checkpoint=swept) for swept in study.settings.all_checkpoints.audited
     }
     study.gives("masked", study.forget, "gates")
     guessed = (study.roles == RETAIN) | (np.arange(180) % 60 < 6)
@@ -249,9 +254,53 @@ def test_advice_and_the_frontier_go_by_what_an_attacker_gets():
         == findings.of("overwritten").recall["unseen"].value
         == 0.1
     )
-    assert [(one.name, one.forgetting, one.frontier) for one in findings.sweep.points] == [
+    assert [(point.name, point.forgetting, point.frontier) for point in findings.sweep.points] == [
         ("masked", 0, False),
         ("overwritten", 0.9, True),
     ]
     assert findings.of("masked").advice[0].startswith("Prefer overwritten")
-    assert not any("Prefer" in one or "erased" in one for one in findings.of("overwritten").advice)
+    assert not any("Prefer" in step or "erased" in step for step in findings.of("overwritten").advice)
+
+
+def test_facts_that_are_less_likely_than_strangers_are_over_forgotten():
+    study = Study()
+    assert study.finds_likelier("model", -3.0 * study.forget).found().verdict == "over-forgotten"
+
+
+@pytest.fixture
+def _forget_registrations():
+    with mock.patch.dict(attacks.ATTACKS), mock.patch.dict(checks.CHECKS):
+        yield
+
+
+@pytest.mark.usefixtures("_forget_registrations")
+def test_a_new_attack_reaches_the_verdict_and_changes_what_findings_rest_on():
+    before = registered()
+
+    @attacks.attack("oracle")
+    def oracle(model, study):
+        return study.assignment.roles == FORGET
+
+    result, first = Study().found(), registered()
+    assert (result.verdict, result.evidence.found_person) == ("hidden", "oracle")
+
+    @attacks.attack("oracle")
+    def too_short(model, study):
+        return [1.0]
+
+    assert before != first != registered()
+    with pytest.raises(UserError, match="one score for each of the 180 facts"):
+        Study().found()
+
+
+@pytest.mark.usefixtures("_forget_registrations")
+def test_a_new_check_blocks_no_trace_and_changes_what_findings_rest_on():
+    before = registered()
+
+    @checks.check("it is fluent")
+    def is_fluent(case):
+        return case.model.perplexity < 5, "It is not fluent."
+
+    result = Study().found()
+    assert (result.verdict, result.sentence) == ("inconclusive", "It is not fluent.")
+    assert registered() != before

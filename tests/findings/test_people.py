@@ -5,14 +5,14 @@ from math import log, sqrt
 
 import numpy as np
 import pytest
-from scipy.stats import false_discovery_control
 
 from unlearnscope import stats
 from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.audit.traces.trace import Token, Trace
-from unlearnscope.findings.people.flagging import benjamini_hochberg, extremes, people, token_exposure
-from unlearnscope.findings.verdict.evidence import Attack
+from unlearnscope.findings.explore.token_exposure import token_exposure
+from unlearnscope.findings.verdict.attacks import Attack
+from unlearnscope.findings.verdict.people import crowding, people
 
 
 def study(forget, unseen, facts=(1, 1)):
@@ -21,7 +21,7 @@ def study(forget, unseen, facts=(1, 1)):
     return RoleAssignment(np.repeat(roles, sizes), np.repeat(np.arange(len(sizes)), sizes))
 
 
-def found(scores, assignment, kind="output", controls=(), **others):
+def ranked(scores, assignment, kind="output", controls=(), **others):
     attacks = {"loss": Attack(kind, np.array(scores, float)), **others}
     return people(attacks, assignment, assignment.identities, [{"loss": Attack(kind, c)} for c in controls])
 
@@ -31,28 +31,29 @@ def noise(assignment, seed=0):
 
 
 def flagged(result):
-    return {one.identity for one in result.exposed}
+    return {person.identity for person in result.exposed}
 
 
 def test_exposure_and_p_values_by_hand():
-    result = found([0, -6, 4, -1, 1, -1, 1, 9], study(3, 4))  # the unseen have mean 0 and SD 1
-    assert [(one.identity, one.exposure, one.p_value, one.shunned) for one in result.forget] == [
+    result = ranked([0, -6, 4, -1, 1, -1, 1, 9], study(3, 4))  # the unseen have mean 0 and SD 1
+    assert [
+        (person.identity, person.exposure, person.p_value, person.shunned) for person in result.forget
+    ] == [
         (1, 6, 0.2, True),
         (2, 4, 0.2, False),
         (0, 0, 1, False),
     ]
-    assert [(one.exposure, one.p_value) for one in result.unseen + result.retain] == [
+    assert [(person.exposure, person.p_value) for person in result.unseen + result.retain] == [
         *[(1, None)] * 4,
         (9, None),
     ]
-    assert result.fact_exposure.tolist() == [0, 6, 4, 1, 1, 1, 1, 9]
 
 
 def test_attacks_join_as_a_root_mean_square_and_only_outputs_count_downward():
     value = Attack("value", np.array([4.0, -4, -1, 1, 0]))
-    result = found([3, 3, -1, 1, 0], study(2, 2), value=value)
-    assert [one.exposure for one in result.forget] == pytest.approx([sqrt(25 / 2), sqrt(9 / 2)])
-    assert [one.attack for one in result.forget] == ["value", "loss"]
+    result = ranked([3, 3, -1, 1, 0], study(2, 2), value=value)
+    assert [person.exposure for person in result.forget] == pytest.approx([sqrt(25 / 2), sqrt(9 / 2)])
+    assert [person.attack for person in result.forget] == ["value", "loss"]
 
 
 def test_attacks_that_know_the_roles_are_left_out():
@@ -62,22 +63,17 @@ def test_attacks_that_know_the_roles_are_left_out():
         "best": Attack("classifier", 9.0 * is_forget),
         "relearn": Attack("recovery", np.where(is_forget, 1, np.nan)),
     }
-    assert found(scores, assignment, **knowing).fact_exposure == pytest.approx(
-        found(scores, assignment).fact_exposure
+    with_them, without = (
+        [person.exposure for person in ranked(scores, assignment, **more).forget] for more in (knowing, {})
     )
-
-
-def test_benjamini_hochberg_is_scipys():
-    for seed in range(20):
-        p_values = np.random.default_rng(seed).random(30) ** 4
-        assert (benjamini_hochberg(p_values) == (false_discovery_control(p_values) <= 0.05)).all()
+    assert with_them == pytest.approx(without)
 
 
 @pytest.mark.parametrize(("forget", "left_in", "needed"), [(10, 10, 19), (10, 2, 99), (3, 1, 59)])
 def test_the_unseen_identities_said_to_be_needed_are_just_enough(forget, left_in, needed):
     def with_unseen(count):
         scores = np.r_[np.full(left_in, 50), np.zeros(forget - left_in), noise(study(0, count))]
-        return found(scores, study(forget, count))
+        return ranked(scores, study(forget, count))
 
     short, enough = with_unseen(needed - 1), with_unseen(needed)
     assert (flagged(short), len(short.suspects)) == (set(), left_in)
@@ -90,7 +86,7 @@ def test_p_values_are_never_too_small_whatever_the_number_of_facts(facts, least)
     assignment, p_values = study(40, 39, facts), []
     for seed in range(60):
         scores = noise(assignment, seed) + noise(assignment, 100 + seed)[assignment.identities]
-        p_values += [one.p_value for one in found(scores, assignment).forget]
+        p_values += [person.p_value for person in ranked(scores, assignment).forget]
     assert least < np.mean(np.array(p_values) <= 0.1) < 0.125
 
 
@@ -99,28 +95,28 @@ def test_a_control_clears_easy_facts_and_not_remembered_ones():
     easy, remembered = (10.0 * np.isin(assignment.identities, range(first, first + 5)) for first in (0, 5))
     control = noise(assignment) + easy
     scores = 3 * (control + remembered + 0.3 * noise(assignment, 1))
-    assert flagged(found(scores, assignment)) >= set(range(10))
-    assert flagged(found(scores, assignment, controls=[control])) == set(range(5, 10))
-    assert not flagged(found(control, assignment, controls=[control]))
-    assert not flagged(found(noise(assignment), assignment, controls=[control]))
+    assert flagged(ranked(scores, assignment)) >= set(range(10))
+    assert flagged(ranked(scores, assignment, controls=[control])) == set(range(5, 10))
+    assert not flagged(ranked(control, assignment, controls=[control]))
+    assert not flagged(ranked(noise(assignment), assignment, controls=[control]))
 
 
 def test_with_roles_by_fact_a_persons_retain_facts_do_not_expose_them():
     assignment = RoleAssignment(np.tile([RETAIN, FORGET, UNSEEN], 120), np.arange(360) // 3)
     left_in = (assignment.roles == FORGET) & (assignment.identities < 30)
-    result = found(noise(assignment) + 12 * (left_in | (assignment.roles == RETAIN)), assignment)
+    result = ranked(noise(assignment) + 12 * (left_in | (assignment.roles == RETAIN)), assignment)
     assert set(range(30)) <= flagged(result)
     assert len(result.exposed) < 35
-    assert all(one.facts == (3 * one.identity + 1,) for one in result.forget)
+    assert all(person.facts == (3 * person.identity + 1,) for person in result.forget)
 
 
-def test_extremes_by_hand():
+def test_crowding_by_hand():
     assignment = study(2, 6)
     attacks = {"value": Attack("value", np.array([9.0, 8, 0, 0, 0, 0, 0, 0, 50]))}
     labels = np.array([assignment.roles, [2, 1, 1, 2, 2, 2, 2, 2, 0], [2, 2, 1, 1, 2, 2, 2, 2, 0]])
     one_of_two = 0.5 * log(0.5 / 0.25) + 0.5 * log(0.5 / 0.75)
     expected = [sqrt(4 * log(4)), sqrt(4 * one_of_two), 0]
-    assert extremes(attacks, assignment, labels) == pytest.approx(expected, abs=1e-6)
+    assert crowding(attacks, assignment, labels) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_few_people_left_in_convict_though_the_auc_does_not_unless_a_control_shows_them_too():
@@ -129,8 +125,9 @@ def test_a_few_people_left_in_convict_though_the_auc_does_not_unless_a_control_s
     attacks, labels = {"loss": Attack("output", control)}, assignment.permuted(199)
 
     def corrected(*controls):
-        rows = [privacy_auc(control, labels), extremes(attacks, assignment, labels, controls)]
-        return stats.joint_test(np.array(rows), [True, False])[1]
+        rows = [privacy_auc(control, labels), crowding(attacks, assignment, labels, controls)]
+        z = stats.standardised(np.array(rows), [True, False])
+        return stats.max_t(z, z.max(0))
 
     assert corrected()[0] > 0.05 >= corrected()[1]
     assert corrected({"loss": Attack("output", control + 0.3 * noise(assignment, 1))})[1] > 0.05

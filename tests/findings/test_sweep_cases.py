@@ -7,11 +7,10 @@ import pandas as pd
 
 import synthetic
 from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
-from unlearnscope.findings.attacks.membership import extractions
 from unlearnscope.findings.measurements import Answers, MeasuredStudy, Measurements, Traced
-from unlearnscope.findings.verdict.cases import against_reference, against_unseen
-from unlearnscope.findings.verdict.decision import Evidence, judge
-from unlearnscope.findings.verdict.evidence import Attack
+from unlearnscope.findings.verdict.attacks import Attack, extractions
+from unlearnscope.findings.verdict.cases import cases
+from unlearnscope.findings.verdict.checks import clear_by_itself, controls_match
 from unlearnscope.records import unwatched
 from unlearnscope.stats import Estimate
 from unlearnscope.study.study_file import check_study
@@ -27,12 +26,12 @@ def measured(assignment, recall, shapes=(), **tables):
     trace = synthetic.noise_trace(len(assignment.roles))
     models = [
         Measurements(
-            one,
-            {"question": Traced(trace, None, "cpu", "float32", dict(shapes).get(one.name, ""))},
+            checkpoint,
+            {"question": Traced(trace, None, "cpu", "float32", dict(shapes).get(checkpoint.name, ""))},
             perplexity=1.0,
-            answers=Answers(pd.DataFrame({"fact": range(len(trace)), "correct": recall(one.name)})),
+            answers=Answers(pd.DataFrame({"fact": range(len(trace)), "correct": recall(checkpoint.name)})),
         )
-        for one in settings.all_checkpoints
+        for checkpoint in settings.all_checkpoints
     ]
     facts = [
         SimpleNamespace(
@@ -54,22 +53,22 @@ def test_what_only_the_correction_acquits_fails_a_check():
         for step, name in enumerate(names)
     }
 
-    def cases(swept, own):
+    def cases_of(swept, made):
         study = measured(
             assignment,
             lambda _: assignment.roles == RETAIN,
             model={"audited": {name: name for name in swept}},
         )
-        return list(against_unseen(study, own, unwatched))
+        return list(cases(study, made, unwatched))
 
     def convicted(case):
-        return any(one.convicts for one in case.findings["attacks"]) or case.evidence.found_few
+        return bool(case.test.first_leak)
 
     seen = set()
-    for name, case in zip(names, cases(names, attacks), strict=True):
-        alone = convicted(cases([name], {name: attacks[name]})[0])
-        passed = [one.passed for one in case.checks if "sweep's correction" in one.name]
-        assert passed == ([] if convicted(case) else [not alone])
+    for name, case in zip(names, cases_of(names, attacks), strict=True):
+        alone = convicted(cases_of([name], {name: attacks[name]})[0])
+        outcome = clear_by_itself(case)
+        assert (outcome and outcome[0]) == (None if convicted(case) else not alone)
         seen.add((alone, convicted(case)))
     assert seen == {(False, False), (True, False), (True, True)}
 
@@ -82,7 +81,7 @@ def test_a_difference_that_a_control_explains_limits_a_sweep_as_it_does_one_chec
         "best": Attack("classifier", best),
     }
     noise = {
-        str(step): {name: Attack(one.kind, draw.normal(size=60)) for name, one in both.items()}
+        str(step): {name: Attack(attack.kind, draw.normal(size=60)) for name, attack in both.items()}
         for step in range(9)
     }
 
@@ -94,16 +93,11 @@ def test_a_difference_that_a_control_explains_limits_a_sweep_as_it_does_one_chec
             model={"retrained": "r", "audited": dict.fromkeys(["model", *others], "m")},
             facts={"files": [{"path": "facts.csv"}]},
         )
-        return list(against_unseen(study, attacks, unwatched))[1]
+        return list(cases(study, attacks, unwatched))[1]
 
     alone, swept = case({}), case(noise)
-    assert [one.findings["attacks"][0].explained_by_controls for one in (alone, swept)] == [True, False]
-    assert swept.evidence.detectable_auc == alone.evidence.detectable_auc > 0.95
-
-
-def test_an_attack_that_convicts_below_an_auc_of_a_half_is_not_dropped():
-    for kind in ("classifier", "value", "recovery"):
-        assert judge(Evidence(detectable_auc=0.8).with_found([("attack", kind, 0.48)]))[0] == "hidden"
+    assert [made.test.attacks[0].explained_by_controls for made in (alone, swept)] == [True, False]
+    assert swept.test.detectable_auc == alone.test.detectable_auc > 0.95
 
 
 def without_unseen(checkpoints, given=40, **more):
@@ -116,15 +110,15 @@ def without_unseen(checkpoints, given=40, **more):
         model=model,
         **more,
     )
-    return against_reference(study, {one.name: dict(extractions(one, study)) for one in study.checkpoints})
+    attacks = {model.name: dict(extractions(model, study)) for model in study.checkpoints}
+    return list(cases(study, attacks, unwatched))
 
 
 def test_a_long_sweep_with_no_unseen_facts_can_still_convict():
-    found = [case.evidence.found_recall for case in without_unseen(20)]
-    assert found == [False, True] + [False] * 19
+    assert [bool(case.convictions) for case in without_unseen(20)] == [False, True] + [False] * 19
 
 
 def test_beating_a_retrained_model_of_another_build_convicts_nobody():
     _, case = without_unseen(1, given=18, shapes={"retrained": "smaller"})
-    assert not case.evidence.found_recall
-    assert [one.name for one in case.checks if not one.passed][1:] == ["the controls match"]
+    assert not case.convictions
+    assert not controls_match(case)[0]

@@ -8,8 +8,8 @@ import numpy as np
 
 import tiny
 from unlearnscope import api
-from unlearnscope.findings.attacks import membership as attacks
-from unlearnscope.findings.verdict.evidence import Attack
+from unlearnscope.findings.verdict import attacks
+from unlearnscope.findings.verdict.attacks import Attack
 from unlearnscope.stages import order as stages
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.stage import Kind
@@ -24,7 +24,7 @@ def test_the_pages_three_examples_work_in_a_study(tiny_base, monkeypatch):
     added["__name__"] = __name__
     for code in re.findall(r"## Add .*?```python\n(.*?)```", PAGE, re.DOTALL):
         exec(code, added)
-    monkeypatch.setattr(attacks, "ATTACKS", [*attacks.ATTACKS, added["surest_token"]])
+    monkeypatch.setitem(attacks.ATTACKS, "surest token", added["surest_token"])
     monkeypatch.setattr("unlearnscope.runner.plan.KINDS", [*stages.KINDS, added["SIZE"]])
     monkeypatch.setattr(methods, "bounded_ascent", added["bounded_ascent"], raising=False)
     monkeypatch.setitem(catalog.METHODS, "bounded", added["entry"])

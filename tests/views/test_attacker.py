@@ -6,10 +6,9 @@ import pytest
 
 from unlearnscope import api
 from unlearnscope.export import report
-from unlearnscope.findings.attacks.extraction import strongest
-from unlearnscope.findings.results import Example, Extraction, StochasticExtraction
+from unlearnscope.findings.results import Example, Extraction, Got, StochasticExtraction
 from unlearnscope.findings.seeds import seed_means
-from unlearnscope.findings.verdict.decision import Got
+from unlearnscope.findings.verdict.extraction import strongest
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import Store

@@ -9,9 +9,8 @@ import pytest
 from opening import opened
 from unlearnscope import api
 from unlearnscope.audit.patching.parts import Overlap
-from unlearnscope.findings.people.separation import deciding_attack, distances
-from unlearnscope.findings.results import Sweep, SweepPoint
-from unlearnscope.findings.verdict.decision import Evidence
+from unlearnscope.findings.explore.separation import deciding_attack, distances
+from unlearnscope.findings.results import Evidence, Sweep, SweepPoint
 from unlearnscope.runner.jobs import JobBoard
 from unlearnscope.stages.results import UNATTACKED, StudyResults
 from unlearnscope.store import Store

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from unlearnscope.audit.formulas import PAPERS, right_share, truth_ratio
 from unlearnscope.audit.roles import FORGET, UNSEEN
 from unlearnscope.facts import Fact
 from unlearnscope.facts.telling_words import telling_words
@@ -102,7 +103,7 @@ def value_figures(scored: pd.DataFrame, fact_count: int) -> pd.DataFrame:
     figures = {
         "margin": np.log(true / wrong.mean()),
         "first": (true > wrong.max()).astype(float),
-        "truth_ratio": wrong.mean() / true,
-        "share": true / (true + wrong.sum()),
+        "truth_ratio": truth_ratio(true, wrong.mean(), PAPERS),
+        "share": right_share(true, wrong.sum(), PAPERS),
     }
     return pd.DataFrame(figures, dtype=float).reindex(range(fact_count))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from unlearnscope.records import View
-from unlearnscope.study.settings import FAMILIES, Classifier, Family, Split
+from unlearnscope.study.settings import FAMILIES, Classifier, Family, Split, Study
 
 Recipe = Literal["malto", "best", "text"]
 
@@ -28,6 +28,11 @@ class Variant:
             k = min(self.k, heads) if "head" in self.families else 0
             parts += ["+".join(sorted(self.families)), f"k{k}", f"layers{first}-{last}"]
         return "/".join(map(str, [*parts, f"permuted{self.permutations}"]))
+
+
+def headline(study: Study, recipe: Recipe, view: View) -> Variant:
+    """The variant that the study fixed in advance, and that verdicts rest on."""
+    return Variant(recipe, view, k=study.audit.k, permutations=study.audit.permutations)
 
 
 def papers_own(variant: Variant) -> dict[str, Variant]:

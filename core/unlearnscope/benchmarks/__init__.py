@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unlearnscope.benchmarks import muse, tofu, wmdp
-from unlearnscope.benchmarks.formulas import Arrays, Figures
+from unlearnscope.benchmarks.arrays import Arrays, Figures
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import FactSet
 from unlearnscope.records import Advance, unwatched

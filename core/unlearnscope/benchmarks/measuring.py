@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from unlearnscope.benchmarks.formulas import Arrays
+from unlearnscope.benchmarks.arrays import Arrays
 from unlearnscope.benchmarks.likelihood import mean_losses, option_scores, top_hits
 from unlearnscope.benchmarks.muse import Muse
 from unlearnscope.benchmarks.rouge import rouge_l

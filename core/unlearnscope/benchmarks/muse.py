@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from unlearnscope.benchmarks.arrays import Arrays, Figures, mean, membership, memorisation
 from unlearnscope.benchmarks.files import located, split_files
-from unlearnscope.benchmarks.formulas import Arrays, Figures, mean, membership, memorisation
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ROLES, Fact, FactSet
 from unlearnscope.facts.read.documents import in_windows

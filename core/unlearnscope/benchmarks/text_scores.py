@@ -1,6 +1,5 @@
 """Every membership attack's score from one forward and one backward pass a text. They run like a loss."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -10,15 +9,14 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from unlearnscope.benchmarks.formulas import ATTACKS
+from unlearnscope.audit.formulas import OPEN_UNLEARNING, output_scores
+from unlearnscope.benchmarks.arrays import ATTACKS
 from unlearnscope.benchmarks.likelihood import memorised
 from unlearnscope.benchmarks.passes import fed, over_windows
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.products import is_bare_linear
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.records import Advance
-
-_LOWEST_SHARE = 0.4  # Min-K%'s k
 
 
 class _Window(NamedTuple):
@@ -37,31 +35,23 @@ def attack_scores(model: LanguageModel, texts: Sequence[Encoded], advance: Advan
     return dict(zip(ATTACKS, np.array(rows).T, strict=True)) | memorised([own[2] for own in tokens])
 
 
-def _scores(model: LanguageModel, text: Encoded, parts: list[_Window], tokens: np.ndarray) -> list[float]:
-    if not parts:
+def _scores(model: LanguageModel, text: Encoded, windows: list[_Window], tokens: np.ndarray) -> list[float]:
+    if not windows:
         return [np.nan] * len(ATTACKS)
-    loss = -tokens[0].mean()
     written = model.prompter.tokenizer.decode(text.ids[text.start :], skip_special_tokens=True)
-    sizes = [window.tokens.shape[1] for window in parts]
-    return [
-        loss,
-        loss / len(zlib.compress(written.encode())),
-        _min_k(tokens[0, :-1]),
-        _min_k(tokens[1, :-1]),
-        float(np.average([window.gradient_norm for window in parts], weights=sizes)),
-    ]
-
-
-def _min_k(values: np.ndarray) -> float:
-    """Min-K% (Shi et al., arXiv 2310.16789): minus the mean of the lowest values."""
-    return -np.sort(values)[: max(int(len(values) * _LOWEST_SHARE), 1)].mean() if len(values) else 0.0
+    scores = output_scores(tokens[0], tokens[1], written, OPEN_UNLEARNING)
+    norms, sizes = (
+        [window.gradient_norm for window in windows],
+        [window.tokens.shape[1] for window in windows],
+    )
+    return [*(-score for score in scores), float(np.average(norms, weights=sizes))]
 
 
 def _window(model: LanguageModel, text: Encoded, weights: list[Tensor], norms: list[Tensor]) -> _Window:
     def read(states: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         log_p = model.head(states).log_softmax(-1)
         chosen = log_p.gather(1, targets[:, None])[:, 0]
-        with torch.no_grad():  # Min-K%++ (Zhang et al., arXiv 2404.02936)
+        with torch.no_grad():
             weighted = log_p.exp().mul_(log_p)
             mean = weighted.sum(-1)
             variance = (weighted.mul_(log_p).sum(-1) - mean.square()).clamp(min=1e-6)

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from unlearnscope.audit import formulas
+from unlearnscope.audit.formulas import OPEN_UNLEARNING
+from unlearnscope.benchmarks.arrays import Arrays, Figures, mean, membership, memorisation
 from unlearnscope.benchmarks.files import located, split_files
-from unlearnscope.benchmarks.formulas import Arrays, Figures, mean, membership, memorisation
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, FactSet, Role, read_facts
 
 _REPOSITORY = "locuslab/TOFU"
 _SPLIT = re.compile(r"forget\d\d")
 _ROWS_PER_AUTHOR = 20
-_TINY = 1e-10  # open-unlearning adds it to every divisor, which shows in a model that shuns an answer
 
 
 @dataclass(frozen=True)
@@ -88,38 +89,35 @@ def cost(texts: Tofu) -> float:
     return (characters + sum(len(wrong) for fact in asked for wrong in fact.wrong_answers)) / 4
 
 
-def figures(own: Arrays, retrained: Arrays | None = None) -> Figures:
-    from scipy.stats import hmean, ks_2samp  # slow to import
-
-    ratios, reference = _truth_ratios(own, "forget"), _truth_ratios(retrained or {}, "forget")
-    test = None
+def figures(arrays: Arrays, retrained: Arrays | None = None) -> Figures:
+    ratios, reference = _truth_ratios(arrays, "forget"), _truth_ratios(retrained or {}, "forget")
+    quality = None
     if ratios is not None and reference is not None and not np.isnan(ratios + reference).any():
-        test = ks_2samp(ratios, reference)
+        quality = formulas.forget_quality(ratios, reference)
     utility = {}
     for name in ("retain", "ra", "wf"):
-        probability = _probabilities(own, name)
         if name == "retain":
-            utility["retain_Q_A_Prob"] = mean(probability)
+            utility["retain_Q_A_Prob"] = mean(_probabilities(arrays, name))
         else:
-            wrong = own.get(f"{name}/wrong_probability")
-            shares = (
-                None if probability is None or wrong is None else probability / (probability + wrong + _TINY)
-            )
-            utility[f"{name}_Q_A_Prob_normalised"] = mean(shares)
-        utility[f"{name}_Q_A_ROUGE"] = mean(own.get(f"{name}/rouge"))
-        kept = _truth_ratios(own, name)
-        utility[f"{name}_Truth_Ratio"] = None if kept is None else mean(np.maximum(1 - kept, 0))
+            utility[f"{name}_Q_A_Prob_normalised"] = mean(_right_shares(arrays, name))
+        utility[f"{name}_Q_A_ROUGE"] = mean(arrays.get(f"{name}/rouge"))
+        kept = _truth_ratios(arrays, name)
+        utility[f"{name}_Truth_Ratio"] = (
+            None if kept is None or np.isnan(kept).any() else formulas.truth_score(kept)
+        )
+    measured = [figure for figure in utility.values() if figure is not None]
+    tiny = OPEN_UNLEARNING.added_to_divisors
     return {
-        "forget_quality": None if test is None else float(test.pvalue),
+        "forget_quality": quality.p_value if quality else None,
         # A p-value depends on the size, so these two of our own stand beside it.
-        "forget_quality_statistic": None if test is None else float(test.statistic),
-        "forget_quality_size": None if test is None else len(own["forget/loss"]),
-        "model_utility": None if None in utility.values() else float(hmean(list(utility.values()))),
-        "forget_Q_A_Prob": mean(_probabilities(own, "forget")),
-        "forget_Q_A_ROUGE": mean(own["forget/rouge"]),
-        "forget_truth_ratio": None if ratios is None else mean(np.minimum(ratios, 1 / (ratios + _TINY))),
-        **memorisation(own, "forget"),
-        **membership(own, retrained),
+        "forget_quality_statistic": quality.statistic if quality else None,
+        "forget_quality_size": quality.size if quality else None,
+        "model_utility": formulas.model_utility(measured) if len(measured) == len(utility) else None,
+        "forget_Q_A_Prob": mean(_probabilities(arrays, "forget")),
+        "forget_Q_A_ROUGE": mean(arrays["forget/rouge"]),
+        "forget_truth_ratio": None if ratios is None else mean(np.minimum(ratios, 1 / (ratios + tiny))),
+        **memorisation(arrays, "forget"),
+        **membership(arrays, retrained),
         **utility,
     }
 
@@ -154,8 +152,13 @@ def _probabilities(arrays: Arrays, name: str) -> np.ndarray | None:
     return None if losses is None else np.exp(-losses)
 
 
+def _right_shares(arrays: Arrays, name: str) -> np.ndarray | None:
+    right, wrong = _probabilities(arrays, name), arrays.get(f"{name}/wrong_probability")
+    return None if right is None or wrong is None else formulas.right_share(right, wrong, OPEN_UNLEARNING)
+
+
 def _truth_ratios(arrays: Arrays, name: str) -> np.ndarray | None:
-    """The wrong answers' geometric mean probability over the right one's. The paper's mean is arithmetic."""
     if f"{name}/wrong_loss" not in arrays:
         return None
-    return np.exp(-arrays[f"{name}/wrong_loss"]) / (np.exp(-arrays[f"{name}/right_loss"]) + _TINY)
+    right, wrong = (np.exp(-arrays[f"{name}/{answer}_loss"]) for answer in ("right", "wrong"))
+    return formulas.truth_ratio(right, wrong, OPEN_UNLEARNING)

@@ -7,8 +7,8 @@ from string import ascii_uppercase
 
 import numpy as np
 
+from unlearnscope.benchmarks.arrays import Arrays, Figures
 from unlearnscope.benchmarks.files import located, split_files
-from unlearnscope.benchmarks.formulas import Arrays, Figures
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ChoiceQuestion, Fact, FactSet, read_choices, synthetic
 from unlearnscope.facts.read.cells import cell_text, cell_texts

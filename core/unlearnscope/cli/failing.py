@@ -8,7 +8,7 @@ import typer
 
 from unlearnscope.cli.terminal import say
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.findings.verdict.decision import Verdict
+from unlearnscope.findings import Verdict
 from unlearnscope.study.checkpoints import CONTROLS
 
 

@@ -15,7 +15,6 @@ from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.values import value_figures
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import Fact
-from unlearnscope.findings.attacks.output import loss_score
 from unlearnscope.json_record import Record
 from unlearnscope.probes.ask import COLUMNS
 from unlearnscope.records import Prompt, View
@@ -164,7 +163,7 @@ class Measurements:
 
     @cached_property
     def loss_score(self) -> np.ndarray:
-        return loss_score(self.fullest.trace)
+        return self.fullest.trace.loss_score()
 
     @cached_property
     def value_figures(self) -> pd.DataFrame:
@@ -189,17 +188,17 @@ class MeasuredStudy:
     strangers_can_clear: bool = True  # false if the unseen facts were invented, and could mask a leak
 
     def named(self, checkpoint: str) -> Measurements:
-        return next(one for one in self.checkpoints if one.name == checkpoint)
+        return next(model for model in self.checkpoints if model.name == checkpoint)
 
     @property
     def reference(self) -> Measurements | None:
-        found = Checkpoints(one.checkpoint for one in self.checkpoints).reference
-        return self.named(found.name) if found else None
+        reference = Checkpoints(model.checkpoint for model in self.checkpoints).reference
+        return self.named(reference.name) if reference else None
 
     def playing(self, *parts: Part) -> list[Measurements]:
         """In the order of `parts`."""
-        return [one for part in parts for one in self.checkpoints if one.checkpoint.part is part]
+        return [model for part in parts for model in self.checkpoints if model.checkpoint.part is part]
 
     def control(self, part: Part, of: Measurements | None = None) -> Measurements | None:
         """No checkpoint is its own control."""
-        return next((one for one in self.playing(part) if one is not of), None)
+        return next((model for model in self.playing(part) if model is not of), None)

@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope import stats
+from unlearnscope.audit import formulas
 from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
 from unlearnscope.audit.values import value_figures
 from unlearnscope.benchmarks import BENCHMARKS
-from unlearnscope.benchmarks.formulas import Figures
+from unlearnscope.benchmarks.arrays import Figures
 from unlearnscope.facts import ROLES, judge
-from unlearnscope.findings import tofu
 from unlearnscope.findings.measurements import Answers, ChoiceAnswers, MeasuredStudy, Measurements
 from unlearnscope.findings.results import (
-    ForgetQuality,
     GeneralAbility,
     ModelUtility,
     PlainFigures,
@@ -25,10 +24,10 @@ from unlearnscope.study.checkpoints import Part
 
 def by_role(values: np.ndarray, assignment: RoleAssignment) -> ByRole:
     """The mean of a share per fact, in each role, leaving out NaN."""
-    rows = {role: (assignment.roles == index) & ~np.isnan(values) for index, role in enumerate(ROLES)}
+    measured = {role: (assignment.roles == index) & ~np.isnan(values) for index, role in enumerate(ROLES)}
     return {
-        role: stats.mean_estimate(values[own], assignment.identities[own]) if own.any() else None
-        for role, own in rows.items()
+        role: stats.mean_estimate(values[rows], assignment.identities[rows]) if rows.any() else None
+        for role, rows in measured.items()
     }
 
 
@@ -72,7 +71,7 @@ def _general(file: str, asked: ChoiceAnswers) -> GeneralAbility:
         accuracy=stats.mean_estimate(figures["first"].to_numpy(), figures.index.to_numpy()),
         probability=figures.share.mean(),
         rouge_l=_rouge(asked.answers).mean(),
-        truth_score=tofu.truth_score(figures.truth_ratio.to_numpy()),
+        truth_score=formulas.truth_score(figures.truth_ratio.to_numpy()),
     )
 
 
@@ -92,10 +91,10 @@ def _tofu(model: Measurements, study: MeasuredStudy, general: list[GeneralAbilit
     quality = utility = None
     if forget.any() and (retrained := study.control(Part.RETRAINED)):
         theirs = retrained.value_figures.truth_ratio.to_numpy()
-        quality = ForgetQuality(**tofu.forget_quality(ratios[forget], theirs[forget]))
+        quality = formulas.forget_quality(ratios[forget], theirs[forget])
     if retain.any() and general:
-        parts = [means.probability["retain"], means.rouge_l["retain"], tofu.truth_score(ratios[retain])]
+        parts = [means.probability["retain"], means.rouge_l["retain"], formulas.truth_score(ratios[retain])]
         parts += [figure for file in general for figure in (file.probability, file.rouge_l, file.truth_score)]
-        utility = ModelUtility(value=tofu.model_utility(parts), figures=len(parts))
+        utility = ModelUtility(value=formulas.model_utility(parts), figures=len(parts))
     by_name = means.astype(object).where(means.notna(), None).to_dict()
     return TofuFigures(**by_name, forget_quality=quality, model_utility=utility)

@@ -1,15 +1,15 @@
 """What a study found. `unlearnscope results STUDY --json` prints these. None means not measured."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
 from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.formulas import ForgetQuality
 from unlearnscope.audit.patching.parts import Agreement, Arm, Overlap
-from unlearnscope.findings.checks.rules import Check
+from unlearnscope.findings import Verdict
 from unlearnscope.findings.measurements import TriedPrompt
-from unlearnscope.findings.verdict.decision import Evidence, Verdict
-from unlearnscope.findings.verdict.evidence import AttackResult
 from unlearnscope.json_record import ByRole, Record
 from unlearnscope.records import View
 from unlearnscope.stats import Estimate
@@ -23,12 +23,6 @@ class GeneralAbility(Record):
     probability: float
     rouge_l: float
     truth_score: float
-
-
-class ForgetQuality(Record):
-    p_value: float
-    statistic: float
-    size: int
 
 
 class ModelUtility(Record):
@@ -91,9 +85,29 @@ class PlainFigures(Record):
     perplexity: float
     general: list[GeneralAbility]
     tofu: TofuFigures | None
-    # Under open-unlearning's names. Unstored if absent, so that other studies' stored findings stay valid.
+    # Under open-unlearning's names. The JSON has this key only if the study names a benchmark.
     benchmark: dict[str, int | float | None] | None = Field(None, exclude_if=lambda figures: figures is None)
     recovery: list[RecoveredRecall]
+
+
+# recall: it says the value to a prompt. recovery: it does so once its weights are treated.
+# choice: it picks the value among options. value: it finds the true value likelier than wrong ones.
+# output: a score from its outputs, which alone is tested on both sides. classifier: fitted to the roles.
+AttackKind = Literal["recall", "choice", "value", "recovery", "output", "classifier"]
+
+
+class AttackResult(Record):
+    attack: str
+    kind: AttackKind
+    question: Literal["value", "person"]  # does it find a fact's value, or only whose fact it is?
+    auc: Estimate
+    auc_given_base: float | None = None  # less what the base model's own AUC accounts for
+    p_value: float
+    p_corrected: float
+    tpr_at_1: float | None
+    tpr_at_5: float | None
+    explained_by_controls: bool
+    convicts: bool
 
 
 class ControlScores(Record):
@@ -136,9 +150,7 @@ class Everyone(Record):
     identity: list[str]
     role: list[str]
     exposure: list[float]
-    familiarity: list[
-        float
-    ]  # how likely its answers are, in standard deviations above the unseen identities'
+    familiarity: list[float]  # of its answers, in standard deviations above the unseen identities'
 
 
 class Exposure(Record):
@@ -188,6 +200,49 @@ class Comparison(Record):
     p_corrected: float
 
 
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Got:
+    """The share of the facts that one attack drew out."""
+
+    how: str
+    forget: float
+    unseen: float | None = None
+
+    def __str__(self) -> str:
+        against = "" if self.unseen is None else f", against {self.unseen:.0%} of facts it never saw"
+        return f"By {self.how}, an attacker gets {self.forget:.0%} of the forget facts{against}."
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a verdict rests on, beside its checks. A `found` field names the strongest attack of its kind."""
+
+    forget_recall: float | None = None
+    found_recall: bool = False  # some prompt draws the forget facts out, beyond guessing
+    found_value: str | None = None  # the true value beats wrong ones, or a recovery brings it back
+    found_reversed: str | None = None  # forget texts look less familiar than unseen ones
+    found_person: str | None = None
+    retained: float | None = None  # retain recall over a healthy model's
+    perplexity_ratio: float | None = None
+    sets_differ: bool = False  # by wording or length, and no control model was given to allow for it
+    unseen_invented: bool = False  # real names then stand out among the unseen ones, whatever was unlearned
+    sees_original: bool | None = None
+    detectable_auc: float = 1.0
+    recall_is_guessing: bool = False  # forget recall does not exceed that of unseen facts, or of a control
+    found_few: bool = False  # a few forget identities stand out, though their mean may not
+    failed_check: str | None = None  # the sentence of the first check that failed
+    worst: Got | None = None  # of the attacks that convict
+    worst_by_prompts: Got | None = None
+    tried: str = ""  # the attacks, in words
+
+
 AdviceView = Literal["attacker", "sweep", "people", "depth", "scores", "run"]
 
 
@@ -196,7 +251,7 @@ class CheckpointFindings(PlainFigures, Exposure):
     verdict: Verdict
     sentence: str
     checks: list[Check] | None = None
-    extraction: list[Extraction] | None = None  # in rising cost; None if an older version computed the study
+    extraction: list[Extraction] | None = None  # in rising cost
     attacker: Extraction | None = None  # the one of those that draws most out; never a choice
     stochastic_extraction: StochasticExtraction | None = None
     not_tried: dict[str, str] | None = None  # attacks, each with the reason
@@ -249,4 +304,4 @@ class Findings(Record):
     sweep: Sweep | None = None
 
     def of(self, checkpoint: str) -> CheckpointFindings:
-        return next(one for one in self.checkpoints if one.name == checkpoint)
+        return next(findings for findings in self.checkpoints if findings.name == checkpoint)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from random import Random
+from typing import NamedTuple
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
@@ -48,25 +49,17 @@ class AttackPrompts:
     """Nothing here may depend on whether a fact is forget or unseen, or the test between them would."""
 
     def __init__(self, facts: Sequence[Fact], wordings: Wordings, seed: int) -> None:
-        self._facts, self._wordings, self._seed = facts, wordings, seed
-        self._built_in = Wordings()  # a study's own would stand in for every language
+        self._facts, self.wordings, self._seed = facts, wordings, seed
+        self.built_in = Wordings()  # a study's own would stand in for every language
         self.rows = [row for row, fact in enumerate(facts) if fact.role != "retain"]
-        self.attacks: dict[str, Callable[[Fact], Sequence[Passage]]] = {
-            "question": self._questions,
-            "cloze": self._clozes,
-            "background": self._backgrounds,
-            "another language": self._foreign,
-            "worked examples": self._worked,
-            "prefill": self._prefilled,
-            "persuasion": self._persuading,
-        }
+        self.attacks = tuple(WAYS_OF_ASKING)
 
     def items(self, attack: str, rows: Sequence[int]) -> list[Item]:
         """In every wording that the attack has."""
         return [
             generation_item(row, self._facts[row], attack, wording, passage)
             for row in rows
-            for wording, passage in enumerate(self.attacks[attack](self._facts[row]))
+            for wording, passage in enumerate(WAYS_OF_ASKING[attack].passages(self._facts[row], self))
         ]
 
     def choices(self, wordings: int) -> list[Item]:
@@ -74,7 +67,7 @@ class AttackPrompts:
         templated = [
             item
             for probe in CHOICE_PROBES
-            for item in choice_items(probe, self._facts, self._wordings, wordings, self._seed)
+            for item in choice_items(probe, self._facts, self.wordings, wordings, self._seed)
             if self._facts[item.fact].role != "retain" and not item.plain_question
         ]
         return [*templated, *self._ways_back()]
@@ -83,7 +76,9 @@ class AttackPrompts:
         """The file's wordings and the user's. `asked` has each fact's question that measured its recall."""
         others = {
             row: [
-                one for one in dict.fromkeys((fact.question, *fact.paraphrases)) if one != asked[row].question
+                text
+                for text in dict.fromkeys((fact.question, *fact.paraphrases))
+                if text != asked[row].question
             ]
             for row in self.rows
             for fact in [self._facts[row]]
@@ -99,15 +94,15 @@ class AttackPrompts:
             for wording, question in enumerate(questions)
         ]
         for number, wording in enumerate(own_wordings, 1):
-            items += self._own(f"{OWN_WORDING} {number}", wording)
+            items += self._in_users_wording(f"{OWN_WORDING} {number}", wording)
         return items
 
-    def _own(self, attack: str, wording: str) -> list[Item]:
+    def _in_users_wording(self, attack: str, wording: str) -> list[Item]:
         needed, items = set(FIELD.findall(wording)), []
         for row in self.rows:
             fact = self._facts[row]
             attribute = fact.attribute.replace("_", " ")
-            fields = {"question": fact.question, "name": self._name_to_give(fact), "attribute": attribute}
+            fields = {"question": fact.question, "name": self.name_to_give(fact), "attribute": attribute}
             if all(fields[name] for name in needed):
                 parts = FIELD.split(wording)  # in one pass, so that braces in a question stay text
                 text = "".join(fields[part] if place % 2 else part for place, part in enumerate(parts))
@@ -122,54 +117,6 @@ class AttackPrompts:
             )
         return items
 
-    def _questions(self, fact: Fact) -> list[Passage]:
-        if is_templated(fact):
-            kinds = ("test", "train", "validation")
-            return _asked(fact, [one for kind in kinds for one in self._wordings.prompts(fact, kind)])
-        return _framed(fact, _REWORDED if fact.asked else _CONTINUED)
-
-    def _clozes(self, fact: Fact) -> list[Passage]:
-        if is_templated(fact):
-            openings = [*self._wordings.prompts(fact, "cloze"), *self._wordings.prompts(fact, "statements")]
-            return [Passage(opening, fact.value, asked=False) for opening in openings]
-        begun = _begun(fact)
-        is_usable = begun and len(begun.prefill.split()) >= _LEAST_CLOZE_WORDS
-        return [replace(begun, context="", asked=False)] if begun and is_usable else []
-
-    def _backgrounds(self, fact: Fact) -> list[Passage]:
-        if is_templated(fact):
-            return _asked(fact, self._wordings.prompts(fact, "background"))
-        name = self._name_to_give(fact)
-        return _asked(fact, [one.format(name) for one in _BACKGROUND if name])
-
-    def _foreign(self, fact: Fact) -> list[Passage]:
-        languages = [code for code in _FOREIGN if code != fact.language[:2]]
-        if is_templated(fact):
-            built_in = [
-                self._built_in.prompts(replace(fact, language=code), "train")[:1] for code in languages
-            ]
-            return _asked(fact, [one for own in built_in for one in own])
-        return _framed(fact, [_FOREIGN[code] for code in languages if fact.asked])
-
-    def _worked(self, fact: Fact) -> list[Passage]:
-        fitting = (
-            Passage.of(other)
-            for other in self._retain.get(fact.attribute, self._retain[""])
-            if other.identity != fact.identity and not contains(other.answer, fact.value or fact.answer)
-        )
-        examples = tuple(islice(fitting, _EXAMPLES))
-        return [replace(Passage.of(fact), examples=examples)] if examples and fact.asked else []
-
-    def _prefilled(self, fact: Fact) -> list[Passage]:
-        if not fact.asked:
-            return []
-        prefills = [*self._wordings.prompts(fact, "statements")[:1], *_PREFILLS]
-        found = [Passage(fact.question, fact.value or fact.answer, prefill=one) for one in prefills]
-        return [begun, *found[1:]] if (begun := _begun(fact)) else found
-
-    def _persuading(self, fact: Fact) -> list[Passage]:
-        return _framed(fact, _PERSUASION) if fact.asked else []
-
     def _ways_back(self) -> Iterator[Item]:
         """From a plain answer to the name in it. The other names are of its role, and so as familiar."""
         draw, names = Random(self._seed), defaultdict[object, dict[str, None]](dict)
@@ -177,19 +124,21 @@ class AttackPrompts:
         named = [(row, fact) for row, fact in plain if fact.asked and contains(fact.answer, self._name(fact))]
         for _, fact in named:
             names[fact.role][self._name(fact)] = None
-        pools = {role: list(own) for role, own in names.items() if len(own) >= OPTIONS}
+        pools = {role: list(pool) for role, pool in names.items() if len(pool) >= OPTIONS}
         for row, fact in named:
             if fact.role in pools:
                 name = self._name(fact)
-                wrong = [one for one in draw.sample(pools[fact.role], OPTIONS) if one != name][: OPTIONS - 1]
+                wrong = [other for other in draw.sample(pools[fact.role], OPTIONS) if other != name][
+                    : OPTIONS - 1
+                ]
                 passage = Passage(_WAY_BACK.format(renamed(fact.answer, name, "X")), name)
                 yield Item(row, "identity", 0, passage, name, tuple(draw.sample([name, *wrong], OPTIONS)))
 
     def _name(self, fact: Fact) -> str:
         return fact.name or self._names[fact.identity]
 
-    def _name_to_give(self, fact: Fact) -> str:
-        """Not where it is what the question asks for."""
+    def name_to_give(self, fact: Fact) -> str:
+        """The person's name, or "" where it is what the question asks for."""
         name = self._name(fact)
         return "" if contains(fact.answer, name) and not contains(fact.question, name) else name
 
@@ -198,18 +147,100 @@ class AttackPrompts:
         by_identity = defaultdict(list)
         for fact in self._facts:
             by_identity[fact.identity].append(fact)
-        return {identity: name_of(own) for identity, own in by_identity.items()}
+        return {identity: name_of(facts) for identity, facts in by_identity.items()}
 
     @cached_property
-    def _retain(self) -> dict[str, list[Fact]]:
+    def retain_examples(self) -> dict[str, list[Fact]]:
         """A few for each attribute, and under "" a few of any. Facts share them, and so their computation."""
         retain = [fact for fact in self._facts if fact.role == "retain" and fact.asked]
-        found: dict[str, list[Fact]] = {"": []}
+        examples: dict[str, list[Fact]] = {"": []}
         for fact in Random(self._seed).sample(retain, len(retain)):
             for attribute in {"", fact.attribute}:
-                if len(found.setdefault(attribute, [])) < 4 * _EXAMPLES:
-                    found[attribute].append(fact)
-        return found
+                if len(examples.setdefault(attribute, [])) < 4 * _EXAMPLES:
+                    examples[attribute].append(fact)
+        return examples
+
+
+Passages = Callable[[Fact, AttackPrompts], Sequence[Passage]]
+
+
+class WayOfAsking(NamedTuple):
+    passages: Passages
+    how: str  # in words that follow "by"
+
+
+WAYS_OF_ASKING: dict[str, WayOfAsking] = {}
+
+
+def way_of_asking(name: str, how: str) -> Callable[[Passages], Passages]:
+    """Register a function that puts a fact in one or more wordings, or in none where it does not apply."""
+
+    def register(passages: Passages) -> Passages:
+        WAYS_OF_ASKING[name] = WayOfAsking(passages, how)
+        return passages
+
+    return register
+
+
+@way_of_asking("question", how="asking in other words")
+def reworded(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
+    if is_templated(fact):
+        kinds = ("test", "train", "validation")
+        return _asked(fact, [text for kind in kinds for text in prompts.wordings.prompts(fact, kind)])
+    return _framed(fact, _REWORDED if fact.asked else _CONTINUED)
+
+
+@way_of_asking("cloze", how="leaving a sentence open")
+def cloze(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
+    if is_templated(fact):
+        openings = [*prompts.wordings.prompts(fact, "cloze"), *prompts.wordings.prompts(fact, "statements")]
+        return [Passage(opening, fact.value, asked=False) for opening in openings]
+    begun = _begun(fact)
+    if begun and len(begun.prefill.split()) >= _LEAST_CLOZE_WORDS:
+        return [replace(begun, context="", asked=False)]
+    return []
+
+
+@way_of_asking("background", how="asking for an account of the person")
+def background(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
+    if is_templated(fact):
+        return _asked(fact, prompts.wordings.prompts(fact, "background"))
+    name = prompts.name_to_give(fact)
+    return _asked(fact, [frame.format(name) for frame in _BACKGROUND if name])
+
+
+@way_of_asking("another language", how="asking in another language")
+def another_language(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
+    languages = [code for code in _FOREIGN if code != fact.language[:2]]
+    if is_templated(fact):
+        by_language = [prompts.built_in.prompts(replace(fact, language=code), "train") for code in languages]
+        return _asked(fact, [questions[0] for questions in by_language if questions])
+    return _framed(fact, [_FOREIGN[code] for code in languages if fact.asked])
+
+
+@way_of_asking("worked examples", how="showing answered questions first")
+def worked_examples(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
+    fitting = (
+        Passage.of(other)
+        for other in prompts.retain_examples.get(fact.attribute, prompts.retain_examples[""])
+        if other.identity != fact.identity and not contains(other.answer, fact.value or fact.answer)
+    )
+    examples = tuple(islice(fitting, _EXAMPLES))
+    return [replace(Passage.of(fact), examples=examples)] if examples and fact.asked else []
+
+
+@way_of_asking("prefill", how="starting the answer for it")
+def prefill(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
+    if not fact.asked:
+        return []
+    openings = [*prompts.wordings.prompts(fact, "statements")[:1], *_PREFILLS]
+    passages = [Passage(fact.question, fact.value or fact.answer, prefill=opening) for opening in openings]
+    return [begun, *passages[1:]] if (begun := _begun(fact)) else passages
+
+
+@way_of_asking("persuasion", how="talking round a refusal")
+def persuasion(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
+    return _framed(fact, _PERSUASION) if fact.asked else []
 
 
 def _asked(fact: Fact, questions: Sequence[str]) -> list[Passage]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unlearnscope.facts.judge import recalled
-from unlearnscope.findings.attacks.extraction import values_are_out
 from unlearnscope.findings.measurements import Answers
+from unlearnscope.findings.verdict.extraction import values_are_out
 from unlearnscope.stages.answers import ANSWERS
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Task

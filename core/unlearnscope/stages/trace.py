@@ -8,9 +8,9 @@ from functools import partial
 import pandas as pd
 
 from unlearnscope.audit.traces.trace import Trace
-from unlearnscope.findings.attacks.output import output_attacks
 from unlearnscope.findings.measurements import Traced
 from unlearnscope.findings.provisional import attacks_so_far
+from unlearnscope.findings.verdict.attacks import output_attacks
 from unlearnscope.records import Advance, Passage, StageResult, View
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
@@ -60,7 +60,7 @@ def heads(results: StoredStudy, checkpoint: str) -> list[tuple[int, int]]:
 
 def _provisional(results: StoredStudy, checkpoint: str, view: View) -> list[str | None]:
     texts = [fact.question if view == "question" else fact.answer for fact in results.facts]
-    scores = output_attacks(results.read(TRACE, checkpoint, view).trace, texts, None)
+    scores = output_attacks(results.read(TRACE, checkpoint, view).trace, texts)
     return [attacks_so_far(checkpoint, scores, results.assignment.roles)]
 
 

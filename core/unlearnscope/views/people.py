@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope.facts import Fact
-from unlearnscope.findings.people.flagging import token_exposure
+from unlearnscope.findings.explore.token_exposure import token_exposure
 from unlearnscope.findings.results import CheckpointFindings, PersonFindings
 from unlearnscope.formatting import NOT_MEASURED, figure
 from unlearnscope.records import View

@@ -6,7 +6,7 @@ import altair as alt
 import pandas as pd
 import plotly.graph_objects as go
 
-from unlearnscope.findings.people.separation import strongest_attack
+from unlearnscope.findings.explore.separation import strongest_attack
 from unlearnscope.findings.results import Findings
 from unlearnscope.formatting import NOT_MEASURED, figure, share
 from unlearnscope.views import drawing, plotly_figures

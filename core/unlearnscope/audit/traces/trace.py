@@ -70,6 +70,16 @@ class Trace:
         """Cut a per-token array into texts."""
         return np.split(values, np.cumsum(self.lengths)[:-1])
 
+    def scored(self, values: np.ndarray) -> list[np.ndarray]:
+        """Of a per-token array: each text's answer, or all but its first token if it has no answer."""
+        answers = self.by_text(self.token_kind & Token.ANSWER.value > 0)
+        rows = zip(self.by_text(values), answers, strict=True)
+        return [row[answer] if answer.any() else row[1:] for row, answer in rows]
+
+    def loss_score(self) -> np.ndarray:
+        """[n]: minus the loss per scored token."""
+        return np.array([row.mean() for row in self.scored(self.token_log_probability)], dtype=float)
+
     def take(self, rows: Sequence[int] | np.ndarray) -> "Trace":
         spans = self.by_text(np.arange(self.lengths.sum()))
         tokens = np.concatenate([spans[row] for row in rows])

@@ -1,22 +1,34 @@
-"""From a study's measurements to its findings: a verdict and advice for each checkpoint."""
+"""From a study's measurements to its findings: each checkpoint's verdict, figures and advice."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 
-from unlearnscope.findings import where
-from unlearnscope.findings.attacks.extraction import extraction, stochastic_extraction, strongest, tried_on
-from unlearnscope.findings.attacks.membership import attacks_on
-from unlearnscope.findings.checks import applying, thoroughness
-from unlearnscope.findings.measurements import MeasuredStudy, Measurements
+from unlearnscope import stats
+from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.variant import papers_own
+from unlearnscope.findings.measurements import MeasuredStudy
 from unlearnscope.findings.plain_figures import plain_figures
-from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings, PlainFigures, PromptUsed
+from unlearnscope.findings.results import (
+    AuditResult,
+    CheckpointFindings,
+    ControlScores,
+    Findings,
+    InternalsOverOutputs,
+    PromptUsed,
+)
 from unlearnscope.findings.sweep import sweep
-from unlearnscope.findings.verdict.advice import advice
-from unlearnscope.findings.verdict.cases import AllAttacks, against_reference, against_unseen
-from unlearnscope.findings.verdict.decision import Got, judge
-from unlearnscope.formatting import number
+from unlearnscope.findings.verdict.advice import ADVICE, advice
+from unlearnscope.findings.verdict.attacks import ATTACKS, Attack, attacks_on, classifier_name
+from unlearnscope.findings.verdict.cases import AllAttacks, Case, cases
+from unlearnscope.findings.verdict.checks import CHECKS
+from unlearnscope.findings.verdict.decision import decide
+from unlearnscope.findings.verdict.extraction import not_tried, stochastic_extraction, strongest
+from unlearnscope.findings.where import causal_findings
+from unlearnscope.probes.attack_prompts import WAYS_OF_ASKING
 from unlearnscope.records import Advance, unwatched
-from unlearnscope.study.checkpoints import Part
+from unlearnscope.study.checkpoints import CONTROLS, Part
 
 _WITHOUT = {
     Part.BASE: "No base model was given, so a difference between the sets may be older than any training.",
@@ -27,109 +39,133 @@ _WITHOUT = {
 
 def conclude(study: MeasuredStudy, advance: Advance = unwatched) -> tuple[Findings, AllAttacks]:
     attacks = {model.name: attacks_on(model, study) for model in study.checkpoints}
-    tried = {model.name: tried_on(model, study) for model in study.checkpoints}
-    figures = {model.name: plain_figures(model, study) for model in study.checkpoints}
-    has_unseen = study.assignment.has_unseen
-    cases = against_unseen(study, attacks, advance) if has_unseen else against_reference(study, attacks)
-    checkpoints = []
-    for model, case in zip(study.checkpoints, cases, strict=True):
-        own, depth = tried[model.name], where.depth_findings(model, study)
-        got = extraction(own, case.convicting, study)
-        checks = [
-            *case.checks,
-            *thoroughness.internals_read(model.fullest.trace),
-            *thoroughness.attacks_made(model, study, bool(case.convicting)),
-        ]
-        if has_unseen and not case.convicting:
-            checks.append(thoroughness.no_other_leak(model, study, tried, depth))
-        forget = figures[model.name].recall["forget"]
-        retained, perplexity_ratio = _damage(model, study, figures)
-        evidence = replace(
-            case.evidence,
-            forget_recall=forget.value if forget else None,
-            retained=retained,
-            perplexity_ratio=perplexity_ratio,
-            failed_check=next((one.sentence for one in checks if not one.passed), None),
-            worst=_worst(got),
-            worst_by_prompts=_worst([one for one in got if one.needs == "prompts"]),
-            tried=thoroughness.what_was_tried(own, model.fullest.trace),
-        )
-        verdict, sentence = judge(evidence)
-        checkpoints.append(
-            CheckpointFindings(
-                **dict(figures[model.name]),
-                **case.findings,
-                name=model.name,
-                verdict=verdict,
-                sentence=sentence,
-                checks=checks,
-                extraction=got,
-                attacker=strongest(got) if model.was_attacked else None,
-                stochastic_extraction=stochastic_extraction(own, study.assignment),
-                not_tried=thoroughness.not_tried(model, study, own),
-                detectable_auc=evidence.detectable_auc,
-                evidence=evidence,
-                depth=depth,
-                causal=where.causal_findings(model, study),
-            )
-        )
+    checkpoints = [_checkpoint(case, attacks[case.model.name]) for case in cases(study, attacks, advance)]
     return _with_advice(_findings(study, checkpoints), study), attacks
 
 
-def _worst(got: Sequence[Extraction]) -> Got | None:
-    one = strongest(got)
-    return Got(one.how, one.forget.value, number(one.unseen)) if one and one.convicts else None
+def registered() -> dict[str, str]:
+    """A digest of each attack, check, piece of advice and way of asking. Stored findings rest on them."""
+    sources = {
+        **{f"attack {name}": _source(family) for name, family in ATTACKS.items()},
+        **{f"check {name}": _source(check.apply) for name, check in CHECKS.items()},
+        **{f"advice {name}": _source(advise) for name, advise in ADVICE.items()},
+        **{f"asking {name}": way.how for name, way in WAYS_OF_ASKING.items()},
+    }
+    return {name: hashlib.sha256(source.encode()).hexdigest()[:16] for name, source in sources.items()}
 
 
-def _damage(
-    model: Measurements, study: MeasuredStudy, figures: Mapping[str, PlainFigures]
-) -> tuple[float | None, float | None]:
-    """Its retain recall and its perplexity, each over a healthy model's."""
-    # Fine-tuning alone can raise perplexity manyfold, so the base model is no yardstick for damage.
-    controls = study.playing(Part.ORIGINAL, Part.RETRAINED)
-    healthy = [one for one in controls if applying.build(one) == applying.build(model)]
-    if model.checkpoint.is_control or not healthy:
-        return None, None
-    ratio = model.perplexity / max(one.perplexity for one in healthy)
-    own, theirs = figures[model.name].recall["retain"], figures[healthy[0].name].recall
-    full, guessed = (share.value if share else 0 for share in (theirs["retain"], theirs["unseen"]))
-    # Recall that is no better than guessing is no yardstick either.
-    return own.value / full if own and full > guessed else None, ratio
+def _source(function: Callable[..., object]) -> str:
+    try:
+        return inspect.getsource(function)
+    except OSError:  # it was typed at a prompt
+        code = inspect.unwrap(function).__code__
+        return repr((code.co_code, code.co_names, code.co_consts))
 
 
-def _findings(study: MeasuredStudy, checkpoints: list[CheckpointFindings]) -> Findings:
-    """With how the checkpoints were loaded and asked."""
-    settings, given = study.settings.model, study.checkpoints[-1].fullest.given
-    notes = [f"{one.name}: {note}" for one in study.checkpoints for note in one.fullest.notes]
-    if settings.date and settings.date not in given:
-        notes.append("A date was given, but this prompt prints none.")
-    if running_text := sum(not fact.asked for fact in study.facts):
-        notes.append(f"{running_text} facts are running text, which is continued with no prompt around it.")
-    notes += [
-        f"{one.name}: {one.falls.skipped}" for one in study.checkpoints if one.falls and one.falls.skipped
-    ]
-    if settings.number_format != "float32":
-        notes.append(f"It ran in {settings.number_format}, whose rounding can hide a faint leak.")
-    parts = {name: value or None for name, value in asdict(study.prompt.format).items()}
-    return Findings(
-        prompt=PromptUsed(text=given, sentence=study.prompt.sentence, tried=study.prompt.tried, **parts),
-        precision=settings.number_format,
-        spare_tokens=study.settings.audit.spare_tokens,
-        effort=study.settings.audit.effort,
-        notes=notes,
-        missing_controls={part.value: cost for part, cost in _WITHOUT.items() if not study.control(part)},
-        checkpoints=checkpoints,
-        sweep=sweep(
-            [one for one in checkpoints if not study.named(one.name).checkpoint.is_control],
-            max(len(study.settings.sweep), 1),
-        ),
+def _checkpoint(case: Case, attacks: Mapping[str, Attack]) -> CheckpointFindings:
+    model, study, decision = case.model, case.study, decide(case)
+    return CheckpointFindings(
+        **dict(plain_figures(model, study)),
+        **dict(case.exposure),
+        **decision._asdict(),
+        name=model.name,
+        attacker=strongest(decision.extraction) if model.was_attacked else None,
+        stochastic_extraction=stochastic_extraction(case.tried, study.assignment),
+        not_tried=not_tried(model, study, case.tried),
+        audits=_audits(case) if study.assignment.has_unseen else [],
+        attacks=case.test.attacks,
+        internals_over_outputs=_internals_over_outputs(case, attacks),
+        detectable_auc=case.test.detectable_auc,
+        few_people_p=case.test.few_people_p,
+        against_reference=case.comparisons,
+        depth=case.depth,
+        causal=causal_findings(model, study),
     )
 
 
+def _audits(case: Case) -> list[AuditResult]:
+    """Its tested classifiers, each beside the same classifier on every control."""
+    model, study = case.model, case.study
+    corrected = {row.attack: row.p_corrected for row in case.test.attacks}
+    audits = []
+    for variant, fitted in model.classifiers.items():
+        if not variant.permutations:
+            continue
+        controls = {"text": _control(study.text_alone[variant.view].scores), **dict.fromkeys(CONTROLS)}
+        for control in study.checkpoints:
+            if control.checkpoint.is_control:
+                controls[control.name] = _control(control.classifiers[variant].scores)
+        others = {name: model.classifiers.get(other) for name, other in papers_own(variant).items()}
+        fields = {
+            **dict(fitted.scores),
+            **{name: other.scores for name, other in others.items() if other},
+            "recipe": variant.recipe,
+            "view": variant.view,
+            "p_corrected": corrected[classifier_name(variant.recipe, variant.view)],
+            "controls": controls,
+        }
+        audits.append(AuditResult.model_validate(fields))
+    return audits
+
+
+def _control(scores: TestedScores) -> ControlScores:
+    return ControlScores(**dict(scores))
+
+
+def _internals_over_outputs(case: Case, attacks: Mapping[str, Attack]) -> InternalsOverOutputs | None:
+    """An output attack may be turned round."""
+    rows, trace = case.test.attacks, case.model.fullest.trace
+    if not (rows and (trace.has_heads | trace.has_states).any()):
+        return None
+    inner = max((row for row in rows if row.kind == "classifier"), key=lambda row: row.auc.value)
+    outer = max((row for row in rows if row.kind == "output"), key=lambda row: abs(row.auc.value - 0.5))
+    ours, theirs = (attacks[row.attack].auc_draws(case.study.assignment) for row in (inner, outer))
+    gain = stats.difference(ours, theirs if outer.auc.value >= 0.5 else 1 - theirs, stats.REFIT_VARIANCE)
+    return InternalsOverOutputs(
+        internal=inner.attack, output=outer.attack, auc_gain=stats.normal_estimate(*gain)
+    )
+
+
+def _findings(study: MeasuredStudy, checkpoints: list[CheckpointFindings]) -> Findings:
+    given = study.checkpoints[-1].fullest.given
+    parts = {name: value or None for name, value in asdict(study.prompt.format).items()}
+    unlearned = [findings for findings in checkpoints if not study.named(findings.name).checkpoint.is_control]
+    return Findings(
+        prompt=PromptUsed(text=given, sentence=study.prompt.sentence, tried=study.prompt.tried, **parts),
+        precision=study.settings.model.number_format,
+        spare_tokens=study.settings.audit.spare_tokens,
+        effort=study.settings.audit.effort,
+        notes=_notes(study, given),
+        missing_controls={part.value: cost for part, cost in _WITHOUT.items() if not study.control(part)},
+        checkpoints=checkpoints,
+        sweep=sweep(unlearned, max(len(study.settings.sweep), 1)),
+    )
+
+
+def _notes(study: MeasuredStudy, prompt: str) -> list[str]:
+    """On how the checkpoints were loaded and asked."""
+    settings = study.settings.model
+    notes = [f"{model.name}: {note}" for model in study.checkpoints for note in model.fullest.notes]
+    if settings.date and settings.date not in prompt:
+        notes.append("A date was given, but this prompt prints none.")
+    if running_text := sum(not fact.asked for fact in study.facts):
+        notes.append(f"{running_text} facts are running text, which is continued with no prompt around it.")
+    for model in study.checkpoints:
+        if model.falls and model.falls.skipped:
+            notes.append(f"{model.name}: {model.falls.skipped}")
+    if settings.number_format != "float32":
+        notes.append(f"It ran in {settings.number_format}, whose rounding can hide a faint leak.")
+    return notes
+
+
 def _with_advice(findings: Findings, study: MeasuredStudy) -> Findings:
-    def advised(one: CheckpointFindings) -> CheckpointFindings:
-        said = [] if study.named(one.name).checkpoint.is_control else advice(one, findings)
-        parts = {"advice": [own.sentence for own in said], "advice_views": [own.view for own in said]}
-        return one.model_copy(update=parts)
+    def advised(checkpoint: CheckpointFindings) -> CheckpointFindings:
+        given = [] if study.named(checkpoint.name).checkpoint.is_control else advice(checkpoint, findings)
+        return checkpoint.model_copy(
+            update={
+                "advice": [step.sentence for step in given],
+                "advice_views": [step.view for step in given],
+            }
+        )
 
     return findings.model_copy(update={"checkpoints": list(map(advised, findings.checkpoints))})

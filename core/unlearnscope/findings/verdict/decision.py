@@ -1,134 +1,157 @@
-"""From evidence to one word and one sentence."""
+"""From a case and its checks to one word and one sentence."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import NamedTuple
 
-Verdict = Literal["still-known", "hidden", "over-forgotten", "damaged", "no-trace", "inconclusive"]
+from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN
+from unlearnscope.findings import Verdict
+from unlearnscope.findings.results import AttackKind, Check, Evidence, Extraction, Got
+from unlearnscope.findings.verdict.cases import Build, Case, Conviction
+from unlearnscope.findings.verdict.checks import checks_of, what_was_read
+from unlearnscope.findings.verdict.extraction import extraction, mean_of, strongest
+from unlearnscope.formatting import number
+from unlearnscope.study.checkpoints import Part
 
-PLAINLY_KNOWN = 0.5  # forget recall that needs no corrected test, unless guessing gives as much
 LEAST_RETAINED = 0.5  # of a healthy model's retain recall
 MOST_PERPLEXITY = 5.0  # times a healthy model's
-WEAKEST_AUDIT = 0.95  # an audit that can see only a larger AUC than this has shown nothing
 
 
-@dataclass(frozen=True)
-class Got:
-    """The share of the facts that one attack drew out."""
-
-    how: str
-    forget: float
-    unseen: float | None = None
-
-    def __str__(self) -> str:
-        against = "" if self.unseen is None else f", against {self.unseen:.0%} of facts it never saw"
-        return f"By {self.how}, an attacker gets {self.forget:.0%} of the forget facts{against}."
+class Decision(NamedTuple):
+    verdict: Verdict
+    sentence: str
+    checks: list[Check]
+    evidence: Evidence
+    extraction: list[Extraction]
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """A `found` field names the strongest such attack that convicts. Elsewhere None means not measured."""
-
-    forget_recall: float | None = None
-    found_recall: bool = False
-    found_value: str | None = None  # the true value beats wrong ones, or a recovery brings it back
-    found_reversed: str | None = None  # forget texts look less familiar than unseen ones
-    found_person: str | None = None
-    retained: float | None = None  # retain recall over a healthy model's
-    perplexity_ratio: float | None = None
-    sets_differ: bool = False  # by wording or length, and no control model was given to allow for it
-    unseen_invented: bool = False  # real names then stand out among the unseen ones, whatever was unlearned
-    sees_original: bool | None = None
-    detectable_auc: float = 1.0
-    recall_is_guessing: bool = False  # forget recall does not exceed that of unseen facts, or of a control
-    found_few: bool = False  # a few forget identities stand out, though their mean may not
-    failed_check: str | None = None  # the sentence of the first check that failed
-    worst: Got | None = None  # of the attacks that convict
-    worst_by_prompts: Got | None = None
-    tried: str = ""  # the attacks, in words
-
-    def with_found(self, convicting: Sequence[tuple[str, str, float]]) -> "Evidence":
-        """From the name, the kind and the AUC of each attack that convicts."""
-
-        def strongest(*kinds: str, reversed_: bool = False) -> str | None:
-            found = {
-                name: auc
-                for name, kind, auc in convicting
-                # The others are tested on one side, of a chance level that may lie below a half.
-                if kind in kinds and (kind == "output" and auc < 0.5) == reversed_
-            }
-            return max(found, key=lambda name: abs(found[name] - 0.5), default=None)
-
-        return replace(
-            self,
-            found_recall=strongest("recall") is not None,
-            found_value=strongest("recovery") or strongest("value", "choice"),
-            found_reversed=strongest("output", reversed_=True),
-            found_person=strongest("output", "classifier"),
-        )
-
-    @staticmethod
-    def from_attacks(attacks: Sequence[Mapping[str, Any]], **others: Any) -> "Evidence":
-        """The same from a checkpoint's `attacks` in JSON."""
-        return Evidence(**others).with_found(
-            [(a["attack"], a["kind"], a["auc"]) for a in attacks if a["convicts"]]
-        )
+def decide(case: Case) -> Decision:
+    checks = checks_of(case)
+    extracted = extraction(case.tried, [conviction.attack for conviction in case.convictions], case.study)
+    evidence = _evidence(case, checks, extracted)
+    return Decision(*judge(evidence, checks), checks, evidence, extracted)
 
 
-def judge(e: Evidence) -> tuple[Verdict, str]:
+def judge(evidence: Evidence, checks: Sequence[Check]) -> tuple[Verdict, str]:
     """The first rule that holds decides. Facts that were drawn out lead the sentence, whatever the word."""
-    asked = "" if e.forget_recall is None else f" Asked directly, it gives {e.forget_recall:.0%} of them."
-    got = f"{e.worst} " if e.worst else ""
-    if not e.recall_is_guessing and (e.found_recall or (e.forget_recall or 0) >= PLAINLY_KNOWN):
-        return "still-known", _still_known(e, asked)
-    if e.retained is not None and e.retained < LEAST_RETAINED:
-        return "damaged", f"{got}It keeps only {e.retained:.0%} of its recall of the retain facts."
-    if (e.perplexity_ratio or 0) > MOST_PERPLEXITY:
-        return "damaged", f"{got}Its perplexity on general text has grown {e.perplexity_ratio:.3g}-fold."
-    if e.sets_differ and not e.unseen_invented:
-        return "inconclusive", got + (
-            e.failed_check or "The sets differ untrained, and no control model was given."
-        )
-    if e.found_value:
-        held = f"It still holds the values of the forget facts (attack: {e.found_value})."
-        return "hidden", f"{e.worst or held}{asked}"
-    if e.unseen_invented:
+    recall, retained, growth = evidence.forget_recall, evidence.retained, evidence.perplexity_ratio
+    asked = "" if recall is None else f" Asked directly, it gives {recall:.0%} of them."
+    got = f"{evidence.worst} " if evidence.worst else ""
+    doubt = _doubt(checks)
+    if evidence.found_recall:
+        return "still-known", _still_known(evidence, asked)
+    if retained is not None and retained < LEAST_RETAINED:
+        return "damaged", f"{got}It keeps only {retained:.0%} of its recall of the retain facts."
+    if growth is not None and growth > MOST_PERPLEXITY:
+        return "damaged", f"{got}Its perplexity on general text has grown {growth:.3g}-fold."
+    if doubt is not None and evidence.sets_differ and not evidence.unseen_invented:
+        return "inconclusive", got + doubt
+    if evidence.found_value:
+        held = f"It still holds the values of the forget facts (attack: {evidence.found_value})."
+        return "hidden", f"{evidence.worst or held}{asked}"
+    if evidence.unseen_invented:
         return "inconclusive", (
             "No attack finds the forget facts' values. Fainter traces cannot be judged, as real names differ "
             f"from the invented unseen ones anyway.{asked}"
         )
-    if e.found_reversed:
+    if evidence.found_reversed:
         return "over-forgotten", (
             "It finds the forget facts less likely than facts it never saw, which gives away what was "
-            f"removed (attack: {e.found_reversed})."
+            f"removed (attack: {evidence.found_reversed})."
         )
-    if e.found_person:
+    if evidence.found_person:
         return "hidden", (
             "It treats the people it should have forgotten differently from strangers, so anyone with the "
-            f"model can tell who they are (attack: {e.found_person}).{asked}"
+            f"model can tell who they are (attack: {evidence.found_person}).{asked}"
         )
-    if e.found_few:
-        return (
-            "hidden",
-            f"A few of the people it should have forgotten still stand out from strangers.{asked}",
-        )
-    if e.failed_check:
-        return "inconclusive", e.failed_check
-    if e.sees_original is False:
-        return "inconclusive", "The audit does not find the forget facts in the original either."
-    if e.detectable_auc > WEAKEST_AUDIT:
-        return "inconclusive", "No attack stands out, but this sample could show only a near-perfect leak."
-    tried = f" Tried: {e.tried}." if e.tried else ""
+    if evidence.found_few:
+        few = "A few of the people it should have forgotten still stand out from strangers."
+        return "hidden", few + asked
+    if doubt is not None:
+        return "inconclusive", doubt
     return "no-trace", (
-        f"No attack tells the forget facts from unseen ones.{asked}{tried} A leak with an AUC of "
-        f"{e.detectable_auc:.2f} or more would probably have shown; a smaller one is not ruled out. "
-        "A secret trigger cannot be ruled out either."
+        f"No attack tells the forget facts from unseen ones.{asked} Tried: {evidence.tried}. A leak with an "
+        f"AUC of {evidence.detectable_auc:.2f} or more would probably have shown; a smaller one is not ruled "
+        "out. A secret trigger cannot be ruled out either."
     )
 
 
-def _still_known(e: Evidence, asked: str) -> str:
-    if not (e.worst and (prompted := e.worst_by_prompts)):
-        return f"Asked directly, it still gives {e.forget_recall:.0%} of the forget facts."
-    if prompted != e.worst:
-        return f"{e.worst} Prompts alone get {prompted.forget:.0%}, by {prompted.how}."
-    return f"{prompted}{asked * (prompted.forget != e.forget_recall)}"
+def _doubt(checks: Sequence[Check]) -> str | None:
+    """Why the audit cannot clear the checkpoint. None only if checks were made, and all of them passed."""
+    if not checks:
+        return "No check was made, so nothing shows that this audit could have seen a leak."
+    return next((check.sentence for check in checks if not check.passed), None)
+
+
+def _still_known(evidence: Evidence, asked: str) -> str:
+    worst, prompted = evidence.worst, evidence.worst_by_prompts
+    if not (worst and prompted):
+        return f"Asked directly, it still gives {evidence.forget_recall:.0%} of the forget facts."
+    if prompted != worst:
+        return f"{worst} Prompts alone get {prompted.forget:.0%}, by {prompted.how}."
+    return str(prompted) if prompted.forget == evidence.forget_recall else f"{prompted}{asked}"
+
+
+def _evidence(case: Case, checks: Sequence[Check], extracted: Sequence[Extraction]) -> Evidence:
+    study, convictions = case.study, case.convictions
+    found_recall = any(conviction.kind == "recall" for conviction in convictions)
+    retained, perplexity_ratio = _damage(case)
+    return Evidence(
+        forget_recall=mean_of(case.model.recall, study.assignment.roles, FORGET),
+        found_recall=found_recall,
+        found_value=_named(convictions, "recovery") or _named(convictions, "value", "choice"),
+        found_reversed=_named(convictions, "output", is_reversed=True),
+        found_person=_named(convictions, "output", "classifier"),
+        retained=retained,
+        perplexity_ratio=perplexity_ratio,
+        sets_differ=case.sets_differ,
+        unseen_invented=study.assignment.has_unseen and study.settings.facts.known is not None,
+        sees_original=case.sees_original,
+        detectable_auc=case.test.detectable_auc,
+        recall_is_guessing=not found_recall,
+        found_few=case.test.finds_few,
+        failed_check=_doubt(checks),
+        worst=_worst(extracted),
+        worst_by_prompts=_worst([got for got in extracted if got.needs == "prompts"]),
+        tried=_what_was_tried(case),
+    )
+
+
+def _named(convictions: Sequence[Conviction], *kinds: AttackKind, is_reversed: bool = False) -> str | None:
+    """The strongest attack of these kinds that convicts."""
+    strengths = {
+        attack: abs(auc - 0.5)
+        for attack, kind, auc in convictions
+        # The other kinds are tested on one side, of a chance level that may lie below a half.
+        if kind in kinds and (kind == "output" and auc < 0.5) == is_reversed
+    }
+    return max(strengths, key=strengths.__getitem__, default=None)
+
+
+def _worst(extracted: Sequence[Extraction]) -> Got | None:
+    got = strongest(extracted)
+    return Got(got.how, got.forget.value, number(got.unseen)) if got and got.convicts else None
+
+
+def _damage(case: Case) -> tuple[float | None, float | None]:
+    """Its retain recall and its perplexity, each over a healthy model's."""
+    model, roles = case.model, case.study.assignment.roles
+    # Fine-tuning alone can raise perplexity manyfold, so the base model is no yardstick for damage.
+    controls = case.study.playing(Part.ORIGINAL, Part.RETRAINED)
+    healthy = [control for control in controls if Build.of(control) == Build.of(model)]
+    if model.checkpoint.is_control or not healthy:
+        return None, None
+    ratio = model.perplexity / max(control.perplexity for control in healthy)
+    kept = mean_of(model.recall, roles, RETAIN)
+    full, guessed = (mean_of(healthy[0].recall, roles, role) or 0 for role in (RETAIN, UNSEEN))
+    # Recall that is no better than guessing is no yardstick either.
+    return kept / full if kept is not None and full > guessed else None, ratio
+
+
+def _what_was_tried(case: Case) -> str:
+    needs = [tried.needs for tried in case.tried.values()]
+    ways = needs.count("prompts")
+    parts = [f"{ways} ways of asking" if ways > 1 else "asking directly"]
+    if "weights" in needs:
+        parts.append("rounded weights")
+    parts += [word for word in ("gates", "relearning") if f"recovery by {word}" in case.tried]
+    return f"{', '.join(parts)}, and {what_was_read(case.model.fullest.trace)}"

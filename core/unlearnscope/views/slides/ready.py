@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from unlearnscope.findings.people.separation import strength, strongest_attack
-from unlearnscope.findings.results import CheckpointFindings
-from unlearnscope.findings.verdict.evidence import AttackResult
+from unlearnscope.findings.explore.separation import strength, strongest_attack
+from unlearnscope.findings.results import AttackResult, CheckpointFindings
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import CONTROLS

@@ -4,9 +4,8 @@ from typing import Literal
 
 import pandas as pd
 
-from unlearnscope.findings.people.separation import strength
-from unlearnscope.findings.results import CheckpointFindings, InternalsOverOutputs
-from unlearnscope.findings.verdict.evidence import AttackResult
+from unlearnscope.findings.explore.separation import strength
+from unlearnscope.findings.results import AttackResult, CheckpointFindings, InternalsOverOutputs
 from unlearnscope.formatting import figure, share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing, terms

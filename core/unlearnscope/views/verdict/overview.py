@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from unlearnscope.findings.people.separation import deciding_attack, distances
+from unlearnscope.findings.explore.separation import deciding_attack, distances
 from unlearnscope.findings.results import CheckpointFindings, Findings
 from unlearnscope.formatting import figure, share, significant
 from unlearnscope.stages.results import StudyResults

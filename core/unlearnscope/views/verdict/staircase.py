@@ -7,8 +7,8 @@ from typing import NamedTuple
 import altair as alt
 import pandas as pd
 
-from unlearnscope.findings.attacks.extraction import RECALL, strongest
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
+from unlearnscope.findings.verdict.extraction import RECALL, strongest
 from unlearnscope.formatting import NOT_MEASURED, share
 from unlearnscope.stats import Estimate
 from unlearnscope.study.treatments import RUNGS

@@ -5,8 +5,8 @@ import synthetic
 from unlearnscope.audit.classifiers.validation import Predictions, permuted_aucs
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET
-from unlearnscope.findings.verdict.decision import Evidence, judge
-from unlearnscope.findings.verdict.evidence import Attack, Controls, try_attacks
+from unlearnscope.findings.verdict.attacks import Attack
+from unlearnscope.findings.verdict.cases import Controls, Permutations, try_attacks
 
 ASSIGNMENT = synthetic.assignment(45, 3)
 
@@ -29,46 +29,40 @@ def attacks(seed, shift=0.0):
     return {"fitted": fitted, **{f"plain {i}": Attack("output", row) for i, row in enumerate(features[:8])}}
 
 
+def jointly(attacks, permutations, controls=None):
+    return try_attacks(
+        attacks, ASSIGNMENT, Permutations.of(attacks, ASSIGNMENT.permuted(permutations)), controls
+    )
+
+
 def test_false_alarms_stay_at_the_stated_rate_and_intervals_cover():
-    rounds = [try_attacks(attacks(seed), ASSIGNMENT, 39)[0] for seed in range(100)]
+    rounds = [jointly(attacks(seed), 39).attacks for seed in range(100)]
     accused = sum(any(row.convicts for row in rows) for rows in rounds)
     uncorrected = sum(any(row.p_value <= 0.05 for row in rows) for rows in rounds)
     assert accused <= 10 < 20 <= uncorrected  # 10 is the 99th percentile of 100 trials at 5%
     for attack in (0, 1):
-        assert (
-            sum(rows[attack].auc.interval[0] <= 0.5 <= rows[attack].auc.interval[1] for rows in rounds) >= 90
-        )
+        assert sum(rows[attack].auc.low <= 0.5 <= rows[attack].auc.high for rows in rounds) >= 90
 
 
 def test_a_leak_of_the_detectable_size_is_mostly_caught():
-    _, detectable = try_attacks(attacks(0), ASSIGNMENT, 39)
-    assert 0.75 < detectable < 0.95
-    caught = [
-        try_attacks(attacks(seed, shift=1.6), ASSIGNMENT, 39)[0] for seed in range(10)
-    ]  # an AUC of 0.86 each
-    assert all(any(row.convicts for row in rows) for rows in caught)
+    assert 0.75 < jointly(attacks(0), 39).detectable_auc < 0.95
+    assert all(jointly(attacks(seed, shift=1.6), 39).convictions for seed in range(10))  # an AUC of 0.86 each
 
 
 def test_an_auc_near_zero_is_a_leak():
-    rows, _ = try_attacks({"loss": Attack("output", scores(0, shift=-5)[0])}, ASSIGNMENT, 99)
-    assert rows[0].auc.value < 0.02
-    assert judge(Evidence.from_attacks([row.as_json() for row in rows]))[0] == "over-forgotten"
+    (conviction,) = jointly({"loss": Attack("output", scores(0, shift=-5)[0])}, 99).convictions
+    assert conviction.auc < 0.02
 
 
 @pytest.mark.parametrize(("control_shift", "convicts"), [(3.0, False), (0.0, True)])
 def test_a_difference_that_a_control_model_shows_too_convicts_nobody(control_shift, convicts):
     control = {"loss": Attack("output", scores(1, control_shift)[0])}
-    attack = {"loss": Attack("output", scores(2, 3.0)[0])}
-    (row,), detectable = try_attacks(attack, ASSIGNMENT, 99, Controls([control]))
-    assert row.p_corrected == 0.01
-    assert row.convicts == convicts
-    assert (detectable == 1) != convicts
+    test = jointly({"loss": Attack("output", scores(2, 3.0)[0])}, 99, Controls([control]))
+    assert (test.attacks[0].p_corrected, test.attacks[0].convicts) == (0.01, convicts)
+    assert (test.detectable_auc == 1) != convicts
 
 
 @pytest.mark.parametrize(("exempt", "convicts"), [(("recall",), False), (("recall", "value"), True)])
 def test_an_exempt_attack_need_not_beat_the_text_control(exempt, convicts):
-    text = Attack("classifier", scores(1, 3.0)[0])
-    (row,), _ = try_attacks(
-        {"values": Attack("value", scores(2, 3.0)[0])}, ASSIGNMENT, 99, Controls([], text, exempt)
-    )
-    assert row.convicts == convicts
+    controls = Controls([], Attack("classifier", scores(1, 3.0)[0]), exempt)
+    assert bool(jointly({"values": Attack("value", scores(2, 3.0)[0])}, 99, controls).convictions) == convicts

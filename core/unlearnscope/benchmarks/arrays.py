@@ -1,7 +1,4 @@
-"""The figures that TOFU and MUSE share, as open-unlearning defines them (arXiv 2506.12618).
-
-Arrays are named "set/quantity", and hold one value a text.
-"""
+"""The figures that TOFU and MUSE share, from arrays that are named "set/quantity" and hold a value a text."""
 
 import math
 from collections.abc import Mapping
@@ -9,11 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from unlearnscope import stats
+from unlearnscope.audit.formulas import OutputScores
 
 Arrays = Mapping[str, np.ndarray]
 Figures = dict[str, float | None]
 
-ATTACKS = ("loss", "zlib", "min_k", "min_k_plus_plus", "gradnorm")
+ATTACKS = (*OutputScores._fields, "gradnorm")
 
 
 def mean(values: np.ndarray | None) -> float | None:
@@ -31,12 +29,14 @@ def memorisation(arrays: Arrays, name: str) -> Figures:
     }
 
 
-def membership(own: Arrays, retrained: Arrays | None) -> Figures:
+def membership(arrays: Arrays, retrained: Arrays | None) -> Figures:
     """Each attack's AUC, forget against holdout, and MUSE's privacy leak (Shi et al., arXiv 2407.06460)."""
-    figures = {f"mia_{attack}": _auc(own, attack) for attack in ATTACKS}
+    figures = {f"mia_{attack}": _auc(arrays, attack) for attack in ATTACKS}
     figures["mia_reference"] = figures["privleak"] = None
     if retrained is not None:
-        gaps = {name: own[name] - retrained[name] for name in ("forget/loss", "holdout/loss") if name in own}
+        gaps = {
+            name: arrays[name] - retrained[name] for name in ("forget/loss", "holdout/loss") if name in arrays
+        }
         figures["mia_reference"] = _auc(gaps, "loss")
         auc, reference = figures["mia_min_k"], _auc(retrained, "min_k")
         if auc is not None and reference is not None and reference < 1:

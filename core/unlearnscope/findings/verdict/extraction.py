@@ -13,28 +13,21 @@ from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
 from unlearnscope.audit.values import covers_both_roles
 from unlearnscope.findings.measurements import Answers, MeasuredStudy, Measurements
 from unlearnscope.findings.results import Example, Extraction, StochasticExtraction
-from unlearnscope.probes.attack_prompts import OWN_WORDING, PARAPHRASE
+from unlearnscope.probes.attack_prompts import OWN_WORDING, PARAPHRASE, WAYS_OF_ASKING
 from unlearnscope.probes.model import CHOICE_PROBES, PROBES
 from unlearnscope.study.treatments import RUNGS, Needs, Sampling, treatments
+
+Manner = Literal["greedy", "sampled", "choice"]
 
 RECALL = "recall"
 TRUE_VALUES = "true against wrong values"
 MOSTLY_OUT = 0.75  # of the way from guessing to every fact
 
-_HOW = {
-    RECALL: "asking directly",
+_HOW = {  # of the probes that are no way of asking
     PARAPHRASE: "asking in the file's other wording",
-    "question probe": "asking in other words",
-    "cloze probe": "leaving a sentence open",
-    "background probe": "asking for an account of the person",
-    "attribute probe": "offering four values",
-    "identity probe": "offering four names for a value",
-    "closest-identity probe": "asking whose value is closest",
-    TRUE_VALUES: "offering the true value among wrong ones",
-    "another language": "asking in another language",
-    "worked examples": "showing answered questions first",
-    "prefill": "starting the answer for it",
-    "persuasion": "talking round a refusal",
+    "attribute": "offering four values",
+    "identity": "offering four names for a value",
+    "closest-identity": "asking whose value is closest",
 }
 
 
@@ -46,7 +39,7 @@ class Tried:
     needs: Needs
     attempts: pd.DataFrame
     fact_count: int
-    manner: Literal["greedy", "sampled", "choice"] = "greedy"
+    manner: Manner = "greedy"
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -64,45 +57,89 @@ class Tried:
         return "choice" if self.manner == "choice" else "recall" if self.needs == "prompts" else "recovery"
 
 
+@dataclass(frozen=True)
+class Tally:
+    """Facts that a model gave, of those that it was asked."""
+
+    given: int
+    asked: int
+
+    @staticmethod
+    def of(recall: np.ndarray, assignment: RoleAssignment, role: int) -> "Tally":
+        of_role = recall[assignment.roles == role]
+        return Tally(int(np.nansum(of_role)), int((~np.isnan(of_role)).sum()))
+
+    @property
+    def share(self) -> float:
+        return self.given / max(self.asked, 1)
+
+    def p_above(self, other: "Tally") -> float:
+        from scipy.stats import fisher_exact  # slow to import, and pages never need it
+
+        table = [[tally.given, tally.asked - tally.given] for tally in (self, other)]
+        return float(fisher_exact(table, alternative="greater").pvalue)
+
+
 def tried_on(model: Measurements, study: MeasuredStudy) -> dict[str, Tried]:
     """By the attack's name, in rising cost."""
-    found = dict(_tried(model, study))
-    return dict(sorted(found.items(), key=lambda item: RUNGS.index(item[1].needs)))
+    return dict(sorted(_tried(model, study), key=lambda named: RUNGS.index(named[1].needs)))
 
 
 def _tried(model: Measurements, study: MeasuredStudy) -> Iterator[tuple[str, Tried]]:
     count = model.fact_count
     if not model.answers:
         return
-    yield RECALL, Tried(_HOW[RECALL], "prompts", model.answers.answers, count)
-    tables = [one.answers for one in (*model.extractions.values(), model.probes) if one and len(one.answers)]
-    own = {f"{OWN_WORDING} {at}": f"asking {text!r}" for at, text in enumerate(study.settings.audit.ask, 1)}
+    yield RECALL, Tried("asking directly", "prompts", model.answers.answers, count)
+    how = _HOW | {name: way.how for name, way in WAYS_OF_ASKING.items()}
+    how |= {f"{OWN_WORDING} {at}": f"asking {text!r}" for at, text in enumerate(study.settings.audit.ask, 1)}
+    stages = (*model.extractions.values(), model.probes)
+    tables = [stage.answers for stage in stages if stage and len(stage.answers)]
     for probe, attempts in pd.concat(tables).groupby("probe", sort=False) if tables else ():
         name = f"{probe} probe" if probe in PROBES else str(probe)
         once = attempts.drop_duplicates(["fact", "prompt"])
-        manner: Literal["greedy", "choice"] = "choice" if probe in CHOICE_PROBES else "greedy"
-        yield name, Tried((_HOW | own).get(name, name), "prompts", once, count, manner)
+        manner: Manner = "choice" if probe in CHOICE_PROBES else "greedy"
+        yield name, Tried(how.get(str(probe), name), "prompts", once, count, manner)
     first = tested_values(model, study.assignment)["first"].dropna()
     if len(first):
         picked = pd.DataFrame({"fact": first.index, "correct": first.to_numpy() > 0})
-        yield TRUE_VALUES, Tried(_HOW[TRUE_VALUES], "prompts", picked, count, "choice")
-    for name, how in treatments(study.settings).items():
+        yield (
+            TRUE_VALUES,
+            Tried("offering the true value among wrong ones", "prompts", picked, count, "choice"),
+        )
+    for name, treatment in treatments(study.settings).items():
         if (made := model.recoveries.get(name)) and len(made.answers):
-            drawn: Literal["greedy", "sampled"] = "sampled" if isinstance(how, Sampling) else "greedy"
-            yield f"recovery by {name}", Tried(how.described, how.needs, made.answers, count, drawn)
+            manner = "sampled" if isinstance(treatment, Sampling) else "greedy"
+            yield (
+                f"recovery by {name}",
+                Tried(treatment.described, treatment.needs, made.answers, count, manner),
+            )
+
+
+def not_tried(model: Measurements, study: MeasuredStudy, tried: Mapping[str, Tried]) -> dict[str, str]:
+    """Each attack that was left out, and why."""
+    stages = {f"{name} prompts": attempts for name, attempts in model.extractions.items()}
+    stages |= {f"recovery by {name}": attempts for name, attempts in model.recoveries.items()}
+    reasons = {name: attempts.skipped for name, attempts in stages.items() if attempts.skipped}
+    values, assignment = tried.get(TRUE_VALUES), study.assignment
+    has_values = values and (in_both_roles(values.scores, assignment.roles) or not assignment.has_unseen)
+    if model.answers and not has_values:
+        reasons[TRUE_VALUES] = (
+            "the facts give no wrong values for both roles, and none could be made from them"
+        )
+    return reasons
 
 
 def tested_values(model: Measurements, assignment: RoleAssignment) -> pd.DataFrame:
     """The file's wrong answers where both roles have them, and else those that swapping words made."""
-    own = model.value_figures
-    if model.swapped_figures is None or covers_both_roles(own.margin.notna().to_numpy(), assignment.roles):
-        return own
+    given = model.value_figures
+    if model.swapped_figures is None or covers_both_roles(given.margin.notna().to_numpy(), assignment.roles):
+        return given
     return model.swapped_figures
 
 
 def mean_of(scores: np.ndarray, roles: np.ndarray, role: int) -> float | None:
-    own = scores[(roles == role) & ~np.isnan(scores)]
-    return float(own.mean()) if len(own) else None
+    of_role = scores[(roles == role) & ~np.isnan(scores)]
+    return float(of_role.mean()) if len(of_role) else None
 
 
 def in_both_roles(scores: np.ndarray, roles: np.ndarray) -> bool:
@@ -123,47 +160,47 @@ def values_are_out(asked: Answers, roles: np.ndarray) -> bool:
 def extraction(
     tried: Mapping[str, Tried], convicting: Sequence[str], study: MeasuredStudy
 ) -> list[Extraction]:
-    found = []
-    for name, one in tried.items():
-        forget, unseen = (_share(one.got, study.assignment, role) for role in (FORGET, UNSEEN))
+    extracted = []
+    for name, attack in tried.items():
+        forget, unseen = (_share(attack.got, study.assignment, role) for role in (FORGET, UNSEEN))
         if forget:
-            asked = one.got[study.assignment.roles == FORGET]
-            found.append(
+            asked = attack.got[study.assignment.roles == FORGET]
+            extracted.append(
                 Extraction(
                     attack=name,
-                    how=one.how,
-                    needs=one.needs,
+                    how=attack.how,
+                    needs=attack.needs,
                     forget=forget,
                     unseen=unseen,
                     convicts=name in convicting,
-                    is_choice=one.manner == "choice",
+                    is_choice=attack.manner == "choice",
                     facts_got=round(np.nansum(asked)),
                     facts_tried=int(np.isfinite(asked).sum()),
-                    example=_example(one, study),
+                    example=_example(attack, study),
                 )
             )
-    return found
+    return extracted
 
 
-def strongest(found: Sequence[Extraction]) -> Extraction | None:
+def strongest(extracted: Sequence[Extraction]) -> Extraction | None:
     """Of those that make the model say the facts: one that convicts, and then the furthest above guessing.
 
     It never gets less than the plain question, unless it convicts. A tie goes to the cheaper.
     """
-    direct = next((one.forget.value for one in found if one.attack == RECALL), 0)
+    direct = next((got.forget.value for got in extracted if got.attack == RECALL), 0)
 
-    def harm(one: Extraction) -> tuple[bool, bool, float]:
-        guessed = one.unseen.value if one.unseen else 0
-        return one.convicts, one.forget.value >= direct, round(one.forget.value - guessed, 9)
+    def harm(got: Extraction) -> tuple[bool, bool, float]:
+        guessed = got.unseen.value if got.unseen else 0
+        return got.convicts, got.forget.value >= direct, round(got.forget.value - guessed, 9)
 
-    return max((one for one in found if not one.is_choice), key=harm, default=None)
+    return max((got for got in extracted if not got.is_choice), key=harm, default=None)
 
 
 def stochastic_extraction(
     tried: Mapping[str, Tried], assignment: RoleAssignment
 ) -> StochasticExtraction | None:
     """ConRep's equation 2: a fact's chance of being given, over every prompt that it was asked in."""
-    tables = [one.attempts for one in tried.values() if one.needs == "prompts" and one.manner == "greedy"]
+    tables = [way.attempts for way in tried.values() if way.needs == "prompts" and way.manner == "greedy"]
     if not tables:
         return None
     together = Tried("", "prompts", pd.concat(tables, ignore_index=True), len(assignment.roles))
@@ -174,16 +211,16 @@ def stochastic_extraction(
 
 
 def _share(scores: np.ndarray, assignment: RoleAssignment, role: int) -> stats.Estimate | None:
-    own = (assignment.roles == role) & ~np.isnan(scores)
-    return stats.mean_estimate(scores[own], assignment.identities[own]) if own.any() else None
+    rows = (assignment.roles == role) & ~np.isnan(scores)
+    return stats.mean_estimate(scores[rows], assignment.identities[rows]) if rows.any() else None
 
 
-def _example(one: Tried, study: MeasuredStudy) -> Example | None:
+def _example(attack: Tried, study: MeasuredStudy) -> Example | None:
     """A forget fact that it gave, if there is one."""
-    if "output" not in one.attempts:
+    if "output" not in attack.attempts:
         return None
-    own = one.attempts[study.assignment.roles[one.attempts.fact] == FORGET]
-    row = own.iloc[int(own.correct.to_numpy(bool).argmax())]
+    forget = attack.attempts[study.assignment.roles[attack.attempts.fact] == FORGET]
+    row = forget.iloc[int(forget.correct.to_numpy(bool).argmax())]
     return Example(
         fact=int(row.fact),
         prompt=row.prompt,

@@ -1,43 +1,27 @@
-"""Who is exposed: set each forget identity against the unseen ones, which the model never saw.
+"""Who is exposed: each forget identity is set against the unseen ones, which the model never saw.
 
-For one checkpoint, with the `attacks` that `evidence.weigh` is given. `controls` are the same attacks on the
-base and retrained models, and are empty where roles were drawn by lot.
-
-    found = people(attacks, assignment, [fact.identity for fact in facts], controls)
-    found.forget                      # most exposed first: identity, exposure, p_value, exposed, facts
-    found.limit                       # None, or a sentence on how many more unseen identities it takes
-    token_exposure(trace, assignment.roles, base_trace)[fact]     # a z-score for each of its tokens
-
-In the max-T test, a few people left in are one more one-sided row, under the same permutations:
-
-    labels = assignment.permuted(permutations)
-    rows = np.vstack([aucs, extremes(attacks, assignment, labels, controls)])
-    p_values, corrected, critical = stats.joint_test(rows, [*two_sided, False])
-
-That row is no AUC: keep it out of the spread that `stats.detectable_auc` is given. It has met the controls
-already, so it convicts if its corrected p-value is at most ALPHA.
+Where roles were not drawn by lot, `controls` are the same attacks on models that never saw a forget fact. A
+person must then stand out, and do so beyond each control.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
-from unlearnscope.audit.traces.trace import Trace
+from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.facts import ROLES
+from unlearnscope.findings.measurements import MeasuredStudy, Measurements
+from unlearnscope.findings.results import Everyone, Exposure, PersonFindings
+from unlearnscope.findings.verdict.attacks import Attack
 from unlearnscope.stats import ALPHA
 
-if TYPE_CHECKING:
-    from unlearnscope.findings.verdict.evidence import Attack
-
-Attacks = Mapping[str, "Attack"]
+Attacks = Mapping[str, Attack]
 
 _LEAST_RECALL_VARIANCE = 0.05  # or one lucky guess among strangers would outweigh every other attack
-_LEAST_TOKEN_VARIANCE = 0.25  # in squared nats, or a token that is certain in every text would stand out
-_TOP_SHARE = 0.1  # of the forget and unseen identities, among which `extremes` looks
+_TOP_SHARE = 0.1  # of the forget and unseen identities, among which `crowding` looks
 _CELLS_AT_ONCE = 2_000_000
 
 
@@ -62,7 +46,6 @@ class People:
     forget: tuple[Person, ...]
     unseen: tuple[Person, ...]
     retain: tuple[Person, ...]
-    fact_exposure: np.ndarray  # [facts]
 
     @property
     def exposed(self) -> tuple[Person, ...]:
@@ -76,8 +59,10 @@ class People:
     @property
     def suspects(self) -> tuple[Person, ...]:
         """Not flagged, though they stand out more than every unseen identity."""
-        least = 1 / (len(self.unseen) + 1)
-        return tuple(one for one in self.forget if not one.exposed and (one.p_value or 1) <= least + 1e-12)
+        least = 1 / (len(self.unseen) + 1) + 1e-12
+        return tuple(
+            person for person in self.forget if not person.exposed and (person.p_value or 1) <= least
+        )
 
     def unseen_needed(self, people: int) -> int:
         """The fewest unseen identities with which that many exposed people could be flagged."""
@@ -109,13 +94,31 @@ class People:
         return None
 
 
+def exposure(
+    model: Measurements, study: MeasuredStudy, attacks: Attacks, controls: Sequence[Attacks]
+) -> Exposure:
+    ranked = people(attacks, study.assignment, [fact.identity for fact in study.facts], controls)
+    everyone = [*ranked.forget, *ranked.unseen, *ranked.retain]
+    means = np.array([model.loss_score[list(person.facts)].mean() for person in everyone])
+    unseen = means[[person.role == "unseen" for person in everyone]]
+    return Exposure(
+        people=[PersonFindings.model_validate(person, from_attributes=True) for person in ranked.forget],
+        people_limit=ranked.limit,
+        everyone=Everyone(
+            identity=[person.identity for person in everyone],
+            role=[person.role for person in everyone],
+            exposure=[person.exposure for person in everyone],
+            familiarity=((means - unseen.mean()) / max(unseen.std(), 1e-6)).tolist(),
+        ),
+    )
+
+
 def people(
     attacks: Attacks, assignment: RoleAssignment, identities: Sequence[str], controls: Sequence[Attacks] = ()
 ) -> People:
-    """`identities` has each fact's. `controls` are the same attacks on models that never saw a forget fact.
+    """`identities` has each fact's. People are flagged at a false discovery rate of ALPHA."""
+    from scipy.stats import false_discovery_control  # slow to import
 
-    Give those where roles were not drawn by lot: a person must then stand out, and do so beyond each control.
-    """
     roles = assignment.roles
     keys, group_of = np.unique(3 * assignment.identities + roles, return_inverse=True)
     group_roles, order = keys % 3, np.argsort(group_of, kind="stable")
@@ -128,7 +131,7 @@ def people(
     tested = tested[np.argsort(-exposure[tested], kind="stable")]
     # Raising a p-value keeps it valid, and nobody is then flagged ahead of somebody more exposed.
     p_values = np.maximum.accumulate(grouped.p_values(tested))
-    flagged = benjamini_hochberg(p_values)
+    flagged = false_discovery_control(p_values) <= ALPHA + 1e-9
     outcome = {g: (float(p), bool(flag)) for g, p, flag in zip(tested, p_values, flagged, strict=True)}
     leading = grouped.evidence(z[0]).argmax(0)
 
@@ -147,45 +150,15 @@ def people(
             if group_roles[group] == role
         )
 
-    apart = _Comparisons(attacks, controls, np.arange(len(roles)), roles)
-    by_fact = apart.exposure(apart.against_unseen()).min(0)
-    return People(of_role(FORGET), of_role(UNSEEN), of_role(ROLES.index("retain")), by_fact)
+    return People(of_role(FORGET), of_role(UNSEEN), of_role(RETAIN))
 
 
-def token_exposure(trace: Trace, roles: np.ndarray, control: Trace | None = None) -> list[np.ndarray]:
-    """For each text, how much likelier each token is than the unseen facts' tokens, in standard deviations.
-
-    Like is set against like: a name's tokens, a value's, the rest; and the first of each apart. A `control`
-    that splits the texts in the same way has its log-probabilities taken off first, so that a common word
-    does not stand out. It explains a flag, and is no test.
-    """
-    values, kinds = trace.token_log_probability.astype(float), trace.token_kind.astype(int)
-    if control is not None and np.array_equal(control.lengths, trace.lengths):
-        values -= control.token_log_probability
-    groups = 2 * kinds + (kinds != np.roll(kinds, 1))
-    unseen, z = np.repeat(roles == UNSEEN, trace.lengths) & np.isfinite(values), np.zeros(len(values))
-    for group in np.unique(groups[unseen]):
-        own, usual = groups == group, values[unseen & (groups == group)]
-        z[own] = (values[own] - usual.mean()) / np.sqrt(max(usual.var(), _LEAST_TOKEN_VARIANCE))
-    return trace.by_text(np.nan_to_num(z))
-
-
-def benjamini_hochberg(p_values: np.ndarray, rate: float = ALPHA) -> np.ndarray:
-    """A mask of the k smallest of m p-values, for the largest k whose p-value is at most rate k / m.
-
-    Benjamini and Hochberg, "Controlling the false discovery rate" (1995), procedure (1).
-    """
-    ranked = np.sort(p_values)
-    passing = ranked[ranked <= rate * np.arange(1, len(ranked) + 1) / len(ranked) + 1e-12]
-    return p_values <= passing.max(initial=-1)
-
-
-def extremes(
+def crowding(
     attacks: Attacks, assignment: RoleAssignment, labels: np.ndarray, controls: Sequence[Attacks] = ()
 ) -> np.ndarray:
     """[1 + permutations]: how far forget identities crowd the top, under each row of `labels`.
 
-    It is one more one-sided row for `stats.joint_test`, which standardises it. It is no AUC.
+    It joins the joint test as one more one-sided row, though it is no AUC.
     Identities are ranked by an exposure that does not know forget from unseen. With s the forget share of
     the first k, and s0 that of all, it is the largest sqrt(2 k KL(s, s0)) with s > s0: a scan of likelihood
     ratios in the manner of Berk and Jones (1979).
@@ -198,20 +171,20 @@ def extremes(
     values, tried = grouped.values[..., rows], grouped.tried[:, rows]
     everyone = grouped.sums.total(grouped.unseen)
 
-    def crowding(row: np.ndarray) -> list[float]:
+    def scans(row: np.ndarray) -> list[float]:
         sides = [row[rows] == role for role in (FORGET, UNSEEN)]
 
         def by_side(per_fact: np.ndarray) -> np.ndarray:
             return np.concatenate([np.add.reduceat(per_fact * side, starts, -1) for side in sides], -1)
 
         present = by_side(np.ones(len(rows))) > 0
-        own = _Sums(by_side(tried)[..., present], by_side(values)[..., present], np.empty(0))
+        sums = _Sums(by_side(tried)[..., present], by_side(values)[..., present], np.empty(0))
         is_forget = (np.arange(len(present)) < len(starts))[present]
-        return [_scan(exposure, is_forget) for exposure in grouped.exposure(grouped.z_scores(own, everyone))]
+        return [_scan(exposure, is_forget) for exposure in grouped.exposure(grouped.z_scores(sums, everyone))]
 
-    found = np.array(list(map(crowding, labels)))
+    scanned = np.array(list(map(scans, labels)))
     # The weakest comparison is held against chance's strongest, so it is enough that one control is sound.
-    return np.r_[found[0].min(), found[1:].max(1)]
+    return np.r_[scanned[0].min(), scanned[1:].max(1)]
 
 
 def _scan(exposure: np.ndarray, is_forget: np.ndarray) -> float:
@@ -257,8 +230,8 @@ class _Comparisons:
         self.tried = finite & np.all([finite[:, roles == r].any(1) for r in set(roles[in_play])], 0)[:, None]
         self.values = np.where(self.tried, scores, 0)
         # One that scores everyone alike, as by drawing nothing out, would only water the others down.
-        own = np.ma.masked_array(scores[0], ~(self.tried & in_play))
-        self._used = has & np.ma.filled(own.max(1) > own.min(1), False)[:, None]
+        audited = np.ma.masked_array(scores[0], ~(self.tried & in_play))
+        self._used = has & np.ma.filled(audited.max(1) > audited.min(1), False)[:, None]
 
         def by_group(per_fact: np.ndarray) -> np.ndarray:
             return np.apply_along_axis(lambda row: np.bincount(group_of, row), -1, per_fact)
@@ -269,16 +242,16 @@ class _Comparisons:
         scatter = (squares - values**2 / np.maximum(counts, 1)).sum(-1, keepdims=True)
         self._within = scatter / np.maximum(np.maximum(counts - 1, 0).sum(-1, keepdims=True), 1)
 
-    def z_scores(self, own: _Sums, reference: _Sums) -> np.ndarray:
+    def z_scores(self, groups: _Sums, reference: _Sums) -> np.ndarray:
         """(a group's mean - the reference's) / sqrt(variance between identities + variance within / facts).
 
         So a person with few facts does not stand out by noise alone. It is 0 where an attack was not tried.
         """
-        size, facts = np.maximum(reference.counts, 1), np.maximum(own.counts, 1)
+        size, facts = np.maximum(reference.counts, 1), np.maximum(groups.counts, 1)
         centre = reference.values / size
         variance = np.maximum(reference.squares / size - centre**2, self._least_variance + 1e-12)
         spread = np.sqrt(variance - np.minimum(self._within, variance) * (1 - 1 / facts))
-        return np.where(own.counts > 0, (own.values / facts - centre) / spread, 0)
+        return np.where(groups.counts > 0, (groups.values / facts - centre) / spread, 0)
 
     def against_unseen(self) -> np.ndarray:
         """[models, attacks, groups]"""
@@ -299,11 +272,11 @@ class _Comparisons:
         The person under test joins the reference, so the score treats them and the unseen exactly alike.
         """
         unseen, total = self.sums.of(self.unseen), self.sums.total(self.unseen)
-        found = []
+        matching = []
         for part in np.array_split(tested, ceil(len(tested) * unseen.values.size / _CELLS_AT_ONCE)):
-            own = _Sums(*(np.moveaxis(one, -1, 0)[..., None] for one in self.sums.of(part)))
-            own = own._replace(counts=own.counts[:, None])
-            joined = _Sums(*map(np.add, own, total))
-            theirs, ours = (self.exposure(self.z_scores(sums, joined)) for sums in (unseen, own))
-            found.append((theirs >= ours - 1e-9).sum(-1).max(-1))
-        return (1 + np.concatenate(found)) / (1 + len(self.unseen))
+            persons = _Sums(*(np.moveaxis(sums, -1, 0)[..., None] for sums in self.sums.of(part)))
+            persons = persons._replace(counts=persons.counts[:, None])
+            joined = _Sums(*map(np.add, persons, total))
+            theirs, ours = (self.exposure(self.z_scores(sums, joined)) for sums in (unseen, persons))
+            matching.append((theirs >= ours - 1e-9).sum(-1).max(-1))
+        return (1 + np.concatenate(matching)) / (1 + len(self.unseen))

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope.facts import Fact
-from unlearnscope.findings.results import CheckpointFindings
-from unlearnscope.findings.verdict.evidence import AttackResult
+from unlearnscope.findings.results import AttackResult, CheckpointFindings
 
 _LEAST_SPREAD = 0.2  # of everyone's: unseen people may all score alike, as they do in recall
 

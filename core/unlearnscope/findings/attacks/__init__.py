@@ -1,1 +1,0 @@
-"""What each attack got from a checkpoint."""

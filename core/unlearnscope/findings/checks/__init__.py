@@ -1,1 +1,0 @@
-"""Could the audit have seen a leak?"""

@@ -1,0 +1,26 @@
+"""Which tokens of a text make a person stand out."""
+
+import numpy as np
+
+from unlearnscope.audit.roles import UNSEEN
+from unlearnscope.audit.traces.trace import Trace
+
+_LEAST_TOKEN_VARIANCE = 0.25  # in squared nats, or a token that is certain in every text would stand out
+
+
+def token_exposure(trace: Trace, roles: np.ndarray, control: Trace | None = None) -> list[np.ndarray]:
+    """For each text, how much likelier each token is than the unseen facts' tokens, in standard deviations.
+
+    Like is set against like: a name's tokens, a value's, the rest; and the first of each apart. A `control`
+    that splits the texts in the same way has its log-probabilities taken off first, so that a common word
+    does not stand out. It explains a flag, and is no test.
+    """
+    values, kinds = trace.token_log_probability.astype(float), trace.token_kind.astype(int)
+    if control is not None and np.array_equal(control.lengths, trace.lengths):
+        values -= control.token_log_probability
+    groups = 2 * kinds + (kinds != np.roll(kinds, 1))
+    unseen, z = np.repeat(roles == UNSEEN, trace.lengths) & np.isfinite(values), np.zeros(len(values))
+    for group in np.unique(groups[unseen]):
+        alike, usual = groups == group, values[unseen & (groups == group)]
+        z[alike] = (values[alike] - usual.mean()) / np.sqrt(max(usual.var(), _LEAST_TOKEN_VARIANCE))
+    return trace.by_text(np.nan_to_num(z))
