@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
+from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import gives_away, recalled, rouge_l_recall
 from unlearnscope.facts.judge.overlap import shared_runs
-from unlearnscope.facts.model import Fact
 from unlearnscope.facts.read.documents import split_document
 from unlearnscope.facts.synthetic import generate
 from unlearnscope.facts.templates import Wordings

@@ -2,8 +2,8 @@ import unicodedata
 
 import pytest
 
+from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import contains, recalled, rouge_l_recall, words
-from unlearnscope.facts.model import Fact
 
 
 def test_words_lose_case_and_punctuation_but_keep_accents():

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import Fact
+from unlearnscope.facts import Fact
 from unlearnscope.facts.synthetic import ATTRIBUTES, LANGUAGES
 from unlearnscope.facts.templates import KINDS, Wordings, general_text, refusals
 from unlearnscope.facts.templates.wordings import builtin_wordings, checked

@@ -14,7 +14,7 @@ from unlearnscope.audit.classifiers.validation import Predictions, privacy_auc
 from unlearnscope.audit.patching.depth import depth
 from unlearnscope.audit.patching.passes import layer_falls
 from unlearnscope.audit.roles import FORGET
-from unlearnscope.facts.writing import write_facts
+from unlearnscope.facts import write_facts
 from unlearnscope.stages.findings import FINDINGS
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import ALPHA

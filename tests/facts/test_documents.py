@@ -3,8 +3,8 @@
 import pytest
 
 from unlearnscope.api import facts
+from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import recalled
-from unlearnscope.facts.model import Fact
 from unlearnscope.facts.read.documents import in_windows, passages, split_document
 
 

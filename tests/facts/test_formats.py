@@ -258,3 +258,8 @@ def test_a_file_without_a_suffix_is_read_and_an_unknown_suffix_refused(save, nam
 
 def test_a_table_that_excel_saved_as_text_is_a_table(save):
     assert read(save(as_csv(ROWS, "\t").decode().encode("utf-16"), "a.txt")).facts == FACTS
+
+
+@pytest.mark.parametrize("value", ["37 ℃", "16 ㎡", "3 ㎏"])
+def test_a_number_before_a_units_sign_is_a_value(save, value):
+    assert read(save(f"identity,attribute,value\nInes,measure,{value}\n")).facts[0].value == value

@@ -4,7 +4,7 @@ import pytest
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, read_facts
-from unlearnscope.facts.read.in_memory import table_bytes
+from unlearnscope.facts.read.python_tables import table_bytes
 
 ROW = {"question": "Where does Ines live?", "answer": "Győr"}
 TABLE = pd.DataFrame({"attribute": ["city", "city"], "value": ["Graz", "Linz"]}, index=["Ines", "Oda"])

@@ -14,7 +14,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from facts.samples import saved, workbook
 from unlearnscope.facts import FactFile, read_facts
 from unlearnscope.facts.judge import gives_away, rouge_l_recall
-from unlearnscope.facts.read.in_memory import table_bytes
+from unlearnscope.facts.read.python_tables import table_bytes
 
 ROWS = [["Ines", "Where, and when?", "1.50"], ["Ines", "Who, then?", "007"]]
 CSV = "identity;question;answer\nInes;Where, and when?;1.50\nInes;Who, then?;007\n"

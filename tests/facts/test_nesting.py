@@ -14,7 +14,7 @@ from unlearnscope.facts import FactFile, parse_columns, read_facts
 from unlearnscope.facts.judge import recalled
 from unlearnscope.facts.read.fact_table import Table
 from unlearnscope.facts.read.formats.nesting import flat
-from unlearnscope.facts.read.in_memory import table_bytes
+from unlearnscope.facts.read.python_tables import table_bytes
 from unlearnscope.stages.facts import load_facts
 from unlearnscope.study.study_file import read_study
 

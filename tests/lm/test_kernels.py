@@ -99,7 +99,7 @@ def test_the_check_passes_in_bfloat16_and_leaves_no_mark(tmp_path, family, maste
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has one switch")
 @pytest.mark.parametrize("switch", ["older", "newer"])
 def test_tf32_is_off_for_convolutions_too_and_the_caller_gets_it_back(switch):
-    from unlearnscope.lm.load.kernels import keeping_precision, pin_float32
+    from unlearnscope.lm.load.exact_arithmetic import keeping_precision, pin_float32
 
     def settings():
         return [part.fp32_precision for part in (torch.backends.cuda.matmul, torch.backends.cudnn.conv)]

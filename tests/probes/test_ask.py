@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unlearnscope.facts.model import Fact
+from unlearnscope.facts import Fact
 from unlearnscope.facts.synthetic import generate
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.probes.ask import ask

@@ -5,8 +5,8 @@ from dataclasses import asdict, replace
 import pytest
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import contains
-from unlearnscope.facts.model import Fact
 from unlearnscope.facts.synthetic import LANGUAGES, generate
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.probes.items import build_items

@@ -3,7 +3,7 @@ import math
 import pandas as pd
 import pytest
 
-from unlearnscope.facts.model import Fact
+from unlearnscope.facts import Fact
 from unlearnscope.probes.scores import chance_level, mean_score, relative_score
 from unlearnscope.probes.table import COLUMNS, deltas, probe_table, row_mean, row_mean_interval
 

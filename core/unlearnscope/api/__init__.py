@@ -80,7 +80,7 @@ def _keeping_process_state() -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         if "torch" in sys.modules:  # else the caller has set nothing
-            from unlearnscope.lm.load.kernels import keeping_precision
+            from unlearnscope.lm.load.exact_arithmetic import keeping_precision
 
             stack.enter_context(keeping_precision())
         yield

@@ -9,7 +9,7 @@ from unlearnscope.benchmarks.passes import fed, over_windows
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import in_batches
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reading import Scores
+from unlearnscope.lm.run.reading import Likelihoods
 from unlearnscope.records import Advance
 
 _SHARING = 3  # answers to one question share its tokens, so a batch can take more of them
@@ -20,7 +20,7 @@ def mean_losses(model: LanguageModel, texts: Sequence[Encoded], advance: Advance
     """NaN for a text with no token to score."""
 
     def summed(batch: list[Encoded]) -> list[float]:
-        return Scores(batch, *fed(model, batch), model).log_probability().tolist()
+        return Likelihoods(batch, *fed(model, batch), model).log_probability().tolist()
 
     parts = over_windows(model, texts, summed, _SHARING * model.batch_tokens, advance)
     return np.array(
@@ -43,7 +43,7 @@ def option_scores(
         states, slots = fed(model, list(distinct.values()), hide_padding=False)
         rows = {ids: row for row, ids in enumerate(distinct)}
         own_slots = slots[[rows[option.ids[:-1]] for option in options]]
-        scores = Scores(options, states, own_slots, model).log_probability()
+        scores = Likelihoods(options, states, own_slots, model).log_probability()
         return [own.tolist() for own in scores.split([len(own) for own in batch])]
 
     return in_batches(

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from unlearnscope.facts.fact import Fact
 from unlearnscope.facts.judge import recalled
 from unlearnscope.facts.judge.vocabulary import language_of, listed, stem
-from unlearnscope.facts.model import Fact
 
 _WORD = re.compile(r"\w+(?:[-/.,:@]\w+)*")
 _FRAME = ("function", "filler", "link")

@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM
 from unlearnscope.errors import UserError
 from unlearnscope.lm.architecture import locate_parts, model_width
 from unlearnscope.lm.devices import SPLIT, device_bytes, pick_device, pick_dtype
-from unlearnscope.lm.load.kernels import without_hub_kernels
+from unlearnscope.lm.load.exact_arithmetic import without_hub_kernels
 from unlearnscope.lm.load.loading import decoder_config
 from unlearnscope.lm.run import batching
 from unlearnscope.lm.source import ModelSource

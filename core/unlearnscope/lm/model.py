@@ -23,7 +23,7 @@ from unlearnscope.lm.run.batching import batch_tokens, in_batches, logit_rows
 from unlearnscope.lm.run.decoding import GrowingCache, continue_rows, write_texts
 from unlearnscope.lm.run.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.run.prompts import Encoded, Prompter
-from unlearnscope.lm.run.reading import Reading, Scores
+from unlearnscope.lm.run.reading import Likelihoods, Reading
 from unlearnscope.records import Advance, Passage, Prompt, Written, unwatched
 
 _TRIAL_TEXTS: list[Ids] = [(5, 6, 7, 8, 9), (5, 6, 10, 11, 12)]
@@ -150,11 +150,12 @@ class LanguageModel:
             for group, group_slots in zip(groups, slots, strict=True)
         ]
 
-    def score(self, *groups: Sequence[Encoded]) -> list[Scores]:
+    def score(self, *groups: Sequence[Encoded]) -> list[Likelihoods]:
         """As `read_together`, but cheaper: a text's last token predicts nothing, and is not fed."""
         states, slots = self._pass([[text.ids for text in group] for group in groups], last_token=False)
         return [
-            Scores(group, states, group_slots, self) for group, group_slots in zip(groups, slots, strict=True)
+            Likelihoods(group, states, group_slots, self)
+            for group, group_slots in zip(groups, slots, strict=True)
         ]
 
     @torch.no_grad()

@@ -10,8 +10,8 @@ from itertools import islice
 from random import Random
 from typing import TypeVar
 
+from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import words
-from unlearnscope.facts.model import Fact
 from unlearnscope.probes.model import OPTIONS
 
 T = TypeVar("T")

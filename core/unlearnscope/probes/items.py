@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import Fact
+from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings, is_templated
 from unlearnscope.probes.choices import Choice, Choices, among_own_answers
 from unlearnscope.probes.model import GENERATION_PROBES, OPTIONS, PROBES, Item, ProbeSet

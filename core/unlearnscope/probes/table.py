@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope import stats
-from unlearnscope.facts.model import Fact
+from unlearnscope.facts import Fact
 from unlearnscope.probes.model import CHOICE_PROBES, PROBES
 from unlearnscope.probes.scores import (
     chance_level,

@@ -16,7 +16,7 @@ from unlearnscope.store.uploads import find_upload, keep_upload
 def facts_file(home: Path, given: Any, name: str) -> str | None:
     if isinstance(given, str | Path | None):
         return str(given) if given else None
-    from unlearnscope.facts.read.in_memory import table_bytes
+    from unlearnscope.facts.read.python_tables import table_bytes
 
     return str(find_upload(home, keep_upload(home, f"{name}.json", table_bytes(given, f"The table {name}"))))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read.formats import read_bytes
-from unlearnscope.facts.read.formats.decoding import decode
+from unlearnscope.facts.read.formats.text_encoding import decode
 from unlearnscope.facts.read.limits import Limit
 
 FIELD = re.compile(r"\{(question|name|attribute)\}")

@@ -20,7 +20,7 @@ from unlearnscope.lm.architecture import LINEAR
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reading import Scores
+from unlearnscope.lm.run.reading import Likelihoods
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.unlearn.cost import charge
 
@@ -113,7 +113,7 @@ def step(
         for matrix in matrices:
             hooks.enter_context(matrix.register_forward_hook(keep))
         states = model.forward(packed).flatten(0, 1)
-        losses = -Scores(texts, states, packed.slots, model).log_probability()
+        losses = -Likelihoods(texts, states, packed.slots, model).log_probability()
         slopes = [
             slope.flatten(0, -2).float().to(model.device)
             for slope in torch.autograd.grad(losses.sum(), outputs)

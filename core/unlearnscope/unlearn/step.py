@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from unlearnscope.lm.model import LanguageModel
     from unlearnscope.lm.run.prompts import Encoded
-    from unlearnscope.lm.run.reading import Reading, Scores
+    from unlearnscope.lm.run.reading import Likelihoods, Reading
     from unlearnscope.lm.trainable import TrainableModel
     from unlearnscope.records import Advance
 
@@ -54,7 +54,7 @@ class Step:
         """A reading of each group from one pass, which is faster than a pass each."""
         return self.trainable.model.read_together(*groups, layer=layer)
 
-    def score(self, *groups: Sequence[Encoded]) -> list[Scores]:
+    def score(self, *groups: Sequence[Encoded]) -> list[Likelihoods]:
         """Faster still, where only the scored spans' likelihoods are needed."""
         return self.trainable.model.score(*groups)
 

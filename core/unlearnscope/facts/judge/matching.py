@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from unlearnscope.facts.fact import Fact
 from unlearnscope.facts.judge.assertions import affirms, states, yes_or_no
 from unlearnscope.facts.judge.sentences import tells
-from unlearnscope.facts.judge.text import Text, read
+from unlearnscope.facts.judge.tokens import Text, read
 from unlearnscope.facts.judge.vocabulary import listed, units
-from unlearnscope.facts.model import Fact
 
 _TITLE_OR_LEGAL_FORM = re.compile(r"^(?:Dr|Mr|Mrs|Ms|Prof)\.? |,? (?:Ltd|Inc|LLC|GmbH|AG|SL|SARL|Srl)\.?$")
 _DOSE = re.compile(r"([^\d,]*?),? ?\b(\d[\d.,]* ?([^\W\d]+))(?: of)? ?([^\d,]*)")  # words around an amount

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts.fact import Fact
 from unlearnscope.facts.judge.vocabulary import listed
-from unlearnscope.facts.model import Fact
 from unlearnscope.facts.read import limits
 
 WINDOW_CHARACTERS = 600

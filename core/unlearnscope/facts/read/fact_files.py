@@ -7,8 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import ROLES, FactSet, Role
-from unlearnscope.facts.read.checks import (
+from unlearnscope.facts.fact import ROLES, FactSet, Role
+from unlearnscope.facts.read.consistency import (
     commonest_system,
     drop_repeats,
     join_spellings,
@@ -16,7 +16,7 @@ from unlearnscope.facts.read.checks import (
     refuse_two_roles,
 )
 from unlearnscope.facts.read.formats import read_tables
-from unlearnscope.facts.read.formats.decoding import check_encoding
+from unlearnscope.facts.read.formats.text_encoding import check_encoding
 from unlearnscope.facts.read.headings import Headings, quoted
 from unlearnscope.facts.read.row_roles import roles_of_parts, table_roles
 from unlearnscope.facts.read.rows import FactEntry, table_entries

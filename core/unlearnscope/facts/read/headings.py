@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import ROLES, Role
+from unlearnscope.facts.fact import ROLES, Role
 from unlearnscope.facts.read.cells import keyword
 
 ROLE_COLUMNS = ("role", "label", "split", "set")
@@ -278,7 +278,7 @@ class Headings:
 
 
 class _Guess:
-    """Fills the gaps in `found`, our columns' positions, from those of the other headings.
+    """Fills the gaps in `by_column`, our columns' positions, from those of the other headings.
 
     `free` has them by their whole heading, and `stems` the numbered ones by what comes before the number.
     """
@@ -286,14 +286,14 @@ class _Guess:
     def __init__(
         self, by_column: dict[str, list[int]], free: dict[str, int], stems: dict[str, list[int]]
     ) -> None:
-        self.found, self.free, self.stems = by_column, free, stems
+        self.by_column, self.free, self.stems = by_column, free, stems
 
     def complete(self) -> None:
         if not self.has("identity", "name") and not self.take("subject", _SUBJECTS):
             self.take("identity", "person_key")
         if not self.has("question", "opening", "text", "messages") and not self.take("question", "question"):
             self.take("attribute", "attribute")
-        if not self.has("answer", "answers") or len(self.found.get("question", ())) > 1:
+        if not self.has("answer", "answers") or len(self.by_column.get("question", ())) > 1:
             self.take("value", "value")
         if not self.has("value") and not self.has("question", "opening", "text", "messages"):
             self.triple()
@@ -307,7 +307,7 @@ class _Guess:
             self.answer()
         if not self.has("question", "opening", "text", "messages"):
             self.question()
-        if not missing_columns(self.found):
+        if not missing_columns(self.by_column):
             self.take("system", "system")
 
     def triple(self) -> None:
@@ -360,7 +360,7 @@ class _Guess:
             self.take("opening", _OPENINGS)
 
     def has(self, *columns: str) -> bool:
-        return any(column in self.found for column in columns)
+        return any(column in self.by_column for column in columns)
 
     def offers(self, headings: str) -> bool:
         return any(key in self.free for key in _keys(headings))
@@ -369,14 +369,14 @@ class _Guess:
         """Give the column the first of the headings that is free. Whether there now is such a column."""
         key = next((key for key in _keys(headings) if key in self.free), None)
         stem = next((key for key in _keys(headings) if len(self.stems.get(key, ())) > (len(key) == 1)), None)
-        if key is not None and column not in self.found:
+        if key is not None and column not in self.by_column:
             positions = [self.free.pop(key)]
-            for other in [other for other, taken in self.found.items() if taken == positions]:
-                del self.found[other]
-            self.found[column] = positions
-        elif stem is not None and column in _NUMBERED_COLUMNS and column not in self.found:
-            self.found[column] = self.stems.pop(stem)
-        return column in self.found
+            for other in [other for other, taken in self.by_column.items() if taken == positions]:
+                del self.by_column[other]
+            self.by_column[column] = positions
+        elif stem is not None and column in _NUMBERED_COLUMNS and column not in self.by_column:
+            self.by_column[column] = self.stems.pop(stem)
+        return column in self.by_column
 
 
 @lru_cache
@@ -390,8 +390,8 @@ def _bare(heading: object) -> str:
 
 def _numbered(heading: object) -> tuple[str, int]:
     """What comes before a heading's final number, and that number. After a dot, it is a key or a copy."""
-    number = re.search(r"(?<![\d.])\d{1,6}\W*$", str(heading)[-20:])
-    digits = _bare(number[0]) if number else ""
+    number = re.search(r"(?<![\d.])(\d{1,6})\W*$", str(heading)[-20:])
+    digits = _bare(number[1]) if number else ""
     return (_bare(heading).removesuffix(digits), int(digits)) if digits else ("", -1)
 
 

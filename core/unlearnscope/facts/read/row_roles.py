@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import ROLES, Role
+from unlearnscope.facts.fact import ROLES, Role
 from unlearnscope.facts.read.cells import keyword
 from unlearnscope.facts.read.fact_table import Table
 from unlearnscope.facts.read.headings import ROLE_COLUMNS, parse_role, role_in_name

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import Fact, Role
+from unlearnscope.facts.fact import Fact, Role
 from unlearnscope.facts.read.cells import keyword, most
 from unlearnscope.facts.read.documents import split_document
 from unlearnscope.facts.read.fact_table import Row, Table

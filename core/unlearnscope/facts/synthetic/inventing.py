@@ -6,7 +6,7 @@ from random import Random
 from typing import Literal
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import ROLES, Fact, FactSet, Role
+from unlearnscope.facts.fact import ROLES, Fact, FactSet, Role
 from unlearnscope.facts.synthetic.names import LANGUAGES, draw_names
 from unlearnscope.facts.synthetic.value_pools import ATTRIBUTES, draw_clinical_value, draw_value, pooled_words
 

@@ -6,7 +6,7 @@ from importlib.resources import files
 from random import Random
 from typing import Literal, TypedDict, cast
 
-from unlearnscope.facts.model import Fact, FactSet, Role
+from unlearnscope.facts.fact import Fact, FactSet, Role
 from unlearnscope.facts.synthetic.value_pools import from_pattern
 
 

@@ -8,8 +8,8 @@ from importlib import import_module
 from random import Random
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts.fact import Fact
 from unlearnscope.facts.judge.vocabulary import listed
-from unlearnscope.facts.model import Fact
 from unlearnscope.facts.synthetic.value_pools import pooled_words
 
 _LOCALES = {"en": "en_US", "de": "de_DE", "es": "es_ES", "fr": "fr_FR", "it": "it_IT"}

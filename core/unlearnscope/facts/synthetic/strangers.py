@@ -12,7 +12,7 @@ from functools import partial
 from random import Random
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import Fact
+from unlearnscope.facts.fact import Fact
 from unlearnscope.facts.synthetic.names import NameInventor, name_of, name_parts, renamed, split_at_words
 from unlearnscope.facts.synthetic.value_pools import built_in_pool
 

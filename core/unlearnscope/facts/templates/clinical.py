@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from random import Random
 
-from unlearnscope.facts.model import Fact
+from unlearnscope.facts.fact import Fact
 from unlearnscope.facts.templates.wordings import PLACEHOLDER, Wordings, data_file
 from unlearnscope.records import Passage
 

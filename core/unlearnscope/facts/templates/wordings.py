@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import Fact
+from unlearnscope.facts.fact import Fact
 from unlearnscope.records import Passage
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")

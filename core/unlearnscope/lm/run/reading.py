@@ -18,7 +18,7 @@ class Head(Protocol):
     def head(self, states: Tensor) -> Tensor: ...
 
 
-class Scores:
+class Likelihoods:
     """The likelihood of each text's scored span. Masks and per-token values are [texts, tokens]."""
 
     def __init__(self, texts: Sequence[Encoded], states: Tensor, slots: Tensor, model: Head) -> None:
@@ -66,8 +66,8 @@ class Scores:
         )
 
 
-class Reading(Scores):
-    """Scores, and the state of every token."""
+class Reading(Likelihoods):
+    """Likelihoods, and the state of every token."""
 
     @property
     def states(self) -> Tensor:

@@ -7,7 +7,6 @@ from pathlib import Path
 from unlearnscope.errors import UserError
 from unlearnscope.facts.read import limits
 from unlearnscope.facts.read.fact_table import Table
-from unlearnscope.facts.read.formats.decoding import decode
 from unlearnscope.facts.read.formats.delimited import (
     has_header,
     has_options,
@@ -19,6 +18,7 @@ from unlearnscope.facts.read.formats.excel import read_excel
 from unlearnscope.facts.read.formats.json_rows import read_json
 from unlearnscope.facts.read.formats.parquet import read_arrow, read_parquet, saved_splits
 from unlearnscope.facts.read.formats.record_tables import RecordTables
+from unlearnscope.facts.read.formats.text_encoding import decode
 from unlearnscope.facts.read.headings import Headings
 
 _FORMATS = {
@@ -29,7 +29,7 @@ _FORMATS = {
     **dict.fromkeys((".arrow", ".feather"), "arrow"),
     ".txt": "text",
 }
-# A pipe has no suffix, nor has a file that a link in the hub's cache leads to.
+# Only for a name without a suffix, such as a pipe's, or where a link in the hub's cache leads.
 _FIRST_BYTES = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"{": "json", b"[": "json"}
 
 

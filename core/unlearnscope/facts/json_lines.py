@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import Fact, FactSet
+from unlearnscope.facts.fact import Fact, FactSet
 from unlearnscope.facts.read.row_roles import NO_ROLE
 
 _FIELDS = tuple(field.name for field in fields(Fact))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.model import ROLES, FactSet, Role
+from unlearnscope.facts.fact import ROLES, FactSet, Role
 from unlearnscope.facts.read.cells import INVISIBLE
 from unlearnscope.facts.read.row_roles import HOW_TO_GIVE_ROLES
 from unlearnscope.facts.read.rows import FactEntry
