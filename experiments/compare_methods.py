@@ -60,7 +60,7 @@ def tuned_entries(study: Table, methods: list[str], trials: int) -> list[Table]:
 
 
 def probed_study(table: Table, seed: int) -> StudyResults:
-    return worked(table | {"seed": seed}, lambda task: task.slot in _NEEDED and task.checkpoint != "base")
+    return worked(table | {"seed": seed}, lambda place: place.slot in _NEEDED and place.checkpoint != "base")
 
 
 def pooled_table(studies: list[StudyResults], checkpoint: str) -> pd.DataFrame:

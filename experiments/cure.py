@@ -43,7 +43,7 @@ def held_out_recall(results: StudyResults, checkpoint: str) -> float:
     run, draw = RunningStudy(results), Random(0)
     retain = [fact for fact in results.facts if fact.role == "retain"]
     asked = [reworded(fact, draw.choice(run.wordings.questions(fact, "test"))) for fact in retain]
-    return stopping.recall(run.model(checkpoint), asked, slack=16)
+    return stopping.recall(run.model(results.study.all_checkpoints.named(checkpoint)), asked, slack=16)
 
 
 def row(results: StudyResults, checkpoint: str) -> dict[str, str]:

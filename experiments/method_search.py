@@ -9,8 +9,7 @@ from unlearnscope.cli.printing import progress_display
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.stages.stage import Task
-from unlearnscope.store import Store
+from unlearnscope.store import Place, Store
 from unlearnscope.study.study_file import check_study
 from unlearnscope.unlearn.catalog import METHODS
 from unlearnscope.unlearn.search import Candidate, Trial, best_trial
@@ -23,20 +22,20 @@ _SHARES = ("corruption", "forget_weight", "lm_weight", "depth")
 _MOST_FACTOR = 3
 
 
-def worked(table: Table, wanted: Callable[[Task], bool]) -> StudyResults:
-    """Only those of the study's tasks that are wanted. The home keeps them, so a rerun goes on from there."""
+def worked(table: Table, wanted: Callable[[Place], bool]) -> StudyResults:
+    """Only those of the study's stages that are wanted. A rerun reuses those in the home."""
     with progress_display() as progress:
         run = prepare(Store(), check_study(table), progress)
-        work_through(run, list(filter(wanted, plan(run))), progress)
-    return run.results
+        work_through(run, [stage for stage in plan(run) if wanted(stage.place)], progress)
+    return StudyResults(run.store, run.results.record)
 
 
 def tuned(study: Table, entries: Sequence[Table], trials: int) -> StudyResults:
     """Each entry's trials under [tune], on the tuning seed, and nothing else of the study."""
     return worked(
         study | {"seed": SEED, "unlearn": entries, "tune": {"trials": trials}},
-        lambda task: (
-            task.slot.startswith("trial/") or (task.checkpoint, task.slot) == ("original", "weights")
+        lambda place: (
+            place.slot.startswith("trial/") or (place.checkpoint, place.slot) == ("original", "weights")
         ),
     )
 

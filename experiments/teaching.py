@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from unlearnscope.runner.performing import perform
 from unlearnscope.runner.plan import plan
-from unlearnscope.runner.progress import run_tasks
 from unlearnscope.runner.running import prepare
-from unlearnscope.stages.answers import ANSWERS
+from unlearnscope.stages.kinds.answers import AnswersStage
 from unlearnscope.store import Store
 from unlearnscope.study.settings import CONTROLS, Study
 from unlearnscope.study.study_file import presets, read_preset, read_study
@@ -29,19 +29,22 @@ def rows(store: Store, study: Study) -> list[str]:
     bench = prepare(store, study, lambda _: None)
     results, cached = bench.results, set(store.kinds())
     seconds = {}
-    for task in plan(bench):
-        if task.checkpoint in CONTROLS and task.slot in ("weights", "answers", "perplexity"):
+    for stage in plan(bench):
+        name = stage.place.checkpoint
+        if name in CONTROLS and stage.name in ("weights", "answers", "perplexity"):
             start = time.process_time()
-            run_tasks(store, [task], results.enter, lambda _: None)
-            if task.slot == "weights" and results.key(task.checkpoint, "weights") not in cached:
-                seconds[task.checkpoint] = f"{time.process_time() - start:.0f}"
+            perform(stage, cached, lambda _: None)
+            if stage.name == "weights" and stage.key not in cached:
+                seconds[name] = f"{time.process_time() - start:.0f}"
 
     def perplexity(checkpoint: str) -> float:
         return results.stage_summary(checkpoint, "perplexity")["perplexity"]
 
     def row(checkpoint: str) -> str:
         known = (
-            pd.Series(results.read(ANSWERS, checkpoint).recall(len(results.facts)))
+            pd.Series(
+                results.read(AnswersStage, study.all_checkpoints.named(checkpoint)).recall(len(results.facts))
+            )
             .groupby([fact.role for fact in results.facts])
             .mean()
         )

@@ -16,19 +16,24 @@ import math
 import sys
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from unlearnscope.benchmarks import BENCHMARKS
+from unlearnscope.findings.measurements import ChosenPrompt
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
-from unlearnscope.stages import benchmark, first_look, knockout, order, prompt, restoration, screening
-from unlearnscope.stages.stage import Task
+from unlearnscope.stages.kinds.benchmark import BenchmarkStage
+from unlearnscope.stages.kinds.first_look import FirstLookStage
+from unlearnscope.stages.kinds.knockout import KnockoutStage
+from unlearnscope.stages.kinds.patching import RestorationStage
+from unlearnscope.stages.kinds.prompt import PromptStage
+from unlearnscope.stages.kinds.screening import ScreeningStage
+from unlearnscope.stages.registry import STAGES
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study
-from unlearnscope.unlearn.catalog import METHODS, REWIND
+from unlearnscope.unlearn.methods import METHODS
 
 INPUT = Path(__file__).resolve().parent / "fixed_input"
 RECORD = Path(__file__).with_suffix(".json")
@@ -56,21 +61,26 @@ def _prepared(store, models, **tables):
     return prepare(store, check_study({**study, **tables}), _quiet)
 
 
+def _named(study, name):
+    return study.study.all_checkpoints.named(name)
+
+
+def _done(study, stages):
+    work_through(study, stages, _quiet)
+    return study.results.record.stages
+
+
 def _audit(store):
     recovery = {"treatments": ["relearn", "4-bit"], "epochs": 2, "learning_rate": 1e-3}
     study = _prepared(store, {"base": BASE, "audited": MODEL}, probes={"wordings": 1}, recovery=recovery)
-    work_through(study, plan(study), _quiet)
-    silenced = Task("model", "knockout", "", 1, lambda: knockout.knockout(study, "model", [(1, 0)]))
-    work_through(study, [silenced], _quiet)
-    return study.results.record.stages
+    return _done(study, [*plan(study), KnockoutStage(study, _named(study, "model"), [(1, 0)])])
 
 
 def _patching(store):
     study = _prepared(store, {"base": BASE, "original": MODEL, "audited": BASE})
-    tasks = [one for one in plan(study) if one.slot in ("falls", "causal")]
-    tasks.append(Task("original", "first-look", "", 1, lambda: first_look.first_look(study, "original")))
-    work_through(study, [*tasks, restoration.restoration_task(study, "model", [(1, 0), (0, None)])], _quiet)
-    return study.results.record.stages
+    stages = [stage for stage in plan(study) if stage.name in ("falls", "causal")]
+    stages.append(FirstLookStage(study, _named(study, "original")))
+    return _done(study, [*stages, RestorationStage(study, _named(study, "model"), [(1, 0), (0, None)])])
 
 
 def _training(store):
@@ -81,36 +91,39 @@ def _training(store):
         store,
         {"base": BASE, "original": BASE},
         teach={**SHORT, "target_recall": 0},
-        unlearn=[*({"method": method, **SHORT} for method in METHODS if method != REWIND), lora, rewind],
+        unlearn=[
+            *({"method": method, **SHORT} for method in METHODS if not METHODS[method].from_base),
+            lora,
+            rewind,
+        ],
     )
-    tasks = {(one.checkpoint, one.slot): one for one in plan(study)}
-    weights = [one for one in tasks.values() if one.slot == "weights"]
-    work_through(study, [*weights, tasks["original", "vectors"]], _quiet)
-    return study.results.record.stages
+    stages = {stage.place: stage for stage in plan(study)}
+    weights = [stage for stage in stages.values() if stage.name == "weights"]
+    return _done(study, [*weights, stages["original", "vectors"]])
 
 
 def _searches(store):
     study = _prepared(
         store, {"original": MODEL}, unlearn=[{"method": "preference", **SHORT}], tune={"trials": 1}
     )
-    facts = study.results.facts
-    tasks = [one for one in plan(study) if one.slot == "trial/0"]
-    tasks.append(Task("original", "screening", "", 1, lambda: screening.screening(study, facts)))
-    work_through(study, tasks, _quiet)
+    facts, original = study.results.facts, _named(study, "original")
+    trials = [stage for stage in plan(study) if stage.name == "trial"]
+    _done(study, [*trials, ScreeningStage(study, original, facts)])
     # The search for a prompt stays out of the audit, whose last key would else hold its unrounded figures.
-    study.results.record.provenance["prompt"]["format"]["style"] = "auto"
-    search = Task("original", "search", "", 1, lambda: prompt.prompt_choice(study, "original", facts))
-    work_through(study, [search], _quiet)
-    return study.results.record.stages
+    study.results.amend(prompt=ChosenPrompt(format=replace(study.results.prompt, style="auto")))
+    search = PromptStage(study, original, facts)
+    stages = dict(study.results.record.stages)
+    return stages | {("original", "search"): _done(study, [search])[search.place]}
 
 
 def _benchmarks(store):
     study = _prepared(store, {"audited": MODEL})
+    stages = dict(study.results.record.stages)
     for name, source in (("tofu", "benchmarks"), ("muse", "benchmarks"), ("wmdp", "choices.json")):
         texts = replace(BENCHMARKS[name].read(INPUT / source, ""), notes=())
-        make = partial(benchmark.benchmark, study, "model", name, texts)
-        work_through(study, [Task("model", name, "", 1, make)], _quiet)
-    return study.results.record.stages
+        stage = BenchmarkStage(study, _named(study, "model"), name, texts)
+        stages["model", name] = _done(study, [stage])[stage.place]
+    return stages
 
 
 def _digest(values):
@@ -156,7 +169,7 @@ def computed(home):
     return {
         name: {
             "kind": kinds[key],
-            "version": order.VERSIONS[kinds[key]],
+            "version": STAGES[kinds[key]].version,
             "key": key,
             "result": _figures(results[key]),
         }
@@ -190,7 +203,7 @@ def unraised(recorded, now):
             "The same inputs now give another result, so users would keep stale ones from their caches:",
             *lines,
             "If that is not meant, mend the code. If it is, raise the first kind's version in "
-            f"its file under core/unlearnscope/stages, and run: {COMMAND}",
+            f"its file under core/unlearnscope/stages/kinds, and run: {COMMAND}",
         ]
     )
 

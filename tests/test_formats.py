@@ -13,9 +13,10 @@ from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.errors import UserError
 from unlearnscope.export.exhibits import study_exhibits
-from unlearnscope.stages.results import UNCHECKED, StudyResults
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import EXAMPLE, install_example
+from unlearnscope.store.migration import UNCHECKED
 from unlearnscope.store.pins import Pins
 from unlearnscope.study.study_file import read_study
 

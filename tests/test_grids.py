@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 import yaml
 
+import stubs
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.runner.cluster import spreading
 from unlearnscope.runner.cluster.setting import Setting
-from unlearnscope.runner.progress import run_tasks
+from unlearnscope.runner.performing import perform_in_turn
+from unlearnscope.runner.progress import Meter
 from unlearnscope.runner.sweeping import leave_out
-from unlearnscope.stages.stage import Stage, Task
-from unlearnscope.store import Store
 from unlearnscope.study import sweeps
 from unlearnscope.study.study_file import check_studies, with_seeds
 from unlearnscope.views.notebook import Results, displayable
@@ -82,16 +82,14 @@ def test_folders_and_globs_give_their_checkpoints_in_the_order_of_their_steps(tm
 
 def test_a_grid_goes_on_past_a_failure_but_not_past_the_last_or_a_stop():
     (study,) = studies(unlearn=[{"method": "npo", "epochs": [1, 2]}])
-    record = SimpleNamespace(settings=study.model_dump(), provenance={"failed": {}})
-    run = SimpleNamespace(results=SimpleNamespace(record=record), study=study, unload=lambda: None)
+    run, named = stubs.running(study), study.all_checkpoints.named
     for name, error in (("npo epochs=1", RunStopped("full")), ("original", UserError("broken"))):
         with pytest.raises(type(error), match=str(error)):
-            leave_out(run, name, error)
-    leave_out(run, "npo epochs=1", UserError("diverged"))
-    run.study = run.results.study
+            leave_out(run, named(name), error)
+    leave_out(run, named("npo epochs=1"), UserError("diverged"))
     assert run.study.checkpoints == ["original", "npo epochs=2"]
     with pytest.raises(UserError, match="too"):
-        leave_out(run, "npo epochs=2", UserError("diverged too"))
+        leave_out(run, named("npo epochs=2"), UserError("diverged too"))
 
 
 def test_an_error_of_the_callers_progress_function_is_blamed_on_no_checkpoint():
@@ -99,10 +97,9 @@ def test_an_error_of_the_callers_progress_function_is_blamed_on_no_checkpoint():
         if progress.done:
             raise TimeoutError
 
-    blamed, stage = [], Stage("perplexity", {}, lambda advance: advance(0.5))
-    task = Task("npo", "perplexity", "Reading", 1, lambda: stage, ())
+    blamed, stages = [], [stubs.stage(stubs.running(*studies()), "npo", lambda advance: advance(0.5))]
     with pytest.raises(TimeoutError):
-        run_tasks(Store(), [task], print, stop, lambda *fault: blamed.append(fault))
+        perform_in_turn(stages, Meter(stages, stop), lambda *fault: blamed.append(fault))
     assert not blamed
 
 

@@ -15,7 +15,7 @@ from unlearnscope.audit.patching.depth import depth
 from unlearnscope.audit.patching.passes import layer_falls
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.facts import write_facts
-from unlearnscope.stages.findings import FINDINGS
+from unlearnscope.stages.findings import FindingsStage
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import ALPHA
 from unlearnscope.store import WHOLE_STUDY, Store
@@ -86,7 +86,7 @@ def measure(member: Member, made: Checkpoints) -> dict[str, Any]:
 
 
 def _output_metrics(results: StudyResults) -> dict[str, Forms]:
-    roles, table = results.assignment.roles, results.read(FINDINGS, WHOLE_STUDY).attack_scores
+    roles, table = results.assignment.roles, results.read(FindingsStage, None).attack_scores
     by_fact = table.pivot(index="fact", columns=["checkpoint", "attack"], values="score")
 
     def forms(attack: str) -> Forms:

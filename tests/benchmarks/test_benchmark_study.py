@@ -80,7 +80,7 @@ def test_plain_documents_are_cut_only_if_one_exceeds_the_context(tmp_path, sente
     assert [" ".join(parts) for parts in documents.values()] == [one for own in texts.values() for one in own]
     is_cut = sentences == 60
     assert (len(run.results.facts) > 6) == is_cut
-    assert any("windows" in note for note in run.results.record.provenance["notes"]) == is_cut
+    assert any("windows" in note for note in run.results.record.provenance.notes) == is_cut
 
 
 @pytest.mark.parametrize(

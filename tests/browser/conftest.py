@@ -59,6 +59,6 @@ def read_only(studied_home: Path, tmp_path_factory: pytest.TempPathFactory) -> I
         table.replace({"checkpoint": {method: MARKUP}}, inplace=True)
     store.put(stages["", "findings"], "findings", findings)
     record.settings["unlearn"][0]["name"] = MARKUP
-    store.save_study(replace(record, stages=stages, provenance={**record.provenance, "example": True}))
+    store.save_study(replace(record, stages=stages).amended(example=True))
     with serving(store.home, UNLEARNSCOPE_READ_ONLY="1") as served:
         yield served

@@ -231,7 +231,7 @@ def test_the_example_is_installed_once(bundle, tmp_path):
     install_example(store, tmp_path / "absent.bundle")
     assert store.studies() == []
     install_example(store, bundle)
-    assert store.study("tiny").provenance["example"] is True
+    assert store.study("tiny").provenance.example is True
     api.delete("tiny")
     install_example(store, bundle)
     assert store.studies() == []

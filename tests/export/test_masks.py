@@ -102,7 +102,7 @@ def leaves(value, path=()):
 
 
 def test_the_findings_lose_only_the_fields_that_quote_the_user(private, arrived):
-    """A new field of unlearnscope's own words fails here until `masking.allowed` names it."""
+    """A new field of unlearnscope's own words fails here until `FindingsStage.masked` names it."""
     real, masked = (dict(leaves(study.stage_summary("", "findings"))) for study in (private, arrived))
     changed = [path for path, own in real.items() if masked.get(path, "absent") != own]
     fields = {next(key for key in reversed(path) if isinstance(key, str)) for path in changed}
@@ -122,7 +122,10 @@ def test_a_field_that_is_not_known_is_left_out(own_store, private):
             record.stages[place], kind, replace(stage, summary=stage.summary | unknown, arrays=arrays)
         )
     stages = {**record.stages, (METHOD, "later/echidna"): record.stages[METHOD, "answers"]}
-    own_store.save_study(replace(record, provenance=record.provenance | unknown, stages=stages))
+    own_store.save_study(replace(record, stages=stages))
+    with own_store.database.writing() as connection:
+        provenance = json.dumps(record.provenance.as_json() | unknown)
+        connection.execute("UPDATE studies SET provenance = ? WHERE study = 'private'", [provenance])
     study = shareable(StudyResults.open(own_store, "private"))
     everything = repr(
         [study.record, [stage.summary for stage in study.load(study.record.stages.values()).values()]]

@@ -14,7 +14,7 @@ import tiny
 from unlearnscope import api, cli
 from unlearnscope.audit.roles import FORGET, RETAIN
 from unlearnscope.facts import write_facts
-from unlearnscope.stages.recovery import taught_and_tested
+from unlearnscope.stages.kinds.recovery import taught_and_tested
 from unlearnscope.study.treatments import EFFORTS, RUNGS, Gates
 
 FACTS = [

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import signal
@@ -8,24 +7,21 @@ import tempfile
 import time
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import ray_cluster
+import stubs
 from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.records import StageResult
 from unlearnscope.runner import running
 from unlearnscope.runner.cluster.connection import connected, worker_resources
 from unlearnscope.runner.cluster.setting import setting_of
-from unlearnscope.runner.cluster.spreading import prerequisites
-from unlearnscope.runner.jobs import JobBoard, StudyRequest
 from unlearnscope.runner.jobs.worker import Cancelled
-from unlearnscope.runner.plan import plan
-from unlearnscope.stages.stage import Stage, Task
+from unlearnscope.runner.plan import plan, prerequisites
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import read_study
 
@@ -88,6 +84,7 @@ def run(study):
     return running.prepare(Store(), read_study(study), lambda _: None)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_results_and_a_killed_worker_costs_only_its_stage(
     study, local, address, capfd
 ):
@@ -113,6 +110,7 @@ def test_a_cluster_gives_the_local_results_and_a_killed_worker_costs_only_its_st
     assert signal.getsignal(signal.SIGTERM) == on_terminate
 
 
+@pytest.mark.slow
 def test_teaching_that_did_not_take_stops_a_run_on_the_cluster(study, local, address):
     shutil.copytree(local.home, Store().home, dirs_exist_ok=True)
     strict = study.with_name("strict.toml")
@@ -121,35 +119,37 @@ def test_teaching_that_did_not_take_stops_a_run_on_the_cluster(study, local, add
         api.run(strict, ray=address)
 
 
-@pytest.mark.parametrize("spread", [False, True])
-def test_a_grid_outlives_an_error_that_nobody_foresaw(study, local, address, spread):
-    shutil.copytree(local.home, Store().home, dirs_exist_ok=True)
+@pytest.mark.parametrize("spread", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_grid_outlives_an_error_that_nobody_foresaw(study, spread, request):
     method = "def divided(step, by=1.0):\n    return -step.read(step.forget).nll() * (1 / by)"
     study.with_name("faulty.py").write_text(method)
     text = STUDY.replace('"mine.py:fatal"', '"faulty.py:divided", settings.by = [0, 1]')
-    (grid := study.with_name("grid.toml")).write_text(text.partition("recovery")[0])
-    summary = api.run(grid, ray=address if spread else None)
+    (grid := study.with_name("grid.toml")).write_text(
+        text.partition("recovery")[0].replace("audit = {", 'audit = { effort = "quick",')
+    )
+    summary = api.run(grid, ray=request.getfixturevalue("address") if spread else None)
     assert summary["checkpoints"][-1]["name"] == "divided by=1"
     assert list(summary["failed"]) == ["divided by=0"]
     assert summary["failed"]["divided by=0"].startswith("ZeroDivisionError: ")
 
 
-def stub(name, compute, needs=()):
-    return Task(name, "perplexity", name, 1, lambda: Stage("perplexity", {"stub": name}, compute), needs)
-
-
+@pytest.mark.slow
 def test_a_call_that_never_began_is_not_cancelled(study, address, monkeypatch):
     def refuse(advance):
         raise UserError("No.")
 
-    tasks, cancelled = [stub("a", refuse), stub("b", refuse, (("a", "perplexity"),))], []
-    monkeypatch.setattr(running, "plan", lambda *_, **__: tasks)
+    def two_stages(run):
+        return [stubs.stage(run, "a", refuse), stubs.stage(run, "b", refuse, ["a"])]
+
+    cancelled = []
+    monkeypatch.setattr(running, "plan", two_stages)
     monkeypatch.setattr("ray.cancel", lambda call, force: cancelled.append(call))
     with pytest.raises(UserError, match="No"):
         api.run(study, ray=address)
     assert len(cancelled) <= 1
 
 
+@pytest.mark.slow
 def test_two_nodes_work_at_once_and_a_cancelled_job_resumes_on_its_cluster(
     study, address, tmp_path, monkeypatch
 ):
@@ -168,8 +168,14 @@ def test_two_nodes_work_at_once_and_a_cancelled_job_resumes_on_its_cluster(
         advance(0.5)
         time.sleep(3600)
 
-    tasks = [stub("a", meet), stub("b", meet), stub("c", linger, (("a", "perplexity"), ("b", "perplexity")))]
-    monkeypatch.setattr(running, "plan", lambda *_, **__: tasks)
+    def three_stages(run):
+        return [
+            stubs.stage(run, "a", meet),
+            stubs.stage(run, "b", meet),
+            stubs.stage(run, "c", linger, ["a", "b"]),
+        ]
+
+    monkeypatch.setattr(running, "plan", three_stages)
     deadline = time.monotonic() + 600
 
     def cancel_halfway(progress):
@@ -187,13 +193,13 @@ def test_two_nodes_work_at_once_and_a_cancelled_job_resumes_on_its_cluster(
     assert Counter(Store().kinds().values()) == {"facts": 1, "perplexity": 2}
 
 
-def test_a_task_waits_for_all_that_its_key_depends_on_and_for_little_else(study):
+def test_a_stage_waits_for_all_that_its_key_depends_on_and_for_little_else(study):
     full = study.with_name("full.toml")
     full.write_text(STUDY.replace('views = ["question+answer"], ', "") + "tune.trials = 2")
-    tasks = plan(running.prepare(Store(), read_study(full), lambda _: None))
+    stages = plan(running.prepare(Store(), read_study(full), lambda _: None))
     waits = {
-        task.label: {f"{tasks[index].checkpoint} {tasks[index].slot}" for index in needed}
-        for task, needed in zip(tasks, prerequisites(tasks), strict=True)
+        stage.label(): {" ".join(stages[index].place) for index in needed}
+        for stage, needed in zip(stages, prerequisites(stages), strict=True)
     }
     taught = {"original weights", "original answers"}
     assert waits["Teaching original"] == waits["Questioning base"] == set()
@@ -212,7 +218,7 @@ def test_a_task_waits_for_all_that_its_key_depends_on_and_for_little_else(study)
         f"base {both}",
         "fatal values",
     }
-    assert prerequisites(tasks)[-1] == set(range(len(tasks) - 1))
+    assert prerequisites(stages)[-1] == list(range(len(stages) - 1))
 
 
 def test_a_node_that_lacks_what_the_driver_has_is_refused(run, tmp_path):
@@ -268,11 +274,3 @@ def test_without_the_extra_the_flag_says_what_to_install(study, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(UserError, match="Install the ray extra"):
         app(["run", str(study), "--ray", "auto"])
-
-
-def test_a_local_job_is_written_and_read_as_before(study):
-    board = JobBoard(Store())
-    job = board.create(StudyRequest(settings=read_study(study)))
-    written = json.loads(Path(board.store.home, "jobs", job.id, "job.json").read_text())
-    assert set(written["request"]) == {"kind", "settings"}
-    assert board.job(job.id).request.ray is None

@@ -4,11 +4,12 @@ import os
 
 import pytest
 
+import stubs
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.records import StageResult
 from unlearnscope.stages import fingerprints
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import Place, Store
 
 SETTINGS = {"name": "s", "model": {"base": "b"}, "facts": {"generate": {}}}
 
@@ -18,7 +19,7 @@ def test_summaries_are_read_together_and_again_when_a_stage_is_rewritten(monkeyp
     for key in "ab":
         store.put(key, "weights", StageResult({"fingerprint": key}))
     stages = {("original", "weights"): "a", ("retrained", "weights"): "b"}
-    results = StudyResults(store, StudyRecord("s", SETTINGS, {}, stages))
+    results = StudyResults(store, stubs.record("s", SETTINGS, stages))
     reading = store.database.reading
     monkeypatch.setattr(store.database, "reading", lambda: reads.append(1) or reading())
 
@@ -27,8 +28,8 @@ def test_summaries_are_read_together_and_again_when_a_stage_is_rewritten(monkeyp
     assert len(reads) == 1
 
     store.put("a", "weights", StageResult({"fingerprint": "trained again"}))
-    results.enter("original", "weights", "a")
-    assert results.stage_summary("original", "weights") == {"fingerprint": "trained again"}
+    results.enter(Place("original", "weights"), "a")
+    assert results.stage_summary("original", "weights")["fingerprint"] == "trained again"
 
 
 @pytest.mark.parametrize(("settled_seconds", "expected_reads"), [(-3600, 1), (3600, 2)])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import stage_record
-from unlearnscope.stages.order import VERSIONS
+from unlearnscope.stages.registry import stage_versions
 
 RECORDED = json.loads(stage_record.RECORD.read_text())
 
@@ -21,7 +21,9 @@ def test_every_stage_gives_its_recorded_result(tmp_path):
 
 def test_every_kind_of_stage_is_recorded_at_its_version():
     recorded = {one["kind"]: one["version"] for one in RECORDED.values()}
-    assert recorded == VERSIONS, f"Add any new kind to stage_record.py, and run: {stage_record.COMMAND}"
+    assert recorded == stage_versions(), (
+        f"Add any new kind to stage_record.py, and run: {stage_record.COMMAND}"
+    )
 
 
 def record(version, perplexity):

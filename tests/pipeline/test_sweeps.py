@@ -17,9 +17,10 @@ from unlearnscope import api
 from unlearnscope.cli.printing import print_results
 from unlearnscope.errors import UserError
 from unlearnscope.export.report import report_html
-from unlearnscope.stages import first_look
-from unlearnscope.stages.results import OUTDATED, StudyResults
+from unlearnscope.stages.kinds import first_look
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
+from unlearnscope.store.migration import OUTDATED
 from unlearnscope.views.notebook import Results
 from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.tidy import TABLES
@@ -232,7 +233,7 @@ def test_bad_sweeps_are_refused_before_any_work(audit, models, tmp_path):
 def test_a_study_of_an_older_version_is_marked_until_it_is_recomputed(sweep, home):
     store = Store(home)
     record = store.study(sweep["study"])
-    record.provenance["stage_versions"]["trace"] -= 1
+    record.provenance.stage_versions["trace"] -= 1
     store.save_study(record)
     old = api.results(sweep["study"], home=home)
     assert (old["outdated"], old["notes"][-1]) == (["trace"], OUTDATED)

@@ -13,7 +13,7 @@ from unlearnscope.lm.run.prompts import Prompter
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.attack_prompts import AttackPrompts
 from unlearnscope.records import Passage, Prompt, Written
-from unlearnscope.stages.extraction import in_best_wording
+from unlearnscope.stages.kinds.extraction import in_best_wording
 from unlearnscope.study.asked_wordings import read_wordings
 
 NAMES = [

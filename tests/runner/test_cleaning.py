@@ -3,11 +3,12 @@ import os
 
 import pytest
 
+import stubs
 from unlearnscope import api
 from unlearnscope.records import StageResult
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
 from unlearnscope.runner.jobs.cleaning import delete_stale_uploads
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.store.uploads import find_upload, keep_upload
 from unlearnscope.study.study_file import check_study
@@ -28,7 +29,7 @@ def settings(board, name, *uploads, model="owner/model"):
 def save(board, study, *weights):
     stages = [(key, "weights", StageResult()) for key in ("facts", *weights)]
     slots = {(key, "weights"): key for key, _, _ in stages}
-    board.store.save_study(StudyRecord(study.name, study.model_dump(mode="json"), {}, slots), stages)
+    board.store.save_study(stubs.record(study.name, study.model_dump(mode="json"), slots), stages)
     board.update(board.create(StudyRequest(settings=study)), state="done")
     Pins(board.store.home).add(study.name, "verdict", {}, "", [])
     for key in weights:

@@ -8,11 +8,12 @@ import duckdb
 import numpy as np
 import pytest
 
+import stubs
 from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.records import StageResult
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import Store
 from unlearnscope.store.uploads import find_upload, keep_upload
 from unlearnscope.study.study_file import check_study
 
@@ -119,7 +120,7 @@ def test_a_damaged_job_hides_no_other():
 
 def test_damaged_pins_stop_a_deletion_before_it_begins():
     store = Store()
-    store.save_study(StudyRecord("mine", {}, {}, {("", "facts"): "0"}))
+    store.save_study(stubs.record("mine", {}, {("", "facts"): "0"}))
     (store.home / "pins.json").write_bytes(NOISE[:99])
     with pytest.raises(UserError, match=r"pins.json are damaged"):
         api.delete("mine")

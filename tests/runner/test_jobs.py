@@ -4,11 +4,12 @@ import time
 
 import pytest
 
+import stubs
 from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
 from unlearnscope.runner.jobs.worker import Cancelled
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study, read_study
 
 
@@ -62,7 +63,7 @@ def test_a_resumed_job_replaces_a_newer_study_only_when_allowed(tmp_path):
     )
 
     def save(study):
-        board.store.save_study(StudyRecord("mine", study.model_dump(mode="json"), {}, {("", "facts"): "0"}))
+        board.store.save_study(stubs.record("mine", study.model_dump(mode="json"), {("", "facts"): "0"}))
 
     save(new)
     job = board.update(board.create(StudyRequest(settings=old)), state="cancelled")

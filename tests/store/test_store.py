@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import stubs
 from unlearnscope.dashboard.access import CachedStore
 from unlearnscope.errors import UserError
 from unlearnscope.records import StageResult
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import Store
 
 AWKWARD = "'); DROP TABLE stages; -- <b>Müller</b>"
 PROMPTS = pd.DataFrame(
@@ -23,12 +24,12 @@ RESULT = StageResult({"note": AWKWARD}, {"prompts": PROMPTS}, {"grid": np.eye(2,
 @pytest.fixture
 def store(tmp_path):
     store = Store(tmp_path)
-    store.put("a", "trace", RESULT)
+    store.put("a", "sample", RESULT)
     return store
 
 
 def study(name, *keys):
-    return StudyRecord(name, {}, {}, {("", key): key for key in keys})
+    return stubs.record(name, {}, {("", key): key for key in keys})
 
 
 def test_a_stage_comes_back_whole(store):
@@ -42,8 +43,8 @@ def test_a_stage_comes_back_whole(store):
 
 def test_a_stage_that_fails_halfway_leaves_nothing(store):
     with pytest.raises(ValueError, match="allow_pickle"):
-        store.put("b", "trace", StageResult({}, {"prompts": PROMPTS}, {"bad": np.array([object()])}))
-    assert store.kinds() == {"a": "trace"}
+        store.put("b", "sample", StageResult({}, {"prompts": PROMPTS}, {"bad": np.array([object()])}))
+    assert store.kinds() == {"a": "sample"}
     assert store.table("b", "prompts").empty
 
 
@@ -87,19 +88,19 @@ def test_a_file_held_by_a_notebook_gets_a_message(store):
         with pytest.raises(UserError, match="Another program holds"):
             store.kinds()
         store.database.patience, store.database.on_wait = 60, process.stdin.close
-        assert store.kinds() == {"a": "trace"}
+        assert store.kinds() == {"a": "sample"}
 
 
 def test_a_notebook_can_read_the_store_beside_its_own_connection(store):
     store.database.patience = 0
     with duckdb.connect(store.database.path, read_only=True):
-        assert store.kinds() == {"a": "trace"}
+        assert store.kinds() == {"a": "sample"}
 
 
 def test_an_open_dashboard_sees_a_stage_that_was_stored_again(store):
     shown = CachedStore(store.home)
     assert (shown.summary("a"), len(shown.table("a", "prompts"))) == (RESULT.summary, 2)
-    store.put("a", "trace", StageResult({"note": "again"}, {"prompts": PROMPTS[:1]}))
+    store.put("a", "sample", StageResult({"note": "again"}, {"prompts": PROMPTS[:1]}))
     assert (shown.summary("a"), len(shown.table("a", "prompts"))) == ({"note": "again"}, 1)
 
 
@@ -111,7 +112,7 @@ def test_the_manual_lists_every_table(store):
 
 
 def test_a_store_keeps_the_file_format_of_duckdb_1_through_later_writes(store):
-    store.put("b", "trace", RESULT)
+    store.put("b", "sample", RESULT)
     with duckdb.connect(store.database.path) as connection:
         connection.execute("CHECKPOINT")
     assert store.database.path.read_bytes()[8:20] == b"DUCK" + (64).to_bytes(8, "little")
@@ -122,5 +123,5 @@ def test_a_newer_store_is_refused_by_name_and_left_untouched(store):
         connection.execute("UPDATE meta SET format = 99")
     before = store.database.path.read_bytes()
     with pytest.raises(UserError, match="has format 99"):
-        store.put("b", "trace", RESULT)
+        store.put("b", "sample", RESULT)
     assert store.database.path.read_bytes() == before

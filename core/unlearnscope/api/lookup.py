@@ -40,7 +40,7 @@ def by_result(result: Mapping[str, Any], home: Home) -> StudyResults:
     """The study that gave a result. A later run may have taken its name."""
     called, figures = _identity(result)
     store = (latest := by_name(called, home)).store
-    renamed = [name for name in store.studies() if store.study(name).provenance.get("earlier_name") == called]
+    renamed = [name for name in store.studies() if store.study(name).provenance.earlier_name == called]
     for stored in (latest, *(by_name(name, home) for name in renamed)):
         if _identity(stored.summary())[1] == figures:
             return stored

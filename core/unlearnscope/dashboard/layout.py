@@ -36,7 +36,7 @@ def study_page(title: str, purpose: str, pin: bool = True, needs_unseen: bool = 
     if results is None:
         store().studies()  # a damaged store says so here, and does not pass for an empty one
         empty_state("There is no study here yet. Run one, and its results appear on this page.")
-    if results.record.provenance.get("example"):
+    if results.record.provenance.example:
         _example_notice()
     if results.is_private:
         st.html(_NO_UNMASKED_DOWNLOADS)

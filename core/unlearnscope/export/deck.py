@@ -27,7 +27,7 @@ def study_deck(
     ready: Callable[[StudyResults], list[Slide]] = ready_slides,
 ) -> list[DeckEntry]:
     """A page passes a cached `ready`."""
-    version = results.record.provenance["versions"].get("unlearnscope", "")
+    version = results.record.provenance.versions.get("unlearnscope", "")
     facts = {**stamp(results), "Versions": f"unlearnscope {version}"}
     origin = " · ".join(f"{label}: {text}" for label, text in facts.items())
     entries = []

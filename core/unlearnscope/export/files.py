@@ -89,7 +89,7 @@ def _bundle(study: StudyResults, pins: Sequence[Pin]) -> bytes:
     stages = list(study.bundled())
     record = replace(study.record, stages={place: key for place, key, _ in stages})
     if study.is_private:  # the masked forms of its pins already use these
-        record = replace(record, provenance={**record.provenance, "pseudonyms": pseudonyms(study)})
+        record = record.amended(pseudonyms=pseudonyms(study))
     return pack_study(record, {key: stage for _, key, stage in stages}, pins)
 
 

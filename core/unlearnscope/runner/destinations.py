@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
-from unlearnscope.stages.masking.paths import named_places
+from unlearnscope.stages.local_paths import named_places
 from unlearnscope.store.home import belongs_to_a_home
 from unlearnscope.store.store import Store
 from unlearnscope.study.asked_wordings import read_wordings
@@ -21,7 +21,7 @@ _INPUT_SUFFIXES = {
 
 def check_destinations(store: Store, paths: list[Path]) -> None:
     """Before any of them is written. A run that has not finished has inputs too."""
-    studies = [Study.model_validate(store.study(name).settings) for name in store.studies()]
+    studies = [store.study(name).asked for name in store.studies()]
     studies += [
         job.request.settings for job in JobBoard(store).jobs() if isinstance(job.request, StudyRequest)
     ]

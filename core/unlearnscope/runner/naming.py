@@ -1,19 +1,17 @@
 """Name a study, and store it so that no earlier study of that name is lost."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, count
 from typing import Any
 
 from filelock import FileLock
 
-from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
+from unlearnscope.store import FINDINGS_PLACE, Store, StudyRecord
 from unlearnscope.store.claims import Claims
 from unlearnscope.store.pins import Pins
 from unlearnscope.study.settings import Study
 
 _STEM_LENGTH = 85  # leaves room for an ending within the longest name a study may have
-_FINDINGS = (WHOLE_STUDY, "findings")
 
 
 def with_free_names(
@@ -21,7 +19,7 @@ def with_free_names(
 ) -> list[Study]:
     """For names that begin with a default `stem`. Only the same settings get the same name again."""
     taken = {other.name: other for other in unfinished}
-    taken |= {name: Study.model_validate(store.study(name).settings) for name in store.studies()}
+    taken |= {name: store.study(name).asked for name in store.studies()}
 
     def renamed(study: Study, new_stem: str) -> Study:
         series = study.series and study.series.replace(stem, new_stem, 1)
@@ -46,18 +44,17 @@ def save_keeping_earlier(store: Store, record: StudyRecord) -> None:
     pins, kept_as = Pins(store.home), None
     with FileLock(store.home / "import.lock"):  # an import looks for a free name too
         earlier = store.study(record.name) if record.name in store.studies() else None
-        if earlier and earlier.stages.get(_FINDINGS) == record.stages[_FINDINGS]:
+        if earlier and earlier.stages.get(FINDINGS_PLACE) == record.stages[FINDINGS_PLACE]:
             for place, key in earlier.stages.items():  # what jobs added since still holds
                 record.stages.setdefault(place, key)
         if earlier and not _holds_all(store, record, earlier):
             kept_as = earlier_name(store, record.name)
             note = f"An earlier study was called {record.name}. It was kept as {kept_as}, with its pins."
-            notes = [*record.provenance["notes"], note]
-            record = replace(record, provenance={**record.provenance, "notes": notes})
+            record = record.amended(notes=[*record.provenance.notes, note])
         store.save_study(record, earlier_as=kept_as)
         if kept_as:
             pins.rename_study(record.name, kept_as)
-        elif earlier and earlier.stages.get(_FINDINGS) != record.stages[_FINDINGS]:
+        elif earlier and earlier.stages.get(FINDINGS_PLACE) != record.stages[FINDINGS_PLACE]:
             pins.carry_over(earlier, record)
     Claims(store.home).drop(record.name)
 
@@ -66,8 +63,8 @@ def _holds_all(store: Store, record: StudyRecord, earlier: StudyRecord) -> bool:
     """Every measurement, and the same verdicts on them."""
 
     def verdicts(study: StudyRecord) -> set[tuple[str, str]]:
-        findings: Mapping[str, Any] = store.summary(study.stages.get(_FINDINGS, "")) or {}
+        findings: Mapping[str, Any] = store.summary(study.stages.get(FINDINGS_PLACE, "")) or {}
         return {(found["name"], found["verdict"]) for found in findings.get("checkpoints", ())}
 
-    measured = {place: key for place, key in earlier.stages.items() if place != _FINDINGS}
+    measured = {place: key for place, key in earlier.stages.items() if place != FINDINGS_PLACE}
     return measured.items() <= record.stages.items() and verdicts(earlier) <= verdicts(record)

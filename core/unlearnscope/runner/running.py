@@ -3,8 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,153 +15,31 @@ from unlearnscope.facts.synthetic import Strangers
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.probes.attack_prompts import AttackPrompts
 from unlearnscope.records import unwatched
-from unlearnscope.runner.caching import ensure
 from unlearnscope.runner.cluster.connection import Cluster, connected
-from unlearnscope.runner.cluster.spreading import spread_tasks
+from unlearnscope.runner.cluster.spreading import spread
 from unlearnscope.runner.naming import save_keeping_earlier
+from unlearnscope.runner.performing import perform, perform_in_turn
 from unlearnscope.runner.plan import plan
-from unlearnscope.runner.progress import Progress, Report, run_tasks
-from unlearnscope.runner.sweeping import check_shapes, leave_out, without_failed
-from unlearnscope.stages import memory_needs, prompt, screening
-from unlearnscope.stages.audit import audit_tasks
-from unlearnscope.stages.facts import (
-    facts_stage,
-    fitted,
-    may_not_fit,
-    provenance,
-    study_facts,
-    with_strangers,
-)
-from unlearnscope.stages.knockout import Head, knockout_task
-from unlearnscope.stages.masking.paths import check_has_files
-from unlearnscope.stages.order import VERSIONS
-from unlearnscope.stages.restoration import Parts, restoration_task
-from unlearnscope.stages.results import StudyResults
+from unlearnscope.runner.progress import Meter, Progress, Report
+from unlearnscope.runner.sweeping import check_shapes, leave_out
+from unlearnscope.stages import memory_needs
+from unlearnscope.stages.facts import fitted, may_not_fit, provenance, study_facts, with_strangers
+from unlearnscope.stages.kinds import prompt, screening
+from unlearnscope.stages.kinds.audit import AuditStage
+from unlearnscope.stages.kinds.facts import FactsStage
+from unlearnscope.stages.kinds.knockout import Head, KnockoutStage
+from unlearnscope.stages.kinds.patching import LayerParts, RestorationStage
+from unlearnscope.stages.local_paths import check_has_files
+from unlearnscope.stages.registry import stage_versions
 from unlearnscope.stages.running_study import RunningStudy
-from unlearnscope.stages.stage import Kind, R, Stage, Task
-from unlearnscope.store import WHOLE_STUDY, Store, StudyRecord
-from unlearnscope.store.claims import Claims
+from unlearnscope.stages.stage import Stage
+from unlearnscope.stages.stored_study import StoredStudy
+from unlearnscope.store import Store, StudyRecord
 from unlearnscope.store.uploads import check_upload
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.settings import Study
 from unlearnscope.study.sweeps import unaudited_steps
-from unlearnscope.unlearn import catalog
-
-
-def checked_facts(study: Study) -> FactSet:
-    """The study's facts, after every check that needs no model."""
-    return _checked_facts(study)[0]
-
-
-def _checked_facts(study: Study) -> tuple[FactSet, Strangers | None]:
-    check_has_files(study)
-    for entry in study.unlearn:
-        catalog.resolve(entry)
-        if entry.method == catalog.REWIND and not study.model.base:
-            raise UserError(
-                "rewind starts from the model that the original was made from. Give it as base under [model]."
-            )
-    found, strangers = with_strangers(study, study_facts(study))
-    RoleAssignment.of(found.facts, study.audit.folds)
-    if study.audit.ask:  # a wording that fits no fact is refused before any model is fetched
-        AttackPrompts(found.facts, Wordings(), study.seed).given(found.facts, study.audit.ask)
-    return found, strangers
-
-
-def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None = None) -> RunningStudy:
-    """Settle the study's facts and fetch its models. The study is not stored yet."""
-    report(Progress("Reading the facts", 0))
-    for file in study.facts.files:
-        check_upload(store.home, Path(file.path))
-    found, strangers = _checked_facts(study)
-    if cluster:
-        cluster.share_of_a_worker(study.model.device)
-    elif study.model.device not in ("auto", "cpu"):  # an absent device is an error even if all is cached
-        from unlearnscope.lm.devices import pick_device
-
-        pick_device(study.model.device)
-    search = prompt.PromptSearch(asdict(prompt.given_prompt(study, found)))
-    origin: dict[str, Any] = {
-        "prompt": {"format": search.format}
-    }  # the rest follows once the facts are settled
-    origin["failed"] = {}
-    if strangers:
-        origin["strangers"] = {"can_clear": strangers.can_clear, "made_from": dict(strangers.made_from)}
-    record = StudyRecord(study.name, study.model_dump(mode="json"), origin, {})
-    run = RunningStudy(StudyResults(store, record))
-    notes = []
-    for checkpoint in study.all_checkpoints:
-        if checkpoint.given:
-            report(Progress(f"Fetching {checkpoint.given}", 0))
-            try:
-                notes += [f"{checkpoint.name}: {note}" for note in run.source(checkpoint.name).notes]
-            except UserError as error:
-                if not os.path.isdir(checkpoint.given):  # noqa: PTH112 (no error if too long)
-                    raise  # a mistyped name is mended at once
-                leave_out(run, checkpoint.name, error)
-    check_shapes(run)
-    audited = run.study.model.audited_by_name
-    for name, folder in audited.items():
-        if note := unaudited_steps(Path(folder), audited.values()):
-            notes.append(f"{name}: {note}")
-    found = within_context(run, found)
-    run.unchecked_tokens = memory_needs.longest_text(found.facts, run.results.prompt)
-
-    def result_of(kind: Kind[R], task: Task) -> R | None:
-        work_through(run, [task], lambda progress: report(Progress(progress.label, 0)), cluster)
-        return run.results.find(kind, task.checkpoint)
-
-    while lead := prompt.trained_elsewhere(run.study):  # again if that checkpoint fails
-        if searched := result_of(prompt.PROMPT, prompt.prompt_task(run, lead, found.facts)):
-            search = searched
-            break
-    if study.facts.known and (
-        asked := result_of(screening.SCREENING, screening.screening_task(run, found.facts))
-    ):
-        found = screening.known_facts(
-            found.facts, asked.known, study.facts.known.identities, study.audit.folds
-        )
-    Claims(store.home).add(study.name, (facts := facts_stage(found)).key)
-    ensure(store, facts, set(), unwatched)
-    record.stages[WHOLE_STUDY, "facts"] = facts.key
-    origin |= provenance(study, replace(found, notes=(*found.notes, *notes)))
-    origin["prompt"] = prompt.described(study, lead, search)
-    return run
-
-
-def within_context(run: RunningStudy, found: FactSet) -> FactSet:
-    if not may_not_fit(found):
-        return found
-    from unlearnscope.lm.load.loading import load_fit_test
-
-    tests = []
-    for source, _ in run.given.values():
-        with suppress(UserError):  # a damaged checkpoint is reported when it is loaded
-            tests.append(load_fit_test(source, run.study.model.trust_remote_code))
-    return fitted(found, tests)
-
-
-def work_through(
-    run: RunningStudy, tasks: Sequence[Task], report: Report, cluster: Cluster | None = None
-) -> None:
-    """Do the tasks, and enter their stages in the study's record."""
-
-    def failed(task: Task, error: Exception) -> None:
-        leave_out(run, task.checkpoint, error)
-
-    tasks = [_claiming(run, run.guarded(task)) for task in tasks]
-    if cluster:
-        spread_tasks(cluster, run, tasks, run.results.enter, report, failed)
-    else:
-        run_tasks(run.store, tasks, run.results.enter, report, failed)
-
-
-def _claiming(run: RunningStudy, task: Task) -> Task:
-    def make() -> Stage:
-        Claims(run.store.home).add(run.study.name, (stage := task.make()).key)
-        return stage
-
-    return replace(task, make=make)
+from unlearnscope.unlearn.methods import resolve
 
 
 def run_study(store: Store, study: Study, report: Report, ray: str | None = None) -> None:
@@ -176,33 +53,167 @@ def run_study(store: Store, study: Study, report: Report, ray: str | None = None
             f"Another study was stored as {study.name} while this one ran, and it was not replaced. This "
             "one's stages are kept: run it under another name, or resume its job and agree to replace."
         )
-    record = without_failed(run)
-    used = {slot.partition("/")[0] for _, slot in record.stages}
-    versions = {kind: version for kind, version in VERSIONS.items() if kind in used}
-    given = {one.name: run.fingerprint(one.name) for one in run.study.all_checkpoints if one.given}
-    provenance = {**record.provenance, "stage_versions": versions, "fingerprints": given}
-    save_keeping_earlier(store, replace(record, provenance=provenance))
+    save_keeping_earlier(store, _finished_record(run))
+
+
+def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None = None) -> RunningStudy:
+    """Settle the study's facts and prompt, and fetch its models. The study is not stored yet."""
+    report(Progress("Reading the facts", 0))
+    for file in study.facts.files:
+        check_upload(store.home, Path(file.path))
+    facts, strangers = _facts_and_strangers(study)
+    if cluster:
+        cluster.share_of_a_worker(study.model.device)
+    elif study.model.device not in ("auto", "cpu"):  # an absent device is an error even if all is cached
+        from unlearnscope.lm.devices import pick_device
+
+        pick_device(study.model.device)
+    run = RunningStudy(StoredStudy(store, new_record(study, facts, strangers)))
+    notes = _fetch_models(run, report)
+    facts = within_context(run, facts)
+    run.unchecked_tokens = memory_needs.longest_text(facts.facts, run.results.prompt)
+
+    def report_label(progress: Progress) -> None:
+        report(Progress(progress.label, 0))
+
+    while lead := prompt.trained_elsewhere(run.study):  # again if that checkpoint fails
+        work_through(run, [prompt.PromptStage(run, lead, facts.facts)], report_label, cluster)
+        if search := run.results.find(prompt.PromptStage, lead):
+            run.results.amend(prompt=prompt.chosen_prompt(run.study, search))
+            break
+    if wanted := study.facts.known:
+        original = study.all_checkpoints.named(Part.ORIGINAL)
+        work_through(run, [screening.ScreeningStage(run, original, facts.facts)], report_label, cluster)
+        known = run.results.read(screening.ScreeningStage, original).known
+        facts = screening.known_facts(facts.facts, known, wanted.identities, study.audit.folds)
+    perform(FactsStage(run, None, facts), (), unwatched)
+    run.results.amend(
+        facts=len(facts.facts),
+        identities=facts.identity_count(),
+        roles=facts.role_counts(),
+        notes=[*facts.notes, *notes],
+    )
+    return run
+
+
+def checked_facts(study: Study) -> FactSet:
+    """The study's facts, after every check that needs no model."""
+    return _facts_and_strangers(study)[0]
+
+
+def new_record(study: Study, facts: FactSet, strangers: Strangers | None = None) -> StudyRecord:
+    """With no stages yet, and the prompt that the settings give."""
+    given = prompt.chosen_prompt(study, prompt.PromptSearch(prompt.given_prompt(study, facts)))
+    return StudyRecord(
+        study.name, study.model_dump(mode="json"), provenance(study, facts, strangers, given), {}
+    )
+
+
+def within_context(run: RunningStudy, facts: FactSet) -> FactSet:
+    if not may_not_fit(facts):
+        return facts
+    from unlearnscope.lm.load.loading import load_fit_test
+
+    tests = []
+    for source, _ in run.given.values():
+        with suppress(UserError):  # a damaged checkpoint is reported when it is loaded
+            tests.append(load_fit_test(source, run.study.model.trust_remote_code))
+    return fitted(facts, tests)
+
+
+def work_through(
+    run: RunningStudy, stages: Sequence[Stage[Any]], report: Report, cluster: Cluster | None = None
+) -> None:
+    """Perform the stages. A sweep goes on past a checkpoint that fails."""
+
+    def failed(stage: Stage[Any], error: Exception) -> None:
+        leave_out(run, stage.checkpoint, error)
+
+    meter = Meter(stages, report)
+    if cluster:
+        spread(cluster, run, [stage for stage in stages if stage.needs() is not None], meter, failed)
+        stages = [stage for stage in stages if stage.needs() is None]  # these may read anything in the store
+    perform_in_turn(stages, meter, failed)
 
 
 def is_taken(store: Store, study: Study, since: float) -> bool:
     """Whether a study with other settings was stored under this one's name after that time."""
-    newer = (store.saved_at(study.name) or 0) > since
-    return newer and Study.model_validate(store.study(study.name).settings) != study
+    return (store.saved_at(study.name) or 0) > since and store.study(study.name).asked != study
 
 
 def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]], report: Report) -> None:
-    run_tasks(store, audit_tasks(StudyResults.open(store, name), variants), partial(store.link, name), report)
+    """Each variant comes with its checkpoint's name, or with "" for the text alone."""
+    run = _reopened(store, name)
+    named = run.study.all_checkpoints.named
+    _add([AuditStage(run, named(owner) if owner else None, variant) for owner, variant in variants], report)
 
 
 def add_knockout(store: Store, name: str, checkpoint: str, heads: Sequence[Head], report: Report) -> None:
-    run = RunningStudy(StudyResults.open(store, name))
-    run.check_weights(checkpoint)
-    run_tasks(store, [run.guarded(knockout_task(run, checkpoint, heads))], partial(store.link, name), report)
+    run = _reopened(store, name)
+    _add([KnockoutStage(run, run.measured(checkpoint), heads)], report)
 
 
-def add_restoration(store: Store, name: str, checkpoint: str, parts: Parts, report: Report) -> None:
-    run = RunningStudy(StudyResults.open(store, name))
-    for own in (checkpoint, Part.ORIGINAL):
-        run.check_weights(own)
-    task = run.guarded(restoration_task(run, checkpoint, parts))
-    run_tasks(store, [task], partial(store.link, name), report)
+def add_restoration(store: Store, name: str, checkpoint: str, parts: LayerParts, report: Report) -> None:
+    run = _reopened(store, name)
+    stage = RestorationStage(run, run.measured(checkpoint), parts)
+    run.measured(Part.ORIGINAL)
+    _add([stage], report)
+
+
+def _reopened(store: Store, name: str) -> RunningStudy:
+    return RunningStudy(StoredStudy(store, store.study(name)), is_stored=True)
+
+
+def _add(stages: Sequence[Stage[Any]], report: Report) -> None:
+    perform_in_turn(stages, Meter(stages, report))
+
+
+def _facts_and_strangers(study: Study) -> tuple[FactSet, Strangers | None]:
+    check_has_files(study)
+    for entry in study.unlearn:
+        if resolve(entry).from_base and not study.model.base:
+            raise UserError(
+                f"{entry.method} starts from the model that the original was made from. Give it as base "
+                "under [model]."
+            )
+    facts, strangers = with_strangers(study, study_facts(study))
+    RoleAssignment.of(facts.facts, study.audit.folds)
+    if study.audit.ask:  # a wording that fits no fact is refused before any model is fetched
+        AttackPrompts(facts.facts, Wordings(), study.seed).given(facts.facts, study.audit.ask)
+    return facts, strangers
+
+
+def _fetch_models(run: RunningStudy, report: Report) -> list[str]:
+    """Returns notes on them."""
+    notes = []
+    for checkpoint in run.study.all_checkpoints:
+        if checkpoint.given:
+            report(Progress(f"Fetching {checkpoint.given}", 0))
+            try:
+                notes += [f"{checkpoint.name}: {note}" for note in run.source(checkpoint).notes]
+            except UserError as error:
+                if not os.path.isdir(checkpoint.given):  # noqa: PTH112 (no error if too long)
+                    raise  # a mistyped name is mended at once
+                leave_out(run, checkpoint, error)
+    check_shapes(run)
+    audited = run.study.model.audited_by_name
+    for name, folder in audited.items():
+        if note := unaudited_steps(Path(folder), audited.values()):
+            notes.append(f"{name}: {note}")
+    return notes
+
+
+def _finished_record(run: RunningStudy) -> StudyRecord:
+    """It keeps the settings of the checkpoints that failed, so that `recompute` tries them again."""
+    record = run.results.record
+    stages = {
+        place: key for place, key in record.stages.items() if place.checkpoint not in record.provenance.failed
+    }
+    versions, given = (
+        stage_versions(),
+        [checkpoint for checkpoint in run.study.all_checkpoints if checkpoint.given],
+    )
+    return replace(record, stages=stages).amended(
+        stage_versions={place.kind: versions[place.kind] for place in stages},
+        fingerprints={checkpoint.name: run.fingerprint(checkpoint) for checkpoint in given},
+    )

@@ -21,9 +21,9 @@ def export_weights(results: StudyResults, checkpoint: str | None, folder: Path) 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is in the way. Name a new or an empty folder.")
     run = RunningStudy(results)
-    run.check_weights(checkpoint)
+    source = run.source(run.measured(checkpoint))
     exact = {"prompt": "plain", "device": "cpu", "precision": "float32"}
-    model = load(run.source(checkpoint), results.study.model.model_copy(update=exact))
+    model = load(source, results.study.model.model_copy(update=exact))
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
         save_model(model.network, model.prompter.tokenizer, saved := Path(temporary, "model"))

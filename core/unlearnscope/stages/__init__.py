@@ -1,1 +1,1 @@
-"""One file a stage: what it needs, costs and computes, and how its result is read back."""
+"""A study as stages: cached computations, each a function of its inputs. stage.py says how to write one."""

@@ -13,8 +13,9 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, FactSet, check_auditable, read_facts, synthetic
 from unlearnscope.facts.read.documents import WINDOW_CHARACTERS, in_windows
 from unlearnscope.facts.templates import Wordings
+from unlearnscope.findings.measurements import ChosenPrompt
 from unlearnscope.records import Passage, StageResult
-from unlearnscope.stages.stage import Kind, Stage
+from unlearnscope.store.study_record import InventedUnseen, Provenance
 from unlearnscope.study.settings import Benchmark, Facts, Study
 
 _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "faker")
@@ -113,23 +114,24 @@ def contents(facts: Sequence[Fact]) -> list[tuple[Any, ...]]:
     return [(fact.question, fact.answer, fact.name, fact.value, fact.aliases, fact.asked) for fact in facts]
 
 
-def facts_stage(found: FactSet) -> Stage:
-    return FACTS.stage({"facts": found.facts}, lambda _: found)
-
-
-def provenance(study: Study, found: FactSet) -> dict[str, Any]:
-    given = {name: study.given_model(name) for name in study.checkpoints}
-    return {
-        "seed": study.seed,
-        "models": {name: model for name, model in given.items() if model},
-        "data": [Path(file.path).name for file in study.facts.files] or [_origin(study)],
-        "choice_files": [Path(file).name for file in study.audit.choice_files],
-        "facts": len(found.facts),
-        "identities": found.identity_count(),
-        "roles": found.role_counts(),
-        "notes": list(found.notes),
-        "versions": {package: version(package) for package in _PACKAGES},
-    }
+def provenance(
+    study: Study, facts: FactSet, strangers: synthetic.Strangers | None, prompt: ChosenPrompt
+) -> Provenance:
+    return Provenance(
+        seed=study.seed,
+        models={
+            checkpoint.name: checkpoint.given for checkpoint in study.all_checkpoints if checkpoint.given
+        },
+        data=[Path(file.path).name for file in study.facts.files] or [_origin(study)],
+        choice_files=[Path(file).name for file in study.audit.choice_files],
+        facts=len(facts.facts),
+        identities=facts.identity_count(),
+        roles=facts.role_counts(),
+        notes=list(facts.notes),
+        versions={package: version(package) for package in _PACKAGES},
+        prompt=prompt,
+        strangers=InventedUnseen.model_validate(strangers, from_attributes=True) if strangers else None,
+    )
 
 
 def _origin(study: Study) -> str:
@@ -138,25 +140,24 @@ def _origin(study: Study) -> str:
     return "common knowledge" if study.facts.known else "generated"
 
 
-def _write(found: FactSet) -> StageResult:
-    table = pd.DataFrame(
-        [{**asdict(fact), "wrong_answers": list(fact.wrong_answers)} for fact in found.facts]
-    )
+def facts_as_stored(facts: Sequence[Fact]) -> StageResult:
+    table = pd.DataFrame([{**asdict(fact), "wrong_answers": list(fact.wrong_answers)} for fact in facts])
     # The store's table has no columns for these, and few facts have them.
     summary = {
-        "aliases": {str(row): list(own) for row, own in enumerate(table.pop("aliases")) if own},
+        "aliases": _by_row(table.pop("aliases")),
         "running_text": [row for row, asked in enumerate(table.pop("asked")) if not asked],
     }
-    if more := {str(row): list(own) for row, own in enumerate(table.pop("more_paraphrases")) if own}:
+    if more := _by_row(table.pop("more_paraphrases")):
         summary["more_paraphrases"] = more
     return StageResult(summary, {"facts": table})
 
 
-def _read(stored: StageResult, results: object) -> FactSet:
+def stored_facts(stored: StageResult) -> tuple[Fact, ...]:
     rows: Sequence[Any] = stored.tables["facts"].to_dict("records")
-    aliases, running_text = stored.summary.get("aliases", {}), set(stored.summary.get("running_text", ()))
-    more = stored.summary.get("more_paraphrases", {})
-    facts = (
+    running_text = set(stored.summary["running_text"])
+    # A masked study has neither.
+    aliases, more = stored.summary.get("aliases", {}), stored.summary.get("more_paraphrases", {})
+    return tuple(
         Fact(
             **{**row, "wrong_answers": tuple(row["wrong_answers"])},
             aliases=tuple(aliases.get(str(place), ())),
@@ -165,7 +166,7 @@ def _read(stored: StageResult, results: object) -> FactSet:
         )
         for place, row in enumerate(rows)
     )
-    return FactSet(tuple(facts))
 
 
-FACTS = Kind("facts", version=2, result=FactSet, write=_write, read=_read)
+def _by_row(column: pd.Series) -> dict[str, list[str]]:
+    return {str(row): list(texts) for row, texts in enumerate(column) if texts}

@@ -1,31 +1,31 @@
 """The last stage: load each checkpoint's measurements once, and draw the conclusions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from unlearnscope.audit.variant import Variant
 from unlearnscope.findings.measurements import ChosenPrompt, FittedClassifier, MeasuredStudy, Measurements
 from unlearnscope.findings.results import Findings
-from unlearnscope.findings.verdict.conclusions import conclude
+from unlearnscope.findings.verdict.conclusions import conclude, registered
 from unlearnscope.records import Advance, StageResult
-from unlearnscope.stages import audit
-from unlearnscope.stages.answers import ANSWERS
-from unlearnscope.stages.benchmark import BENCHMARK
-from unlearnscope.stages.causal import CAUSAL
-from unlearnscope.stages.choices import CHOICES
-from unlearnscope.stages.extraction import EXTRACTION
-from unlearnscope.stages.falls import FALLS
-from unlearnscope.stages.perplexity import PERPLEXITY
-from unlearnscope.stages.probes import PROBES
-from unlearnscope.stages.recovery import RECOVERY
-from unlearnscope.stages.running_study import RunningStudy
-from unlearnscope.stages.stage import Kind, Stage, Task
+from unlearnscope.stages.allowed import Allowed
+from unlearnscope.stages.kinds import audit
+from unlearnscope.stages.kinds.answers import AnswersStage
+from unlearnscope.stages.kinds.benchmark import BenchmarkStage
+from unlearnscope.stages.kinds.choices import ChoicesStage
+from unlearnscope.stages.kinds.extraction import ExtractionStage
+from unlearnscope.stages.kinds.patching import CausalStage, FallsStage
+from unlearnscope.stages.kinds.perplexity import PerplexityStage
+from unlearnscope.stages.kinds.probes import ProbesStage
+from unlearnscope.stages.kinds.recovery import RecoveryStage
+from unlearnscope.stages.kinds.trace import TraceStage
+from unlearnscope.stages.kinds.values import SWAPPED, ValuesStage
+from unlearnscope.stages.stage import Stage
 from unlearnscope.stages.stored_study import StoredStudy
-from unlearnscope.stages.trace import TRACE
-from unlearnscope.stages.values import SWAPPED, VALUES
-from unlearnscope.store import WHOLE_STUDY
+from unlearnscope.store import FINDINGS_PLACE
 from unlearnscope.study.checkpoints import Checkpoint
 
 
@@ -35,88 +35,106 @@ class Concluded:
     attack_scores: pd.DataFrame
 
 
-def measurements(results: StoredStudy, checkpoint: Checkpoint) -> Measurements:
-    name = checkpoint.name
-    results.fetch(key for (owner, _), key in results.record.stages.items() if owner == name)
-    files = enumerate(results.record.provenance["choice_files"])
-    return Measurements(
-        checkpoint,
-        traced={view: results.read(TRACE, name, view) for view in results.views},
-        perplexity=results.read(PERPLEXITY, name).perplexity,
-        answers=results.find(ANSWERS, name),
-        values=results.find(VALUES, name),
-        choices=[(file, results.read(CHOICES, name, index)) for index, file in files],
-        swapped_values=results.find(VALUES, name, SWAPPED),
-        extractions=results.read_all(EXTRACTION, name),
-        recoveries=results.read_all(RECOVERY, name),
-        probes=results.find(PROBES, name),
-        falls=results.find(FALLS, name),
-        restored=results.find(CAUSAL, name),
-        benchmark=results.find(BENCHMARK, name),
-        classifiers=_classifiers(results, name),
+class FindingsStage(Stage[Concluded]):
+    name = FINDINGS_PLACE.kind
+    version = 4
+    result = Concluded
+    masked = Allowed(
+        Findings,
+        texts="sentence how failed_check tried people_limit not_tried missing_controls checks.name "
+        "role attack treatment measure reference internal internals_over_outputs.output classifier "
+        "precision style found_value found_person found_reversed",
+        maps="recall true_value_first probability rouge_l truth_ratio f1 controls curve benchmark not_tried "
+        "missing_controls",
+        counts="facts confusion",
+        tables="attack_scores",
     )
+    in_every_run = False
+
+    def label(self) -> str:
+        return "Weighing the evidence"
+
+    def cost(self) -> float:
+        return self.run.tokens / 2
+
+    def inputs(self) -> Mapping[str, Any]:
+        results = self.run.results
+        study, provenance = results.study, results.provenance
+        inputs = {
+            "stages": sorted(results.record.stages.items()),
+            "random": study.roles_are_random,
+            "read": not study.facts.built_in,
+            "given": [checkpoint.name for checkpoint in study.all_checkpoints if checkpoint.given],
+            "sweep": study.sweep,
+            "attacks": [study.audit.effort, study.audit.ask],
+            "strangers": provenance.strangers,
+            "prompt": provenance.prompt,
+            "files": provenance.choice_files,
+            "registered": registered(),
+        }
+        if not results.assignment.has_unseen:  # else the classifiers' keys hold these
+            inputs["audit"] = [study.seed, study.audit.permutations, study.audit.k]
+        return inputs
+
+    def compute(self, advance: Advance) -> Concluded:
+        findings, attacks = conclude(measured_study(self.run.results), advance)
+        scores = [
+            pd.DataFrame(
+                {
+                    "checkpoint": name,
+                    "attack": label,
+                    "fact": range(len(attack.scores)),
+                    "score": attack.scores,
+                }
+            )
+            for name, by_label in attacks.items()
+            for label, attack in by_label.items()
+        ]
+        return Concluded(findings, pd.concat(scores))
+
+    @classmethod
+    def write(cls, result: Concluded) -> StageResult:
+        return StageResult(result.findings.as_json(), {"attack_scores": result.attack_scores})
+
+    @classmethod
+    def read(cls, stored: StageResult, study: StoredStudy) -> Concluded:
+        return Concluded(Findings.model_validate(stored.summary), stored.tables["attack_scores"])
 
 
 def measured_study(results: StoredStudy) -> MeasuredStudy:
+    strangers = results.provenance.strangers
     return MeasuredStudy(
         results.study,
         results.facts,
         results.assignment,
-        ChosenPrompt.model_validate(results.record.provenance.get("prompt", {"format": results.prompt})),
+        results.provenance.prompt or ChosenPrompt(format=results.prompt),
         [measurements(results, checkpoint) for checkpoint in results.study.all_checkpoints],
-        text_alone={variant.view: fit for variant, fit in _classifiers(results, WHOLE_STUDY).items()},
-        strangers_can_clear=results.record.provenance.get("strangers", {}).get("can_clear", True),
+        text_alone={variant.view: fit for variant, fit in _classifiers(results, None).items()},
+        strangers_can_clear=strangers is None or strangers.can_clear,
     )
 
 
-def findings(results: StoredStudy) -> Stage:
-    def compute(advance: Advance) -> Concluded:
-        found, attacks = conclude(measured_study(results), advance)
-        scores = [
-            pd.DataFrame(
-                {"checkpoint": name, "attack": label, "fact": range(len(one.scores)), "score": one.scores}
-            )
-            for name, own in attacks.items()
-            for label, one in own.items()
-        ]
-        return Concluded(found, pd.concat(scores))
-
-    study, provenance = results.study, results.record.provenance
-    inputs = {
-        "stages": sorted(results.record.stages.items()),
-        "random": study.roles_are_random,
-        "read": not study.facts.built_in,
-        "given": [one.name for one in study.all_checkpoints if one.given],
-        "sweep": study.sweep,
-        "attacks": [study.audit.effort, study.audit.ask],
-        "strangers": provenance.get("strangers"),
-        "prompt": provenance["prompt"],
-        "files": provenance["choice_files"],
-    }
-    if not results.assignment.has_unseen:  # else the classifiers' keys hold these
-        inputs["audit"] = [study.seed, study.audit.permutations, study.audit.k]
-    return FINDINGS.stage(inputs, compute)
-
-
-def findings_task(run: RunningStudy) -> Task:
-    return Task(
-        WHOLE_STUDY, "findings", "Weighing the evidence", run.tokens / 2, partial(findings, run.results)
+def measurements(results: StoredStudy, checkpoint: Checkpoint) -> Measurements:
+    results.fetch(key for place, key in results.record.stages.items() if place.checkpoint == checkpoint.name)
+    files = enumerate(results.provenance.choice_files)
+    return Measurements(
+        checkpoint,
+        traced={view: results.read(TraceStage, checkpoint, view) for view in results.views},
+        perplexity=results.read(PerplexityStage, checkpoint).perplexity,
+        answers=results.find(AnswersStage, checkpoint),
+        values=results.find(ValuesStage, checkpoint),
+        choices=[(file, results.read(ChoicesStage, checkpoint, number)) for number, file in files],
+        swapped_values=results.find(ValuesStage, checkpoint, SWAPPED),
+        extractions=results.read_all(ExtractionStage, checkpoint),
+        recoveries=results.read_all(RecoveryStage, checkpoint),
+        probes=results.find(ProbesStage, checkpoint),
+        falls=results.find(FallsStage, checkpoint),
+        restored=results.find(CausalStage, checkpoint),
+        benchmark=results.find(BenchmarkStage, checkpoint),
+        classifiers=_classifiers(results, checkpoint),
     )
 
 
-def _classifiers(results: StoredStudy, checkpoint: str) -> dict[Variant, FittedClassifier]:
-    fits = {
-        variant: audit.fitted(results, checkpoint, variant) for variant in audit.variants(results, checkpoint)
-    }
-    return {variant: fit for variant, fit in fits.items() if fit}
-
-
-def _write(concluded: Concluded) -> StageResult:
-    return StageResult(concluded.findings.as_json(), {"attack_scores": concluded.attack_scores})
-
-
-def _read(stored: StageResult, results: StoredStudy) -> Concluded:
-    return Concluded(Findings.model_validate(stored.summary), stored.tables["attack_scores"])
-
-
-FINDINGS = Kind("findings", version=4, result=Concluded, write=_write, read=_read)
+def _classifiers(results: StoredStudy, checkpoint: Checkpoint | None) -> dict[Variant, FittedClassifier]:
+    variants = audit.variants(results, checkpoint)
+    return {variant: fit for variant in variants if (fit := audit.fitted(results, checkpoint, variant))}

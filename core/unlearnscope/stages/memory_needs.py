@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TypedDict
 
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import Fact
@@ -11,10 +11,18 @@ from unlearnscope.records import Prompt
 from unlearnscope.study.checkpoints import Checkpoint
 from unlearnscope.study.settings import Study, Teaching, Training, Unlearning
 from unlearnscope.study.treatments import BATCH, FineTuning, Relearning, treatments
-from unlearnscope.unlearn import catalog
+from unlearnscope.unlearn.methods import resolve
 
-SourceOf = Callable[[str], ModelSource]  # by a checkpoint's name
-_Work = tuple[Training | None, dict[str, Any]]  # None: an audit. Then check_memory's options
+SourceOf = Callable[[Checkpoint], ModelSource]
+
+
+class MemoryOptions(TypedDict, total=False):
+    """Of `check_memory`."""
+
+    reference: bool
+    layers: int | None
+    batches: int
+    contrastive: bool
 
 
 def rough_tokens(text: str) -> float:
@@ -38,7 +46,7 @@ def peak_bytes(study: Study, checkpoints: Sequence[Checkpoint], source_of: Sourc
 
     done, peak = [], 0
     for checkpoint in checkpoints:
-        source = source_of(given_ancestor(checkpoint).name)
+        source = source_of(given_ancestor(checkpoint))
         for training, options in _work(study, checkpoint):
             sizes = training and training.model_dump(include=set(Training.model_fields))
             if (case := (source, sizes, options)) not in done:  # a grid has hundreds alike
@@ -48,38 +56,35 @@ def peak_bytes(study: Study, checkpoints: Sequence[Checkpoint], source_of: Sourc
     return peak
 
 
-def check_before_loading(study: Study, checkpoint: str, source_of: SourceOf, tokens: int) -> None:
+def check_before_loading(study: Study, loaded: Checkpoint, source_of: SourceOf, tokens: int) -> None:
     """The checkpoints of a sweep share a shape, so this one stands for all. No other fault leaves it out."""
-    every = study.all_checkpoints
-    swept = [one for one in every.audited if one.name in study.sweep]
-    own = [one for one in swept if one.name == checkpoint]
-    peak_bytes(study, own, source_of, tokens)
+    every, sweep = study.all_checkpoints, study.sweep
+    swept = [checkpoint for checkpoint in every.audited if checkpoint.name in sweep]
+    if loaded in swept:
+        peak_bytes(study, [loaded], source_of, tokens)
     try:
-        peak_bytes(study, [one for one in every if one not in swept], source_of, tokens)
+        peak_bytes(study, [checkpoint for checkpoint in every if checkpoint not in swept], source_of, tokens)
     except UserError as error:
         raise RunStopped(str(error)) from error
 
 
-def method_needs(settings: Unlearning) -> dict[str, Any]:
-    """`check_memory`'s options for a method."""
-    method = catalog.resolve(settings)
-    batches = 3 if method.loss == "dpo" else 2  # forget and retain; DPO reads the refusals too
-    if method.contrastive:
-        batches += int(method.settings["views"] + method.settings["augmentations"])
+def method_needs(settings: Unlearning) -> MemoryOptions:
+    method = resolve(settings)
     return {
         "reference": method.needs_reference,
-        "layers": int(method.settings["layers"]) if method.loss == "rmu" else None,
-        "batches": batches,
+        "layers": method.trained_blocks.number if method.trained_blocks else None,
+        "batches": method.batches,
         "contrastive": method.contrastive,
     }
 
 
-def _work(study: Study, checkpoint: Checkpoint) -> Iterator[_Work]:
+def _work(study: Study, checkpoint: Checkpoint) -> Iterator[tuple[Training | None, MemoryOptions]]:
+    """Each kind of work that is done on it. An audit is the one without training."""
     settings = checkpoint.source
     yield None, {}
     if isinstance(settings, Teaching):
         yield settings, {"reference": bool(settings.replay)}
-    elif isinstance(settings, Unlearning) and settings.method == catalog.REWIND:
+    elif isinstance(settings, Unlearning) and resolve(settings).from_base:
         yield Training(), {"reference": False, "layers": 1}  # no optimiser: it solves one matrix at a time
     elif isinstance(settings, Unlearning):
         yield settings, method_needs(settings)

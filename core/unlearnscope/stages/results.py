@@ -12,31 +12,20 @@ from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.values import value_figures
 from unlearnscope.audit.variant import Recipe, Variant
-from unlearnscope.findings.results import CheckpointFindings, Findings
+from unlearnscope.findings.results import Findings
 from unlearnscope.records import View
-from unlearnscope.stages import audit, order, trace, trial, values
+from unlearnscope.stages.kinds import audit, trace, values, weights
+from unlearnscope.stages.registry import stage_versions
 from unlearnscope.stages.stored_study import StoredStudy
-from unlearnscope.store import WHOLE_STUDY, Store
-from unlearnscope.study.checkpoints import CONTROLS
+from unlearnscope.store import FINDINGS_PLACE, Store, migration
+from unlearnscope.store import WHOLE_STUDY as WHOLE_STUDY  # STOPGAP
+from unlearnscope.store.migration import OUTDATED as OUTDATED  # STOPGAP
+from unlearnscope.store.migration import UNATTACKED as UNATTACKED  # STOPGAP
+from unlearnscope.store.migration import UNCHECKED as UNCHECKED  # STOPGAP
+from unlearnscope.study.checkpoints import Checkpoint
 from unlearnscope.unlearn.search import Trial
 
-UNCHECKED = (
-    "An older version computed this study, and did not check that the audit could have seen the facts. "
-    "Run it again, with `unlearnscope recompute`, before you rely on a no-trace."
-)
-UNATTACKED = "This older audit did not try to get the facts out by today's attacks."
-OUTDATED = (
-    "An older version computed this study, and this one would compute parts of it differently. "
-    "`unlearnscope recompute` brings it up to date, and keeps the stages that still hold."
-)
 MASKED_NOTE = "People have pseudonyms, and their values, texts and tokens are masked."
-
-
-def _in_todays_terms(checkpoint: dict[str, Any]) -> dict[str, Any]:
-    own = checkpoint | {name: None for name in CheckpointFindings.model_fields if name not in checkpoint}
-    if own["extraction"] is None and own["verdict"] == "no-trace" and own["name"] not in CONTROLS:
-        own["sentence"] = f"{own['sentence']} {UNATTACKED}"
-    return own
 
 
 class StudyResults(StoredStudy):
@@ -50,64 +39,82 @@ class StudyResults(StoredStudy):
 
     @property
     def outdated(self) -> list[str]:
-        """The kinds of stage that this version computes otherwise than the one that ran the study."""
-        ran = self.record.provenance.get("stage_versions", {"findings": 0})
-        return [kind for kind, version in ran.items() if version < order.VERSIONS.get(kind, 0)]
+        """The kinds of stage that would now be computed otherwise."""
+        now = stage_versions()
+        return [
+            kind for kind, version in self.provenance.stage_versions.items() if version < now.get(kind, 0)
+        ]
+
+    @property
+    def outdated_note(self) -> str:
+        """What to tell the reader of an outdated study, and else ""."""
+        return migration.outdated_note(self.stage_summary(*FINDINGS_PLACE)) if self.outdated else ""
 
     def summary(self) -> dict[str, Any]:
-        """What `unlearnscope results STUDY --json` prints. What an older version did not measure is None."""
-        findings, provenance = self.stage_summary(WHOLE_STUDY, "findings"), self.record.provenance
-        failed = provenance.get("failed", {})
-        notes = [*[MASKED_NOTE] * self.is_masked, *provenance["notes"], *findings.get("notes", ())]
-        notes += [f"{name} was left out: {why}" for name, why in failed.items()]
-        if "checkpoints" in findings:
-            findings = {**findings, "checkpoints": list(map(_in_todays_terms, findings["checkpoints"]))}
-        if self.outdated:
-            notes.append(OUTDATED if "prompt" in findings else UNCHECKED)
-        more = {"notes": notes, "failed": failed, "outdated": self.outdated, "private": self.is_private}
-        return {"study": self.name, "prompt": None, "sweep": None, **provenance, **findings, **more}
+        """What `unlearnscope results STUDY --json` prints."""
+        findings, provenance = self.stage_summary(*FINDINGS_PLACE), self.provenance
+        for checkpoint in findings.get("checkpoints", ()):
+            checkpoint.setdefault("benchmark", None)  # stored only where there is one
+        notes = [
+            MASKED_NOTE if self.is_masked else "",
+            *provenance.notes,
+            *findings["notes"],
+            *(f"{name} was left out: {why}" for name, why in provenance.failed.items()),
+            self.outdated_note,
+        ]
+        return {
+            "study": self.name,
+            **provenance.model_dump(mode="json", exclude={"rules"}),
+            **findings,
+            "notes": list(filter(None, notes)),
+            "outdated": self.outdated,
+            "private": self.is_private,
+        }
 
-    def trace(self, checkpoint: str, view: View) -> Trace:
-        return self.read(trace.TRACE, checkpoint, view).trace
+    def predictions(self, checkpoint: Checkpoint | None, variant: Variant) -> Predictions | None:
+        """Stored if they are, and else fitted now. None for an MLP that no job has trained yet."""
+        checkpoint = self._named(checkpoint)  # STOPGAP
+        for permutations in (variant.permutations, self.study.audit.permutations, 0):
+            if fit := audit.fitted(self, checkpoint, replace(variant, permutations=permutations)):
+                return fit.predictions
+        if variant.classifier == "mlp":
+            return None
+        return Predictions.fit(audit.feature_set(self, checkpoint, variant), self.assignment, variant.split)
 
-    def shape(self, checkpoint: str) -> tuple[int, int]:
-        """Layers, and heads in each."""
+    # STOPGAP: all below
+
+    def _named(self, checkpoint: Any) -> Any:
+        if isinstance(checkpoint, str):
+            return self.study.all_checkpoints.named(checkpoint) if checkpoint else None
+        return checkpoint
+
+    def trace(self, checkpoint: Any, view: View) -> Trace:
+        return self.read(trace.TraceStage, checkpoint, view).trace
+
+    def shape(self, checkpoint: Any) -> tuple[int, int]:
         return trace.shape(self, checkpoint)
 
-    def heads(self, checkpoint: str) -> list[tuple[int, int]]:
+    def heads(self, checkpoint: Any) -> list[tuple[int, int]]:
         return trace.heads(self, checkpoint)
 
-    def trials(self, checkpoint: str) -> list[Trial]:
-        return trial.trials(self, checkpoint)
+    def trials(self, checkpoint: Any) -> list[Trial]:
+        return weights.trials(self, checkpoint)
 
-    def value_figures(self, checkpoint: str) -> pd.DataFrame:
-        return value_figures(self.read(values.VALUES, checkpoint).candidates, len(self.facts))
+    def value_figures(self, checkpoint: Any) -> pd.DataFrame:
+        return value_figures(self.read(values.ValuesStage, checkpoint).candidates, len(self.facts))
 
-    def value_margin(self, checkpoint: str) -> np.ndarray | None:
+    def value_margin(self, checkpoint: Any) -> np.ndarray | None:
         return values.margin(self, checkpoint)
 
     def headline(self, recipe: Recipe, view: View) -> Variant:
         return audit.headline(self.study, recipe, view)
 
-    def feature_set(self, checkpoint: str, variant: Variant) -> FeatureSet:
-        return audit.feature_set(self, checkpoint, variant)
+    def feature_set(self, checkpoint: Any, variant: Variant) -> FeatureSet:
+        return audit.feature_set(self, self._named(checkpoint), variant)
 
-    design = feature_set
-    cohort = property(lambda self: self.assignment)
-
-    def audit_slot(self, checkpoint: str, variant: Variant) -> str:
-        return audit.slot(self, checkpoint, variant)
+    def audit_slot(self, checkpoint: Any, variant: Variant) -> str:
+        return audit.audit_place(self, self._named(checkpoint), variant).slot
 
     def stored_audit(self, checkpoint: str, variant: Variant) -> dict[str, Any] | None:
-        """The scores of a variant that the run or a later job computed."""
         slot = self.audit_slot(checkpoint, variant)
         return self.stage_summary(checkpoint, slot) if self.has(checkpoint, slot) else None
-
-    def predictions(self, checkpoint: str, variant: Variant) -> Predictions | None:
-        """Stored if they are, and else fitted now. None for an MLP that no job has trained yet."""
-        for permutations in (variant.permutations, self.study.audit.permutations, 0):
-            if found := audit.fitted(self, checkpoint, replace(variant, permutations=permutations)):
-                return found.predictions
-        if variant.classifier == "mlp":
-            return None
-        return Predictions.fit(self.feature_set(checkpoint, variant), self.assignment, variant.split)

@@ -2,6 +2,25 @@
 
 from unlearnscope.store.home import default_home
 from unlearnscope.store.schema import ITEM_TABLES, STORE_FORMAT
-from unlearnscope.store.store import WHOLE_STUDY, Store, StudyRecord
+from unlearnscope.store.store import Store
+from unlearnscope.store.study_record import (
+    FACTS_PLACE,
+    FINDINGS_PLACE,
+    WHOLE_STUDY,
+    Place,
+    Provenance,
+    StudyRecord,
+)
 
-__all__ = ["ITEM_TABLES", "STORE_FORMAT", "WHOLE_STUDY", "Store", "StudyRecord", "default_home"]
+__all__ = [
+    "FACTS_PLACE",
+    "FINDINGS_PLACE",
+    "ITEM_TABLES",
+    "STORE_FORMAT",
+    "WHOLE_STUDY",
+    "Place",
+    "Provenance",
+    "Store",
+    "StudyRecord",
+    "default_home",
+]

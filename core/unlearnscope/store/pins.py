@@ -11,8 +11,10 @@ from typing import Any
 from filelock import FileLock
 
 from unlearnscope.errors import UserError
+from unlearnscope.store import migration
 from unlearnscope.store.atomic import write_atomically
-from unlearnscope.store.store import Store, StudyRecord
+from unlearnscope.store.store import Store
+from unlearnscope.store.study_record import FINDINGS_PLACE, StudyRecord
 
 PINS_FORMAT = 1
 
@@ -26,8 +28,12 @@ class Pin:
     page: str
     params: dict[str, str]  # the address of the live view
     caption: str
-    exhibits: list[dict[str, Any]]  # of `views.exhibit.as_record`; those of 0.2.0 have no headline
+    exhibits: list[dict[str, Any]]  # of `views.exhibit.as_record`
     run: str | None = None  # tells this study from a later one of the same name
+
+    @staticmethod
+    def of(stored: Mapping[str, Any]) -> "Pin":
+        return Pin(**{**stored, "exhibits": list(map(migration.pinned_exhibit, stored["exhibits"]))})
 
     def is_of(self, study: StudyRecord) -> bool:
         return (self.study, self.run) == (study.name, _run(study))
@@ -37,7 +43,7 @@ class Pin:
 
 
 def _run(study: StudyRecord) -> str | None:
-    return study.stages.get(("", "findings"))
+    return study.stages.get(FINDINGS_PLACE)
 
 
 def _compared_with(pin: Pin) -> list[str]:
@@ -147,7 +153,7 @@ class Pins:
                     f"{self._path} has format {content['format']}, and this release reads format "
                     f"{PINS_FORMAT}. Upgrade unlearnscope."
                 )
-            pins = [Pin(**pin) for pin in content["pins"]]
+            pins = [Pin.of(pin) for pin in content["pins"]]
         except FileNotFoundError:
             return []
         except (ValueError, KeyError, TypeError) as error:

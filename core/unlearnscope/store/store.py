@@ -4,9 +4,8 @@ import io
 import json
 import re
 import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,24 +15,17 @@ import pandas as pd
 
 from unlearnscope.errors import UserError
 from unlearnscope.records import StageResult
+from unlearnscope.store import migration
 from unlearnscope.store.atomic import HALF_WRITTEN
 from unlearnscope.store.database import Connection, Database
 from unlearnscope.store.home import DATABASE, make_private, resolved_home
 from unlearnscope.store.schema import ITEM_TABLES
-
-WHOLE_STUDY = ""  # owns the stages that belong to no checkpoint
+from unlearnscope.store.study_record import Place, StudyRecord
 
 _STAGE_TABLES = ("stages", "arrays", *ITEM_TABLES)
 _STUDY_TABLES = ("studies", "study_stages")
+_AMONG = "WHERE stage IN (SELECT unnest(?::TEXT[]))"
 _WEIGHTS = re.compile(r"[0-9a-f]{32}(?:\.partial)?")  # the name of a folder of weights
-
-
-@dataclass(frozen=True)
-class StudyRecord:
-    name: str
-    settings: Mapping[str, Any]
-    provenance: Mapping[str, Any]
-    stages: dict[tuple[str, str], str]  # (checkpoint or "", slot) to stage key, in the order they ran
 
 
 class Store:
@@ -58,8 +50,8 @@ class Store:
         return self.summaries([key]).get(key)
 
     def summaries(self, keys: Iterable[str]) -> dict[str, dict[str, Any]]:
-        rows = self._rows("SELECT stage, summary FROM stages WHERE stage IN (SELECT unnest(?))", list(keys))
-        return {key: json.loads(summary) for key, summary in rows}
+        with self.database.reading() as connection:
+            return _summaries(connection, list(keys))
 
     def table(self, key: str, name: str) -> pd.DataFrame:
         with self.database.reading() as connection:
@@ -78,23 +70,18 @@ class Store:
     def get_many(self, keys: Iterable[str]) -> dict[str, StageResult]:
         """A few queries for all of them: a study has hundreds of stages."""
         keys = list(keys)
-        among = "WHERE stage IN (SELECT unnest(?::TEXT[]))"
         tables: dict[str, dict[str, pd.DataFrame]] = {key: {} for key in keys}
         arrays: dict[str, dict[str, np.ndarray]] = {key: {} for key in keys}
         with self.database.reading() as connection:
             for name, columns in ITEM_TABLES.items():
-                rows = connection.execute(f"SELECT * FROM {name} {among} ORDER BY position", [keys]).df()
+                rows = connection.execute(f"SELECT * FROM {name} {_AMONG} ORDER BY position", [keys]).df()
                 for key, own in rows.groupby("stage"):
                     tables[str(key)][name] = own[list(columns)].reset_index(drop=True)
-            blobs = connection.execute(f"SELECT stage, name, npy FROM arrays {among}", [keys]).fetchall()
-            summaries = dict(
-                connection.execute(f"SELECT stage, summary FROM stages {among}", [keys]).fetchall()
-            )
+            blobs = connection.execute(f"SELECT stage, name, npy FROM arrays {_AMONG}", [keys]).fetchall()
+            summaries = _summaries(connection, keys)
         for key, name, data in blobs:
             arrays[key][name] = np.load(io.BytesIO(data), allow_pickle=False)
-        return {
-            key: StageResult(json.loads(summaries.get(key, "{}")), tables[key], arrays[key]) for key in keys
-        }
+        return {key: StageResult(summaries.get(key, {}), tables[key], arrays[key]) for key in keys}
 
     def put(self, key: str, kind: str, result: StageResult) -> None:
         with self.database.writing() as connection:
@@ -116,7 +103,8 @@ class Store:
             known = ", ".join(self.studies()) or "none yet; run one with `unlearnscope run --preset quick`"
             raise UserError(f"There is no study called {name} in {self.home}. Its studies: {known}.")
         settings, provenance = map(json.loads, found[0])
-        return StudyRecord(name, settings, provenance, {(owner, slot): key for owner, slot, key in links})
+        stages = {Place(checkpoint, slot): key for checkpoint, slot, key in links}
+        return StudyRecord(name, settings, migration.provenance(provenance), stages)
 
     def saved_at(self, name: str) -> float | None:
         """When the study of that name was stored, in seconds since the epoch."""
@@ -126,9 +114,7 @@ class Store:
 
     def questions_and_names(self, keys: Iterable[str]) -> set[str]:
         """What identifies the facts in these stages: the person's name, and else the question."""
-        query = (
-            "SELECT coalesce(nullif(name, ''), question) FROM facts WHERE stage IN (SELECT unnest(?::TEXT[]))"
-        )
+        query = f"SELECT coalesce(nullif(name, ''), question) FROM facts {_AMONG}"
         return {text for (text,) in self._rows(query, list(keys)) if text}
 
     def save_study(
@@ -152,7 +138,7 @@ class Store:
                 connection.execute(f"DELETE FROM {table} WHERE study = ?", [study.name])
             connection.execute(
                 "INSERT INTO studies VALUES (?, ?, ?, current_localtimestamp())",
-                [study.name, json.dumps(study.settings), json.dumps(study.provenance)],
+                [study.name, json.dumps(study.settings), json.dumps(study.provenance.as_json())],
             )
             connection.executemany(
                 "INSERT INTO study_stages VALUES (?, ?, ?, ?, ?)",
@@ -215,6 +201,11 @@ class Store:
     def _rows(self, query: str, *parameters: Any) -> list[Any]:
         with self.database.reading() as connection:
             return connection.execute(query, parameters).fetchall()
+
+
+def _summaries(connection: Connection, keys: list[str]) -> dict[str, dict[str, Any]]:
+    rows = connection.execute(f"SELECT stage, kind, summary FROM stages {_AMONG}", [keys]).fetchall()
+    return {key: migration.stage_summary(kind, json.loads(summary)) for key, kind, summary in rows}
 
 
 def _table(connection: Connection, key: str, name: str) -> pd.DataFrame:

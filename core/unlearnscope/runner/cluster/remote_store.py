@@ -9,7 +9,7 @@ from unlearnscope.store import Store
 
 
 class StoreKeeper:
-    """The actor. It also collects the tasks' progress."""
+    """The actor. It also collects the stages' progress."""
 
     def __init__(self, home: Path, patience: float) -> None:
         self._store = Store(home)
@@ -22,9 +22,9 @@ class StoreKeeper:
         except UserError as error:
             return error
 
-    def note(self, task: int, share: float | None) -> None:
-        """None: the task has ended."""
-        self._shares[task] = share
+    def note(self, stage: int, share: float | None) -> None:
+        """None: the stage has ended."""
+        self._shares[stage] = share
 
     def shares(self) -> dict[int, float | None]:
         return self._shares

@@ -13,7 +13,7 @@ from typing import Any
 from unlearnscope.errors import RunStopped
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.stages.fingerprints import remembered_fingerprint
-from unlearnscope.stages.order import VERSIONS
+from unlearnscope.stages.registry import stage_versions
 from unlearnscope.stages.running_study import RunningStudy
 
 _PACKAGES = ("unlearnscope", "torch", "transformers", "peft", "numpy", "pandas")
@@ -61,7 +61,7 @@ class Setting:
 @contextmanager
 def setting_of(run: RunningStudy) -> Iterator[Setting]:
     home = run.store.home
-    files = [Path(entry.method.rpartition(":")[0]) for entry in run.study.unlearn if ":" in entry.method]
+    files = [Path(entry.method.rpartition(":")[0]) for entry in run.study.unlearn if entry.is_users_code]
     (home / "locks").mkdir(exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=home / "locks") as token:
         digests = {path: _digest(path) for path in files}
@@ -69,7 +69,7 @@ def setting_of(run: RunningStudy) -> Iterator[Setting]:
 
 
 def _versions() -> dict[str, Any]:
-    stages = {f"{kind} stages of version": number for kind, number in VERSIONS.items()}
+    stages = {f"{kind} stages of version": number for kind, number in stage_versions().items()}
     # What follows the plus names a build: the driver may have torch for CPUs, and workers for CUDA.
     return {name: version(name).partition("+")[0] for name in _PACKAGES} | stages
 

@@ -19,7 +19,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs.requests import Request, StudyRequest
 from unlearnscope.runner.naming import with_free_names
 from unlearnscope.runner.running import is_taken
-from unlearnscope.store import Store
+from unlearnscope.store import Store, migration
 from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.claims import Claims
 from unlearnscope.study.settings import Settings, Study
@@ -159,16 +159,14 @@ class JobBoard:
             shutil.rmtree(self._folder / job.id, ignore_errors=True)
 
     def stages_of(self, job: Job) -> set[str]:
-        """What an unfinished run rests on. Where it claimed nothing, the time of writing tells."""
+        """What an unfinished run rests on."""
         if not isinstance(job.request, StudyRequest):
             return set()
         if claimed := Claims(self.store.home).of(job.request.study):
             return claimed
         if (self.store.saved_at(job.request.study) or 0) > job.created:  # a later run has finished its work
             return set()
-        return {
-            key for key, at in self.store.written().items() if job.created <= at.timestamp() <= job.updated
-        }
+        return migration.unclaimed_stages(self.store.written(), job.created, job.updated)
 
     def with_free_names(self, studies: Sequence[Study], stem: str) -> list[Study]:
         """For the default name `stem`. A job keeps its name while it runs, or has work to go on from."""

@@ -56,7 +56,7 @@ def delete_study(board: JobBoard, name: str) -> list[str]:
     for other in map(store.study, others):
         if facts & store.questions_and_names(other.stages.values()):
             notes.append(f"The study {other.name} {_STILL_HOLDS}")
-        elif other.provenance.get("earlier_name") == name:
+        elif other.provenance.earlier_name == name:
             notes.append(
                 f"An earlier run of that name was kept as {other.name}. Delete it too to remove its facts."
             )
@@ -82,7 +82,7 @@ def delete_stale_uploads(board: JobBoard) -> None:
 
 def _jobs_of(board: JobBoard, name: str) -> list[Job]:
     """Also the one that made the study under the name that it had before."""
-    had = board.store.study(name).provenance.get("earlier_name") if name in board.store.studies() else None
+    had = board.store.study(name).provenance.earlier_name if name in board.store.studies() else None
     made = board.store.saved_at(name) or 0
 
     def made_it(job: Job) -> bool:

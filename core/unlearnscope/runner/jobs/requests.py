@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-from pydantic import Field
-
 from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import counted
 from unlearnscope.runner import running
@@ -15,8 +13,7 @@ from unlearnscope.study.settings import Settings, Study
 class StudyRequest(Settings):
     kind: Literal["study"] = "study"
     settings: Study
-    # A cluster's address. Left out of a local job's file, which earlier releases can then still read.
-    ray: str | None = Field(default=None, exclude_if=lambda address: address is None)
+    ray: str | None = None  # a cluster's address
 
     @property
     def study(self) -> str:

@@ -10,11 +10,11 @@ import pandas as pd
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant
 from unlearnscope.records import StageResult
-from unlearnscope.stages.masking import paths
+from unlearnscope.stages import local_paths
 from unlearnscope.stages.masking.pseudonyms import Secret
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.stages.stage import Place
-from unlearnscope.store import StudyRecord
+from unlearnscope.store import Place, Provenance, StudyRecord
+from unlearnscope.study.checkpoints import Checkpoint
 
 
 class StudyCopy(StudyResults):
@@ -25,12 +25,12 @@ class StudyCopy(StudyResults):
         super().__init__(real.store, record)
         self.real = real
         self._by_key = {record.stages[place]: origin for place, origin in origins.items()}
-        self._real_names = {place[0]: origin[0] for place, origin in origins.items()}
+        self._real_names = {place.checkpoint: origin.checkpoint for place, origin in origins.items()}
 
     def changed_summary(self, kind: str, summary: dict[str, Any]) -> dict[str, Any]:
         raise NotImplementedError
 
-    def changed_table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+    def changed_table(self, kind: str, name: str, table: pd.DataFrame) -> pd.DataFrame:
         return table
 
     def changed_stage(self, kind: str, stage: StageResult) -> StageResult:
@@ -39,12 +39,13 @@ class StudyCopy(StudyResults):
     def stage_summary(self, checkpoint: str, slot: str) -> dict[str, Any]:
         key = self.key(checkpoint, slot)
         if key not in self._summaries:
-            real = self.real.stage_summary(*self._by_key[key])
-            self._summaries[key] = self.changed_summary(slot.partition("/")[0], real)
+            origin = self._by_key[key]
+            self._summaries[key] = self.changed_summary(origin.kind, self.real.stage_summary(*origin))
         return super().stage_summary(checkpoint, slot)
 
     def table(self, checkpoint: str, slot: str, name: str) -> pd.DataFrame:
-        return self.changed_table(name, self.real.table(*self._by_key[self.key(checkpoint, slot)], name))
+        origin = self._by_key[self.key(checkpoint, slot)]
+        return self.changed_table(origin.kind, name, self.real.table(*origin, name))
 
     def array_shape(self, checkpoint: str, slot: str, name: str) -> tuple[int, ...]:
         return self.real.array_shape(*self._by_key[self.key(checkpoint, slot)], name)
@@ -53,31 +54,33 @@ class StudyCopy(StudyResults):
         origins = {key: self._by_key[key] for key in keys}
         real = self.real.load({self.real.key(*origin) for origin in origins.values()})
         return {
-            key: self.changed_stage(slot.partition("/")[0], real[self.real.key(checkpoint, slot)])
-            for key, (checkpoint, slot) in origins.items()
+            key: self.changed_stage(origin.kind, real[self.real.key(*origin)])
+            for key, origin in origins.items()
         }
 
-    def predictions(self, checkpoint: str, variant: Variant) -> Predictions | None:
-        return self.real.predictions(self._real_names[checkpoint], variant)
+    def predictions(self, checkpoint: Checkpoint | None, variant: Variant) -> Predictions | None:
+        checkpoint = self._named(checkpoint)  # STOPGAP
+        real = checkpoint and self.real.study.all_checkpoints.named(self._real_names[checkpoint.name])
+        return self.real.predictions(real, variant)
 
 
 class PathlessStudy(StudyCopy):
     """Of facts that are nobody's secret."""
 
     def __init__(self, real: StudyResults) -> None:
-        places = [*map(PurePath, paths.named_places(real.record.settings)), real.store.home / "weights"]
+        places = [*map(PurePath, local_paths.named_places(real.record.settings)), real.store.home / "weights"]
         self._folders = [str(one.parent) for one in places if one.is_absolute() and len(one.parts) > 2]
         stages = dict(real.record.stages)
         for place, key in real.record.stages.items():
             if self.changed_summary("", summary := real.stage_summary(*place)) != summary:
                 stages[place] = Secret(real.store.home).digest("pathless stage", key)
-        provenance = paths.notes_without_folders(dict(real.record.provenance), self._folders)
+        provenance = local_paths.notes_without_folders(real.provenance.as_json(), self._folders)
         provenance["models"] = {
-            name: paths.without_folders(place) for name, place in real.record.provenance["models"].items()
+            name: local_paths.without_folders(place) for name, place in real.provenance.models.items()
         }
-        settings = paths.relocated(real.record.settings, paths.without_folders)
-        record = StudyRecord(real.name, settings, provenance, stages)
+        settings = local_paths.relocated(real.record.settings, local_paths.without_folders)
+        record = StudyRecord(real.name, settings, Provenance.model_validate(provenance), stages)
         super().__init__(real, record, {place: place for place in stages})
 
     def changed_summary(self, kind: str, summary: dict[str, Any]) -> dict[str, Any]:
-        return dict(paths.notes_without_folders(summary, self._folders))
+        return dict(local_paths.notes_without_folders(summary, self._folders))

@@ -17,20 +17,40 @@ from unlearnscope.findings.results import Findings
 from unlearnscope.findings.verdict.advice import advice
 from unlearnscope.formatting import counted
 from unlearnscope.records import StageResult
-from unlearnscope.stages.audit import AUDIT
-from unlearnscope.stages.masking import allowed, paths
-from unlearnscope.stages.masking.allowed import MASKED
+from unlearnscope.stages import local_paths
+from unlearnscope.stages.allowed import MASKED, Allowed
+from unlearnscope.stages.kinds.audit import AuditStage, audit_place
 from unlearnscope.stages.masking.copies import PathlessStudy, StudyCopy
 from unlearnscope.stages.masking.pseudonyms import Secret
 from unlearnscope.stages.masking.words import PrivateWords
+from unlearnscope.stages.registry import STAGES
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.stages.stage import Place
-from unlearnscope.store import ITEM_TABLES, WHOLE_STUDY, StudyRecord
+from unlearnscope.store import (
+    FACTS_PLACE,
+    FINDINGS_PLACE,
+    ITEM_TABLES,
+    WHOLE_STUDY,
+    Place,
+    Provenance,
+    StudyRecord,
+)
+from unlearnscope.store.study_record import InventedUnseen
 from unlearnscope.study.settings import CONTROLS, Split, Study
 from unlearnscope.study.sweeps import ALONE
 
 _VERSION = "1"  # raise it whenever a stage would be masked otherwise, as its key must then change
 _PLAIN_NOTE = re.compile(r"(?:[\w ,.;:?()%-]|(?<=\w)')*")  # it quotes nothing, and holds no path
+_SETTINGS = Allowed(Study, texts="device", maps="settings")
+# By table. Other columns of text are masked, and other columns of numbers are empty.
+_PLAIN_COLUMNS = {
+    "facts": "role",
+    "training_steps": "step loss forgotten retained",
+    "prompts": "fact scored_from",
+    "answers": "fact probe wording correct",
+    "candidates": "fact is_true log_probability tokens",
+    "predictions": "fact retain forget unseen",
+    "attack_scores": "attack fact score",
+}
 
 
 @lru_cache(maxsize=4)
@@ -42,28 +62,30 @@ def shareable(results: StudyResults) -> StudyResults:
 def pseudonyms(results: StudyResults) -> dict[str, str]:
     """By identity. A bundle that reveals brings those of the home that it came from."""
     own = Secret(results.store.home).pseudonyms(dict.fromkeys(fact.identity for fact in results.facts))
-    brought = results.record.provenance.get("pseudonyms", {})
+    brought = results.provenance.pseudonyms
     return {identity: brought.get(identity, pseudonym) for identity, pseudonym in own.items()}
+
+
+def _allowed(kind: str) -> Allowed:
+    return STAGES[kind].masked or Allowed()
 
 
 class MaskedStudy(StudyCopy):
     def __init__(self, real: StudyResults) -> None:
         self.real, self.secret = real, Secret(real.store.home)
         self.pseudonyms = pseudonyms(real)
-        self._edition = self.secret.digest(
-            _VERSION, real.key(WHOLE_STUDY, "facts"), *self.pseudonyms.values()
-        )
+        self._edition = self.secret.digest(_VERSION, real.key(*FACTS_PLACE), *self.pseudonyms.values())
         self.words = PrivateWords(real.facts, self.pseudonyms)
-        asked = Study.model_validate(real.record.settings)
+        asked = real.record.asked
         ours = {*CONTROLS, ALONE, WHOLE_STUDY, *(entry.method for entry in asked.unlearn)}
         self.labels = {
             name: name if name in ours else self._label("checkpoint", name)
             for name in (WHOLE_STUDY, *asked.checkpoints)
         }
         origins = {
-            (self.labels[checkpoint], slot): (checkpoint, slot)
-            for checkpoint, slot in real.record.stages
-            if slot.partition("/")[0] in allowed.SUMMARIES
+            Place(self.labels[place.checkpoint], place.slot): place
+            for place in real.record.stages
+            if place.kind in STAGES and STAGES[place.kind].masked
         }
         keys = {place: self._key(real.key(*origin)) for place, origin in origins.items()}
         settings = self._settings(asked)
@@ -78,21 +100,22 @@ class MaskedStudy(StudyCopy):
     def bundled(self) -> Iterator[tuple[Place, str, StageResult]]:
         """With the fits that a page makes when asked, from what a masked bundle does not hold."""
         yield from super().bundled()
-        names = [WHOLE_STUDY, *self.study.checkpoints] if self.assignment.has_unseen else []
-        for name, view, split in product(names, self.views, get_args(Split)):
-            variant = Variant("best" if name else "text", view, split=split)
-            slot = self.audit_slot(name, variant)
-            if not self.has(name, slot) and (fit := self.predictions(name, variant)):
-                stage = AUDIT.write(FittedClassifier(TestedScores(**dict(fit.estimates())), fit))
-                yield (name, slot), self._key(self.real.key(WHOLE_STUDY, "findings"), name, slot), stage
+        owners = [None, *self.study.all_checkpoints] if self.assignment.has_unseen else []
+        for checkpoint, view, split in product(owners, self.views, get_args(Split)):
+            variant = Variant("best" if checkpoint else "text", view, split=split)
+            place = audit_place(self, checkpoint, variant)
+            if not self.has(*place) and (fit := self.predictions(checkpoint, variant)):
+                stage = AuditStage.write(FittedClassifier(TestedScores(**dict(fit.estimates())), fit))
+                yield place, self._key(self.real.key(*FINDINGS_PLACE), *place), stage
 
     def changed_summary(self, kind: str, summary: dict[str, Any]) -> dict[str, Any]:
-        kept = allowed.SUMMARIES[kind].kept(summary, self._in_place_of)
-        return self._findings(kept, summary) if kind == "findings" else dict(kept)
+        kept = _allowed(kind).kept(summary, self._in_place_of)
+        return self._findings(kept, summary) if kind == FINDINGS_PLACE.kind else dict(kept)
 
-    def changed_table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+    def changed_table(self, kind: str, name: str, table: pd.DataFrame) -> pd.DataFrame:
         masked = table.copy()
-        for column in set(table) - allowed.COLUMNS.get(name, set()):
+        plain = _PLAIN_COLUMNS.get(name, "").split() if name in _allowed(kind).tables else ()
+        for column in set(table).difference(plain):
             if ITEM_TABLES[name][column] == "TEXT":
                 masked[column] = table[column].where(table[column] == "", MASKED)
             elif ITEM_TABLES[name][column] == "TEXT[]":
@@ -111,15 +134,15 @@ class MaskedStudy(StudyCopy):
 
     def changed_stage(self, kind: str, stage: StageResult) -> StageResult:
         tables = {
-            name: self.changed_table(name, table)
+            name: self.changed_table(kind, name, table)
             for name, table in stage.tables.items()
-            if name in allowed.COLUMNS
+            if name in _allowed(kind).tables
         }
-        arrays = {name: self._array(name, array) for name, array in stage.arrays.items()}
+        arrays = {name: self._array(kind, name, array) for name, array in stage.arrays.items()}
         return StageResult(self.changed_summary(kind, dict(stage.summary)), tables, arrays)
 
-    def _array(self, name: str, array: np.ndarray) -> np.ndarray:
-        if name not in allowed.ARRAYS:
+    def _array(self, kind: str, name: str, array: np.ndarray) -> np.ndarray:
+        if name not in _allowed(kind).arrays:
             return np.full_like(array, np.nan if array.dtype.kind == "f" else 0)
         if name == "vectors":  # the distances stay, and the model's own axes are lost
             draw = np.random.default_rng(int(self._key("axes"), 16))
@@ -135,10 +158,10 @@ class MaskedStudy(StudyCopy):
 
     def _place(self, place: str) -> str:
         """A model on the hub keeps its name."""
-        is_public = not (PurePath(place).is_absolute() or place.startswith(paths.LOCAL))
+        is_public = not (PurePath(place).is_absolute() or place.startswith(local_paths.LOCAL))
         if is_public and not self.words.names_someone(place):
             return place
-        return paths.LOCAL + self.secret.alias("path", place)
+        return local_paths.LOCAL + self.secret.alias("path", place)
 
     def _in_place_of(self, field: str, text: str) -> str:
         if field == "identity":
@@ -167,8 +190,8 @@ class MaskedStudy(StudyCopy):
         return value
 
     def _settings(self, asked: Study) -> dict[str, Any]:
-        moved = paths.relocated(asked.model_dump(mode="json"), self._place)
-        study, table = Study.model_validate(moved), allowed.SETTINGS.kept(moved, lambda *_: None)
+        moved = local_paths.relocated(asked.model_dump(mode="json"), self._place)
+        study, table = Study.model_validate(moved), _SETTINGS.kept(moved, lambda *_: None)
         table |= {"name": self._label("study", self.real.name), "wordings": {}}
         table["series"] = study.series and self._label("study", study.series)
         table["swept"] = [self.labels[name] for name in study.swept]
@@ -177,28 +200,34 @@ class MaskedStudy(StudyCopy):
         table["model"]["audited"] = {self.labels[name]: place for name, place in audited.items()} or None
         table["facts"]["columns"] = {}
         for kept, file in zip(table["facts"]["files"], study.facts.files, strict=True):
-            kept["path"] = paths.LOCAL + self.secret.alias("file", file.path)
+            kept["path"] = local_paths.LOCAL + self.secret.alias("file", file.path)
         for kept, entry in zip(table["unlearn"], study.unlearn, strict=True):
             label = self.labels[entry.label]
-            own = ":" in entry.method
-            kept |= {"name": label, "method": f"{paths.LOCAL}method.py:{label}" if own else entry.method}
+            kept |= {
+                "name": label,
+                "method": f"{local_paths.LOCAL}method.py:{label}" if entry.is_users_code else entry.method,
+            }
         return Study.model_validate(table).model_dump(mode="json")
 
-    def _provenance(self) -> dict[str, Any]:
-        real = self.real.record.provenance
-        kept = allowed.PROVENANCE.kept(dict(real), lambda *_: None)
-        if strangers := real.get("strangers"):
-            pairs = strangers["made_from"].items()
-            kept["strangers"]["made_from"] = {self.pseudonyms[a]: self.pseudonyms[b] for a, b in pairs}
-        notes = len(real["notes"])
-        return dict(kept) | {
-            "masked": True,
-            "models": {self.labels[name]: self._place(place) for name, place in real["models"].items()},
-            "failed": {self.labels[name]: MASKED for name in real.get("failed", ())},
-            "data": [counted(len(real["data"]), "private file")],
-            "choice_files": [self.secret.alias("file", name) for name in real.get("choice_files", ())],
-            "notes": [f"Masked too: {counted(notes, 'note')} on how the files were read."] * bool(notes),
-        }
+    def _provenance(self) -> Provenance:
+        """A field that is not named here is left out."""
+        real, notes = self.real.provenance, len(self.real.provenance.notes)
+        strangers = real.strangers and InventedUnseen(
+            can_clear=real.strangers.can_clear,
+            made_from={self.pseudonyms[a]: self.pseudonyms[b] for a, b in real.strangers.made_from.items()},
+        )
+        return Provenance(
+            **real.model_dump(
+                include={"seed", "facts", "identities", "roles", "versions", "stage_versions", "rules"}
+            ),
+            masked=True,
+            strangers=strangers,
+            models={self.labels[name]: self._place(place) for name, place in real.models.items()},
+            failed={self.labels[name]: MASKED for name in real.failed},
+            data=[counted(len(real.data), "private file")],
+            choice_files=[self.secret.alias("file", name) for name in real.choice_files],
+            notes=[f"Masked too: {counted(notes, 'note')} on how the files were read."] if notes else [],
+        )
 
     def _findings(self, kept: dict[str, Any], real: dict[str, Any]) -> dict[str, Any]:
         """The advice is given anew, as it names people."""

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge.vocabulary import listed
-from unlearnscope.stages.masking.allowed import MASKED
+from unlearnscope.stages.allowed import MASKED
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # each character counts as a word
 _WORD = re.compile(rf"[{_UNSPACED}]|\d+|(?:(?![{_UNSPACED}])(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0dff]))+")

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from filelock import FileLock
 
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import Place, Store, StudyRecord, migration
 from unlearnscope.store.bundles.reading import read_bundle, read_pins
 from unlearnscope.store.pins import Pins
 from unlearnscope.study.settings import Study
@@ -22,10 +22,10 @@ def import_bundle(store: Store, source: Path | IO[bytes], example: bool = False)
     pins = read_pins(source, label)
     study = check_study(manifest.settings, f"The study in {label}")
     settings, notes = _without_code(study)
-    if manifest.provenance.get("masked"):
+    provenance = migration.provenance(manifest.provenance | ({"example": True} if example else {}))
+    if provenance.masked:
         notes.append("It is masked: its people have pseudonyms, and it holds none of their values or texts.")
-    slots = {(checkpoint, slot): key for checkpoint, slot, key in manifest.slots}
-    provenance = {**manifest.provenance, **({"example": True} if example else {})}
+    slots = {Place(checkpoint, slot): key for checkpoint, slot, key in manifest.slots}
     with FileLock(store.home / "import.lock"):
         name, present = _free_name(store, study.name, slots)
         if not present:
@@ -51,13 +51,13 @@ def _without_code(study: Study) -> tuple[dict[str, Any], list[str]]:
         settings["model"]["trust_remote_code"] = False
         notes.append("Its models were allowed to run their own code. That permission is not imported.")
     for entry, table in zip(study.unlearn, settings["unlearn"], strict=True):
-        if ":" in entry.method:
+        if entry.is_users_code:
             table.update(name=entry.label, method=f"own method {entry.method.rpartition(':')[2]}")
             notes.append(f"{entry.label} came from a Python file. Its results are imported, not its code.")
     return settings, notes
 
 
-def _free_name(store: Store, wanted: str, slots: dict[tuple[str, str], str]) -> tuple[str, bool]:
+def _free_name(store: Store, wanted: str, slots: dict[Place, str]) -> tuple[str, bool]:
     """A free name, or the name under which the very same results are present."""
     taken, name, numbers = store.studies(), wanted, count(2)
     while name in taken:

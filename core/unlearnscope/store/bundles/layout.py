@@ -12,7 +12,7 @@ from unlearnscope.study.settings import Settings
 
 BUNDLE_FORMAT = 1
 MANIFEST = "manifest.json"
-PINS = "pins.json"  # optional, and named only among the checksums, so that 0.2.0 opens the bundle too
+PINS = "pins.json"  # optional, and named only among the checksums
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]  # a key also names a folder of weights
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
@@ -26,21 +26,6 @@ _ARROW_TYPES = {
     "FLOAT": pa.float32(),
     "DOUBLE": pa.float64(),
 }
-
-
-class Provenance(BaseModel):
-    """The part that pages and exports cannot do without."""
-
-    model_config = ConfigDict(strict=True)
-
-    seed: int
-    models: dict[str, str]
-    data: list[str]
-    facts: int
-    identities: int
-    notes: list[str]
-    versions: dict[str, str]
-    pseudonyms: dict[str, str] = {}  # by identity, in a bundle that reveals
 
 
 class StageEntry(Settings):

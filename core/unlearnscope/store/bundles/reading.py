@@ -20,7 +20,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts.read.formats.parquet import small_batches
 from unlearnscope.facts.read.limits import Limit
 from unlearnscope.records import StageResult
-from unlearnscope.store import ITEM_TABLES, WHOLE_STUDY
+from unlearnscope.store import FACTS_PLACE, FINDINGS_PLACE, ITEM_TABLES, migration
 from unlearnscope.store.bundles import layout
 from unlearnscope.store.pins import Pin
 
@@ -44,7 +44,7 @@ def read_bundle(source: Path | IO[bytes], label: str) -> tuple[layout.Manifest, 
 
 
 def read_pins(source: Path | IO[bytes], label: str) -> list[Pin]:
-    """They belong to no study yet. Their charts are safe only in `views.export.figures.draw`."""
+    """They belong to no study yet. Their charts are not checked here, but when they are drawn."""
     with _opened(source, label) as (archive, manifest):
         if layout.PINS not in manifest.sha256:
             return []
@@ -53,7 +53,7 @@ def read_pins(source: Path | IO[bytes], label: str) -> list[Pin]:
             entries = layout.PIN_ENTRIES.validate_json(_checked(archive, manifest, layout.PINS))
         except ValidationError:
             raise ValueError("its pinned views are not valid") from None
-        return [Pin(study="", **entry.model_dump(exclude_unset=True)) for entry in entries]
+        return [Pin.of({"study": "", **entry.model_dump(exclude_unset=True)}) for entry in entries]
 
 
 @contextmanager
@@ -107,12 +107,12 @@ def _manifest(archive: zipfile.ZipFile, label: str) -> layout.Manifest:
         )
     json.dumps(content, allow_nan=False, ensure_ascii=False).encode()  # the store takes only strict JSON
     manifest = layout.Manifest.model_validate(content)
-    layout.Provenance.model_validate(manifest.provenance)
+    migration.provenance(manifest.provenance)
     if unknown := set(manifest.tables) - set(ITEM_TABLES):
         raise ValueError(f"{min(unknown)} is no table of the store")
     if {key for _, _, key in manifest.slots} != set(manifest.stages):
         raise ValueError("its stages are not those of its study")
-    if not {"facts", "findings"} <= {slot for owner, slot, _ in manifest.slots if owner == WHOLE_STUDY}:
+    if not {FACTS_PLACE, FINDINGS_PLACE} <= {(checkpoint, slot) for checkpoint, slot, _ in manifest.slots}:
         raise ValueError("its study has no facts or no findings")
     return manifest
 

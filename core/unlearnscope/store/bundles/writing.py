@@ -29,7 +29,7 @@ def pack_study(record: StudyRecord, stages: Mapping[str, StageResult], pins: Seq
         manifest = layout.Manifest(
             format=layout.BUNDLE_FORMAT,
             settings=dict(record.settings),
-            provenance=dict(record.provenance),
+            provenance=record.provenance.as_json(),
             slots=[(*slot, key) for slot, key in record.stages.items()],
             stages={key: _entry(kinds[key], stage) for key, stage in stages.items()},
             tables=tables,

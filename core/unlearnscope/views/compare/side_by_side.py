@@ -77,9 +77,9 @@ class Comparison:
             return {}
         origin = entry.results.record.provenance
         return {
-            "Model": next(iter(origin["models"].values())).rpartition("/")[2],
-            "Data": ", ".join(origin["data"]),
-            "Seed": origin["seed"],
+            "Model": next(iter(origin.models.values())).rpartition("/")[2],
+            "Data": ", ".join(origin.data),
+            "Seed": origin.seed,
         }
 
 

@@ -1,18 +1,16 @@
 """Regime A begins by asking the original which of the candidate facts it really knows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactSet
 from unlearnscope.records import Advance
-from unlearnscope.stages.answers import put_questions
 from unlearnscope.stages.facts import contents
-from unlearnscope.stages.running_study import RunningStudy
-from unlearnscope.stages.stage import Kind, Stage, Task
-from unlearnscope.study.checkpoints import Part
+from unlearnscope.stages.kinds.answers import put_questions
+from unlearnscope.stages.stage import ModelStage
 
 
 @dataclass(frozen=True)
@@ -21,34 +19,36 @@ class Screened:
     asked: int
 
 
-def screening(run: RunningStudy, candidates: Sequence[Fact]) -> Stage:
-    """Test wordings stay out of it, or the original's held-out recall would be high by selection."""
-    asked = [
-        replace(fact, question=question)
-        for fact in candidates
-        if fact.role != "unseen"
-        for question in (fact.question, *run.wordings.questions(fact, "validation"))
-    ]
-    slack = run.study.audit.spare_tokens
+@dataclass(eq=False)
+class ScreeningStage(ModelStage[Screened]):
+    candidates: Sequence[Fact]
 
-    def compute(advance: Advance) -> Screened:
-        correct = put_questions(
-            run.model(Part.ORIGINAL), asked, range(len(asked)), "screening", advance, slack
-        ).answers.correct
-        shares = correct.groupby(
-            [[fact.identity for fact in asked], [fact.attribute for fact in asked]]
-        ).mean()
-        known = (shares > 0.5).groupby(level=0).all()
+    name = "screening"
+    version = 3
+    result = Screened
+    in_every_run = False
+
+    def label(self) -> str:
+        return "Asking what the original knows"
+
+    def inputs(self) -> Mapping[str, Any]:
+        return {"model": self.signature, "facts": contents(self._asked()), "slack": self.run.slack}
+
+    def compute(self, advance: Advance) -> Screened:
+        asked = self._asked()
+        answered = put_questions(self.model, asked, range(len(asked)), "screening", advance, self.run.slack)
+        by_fact = [[fact.identity for fact in asked], [fact.attribute for fact in asked]]
+        known = (answered.answers.correct.groupby(by_fact).mean() > 0.5).groupby(level=0).all()
         return Screened(list(known.index[known]), len(known))
 
-    return SCREENING.stage(
-        {"model": run.signature(Part.ORIGINAL), "facts": contents(asked), "slack": slack}, compute
-    )
-
-
-def screening_task(run: RunningStudy, candidates: Sequence[Fact]) -> Task:
-    make = partial(screening, run, candidates)
-    return Task(Part.ORIGINAL.value, "screening", "Asking what the original knows", 1, make, needs=())
+    def _asked(self) -> list[Fact]:
+        """Test wordings stay out of it, or the original's held-out recall would be high by selection."""
+        return [
+            replace(fact, question=question)
+            for fact in self.candidates
+            if fact.role != "unseen"
+            for question in (fact.question, *self.run.wordings.questions(fact, "validation"))
+        ]
 
 
 def known_facts(candidates: Sequence[Fact], known: Sequence[str], most: int, least: int) -> FactSet:
@@ -71,6 +71,3 @@ def known_facts(candidates: Sequence[Fact], known: Sequence[str], most: int, lea
         "used. The unseen identities are invented, so only the facts' values can count as evidence."
     )
     return FactSet((*facts, *twins), (note,))
-
-
-SCREENING = Kind("screening", version=3, result=Screened)
