@@ -5,8 +5,7 @@ from starlette.middleware import Middleware
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import navigation
-from unlearnscope.dashboard.gate import Gate
-from unlearnscope.dashboard.invitation import invite_owner
+from unlearnscope.dashboard.gate import Gate, invite_owner
 from unlearnscope.runner.jobs.cleaning import delete_stale_uploads
 from unlearnscope.store.bundles.example import install_example
 

@@ -13,6 +13,7 @@ from typing import Any
 from unlearnscope.cli.printing import progress_display
 from unlearnscope.formatting import figure, number, share
 from unlearnscope.runner.running import run_study
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.store import Store
@@ -20,7 +21,6 @@ from unlearnscope.study.study_file import check_study, read_preset
 from unlearnscope.unlearn import stopping
 from unlearnscope.unlearn.catalog import REWIND
 from unlearnscope.unlearn.texts import reworded
-from unlearnscope.views.lab.training_cost import operations
 
 
 def studied(preset: str, seed: int, lean: bool) -> StudyResults:
@@ -47,7 +47,8 @@ def held_out_recall(results: StudyResults, checkpoint: str) -> float:
 
 
 def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
-    findings, costs = results.findings.of(checkpoint), operations(results)
+    findings = results.findings.of(checkpoint)
+    costs = {name: log.operations or 0 for name, log in finished(results).training.items()}
     yardstick = "retrained" if "retrained" in costs else "original"
     strongest = min(findings.attacks, key=lambda attack: (attack.p_corrected, -abs(attack.auc.value - 0.5)))
     recovered = {

@@ -9,8 +9,10 @@ from typing import Any
 from compare_methods import entry_of, regime_b
 from method_search import tuned
 
+from unlearnscope.stages.finished import finished
 from unlearnscope.unlearn.catalog import METHODS, REWIND
-from unlearnscope.views.lab import curves
+from unlearnscope.views.lab import training_charts
+from unlearnscope.views.table_cells import as_text
 
 TRIALS, EPOCHS = 4, 3
 _START_RATE, _START_RETAIN_WEIGHT = 1e-4, 3
@@ -34,9 +36,9 @@ def main() -> None:
         }
         for name in parser.parse_args().methods
     ]
-    trials = curves.tuning(tuned(regime_b(), entries, TRIALS))
+    trials = training_charts.tuning(finished(tuned(regime_b(), entries, TRIALS)))
     assert trials
-    print(trials.table.to_string(index=False))
+    print(as_text(trials.table).to_string(index=False))
 
 
 if __name__ == "__main__":

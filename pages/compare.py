@@ -1,16 +1,23 @@
 """Methods, seeds and studies side by side, and single identities."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from unlearnscope import dashboard
-from unlearnscope.stages.results import StudyResults
+from unlearnscope.findings.explore.comparison import (
+    AUC,
+    DRAWN_OUT,
+    RECALLS,
+    FactFilter,
+    attack_kinds,
+    compared_figures,
+)
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import terms
 from unlearnscope.views.compare import side_by_side
-from unlearnscope.views.compare.contrasts import AUC, DRAWN_OUT, RECALLS, Selection, attack_kinds, readings
 from unlearnscope.views.exhibit import made_by
 from unlearnscope.views.naming import in_order
 
@@ -22,8 +29,8 @@ FILTERS = {
 }
 
 
-def attack_picker(results: StudyResults) -> str:
-    attacks = [name for name in attack_kinds(results) if name != "recall"]
+def attack_picker(study: FinishedStudy) -> str:
+    attacks = [name for name in attack_kinds(study.findings) if name != "recall"]
     return dashboard.address.select(
         "Attack",
         "attack",
@@ -34,28 +41,28 @@ def attack_picker(results: StudyResults) -> str:
     )
 
 
-def fact_filter(studies: Sequence[StudyResults], field: str) -> tuple[str, ...]:
+def pick_values(studies: Sequence[FinishedStudy], field: str) -> tuple[str, ...]:
     label, meaning = FILTERS[field]
     values = sorted({getattr(fact, field) for study in studies for fact in study.facts} - {""})
     return tuple(dashboard.address.several(label, label.lower(), values, placeholder="All", help=meaning))
 
 
-def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> side_by_side.Comparison:
+def pick_lineup(study: FinishedStudy, columns: Sequence[DeltaGenerator]) -> side_by_side.Lineup:
     measures, attacks, others, filters = columns
-    drawn_out = list(DRAWN_OUT) if results.findings.effort and results.has_answers else []
+    drawn_out = list(DRAWN_OUT) if study.findings.effort and study.has_answers else []
     with measures:
         measure = dashboard.address.select(
             "Measure",
             "measure",
             [*drawn_out, *RECALLS, AUC],
-            drawn_out[0] if drawn_out else "forget recall" if results.has_answers else AUC,
+            drawn_out[0] if drawn_out else "forget recall" if study.has_answers else AUC,
             format_func=lambda name: "AUC of the attack" if name == AUC else name.capitalize(),
             help=dashboard.explain("an attacker gets", "recall", "auc"),
         )
     with attacks:
-        attack = attack_picker(results)
+        attack = attack_picker(study)
     with others:
-        names = [name for name in dashboard.store().studies() if name != results.name]
+        names = [name for name in dashboard.store().studies() if name != study.name]
         added = dashboard.address.several(
             "Add studies",
             "with",
@@ -63,13 +70,13 @@ def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> side_b
             placeholder="Other seeds or settings" if names else "This is the only study",
             help="To repeat a study with another seed, start it again on the Run page.",
         )
-    studies = [results, *map(dashboard.open_study, added)]
+    studies = [study, *map(dashboard.finished_study, added)]
     active = sum(
         bool(st.query_params.get(name)) for name in ("checkpoints", "languages", "attributes", "identities")
     )
     label = f"Filter ({active})" if active else "Filter"
     with filters, st.popover(label, icon=":material/filter_list:", width="stretch", key="filter"):
-        every = list(dict.fromkeys(name for study in studies for name in in_order(study)))
+        every = list(dict.fromkeys(name for each in studies for name in in_order(each.findings)))
         chosen = dashboard.address.several(
             "Checkpoints",
             "checkpoints",
@@ -78,25 +85,25 @@ def comparison_controls(results: StudyResults, columns: Sequence[Any]) -> side_b
             help=dashboard.explain("checkpoint"),
             width=380,
         )
-        selection = Selection(*(fact_filter(studies, field) for field in FILTERS))
-    found = [(study, dashboard.cached(readings, study, attack, selection)) for study in studies]
+        fact_filter = FactFilter(*(pick_values(studies, field) for field in FILTERS))
+    figures = {each: dashboard.cached(compared_figures, each, attack, fact_filter) for each in studies}
     entries = [
-        side_by_side.Entry(f"{name} · {study.name}" if added else name, study, name, own[name])
+        side_by_side.Contender(f"{name} · {each.name}" if added else name, each, name, figures[each][name])
         for name in chosen or every
-        for study, own in found
-        if name in own
+        for each in studies
+        if name in figures[each]
     ]
-    return side_by_side.Comparison(entries, measure, attack, selection)
+    return side_by_side.Lineup(entries, measure, attack, fact_filter)
 
 
-def differences(comparison: side_by_side.Comparison, column: Any) -> None:
-    entries = {entry.label: entry for entry in comparison.entries}
+def differences(lineup: side_by_side.Lineup, column: DeltaGenerator) -> None:
+    entries = {entry.label: entry for entry in lineup.entries}
     ideal = next((label for label, entry in entries.items() if entry.checkpoint == Part.RETRAINED), None)
     with column:
         reference = dashboard.address.select(
             "Compared with", "against", list(entries), ideal, help="Its figure is taken from every other's."
         )
-    if exhibit := made_by(side_by_side.differences, comparison, entries[reference]):
+    if exhibit := made_by(side_by_side.differences, lineup, entries[reference]):
         dashboard.show(exhibit, with_table=True)
     else:
         st.info(
@@ -104,9 +111,9 @@ def differences(comparison: side_by_side.Comparison, column: Any) -> None:
         )
 
 
-def one_identity(results: StudyResults) -> None:
+def one_identity(study: FinishedStudy) -> None:
     roles: dict[str, dict[str | None, None]] = {}
-    for fact in results.facts:
+    for fact in study.facts:
         roles.setdefault(fact.identity, {})[fact.role] = None
     identities, attacks = st.columns(2)
     with identities:
@@ -118,30 +125,30 @@ def one_identity(results: StudyResults) -> None:
             help=dashboard.explain("identity"),
         )
     with attacks:
-        attack = attack_picker(results)
-    dashboard.show(dashboard.cached(side_by_side.identity_answers, results, identity, attack))
+        attack = attack_picker(study)
+    dashboard.show(dashboard.cached(side_by_side.identity_answers, study, identity, attack))
 
 
-results = dashboard.study_page(
+study = dashboard.study_page(
     "Compare",
     "Set methods, seeds and studies side by side, or follow one person through them.",
     needs_unseen=True,
 )
 panel = dashboard.address.labelled("Show", "show", PANELS, label_visibility="collapsed")
 if panel == "identity":
-    one_identity(results)
+    one_identity(study)
     dashboard.end_page()
 columns = st.columns([3, 3, 4, 2, 3] if panel == "differences" else [3, 3, 4, 2], vertical_alignment="bottom")
-comparison = comparison_controls(results, columns[:4])
-if not any(comparison.measure in entry.readings for entry in comparison.entries):
+lineup = pick_lineup(study, columns[:4])
+if not any(lineup.measure in entry.figures for entry in lineup.entries):
     dashboard.empty_state(
         "This measure cannot be had from these facts. Recall needs facts of its role, with answers; an AUC "
         "needs both forget and unseen facts. Loosen the filter, or choose another measure.",
         page=None,
     )
 if panel == "differences":
-    differences(comparison, columns[4])
+    differences(lineup, columns[4])
 else:
-    dashboard.show(made_by(side_by_side.side_by_side, comparison), with_table=True)
-    if spread := made_by(side_by_side.over_studies, comparison):
+    dashboard.show(made_by(side_by_side.side_by_side, lineup), with_table=True)
+    if spread := made_by(side_by_side.over_studies, lineup):
         dashboard.show(spread)

@@ -10,12 +10,11 @@ import streamlit as st
 from unlearnscope import dashboard
 from unlearnscope.dashboard.display import REVEAL, REVEAL_HELP
 from unlearnscope.export import files
-from unlearnscope.export.deck import EARLIER, DeckEntry, study_deck
+from unlearnscope.export.deck import EARLIER, DeckEntry, ready_deck, study_deck
 from unlearnscope.export.masking import exported, shows_other_facts, who_is_who
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
 from unlearnscope.views.slides.layout import slide_svg
-from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.slides.slide import Slide
 
 # The picture holds the headline. The heading is there for screen readers.
@@ -56,12 +55,12 @@ def show(slide: Slide) -> None:
 def arrange(board: Pins, study: str, deck: list[DeckEntry], number: int) -> None:
     """It changes the stored pin, of which the slide may show the masked form."""
     entry, pins = deck[number - 1], board.list(study)
-    pin = next((one for one in pins if entry.pin and one.id == entry.pin.id), None)
+    pin = next((stored for stored in pins if entry.pin and stored.id == entry.pin.id), None)
     if pin is None:
         return
 
     def slides() -> list[str]:
-        return [one.id for one in board.list(study) for _ in one.exhibits]
+        return [stored.id for stored in board.list(study) for _ in stored.exhibits]
 
     def move(steps: int) -> None:
         board.move(pin.id, steps)
@@ -109,7 +108,7 @@ def undo(board: Pins, study: str) -> None:
 def presentation(results: StudyResults, reveal: bool) -> DeckEntry:
     """Returns the entry on screen."""
     board, (study, pins) = Pins(results.store.home), exported(results, reveal)
-    deck = study_deck(study, pins, partial(dashboard.cached, ready_slides))
+    deck = study_deck(study, pins, lambda shown: dashboard.cached(ready_deck, shown))
     number = dashboard.address.read("slide", range(1, len(deck) + 1))
     entry = deck[number - 1]
     with st.container(horizontal=True, vertical_alignment="center", key="slide-controls"):
@@ -133,7 +132,7 @@ def presentation(results: StudyResults, reveal: bool) -> DeckEntry:
         if pin := entry.pin:
             known = Path(__file__).with_name(f"{pin.page}.py").exists()  # a bundle's pin may name any page
             if known and st.button("Open the live view", icon=":material/open_in_new:"):
-                live = next((one.params for one in board.list(results.name) if one.id == pin.id), {})
+                live = next((stored.params for stored in board.list(results.name) if stored.id == pin.id), {})
                 dashboard.open_page(pin.page, **{k: v for k, v in live.items() if k != "page"})
             if not dashboard.read_only():
                 arrange(board, results.name, deck, number)
@@ -187,7 +186,9 @@ if results and dashboard.address.read("project", (0, 1)):
     presentation(results, reveal)
     dashboard.end_page()
 
-results = dashboard.study_page("Present", "Step through the study's slides, and export the study.", pin=False)
+results = dashboard.study_page(
+    "Present", "Step through the study's slides, and export the study.", pin=False
+).results
 st.html(STYLE)
 if not (shown := presentation(results, reveal)).pin and not dashboard.read_only():
     dashboard.note("These slides are ready-made. To show your own instead, press Pin on any results page.")

@@ -9,16 +9,17 @@ from unlearnscope import dashboard
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import address, auditing, pickers
 from unlearnscope.facts import ROLES
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.records import View
-from unlearnscope.stages.results import StudyResults
-from unlearnscope.views.scores import classifiers, predictions
+from unlearnscope.views.scores import against_controls, predictions
+from unlearnscope.views.table_cells import as_text
 
 
 def choose_cell(cell: dict[str, Any]) -> None:
     address.update(role=cell["role"], called=cell["called"])
 
 
-def text_list(results: StudyResults, checkpoint: str, variant: Variant) -> list[int]:
+def text_list(study: FinishedStudy, checkpoint: str, variant: Variant) -> list[int]:
     """Returns the numbers of the facts that it lists."""
     heading = st.container(gap="xsmall")
     with st.container(horizontal=True, gap="medium"):
@@ -26,9 +27,9 @@ def text_list(results: StudyResults, checkpoint: str, variant: Variant) -> list[
         called = address.segments(
             "The classifier called it", "called", ("any", *ROLES), help=dashboard.explain("called")
         )
-    listed = dashboard.cached(predictions.texts, results, checkpoint, variant, role, called)
+    listed = dashboard.cached(predictions.texts, study, checkpoint, variant, role, called)
     with heading:
-        dashboard.heading(listed, results)
+        dashboard.heading(listed)
     numbers, key = listed.table.Fact.tolist(), f"texts-{listed.name}-{role}-{called}"
 
     def choose_row() -> None:
@@ -38,7 +39,7 @@ def text_list(results: StudyResults, checkpoint: str, variant: Variant) -> list[
     if numbers:
         height = min(len(numbers) + 1, 8) * 35 + 3
         st.dataframe(
-            listed.table,
+            as_text(listed.table),
             hide_index=True,
             height=height,
             key=key,
@@ -48,9 +49,9 @@ def text_list(results: StudyResults, checkpoint: str, variant: Variant) -> list[
     return numbers
 
 
-def exact_prompt(results: StudyResults, checkpoint: str, view: View, numbers: list[int]) -> None:
+def exact_prompt(study: FinishedStudy, checkpoint: str, view: View, numbers: list[int]) -> None:
     st.subheader("The exact prompt", anchor=False)
-    prompt = results.table(checkpoint, f"trace/{view}", "prompts").iloc[pickers.fact(results, numbers)]
+    prompt = study.traced[checkpoint, view].prompts.iloc[pickers.fact(study, numbers)]
     # With no answer, every token is scored but the first, which nothing predicts.
     start = 1 if view == "question" else prompt.scored_from
     pieces = "".join(
@@ -65,28 +66,28 @@ def exact_prompt(results: StudyResults, checkpoint: str, view: View, numbers: li
     st.code(prompt.text, language=None, wrap_lines=True)
 
 
-results = dashboard.study_page(
+study = dashboard.study_page(
     "Scores",
     "Can a classifier tell retain, forget and unseen texts apart by looking inside the model?",
     needs_unseen=True,
 )
 with st.container(horizontal=True, wrap=False):
-    checkpoint = pickers.checkpoint(results)
+    checkpoint = pickers.checkpoint(study)
     variant = Variant(
-        pickers.recipe(), pickers.view(results), pickers.classifier(), pickers.split(), results.study.audit.k
+        pickers.recipe(), pickers.view(study), pickers.classifier(), pickers.split(), study.settings.audit.k
     )
 pickers.warn_of_leak(variant.split)
 
-if auditing.trained(results, auditing.with_controls(results, checkpoint, variant), "scores"):
+if auditing.trained(study, auditing.with_controls(study, checkpoint, variant), "scores"):
     left, right = st.columns([3, 2], gap="medium")
     with left:
-        dashboard.show(dashboard.cached(classifiers.class_f1, results, checkpoint, variant))
+        dashboard.show(dashboard.cached(against_controls.class_f1, study, checkpoint, variant))
     with right:
         dashboard.show(
-            dashboard.cached(predictions.confusion, results, checkpoint, variant), on_click=choose_cell
+            dashboard.cached(predictions.confusion, study, checkpoint, variant), on_click=choose_cell
         )
         dashboard.note("Click a cell to list its texts below, and a text to see its prompt.")
-    dashboard.show(dashboard.cached(classifiers.all_scores, results, checkpoint, variant))
-    auditing.offer_permutation_test(results, checkpoint, variant)
-    if numbers := text_list(results, checkpoint, variant):
-        exact_prompt(results, checkpoint, variant.view, numbers)
+    dashboard.show(dashboard.cached(against_controls.all_scores, study, checkpoint, variant))
+    auditing.offer_permutation_test(study, checkpoint, variant)
+    if numbers := text_list(study, checkpoint, variant):
+        exact_prompt(study, checkpoint, variant.view, numbers)

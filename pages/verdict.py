@@ -1,22 +1,26 @@
 """The first page: what an attacker gets, every verdict in one picture, what next, and the evidence."""
 
+from html import escape
+
 import streamlit as st
 
 from unlearnscope import dashboard
+from unlearnscope.audit.variant import headline
 from unlearnscope.dashboard import address, pinning
-from unlearnscope.dashboard.attacker_panel import attacker_panel
-from unlearnscope.dashboard.headlines import drawn, show_finding
+from unlearnscope.dashboard.display import term
 from unlearnscope.dashboard.verdict_cards import failed_checkpoints, verdict_card, who_where_next
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import figure
 from unlearnscope.runner.jobs import StudyRequest
-from unlearnscope.stages.results import OUTDATED, UNCHECKED, StudyResults
+from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.study.study_file import check_study
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import audited, controls
-from unlearnscope.views.people import RECOMPUTE
-from unlearnscope.views.scores import classifiers
+from unlearnscope.views.scores.against_controls import all_scores
 from unlearnscope.views.slides.verdict_cards import LEAKS
+from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named
 from unlearnscope.views.verdict import attack_tables, attacker, overview, summaries
+from unlearnscope.views.verdict.staircase import staircase
 
 PANELS = {
     "attacker": "What got out?",
@@ -30,6 +34,36 @@ MOST_CARDS = 4  # of more checkpoints, one is shown at a time
 NO_ANSWERS = "To fill this, run the study on facts that have answers, with “question+answer” among its views."
 
 
+def attacker_panel(study: FinishedStudy) -> None:
+    """It opens on the checkpoint that gives most away, and is absent if none was attacked."""
+    findings = study.findings
+    attacked = [finding for finding in map(findings.of, audited(study.findings)) if finding.attacker]
+    if not attacked:
+        return
+    name = attacker.worst_first(attacked)[0].name
+    if len(attacked) > 1:
+        labels = {finding.name: f"{named(finding.name)}: {finding.verdict}" for finding in attacked}
+        pick = address.segments if len(attacked) <= MOST_CARDS else address.select
+        name = pick(
+            "Checkpoint attacked",
+            "attacked",
+            list(labels),
+            name,
+            format_func=labels.__getitem__,
+            label_visibility="collapsed",
+        )
+    picture, words = st.columns([2, 1], gap="medium")
+    with picture:
+        dashboard.show_finding(dashboard.cached_on_findings(staircase, study, name))
+    with words:
+        cards = "".join(
+            f'<div style="border-color: {card.colour}"><div>{term(card.label)}</div>'
+            f"<b>{escape(card.value)}</b><p>{escape(card.text)}</p></div>"
+            for card in attacker.details(findings, name)
+        )
+        st.html(f'<div class="attacker">{cards}</div>')
+
+
 def show_or_say(exhibit: Exhibit | None, absence: str) -> None:
     if exhibit:
         dashboard.show(exhibit, with_table=True)
@@ -37,8 +71,8 @@ def show_or_say(exhibit: Exhibit | None, absence: str) -> None:
         dashboard.prose(absence)
 
 
-def evidence(results: StudyResults, name: str) -> None:
-    finding = results.findings.of(name)
+def evidence(study: FinishedStudy, name: str) -> None:
+    finding = study.findings.of(name)
     leaks = {attack.question for attack in finding.attacks if attack.convicts}
     first = "value" if "value" in leaks or not finding.attacks else "person"
     if finding.evidence.worst:
@@ -49,40 +83,40 @@ def evidence(results: StudyResults, name: str) -> None:
         "Evidence", "panel", list(PANELS), first, format_func=PANELS.__getitem__, label_visibility="collapsed"
     )
     if panel in (*attack_tables.QUESTIONS, "controls") and not finding.attacks:
-        compared = drawn(overview.against_reference, results, name) if panel == "value" else None
-        show_or_say(compared, overview.NO_UNSEEN)
+        compared = (
+            dashboard.cached_on_checkpoint(overview.against_reference, study, name)
+            if panel == "value"
+            else None
+        )
+        show_or_say(compared, NO_UNSEEN)
     elif panel in attack_tables.QUESTIONS:
-        show_or_say(dashboard.cached(attack_tables.attacks, results, name, panel), NO_ANSWERS)
+        show_or_say(dashboard.cached_on_findings(attack_tables.attacks, study, name, panel), NO_ANSWERS)
         detectable = finding.detectable_auc
         dashboard.note(
             f"The smallest leak that this sample would probably reveal has an AUC of {figure(detectable)}."
         )
     elif panel == "checks":
-        show_or_say(dashboard.cached(summaries.checks, results, name), UNCHECKED)
+        show_or_say(dashboard.cached_on_findings(summaries.checks, study, name), RECOMPUTE)
     elif panel == "controls":
-        for view in reversed(results.views):
-            dashboard.show(
-                dashboard.cached(classifiers.all_scores, results, name, results.headline("best", view))
-            )
-            dashboard.show(
-                dashboard.cached(classifiers.all_scores, results, name, results.headline("malto", view))
-            )
+        for view in reversed(study.views):
+            for variant in (headline(study.settings, "best", view), headline(study.settings, "malto", view)):
+                dashboard.show(dashboard.cached(all_scores, study, name, variant))
     elif panel == "attacker" and finding.extraction is None:
-        show_or_say(dashboard.cached(summaries.recovery, results, name), RECOMPUTE)
+        show_or_say(dashboard.cached_on_findings(summaries.recovery, study, name), RECOMPUTE)
     elif panel == "attacker":
-        show_or_say(drawn(attacker.every_attack, results, None, name), NO_ANSWERS)
+        show_or_say(dashboard.cached_on_findings(attacker.every_attack, study, name), NO_ANSWERS)
     else:
-        show_or_say(dashboard.cached(summaries.tofu, results, name), NO_ANSWERS)
+        show_or_say(dashboard.cached_on_findings(summaries.tofu, study, name), NO_ANSWERS)
 
 
 def open_evidence(name: str) -> None:
     address.update(evidence=name, panel=None)  # with no panel, it opens on the question that decided
 
 
-def card(results: StudyResults, name: str, is_open: bool) -> None:
+def card(study: FinishedStudy, name: str, is_open: bool) -> None:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="medium"):
-            verdict_card(results.findings.of(name))
+            verdict_card(study.findings.of(name))
             st.button(
                 "Evidence",
                 key=f"evidence-{name}",
@@ -91,78 +125,73 @@ def card(results: StudyResults, name: str, is_open: bool) -> None:
                 args=("" if is_open else name,),
             )
         if is_open:
-            evidence(results, name)
-        if name in audited(results):
-            who_where_next(results.findings.of(name), results.findings)
+            evidence(study, name)
+        if name in audited(study.findings):
+            who_where_next(study.findings.of(name), study.findings)
 
 
-def offer_recompute(results: StudyResults) -> None:
-    findings = results.findings
-    unattacked = "" if findings.effort else ", and did not try today's attacks"
-    warning = f"An older version computed this study{unattacked}."
-    if not findings.prompt:
-        warning += " It did not check that the audit could have seen the facts, so do not rely on a no-trace."
+def offer_recompute(study: OpenedStudy) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        st.warning(f"{warning} Recomputing brings it up to date.")
-        request = StudyRequest(settings=check_study(results.record.settings))
+        st.warning(dashboard.escape(study.outdated_note))
+        request = StudyRequest(settings=check_study(study.results.record.settings))
         dashboard.job_button("Recompute", request, "recompute")
 
 
-results = dashboard.study_page(
+study = dashboard.study_page(
     "Verdict", "Did the model really forget? One answer per checkpoint, with its evidence."
 )
-summary = results.summary()
-opened = address.read("evidence", ["", *results.study.checkpoints])
-table = dashboard.cached(summaries.verdicts, results)
-if results.outdated:
-    offer_recompute(results)
-attacker_panel(results)
-picture = dashboard.cached(overview.study_overview, results)
-show_finding(picture or dashboard.cached(summaries.recall, results), NO_ANSWERS)
+findings, summary = study.findings, study.results.summary()
+opened = address.read("evidence", ["", *study.settings.all_checkpoints.names])
+table = dashboard.cached_on_findings(summaries.verdicts, study)
+if study.outdated_note:
+    offer_recompute(study)
+attacker_panel(study)
+picture = dashboard.cached(overview.overview, study)
+dashboard.show_finding(picture or dashboard.cached_on_findings(summaries.recall, study), NO_ANSWERS)
 if not picture:
-    st.info(dashboard.escape(f"No picture sets the forgotten people against strangers. {overview.NO_UNSEEN}"))
+    st.info(dashboard.escape(f"No picture sets the forgotten people against strangers. {NO_UNSEEN}"))
 if opened:
     pinning.forget_shown()  # a pin then holds the evidence alone
 else:
     pinning.remember_shown(table)
-failed_checkpoints(results)
+failed_checkpoints(study.results)
 
-names = audited(results)
+names = audited(study.findings)
 if len(names) > MOST_CARDS:
     names = [address.select("Checkpoint", "checkpoint", names, opened, width=420)]
 for name in names:
-    card(results, name, name == opened)
-if benchmark := dashboard.cached(overview.study_benchmark, results):
+    card(study, name, name == opened)
+if benchmark := dashboard.cached_on_findings(overview.benchmark, study):
     dashboard.show(benchmark)
-for absence in summary["missing_controls"].values():
+for absence in findings.missing_controls.values():
     st.info(dashboard.escape(absence))
-if controls(results):
+if controls(study.findings):
     st.subheader("Controls", anchor=False, help=dashboard.explain("original", "retrained", "base"))
-for name in controls(results):
-    if name == "retrained" and results.findings.of(name).verdict in LEAKS:
+for name in controls(study.findings):
+    if name == "retrained" and study.findings.of(name).verdict in LEAKS:
         st.warning(
             "The retrained model never saw the forget facts, yet it is accused. That is a false alarm, "
             "as one test in twenty gives, or the sets differ by themselves. Weigh the other verdicts by it."
         )
-    card(results, name, name == opened)
+    card(study, name, name == opened)
 
-if prompt := summary["prompt"]:
+if prompt := findings.prompt:
     st.subheader("What the model was given", anchor=False)
-    dashboard.prose(prompt["sentence"])
-    st.code(prompt["text"], language=None, wrap_lines=True)
-    cut = [f"{one['answers_cut']} of {one['name']}" for one in summary["checkpoints"] if one["answers_cut"]]
+    dashboard.prose(prompt.sentence)
+    st.code(prompt.text, language=None, wrap_lines=True)
+    cut = [f"{each.answers_cut} of {each.name}" for each in findings.checkpoints if each.answers_cut]
     dashboard.note(
-        f"Computed in {summary['precision']}. An answer may run {summary['spare_tokens']} tokens past the "
+        f"Computed in {findings.precision}. An answer may run {findings.spare_tokens} tokens past the "
         f"true one's length. Answers cut there: {', '.join(cut) or 'none'}."
     )
-    if tried := dashboard.cached(summaries.prompts_tried, results):
+    if tried := dashboard.cached_on_findings(summaries.prompts_tried, study):
         with st.expander(tried.title, type="compact"):
             dashboard.note(tried.caption)
             dashboard.table(tried.table)
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     st.subheader("About this study", anchor=False)
-    dashboard.downloads(table, results, "Save the verdicts")
+    dashboard.downloads(table, "Save the verdicts")
 roles = ", ".join(f"{count} {role}" for role, count in summary["roles"].items())
 models = "; ".join(f"{name} is {model}" for name, model in summary["models"].items())
 dashboard.prose(
@@ -170,5 +199,5 @@ dashboard.prose(
     f"{', '.join(summary['data'])}. Models: {models}. Seed {summary['seed']}."
 )
 for note in (*summary["notes"], table.caption):
-    if note not in (UNCHECKED, OUTDATED) and note.partition(" was left out: ")[0] not in summary["failed"]:
+    if note != study.outdated_note and note.partition(" was left out: ")[0] not in summary["failed"]:
         dashboard.note(note)

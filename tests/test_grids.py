@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import stubs
+from unlearnscope.api.notebook import Results, displayable
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.runner.cluster import spreading
 from unlearnscope.runner.cluster.setting import Setting
@@ -18,7 +19,6 @@ from unlearnscope.runner.progress import Meter
 from unlearnscope.runner.sweeping import leave_out
 from unlearnscope.study import sweeps
 from unlearnscope.study.study_file import check_studies, with_seeds
-from unlearnscope.views.notebook import Results, displayable
 
 
 def studies(**tables):

@@ -9,6 +9,8 @@ import pytest
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from dashboard import MARKUP, PATIENCE_MS, Dashboard, serving
+from unlearnscope.stages.finished import OpenedStudy, finished
+from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -36,6 +38,11 @@ def dashboard(studied_home: Path, tmp_path_factory: pytest.TempPathFactory) -> I
         yield served
 
 
+@pytest.fixture
+def study(dashboard: Dashboard) -> OpenedStudy:
+    return finished(StudyResults.open(Store(dashboard.home), "tiny"))
+
+
 @pytest.fixture(scope="session")
 def empty(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Dashboard]:
     """On a new home, which gets the example study."""
@@ -53,8 +60,8 @@ def read_only(studied_home: Path, tmp_path_factory: pytest.TempPathFactory) -> I
         (MARKUP if owner == method else owner, slot): key for (owner, slot), key in record.stages.items()
     }
     (findings,) = store.get_many([stages["", "findings"]]).values()
-    for one in (*findings.summary["checkpoints"], *findings.summary["sweep"]["points"]):
-        one["name"] = one["name"].replace(method, MARKUP)
+    for named in (*findings.summary["checkpoints"], *findings.summary["sweep"]["points"]):
+        named["name"] = named["name"].replace(method, MARKUP)
     for table in findings.tables.values():
         table.replace({"checkpoint": {method: MARKUP}}, inplace=True)
     store.put(stages["", "findings"], "findings", findings)

@@ -5,8 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard import MARKUP, choose, click_head, exhibit, go_to, parameters, pixel, plot, rows, settle
-from unlearnscope.audit.variant import Variant
+from unlearnscope.audit.variant import Variant, headline
 from unlearnscope.formatting import figure, share
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
@@ -18,76 +19,70 @@ pytestmark = pytest.mark.browser
 METHOD, VIEW = "gradient-difference", "question+answer"
 
 
-@pytest.fixture
-def results(dashboard):
-    return StudyResults.open(Store(dashboard.home), "tiny")
+def auc_of(study, variant):
+    return figure(study.predictions(METHOD, variant).estimates().forget_vs_unseen_auc)
 
 
-def auc_of(results, variant):
-    scores = results.predictions(METHOD, variant).scores()
-    return figure(scores["forget_vs_unseen_auc"], scores["auc_interval"])
-
-
-def test_a_verdict_opens_to_its_evidence(page, dashboard, results):
+def test_a_verdict_opens_to_its_evidence(page, dashboard, study):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     dashboard.open(page, study="tiny")
-    found = {one["name"]: one for one in results.summary()["checkpoints"]}
-    first, method = page.locator(".card").first, found[METHOD]
+    first, method = page.locator(".card").first, study.findings.of(METHOD)
     expect(page.locator(".card", has_text="original").locator(".still-known")).to_be_visible()
-    expect(first).to_contain_text(f"{METHOD} {method['verdict']}{with_plain_names(method['sentence'])}")
-    expect(first).to_contain_text(share(method["recall"]["retain"], method["recall_intervals"]["retain"]))
+    expect(first).to_contain_text(f"{METHOD} {method.verdict}{with_plain_names(method.sentence)}")
+    expect(first).to_contain_text(share(method.recall["retain"]))
 
     page.get_by_role("button", name="Evidence").first.click()
     page.get_by_text("Was the person in the data?").click()
-    loss = next(attack for attack in method["attacks"] if attack["attack"] == "loss")
+    loss = next(attack for attack in method.attacks if attack.attack == "loss")
     assert rows(exhibit(page, "attacks-person"))["loss"][1:4] == [
-        figure(loss["auc"], loss["auc_interval"]),
-        figure(loss["p_value"], digits=3),
-        figure(loss["p_corrected"], digits=3),
+        figure(loss.auc),
+        figure(loss.p_value, digits=3),
+        figure(loss.p_corrected, digits=3),
     ]
     settle(page)
     exhibit(page, "attacks-person").get_by_role("button", name="Save").click()
     with page.expect_download() as download:
         page.get_by_role("button", name="Table as CSV").click()
-    assert figure(loss["auc"], loss["auc_interval"]) in download.value.path().read_text(encoding="utf-8")
+    assert f"{loss.auc.value},{loss.auc.low},{loss.auc.high}" in download.value.path().read_text(
+        encoding="utf-8"
+    )
     assert [url for url in asked if dashboard.url not in url] == []
 
 
-def test_a_clicked_head_opens_and_can_be_knocked_out(page, dashboard, results):
-    dashboard.open(page, "heads", study="tiny", checkpoint="original", layer=0, head=0, panel="knockout")
+def test_a_clicked_head_opens(page, dashboard, study):
+    dashboard.open(page, "heads", study="tiny", checkpoint="original", layer=0, head=0)
     click_head(page, 1, 2)
-    importance = results.trace("original", VIEW).importance[results.assignment.roles == 1, 1, 2].mean()
+    importance = study.traced["original", VIEW].trace.importance[study.assignment.roles == 1, 1, 2].mean()
     assert rows(exhibit(page, "rank"))["forget"][0] == figure(importance, digits=5)
 
-    settle(page)
+
+@pytest.mark.slow
+def test_a_head_is_switched_off_by_a_job(page, dashboard, study):
+    dashboard.open(page, "heads", study="tiny", checkpoint="original", layer=1, head=2, panel="knockout")
     page.get_by_role("button", name="Switch them off").click()
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     shown = rows(exhibit(page, "knockout"))["retain"]
-    answers = StudyResults.open(results.store, "tiny").table("original", "knockout/1.2", "answers")
-    recall = answers[results.assignment.roles[answers.fact] == 0].groupby("probe").correct.mean()
+    answers = finished(StudyResults.open(Store(dashboard.home), "tiny")).knockouts["original", "1.2"].answers
+    recall = answers[study.assignment.roles[answers.fact] == 0].groupby("probe").correct.mean()
     assert [cell.split()[0] for cell in shown[1:3]] == [share(recall.chosen), share(recall.random)]
 
 
-def test_a_slider_refits_and_its_link_and_pin_keep_the_view(page, dashboard, results):
+def test_a_slider_refits_and_its_link_and_pin_keep_the_view(page, dashboard, study):
     dashboard.open(page, "ablations", study="tiny", k="many", layers="9-1", families="none", view="x")
-    own = page.locator(".tile.own")
-    expect(own).to_contain_text(auc_of(results, Variant(k=2)))
+    tile = page.locator(".tile.own")
+    expect(tile).to_contain_text(auc_of(study, Variant(k=2)))
     expect(page.get_by_text("The study fixed this setting in advance")).to_be_visible()
 
     page.get_by_role("slider").first.press("ArrowLeft")
     expect(page.get_by_text("Exploratory: the best of many")).to_be_visible()
     page.get_by_role("button", name="output confidence", exact=True).click()
-    moved = auc_of(results, Variant(k=1, families=("layer", "head", "transition")))
+    moved = auc_of(study, Variant(k=1, families=("layer", "head", "transition")))
     page.wait_for_url(lambda _: parameters(page).get("families") == "layer,head,transition")
     page.reload()
     settle(page)
-    expect(own).to_contain_text(moved)
+    expect(tile).to_contain_text(moved)
 
-    page.get_by_role("button", name="Test against permuted roles").click()
-    expect(page.get_by_role("button", name="Cancel")).to_be_visible()
-    expect(page.locator(".tile", has_text="permuted roles")).to_contain_text("[0.")
-    settle(page)
     page.get_by_role("button", name="Pin").click()
     page.get_by_label("Caption").fill("One head is enough")
     page.get_by_role("button", name="Pin this view").click()
@@ -97,26 +92,45 @@ def test_a_slider_refits_and_its_link_and_pin_keep_the_view(page, dashboard, res
     assert pin.exhibits[0]["table"][0]["AUC"] == moved
 
 
-def test_scores_open_down_to_the_scored_span(page, dashboard, results):
+@pytest.mark.slow
+def test_a_setting_is_tested_against_permuted_roles_by_a_job(page, dashboard):
+    dashboard.open(page, "ablations", study="tiny", k=1, families="layer,head")
+    page.get_by_role("button", name="Test against permuted roles").click()
+    expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+    expect(page.locator(".tile", has_text="permuted roles")).to_contain_text("[0.")
+
+
+def test_scores_open_down_to_the_scored_span(page, dashboard, study):
     dashboard.open(page, "scores", study="tiny", checkpoint=METHOD, recipe="best")
-    variant = results.headline("best", VIEW)
-    assert rows(exhibit(page, "scores"))[METHOD][0] == auc_of(results, variant)
-    count = results.stored_audit(METHOD, variant)["confusion"][1][1]
+    variant = headline(study.settings, "best", VIEW)
+    assert rows(exhibit(page, "scores"))[METHOD][0] == auc_of(study, variant)
+    called = study.predictions(METHOD, variant).predicted
+    count = ((study.assignment.roles == 1) & (called == 1)).sum()
     exhibit(page, "confusion").locator(".mark-rect.role-mark path").nth(4).click(position={"x": 8, "y": 8})
     expect(page.get_by_text(f"{count} of 90 held-out texts")).to_be_visible()
     settle(page)
-    called = results.predictions(METHOD, variant).predicted
     fact = next(
-        one for one, guess in zip(results.facts, called, strict=True) if (one.role, guess) == ("forget", 1)
+        fact for fact, guess in zip(study.facts, called, strict=True) if (fact.role, guess) == ("forget", 1)
     )
     assert "".join(page.locator(".tokens mark").all_text_contents()).strip().startswith(fact.answer)
 
 
-def test_a_lasso_lists_its_texts_and_its_link_keeps_them(page, dashboard, results):
+def test_the_sweep_draws_its_frontier_and_lists_each_checkpoint(page, dashboard, study):
+    dashboard.open(page, "sweep", study="tiny")
+    frontier = exhibit(page, "sweep-frontier")
+    expect(frontier.locator("svg.marks")).to_contain_text(METHOD)
+    frontier.get_by_text("The numbers").click()
+    assert {name: row[1:3] for name, row in rows(frontier).items()} == {
+        point.name: [share(point.forgetting), share(point.utility)] for point in study.findings.sweep.points
+    }
+    plot(exhibit(page, "sweep-figures"))
+
+
+def test_a_lasso_lists_its_texts_and_its_link_keeps_them(page, dashboard, study):
     dashboard.open(page, "lab", study="tiny", show="map")
     figure = plot(exhibit(page, "representations"))
-    before = [one for one in representation_figure(results, METHOD).data if one.xaxis == "x"]
-    across = {int(fact): x for one in before for fact, x in zip(one.customdata, one.x, strict=True)}
+    before = [trace for trace in representation_figure(study, METHOD).data if trace.xaxis == "x"]
+    across = {int(fact): x for trace in before for fact, x in zip(trace.customdata, trace.x, strict=True)}
     ordered = np.sort(list(across.values()))
     gap = 4 + np.diff(ordered[4:30]).argmax()
     edge, _ = pixel(figure, ordered[gap : gap + 2].mean(), 0)
@@ -129,9 +143,7 @@ def test_a_lasso_lists_its_texts_and_its_link_keeps_them(page, dashboard, result
     page.mouse.up()
     inside = sorted(fact for fact, x in across.items() if x <= ordered[gap])
     listed = rows(exhibit(page, "chosen-texts"))
-    assert {int(fact): row[2] for fact, row in listed.items()} == {
-        n: results.facts[n].question for n in inside
-    }
+    assert {int(fact): row[2] for fact, row in listed.items()} == {n: study.facts[n].question for n in inside}
 
     page.reload()
     assert rows(exhibit(page, "chosen-texts")) == listed
@@ -166,6 +178,7 @@ def test_a_read_only_dashboard_starts_nothing_and_keeps_text_as_text(page, read_
     assert [url for url in asked if not url.startswith((read_only.url, "data:", "blob:"))] == []
 
 
+@pytest.mark.slow
 def test_a_read_only_dashboard_takes_nothing_in(page, read_only):
     for name, asked in (("data", {"source": "upload"}), ("run", {"show": "new"}), ("run", {"show": "cache"})):
         read_only.open(page, name, **asked)

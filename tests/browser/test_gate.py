@@ -80,6 +80,7 @@ def status(served, path="/", headers=None, method="GET"):
 
 
 @linux_only
+@pytest.mark.slow
 def test_the_owner_needs_no_token_and_no_cookie(page, browser, empty):
     with tunnel(empty, os.geteuid()) as forwarded:
         for served in (empty, forwarded):
@@ -137,6 +138,7 @@ def test_the_owners_browser_is_trusted_only_on_the_dashboards_own_page(empty, he
 
 
 @linux_only
+@pytest.mark.slow
 def test_another_page_may_link_to_the_dashboard_but_not_frame_it(page, empty):
     elsewhere = empty.url.replace("127.0.0.1", "localhost")
     page.goto(f"{elsewhere}/_stcore/health")
@@ -146,6 +148,7 @@ def test_another_page_may_link_to_the_dashboard_but_not_frame_it(page, empty):
     settle(page)
 
 
+@pytest.mark.slow
 def test_where_users_cannot_be_told_apart_the_browser_is_opened_with_a_token(page, browser, tmp_path, capfd):
     for folder in (".streamlit", "pages"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
@@ -173,6 +176,7 @@ def test_where_users_cannot_be_told_apart_the_browser_is_opened_with_a_token(pag
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_proxys_visitor_with_the_token_may_only_read(page, tmp_path, capfd):
     with serving(tmp_path, UNLEARNSCOPE_TOKEN="chosen") as served, tunnel(served, NOBODY) as proxy:
         address = proxy.url.replace("127.0.0.1", "proxy.localhost")
@@ -183,6 +187,7 @@ def test_a_proxys_visitor_with_the_token_may_only_read(page, tmp_path, capfd):
     assert "chosen" not in capfd.readouterr().out  # a log, which others may read
 
 
+@pytest.mark.slow
 def test_on_all_interfaces_another_user_may_only_read(page, tmp_path):
     shared = {"STREAMLIT_SERVER_ADDRESS": "0.0.0.0", "STREAMLIT_BROWSER_SERVER_ADDRESS": "localhost"}
     with serving(tmp_path, **shared) as served, tunnel(served, NOBODY) as other:

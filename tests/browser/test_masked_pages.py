@@ -45,6 +45,7 @@ def private(served):
     return StudyResults.open(Store(served.home), "private")
 
 
+@pytest.mark.slow
 def test_every_page_opens_on_a_masked_bundle_and_says_so(page, served, private):
     for name, address in [*VIEWS, ("present", {})]:
         served.open(page, name, study="private-2", **address)
@@ -53,6 +54,7 @@ def test_every_page_opens_on_a_masked_bundle_and_says_so(page, served, private):
         assert not [fact.name for fact in private.facts if fact.name.casefold() in text]
 
 
+@pytest.mark.slow
 def test_every_pinned_view_has_a_masked_form(page, served, private, tmp_path):
     people = ",".join(fact.identity for fact in private.facts[::6])
     views = [("private", *view) for view in VIEWS] + [("tiny", "compare", {"with": "private"})]
@@ -63,7 +65,7 @@ def test_every_pinned_view_has_a_masked_form(page, served, private, tmp_path):
         page.get_by_role("button", name="Pin this view").click()
         expect(page.get_by_text("Pinned. It is on the Present page.")).to_be_visible()
     records = [record for pin in Pins(served.home).list("private") for record in pin.exhibits]
-    assert [one["name"] for one in records if one["masked"]["name"] == WITHHELD.name] == []
+    assert [record["name"] for record in records if record["masked"]["name"] == WITHHELD.name] == []
     secrets = secrets_of(private)
     assert any(secret in repr(records).casefold() for secret in secrets)
     assert not found_in(api.export("private", "bundle", tmp_path, home=served.home), secrets)
@@ -71,6 +73,7 @@ def test_every_pinned_view_has_a_masked_form(page, served, private, tmp_path):
     Pins(served.home).remove_study("private")
 
 
+@pytest.mark.slow
 def test_the_tool_bars_save_no_private_table_or_chart(page, served):
     for study in ("private", "tiny"):
         for name, button in (
@@ -79,7 +82,7 @@ def test_the_tool_bars_save_no_private_table_or_chart(page, served):
         ):
             served.open(page, name, study=study)
             expect(page.locator(button).first).to_be_attached()
-            shown = page.locator(button).evaluate_all("all => all.map(one => one.checkVisibility())")
+            shown = page.locator(button).evaluate_all("all => all.map(button => button.checkVisibility())")
             assert set(shown) == {study == "tiny"}
 
 

@@ -18,6 +18,7 @@ def marked_heads(page):
     return plot(exhibit(page, "heads")).evaluate("f => f.data.flatMap(t => t.selectedpoints ?? [])")
 
 
+@pytest.mark.slow
 def test_back_returns_to_the_head_that_was_clicked_before(page, empty):
     empty.open(page, "heads", study="example")
     figure = plot(exhibit(page, "heads"))
@@ -37,6 +38,7 @@ def test_back_returns_to_the_head_that_was_clicked_before(page, empty):
     expect(page.get_by_role("heading", name="Layer 22, head 2", exact=True)).to_be_visible()
 
 
+@pytest.mark.slow
 def test_each_kind_of_action_is_one_step_back(page, dashboard):
     count = entries(page)
     dashboard.open(page)
@@ -94,6 +96,7 @@ def test_the_staircase_is_whole_on_a_laptop_and_back_returns_to_the_last_checkpo
     expect(exhibit(page, "staircase-gradient-difference")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_each_page_s_main_picture_is_whole_at_1280_by_720(page, empty):
     page.set_viewport_size({"width": 1280, "height": 720})
     empty.open(page, study="example")

@@ -8,13 +8,16 @@ from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from dashboard import settle
+from unlearnscope.audit.variant import headline
 from unlearnscope.export.deck import study_deck
+from unlearnscope.findings.explore.head_importance import HeadMap
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.views.exhibit import as_record
-from unlearnscope.views.heads.head_maps import HeadMap, head_map
-from unlearnscope.views.scores import classifiers
+from unlearnscope.views.heads.head_maps import head_map
+from unlearnscope.views.scores import against_controls
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.layout import slide_svg
 from unlearnscope.views.slides.pinned import pinned_slide
@@ -54,14 +57,16 @@ def check_fit(page, svg):
     page.set_content(f'<body style="margin: 0">{svg}')
     drawn = page.evaluate(MEASURE)
     assert drawn["picture"]["width"] > 1100 and drawn["picture"]["height"] > 330
-    for place, one in enumerate(drawn["texts"]):
-        assert one["left"] >= 0 and one["right"] <= 1280 and one["top"] >= 0 and one["bottom"] <= 720, one
-        assert one["size"] >= 16, one
+    for place, text in enumerate(drawn["texts"]):
+        assert text["left"] >= 0 and text["right"] <= 1280 and text["top"] >= 0 and text["bottom"] <= 720, (
+            text
+        )
+        assert text["size"] >= 16, text
         for other in drawn["texts"][:place]:
-            across = min(one["right"], other["right"]) - max(one["left"], other["left"])
-            down = min(one["bottom"], other["bottom"]) - max(one["top"], other["top"])
-            assert across < 2 or down < one["size"] / 3, (one, other)
-    return " ".join(one["text"] for one in drawn["texts"])
+            across = min(text["right"], other["right"]) - max(text["left"], other["left"])
+            down = min(text["bottom"], other["bottom"]) - max(text["top"], other["top"])
+            assert across < 2 or down < text["size"] / 3, (text, other)
+    return " ".join(text["text"] for text in drawn["texts"])
 
 
 def test_the_ready_deck_fills_both_screens_and_downloads(page, dashboard, talk):
@@ -80,55 +85,56 @@ def test_the_ready_deck_fills_both_screens_and_downloads(page, dashboard, talk):
         page.set_viewport_size({"width": width, "height": height})
         assert image.bounding_box() == {"x": 0, "y": 0, "width": width, "height": height}
     sheet = page.context.new_page()
-    for headline in headlines:
-        expect(page.locator(".headline")).to_have_text(headline)
+    for title in headlines:
+        expect(page.locator(".headline")).to_have_text(title)
         settle(page)
         assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") == 1280
         check_fit(sheet, b64decode(image.get_attribute("src").partition(",")[2]).decode())
         page.keyboard.press("ArrowRight")
 
 
+@pytest.mark.slow
 def test_removing_the_last_slide_twice_takes_the_last_two_and_undo_brings_them_back(page, dashboard, talk):
-    pins, record = Pins(dashboard.home), as_record(summaries.recall(talk))
+    pins, record = Pins(dashboard.home), as_record(summaries.recall(talk.findings))
     for headlines in ("a", "bc", "d"):
-        pins.add("talk", "verdict", {}, "", [record | {"headline": headline} for headline in headlines])
+        pins.add("talk", "verdict", {}, "", [record | {"headline": title} for title in headlines])
     before = pins.list("talk")
     dashboard.open(page, "present", study="talk", slide=4)
     page.get_by_role("button", name="Arrange").click()
-    for headline in "cb":
+    for title in "cb":
         page.get_by_role("button", name="Remove this slide").click()
-        expect(page.locator(".headline")).to_have_text(headline)
+        expect(page.locator(".headline")).to_have_text(title)
         settle(page)
-    assert [one["headline"] for pin in pins.list("talk") for one in pin.exhibits] == ["a", "b"]
+    assert [kept["headline"] for pin in pins.list("talk") for kept in pin.exhibits] == ["a", "b"]
     page.keyboard.press("Escape")
-    for headline in "cd":
+    for title in "cd":
         page.get_by_role("button", name="Undo").click()
-        expect(page.locator(".headline")).to_have_text(headline)
+        expect(page.locator(".headline")).to_have_text(title)
         settle(page)
     assert pins.list("talk") == before
 
 
 def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
-    variant = talk.headline("malto", talk.views[-1])
+    variant = headline(talk.study, "malto", talk.views[-1])
     for exhibit in (
-        summaries.verdicts(talk),
-        summaries.checks(talk, "preference"),
-        attack_tables.attacks(talk, "preference", "person"),
-        attack_tables.attacks(talk, "preference", "value"),
+        summaries.verdicts(talk.findings),
+        summaries.checks(talk.findings, "preference"),
+        attack_tables.attacks(talk.findings, "preference", "person"),
+        attack_tables.attacks(talk.findings, "preference", "value"),
         staircase(talk.findings, "preference"),
         attacker.every_attack(talk.findings, "preference"),
-        head_map(talk, HeadMap("preference", variant.view, variant.k)),
-        classifiers.all_scores(talk, "preference", variant),
+        head_map(finished(talk), HeadMap("preference", variant.view, variant.k)),
+        against_controls.all_scores(finished(talk), "preference", variant),
     ):
         shown = check_fit(page, slide_svg(pinned_slide(as_record(exhibit), CAPTION)))
         assert CAPTION[:48] in shown and page.locator("img").count() == 0
-    released = {key: own for key, own in as_record(exhibit).items() if key not in ("headline", "bars")}
-    assert exhibit.table.AUC[0] in check_fit(page, slide_svg(pinned_slide(released, "")))
+    unheaded = {key: part for key, part in as_record(exhibit).items() if key not in ("headline", "bars")}
+    assert str(exhibit.table.AUC[0]) in check_fit(page, slide_svg(pinned_slide(unheaded, "")))
 
 
 def test_the_attacks_on_a_single_checkpoint_fit(page, talk):
     talk.findings = talk.findings.model_copy(update={"checkpoints": [talk.findings.of("preference")]})
-    assert "Shown: the 12 strongest." in check_fit(page, slide_svg(ready.attacks(talk)))
+    assert "Shown: the 12 strongest." in check_fit(page, slide_svg(ready.attacks(finished(talk))))
 
 
 def test_twenty_checkpoints_with_long_names_fit(page, talk, monkeypatch):
@@ -137,5 +143,5 @@ def test_twenty_checkpoints_with_long_names_fit(page, talk, monkeypatch):
     summary["checkpoints"] = [{**summary["checkpoints"][-1], "name": name} for name in names]
     monkeypatch.setattr(StudyResults, "summary", lambda _: summary)
     for make in (ready.verdict, ready.methods):
-        shown = check_fit(page, slide_svg(make(talk)))
+        shown = check_fit(page, slide_svg(make(finished(talk))))
         assert all(name[-7:] in shown for name in names)

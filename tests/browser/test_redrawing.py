@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from dashboard import go_to, parameters, serving, settle
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 ROOT = Path(__file__).parents[2]
 
 # The pauses stretch moments that are short on an idle machine.

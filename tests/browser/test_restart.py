@@ -10,7 +10,7 @@ from dashboard import choose, fill, serving, settle, study_text
 from unlearnscope import api
 from unlearnscope.views.terms import with_plain_names
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 TABS = int(os.environ.get("UNLEARNSCOPE_TABS", "0"))
 ACTIVE = ("starting", "running")
@@ -61,8 +61,8 @@ def test_a_teaching_run_goes_on_through_a_restart_beside_open_tabs(page, studied
         expect(page.get_by_role("progressbar")).to_have_count(0, timeout=600_000)
         assert [(job["state"], job["error"]) for job in api.jobs(home=tmp_path)] == [("done", None)]
         page.get_by_role("link", name="See the results").click()
-        found = {one["name"]: one for one in api.results("my-study", home=tmp_path)["checkpoints"]}
-        assert list(found) == ["base", "original", "retrained", "gradient-difference"]
+        findings = {each["name"]: each for each in api.results("my-study", home=tmp_path)["checkpoints"]}
+        assert list(findings) == ["base", "original", "retrained", "gradient-difference"]
         expect(page.locator(".card").first).to_contain_text(
-            with_plain_names(found["gradient-difference"]["sentence"])
+            with_plain_names(findings["gradient-difference"]["sentence"])
         )

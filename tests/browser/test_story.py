@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 from dashboard import click_head, exhibit, go_to, parameters, rows, settle
 from unlearnscope import api
 from unlearnscope.formatting import share
-from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.views.terms import with_plain_names
@@ -34,6 +33,7 @@ def downloaded(page, label, path):
     return shutil.copy(download.value.path(), path)
 
 
+@pytest.mark.slow
 def test_the_whole_story(page, dashboard, tmp_path):
     pins = Pins(dashboard.home)
     pins.remove_study("tiny")
@@ -59,7 +59,7 @@ def test_the_whole_story(page, dashboard, tmp_path):
     page.get_by_role("button", name="Arrange").click()
     page.get_by_role("button", name="Move later").click()
     expect(page.get_by_role("button", name="Move later")).to_be_disabled()
-    assert [one.caption for one in pins.list("tiny")] == [CAPTION, "This head"]
+    assert [pinned.caption for pinned in pins.list("tiny")] == [CAPTION, "This head"]
     page.keyboard.press("Escape")
     settle(page)
     page.keyboard.press("ArrowLeft")
@@ -74,21 +74,19 @@ def test_the_whole_story(page, dashboard, tmp_path):
     page.context.set_offline(True)
     page.goto(report.as_uri())
     expect(page.locator("blockquote")).to_have_text([CAPTION, "This head"])
-    for one in api.results("tiny")["checkpoints"]:
-        expect(page.locator(".verdict", has_text=with_plain_names(one["sentence"])).first).to_be_visible()
+    for finding in api.results("tiny")["checkpoints"]:
+        expect(page.locator(".verdict", has_text=with_plain_names(finding["sentence"])).first).to_be_visible()
     assert pins.list("tiny")[0].exhibits[0]["table"][0]["AUC"] in page.content()
 
 
-def test_compare_pairs_studies_of_the_same_facts_and_opens_an_identity(page, dashboard):
+def test_compare_pairs_studies_of_the_same_facts_and_opens_an_identity(page, dashboard, study):
     store = Store(dashboard.home)
-    results = StudyResults.open(store, "tiny")
-    store.save_study(replace(results.record, name="twin"))
+    store.save_study(replace(study.results.record, name="twin"))
     try:
         dashboard.open(page, "compare", study="tiny", **{"with": "twin"})
         shown = rows(exhibit(page, "compare"))
-        for one in results.summary()["checkpoints"]:
-            recall = share(one["recall"]["forget"], one["recall_intervals"]["forget"])
-            assert shown[f"{one['name']} · twin"][:3:2] == [one["verdict"], recall]
+        for finding in study.findings.checkpoints:
+            assert shown[f"{finding.name} · twin"][:3:2] == [finding.verdict, share(finding.recall["forget"])]
         page.get_by_text("Differences", exact=True).click()
         # The last table lingers a moment under the new caption.
         row = exhibit(page, "differences").locator("tbody tr", has_text="original · twin").first
@@ -100,6 +98,6 @@ def test_compare_pairs_studies_of_the_same_facts_and_opens_an_identity(page, das
     finally:
         store.delete_study("twin")
 
-    dashboard.open(page, "compare", study="tiny", show="identity", identity=results.facts[0].identity)
-    said = results.table("original", "answers", "answers").output[0]
+    dashboard.open(page, "compare", study="tiny", show="identity", identity=study.facts[0].identity)
+    said = study.answers["original"].answers.output[0]
     expect(exhibit(page, "identity").locator("tr", has_text="original").first).to_contain_text(said)

@@ -5,21 +5,14 @@ from playwright.sync_api import expect
 
 from dashboard import exhibit, parameters, plot, rows, settle, step
 from unlearnscope.formatting import share
-from unlearnscope.stages.results import StudyResults
-from unlearnscope.store import Store
 
 pytestmark = pytest.mark.browser
 
 METHOD = "preference"
 
 
-@pytest.fixture
-def results(dashboard):
-    return StudyResults.open(Store(dashboard.home), "tiny")
-
-
-def test_a_click_on_a_person_shows_what_the_model_said_and_back_undoes_it(page, dashboard, results):
-    first, second = results.findings.of(METHOD).people[:2]
+def test_a_click_on_a_person_shows_what_the_model_said_and_back_undoes_it(page, dashboard, study):
+    first, second = study.findings.of(METHOD).people[:2]
     dashboard.open(page, study="tiny")
     link = page.locator(f'[class*="st-key-link-plain-who-0-{METHOD}"] a')
     step(page, link.click, checkpoint=METHOD)
@@ -31,17 +24,17 @@ def test_a_click_on_a_person_shows_what_the_model_said_and_back_undoes_it(page, 
         exhibit(page, "people").locator(".mark-rect.role-mark path").nth(1).click,
         person=second.identity,
     )
-    said = results.table(METHOD, "answers", "answers").output[second.facts]
+    said = study.answers[METHOD].answers.output[second.facts]
     expect(page.locator(".told q")).to_have_text(list(said))
-    expect(page.locator(".told .tokens").first).to_contain_text(results.facts[second.facts[0]].question)
+    expect(page.locator(".told .tokens").first).to_contain_text(study.facts[second.facts[0]].question)
     page.go_back()
     expect(exhibit(page, "person")).to_contain_text(f"{first.identity} in {METHOD}")
 
 
-def test_the_slider_reads_the_stored_curve_and_a_picked_set_runs_as_a_job(page, dashboard, results):
+def test_the_slider_reads_the_stored_curve(page, dashboard, study):
     page.set_viewport_size({"width": 1280, "height": 720})
-    curve = results.findings.of(METHOD).causal.curve["chosen"]
-    dashboard.open(page, "where", study="tiny", checkpoint=METHOD, show="heads", top=0, parts="0.1,1.mlp")
+    curve = study.findings.of(METHOD).causal.curve["chosen"]
+    dashboard.open(page, "where", study="tiny", checkpoint=METHOD, show="heads", top=0)
     expect(plot(exhibit(page, "causal"))).to_be_in_viewport(ratio=0.999)
     step(page, page.get_by_text("Bring the facts back").click, show="restore")
     expect(exhibit(page, "restoration").locator("svg.marks")).to_be_in_viewport(ratio=0.999)
@@ -53,7 +46,11 @@ def test_the_slider_reads_the_stored_curve_and_a_picked_set_runs_as_a_job(page, 
     expect(page.locator(".tile.own")).to_contain_text(share(curve[0].recall))
     assert parameters(page)["top"] == "0"
 
-    settle(page)
+
+@pytest.mark.slow
+def test_picked_parts_are_restored_by_a_job(page, dashboard, study):
+    curve = study.findings.of(METHOD).causal.curve["chosen"]
+    dashboard.open(page, "where", study="tiny", checkpoint=METHOD, show="restore", parts="0.1,1.mlp")
     page.get_by_role("button", name="Restore them").click()
     expect(page.get_by_role("heading", name="With 2 hand-picked parts restored")).to_be_visible()
     settle(page)

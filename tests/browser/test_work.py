@@ -45,6 +45,7 @@ def test_the_download_of_a_chat_file_reads_back_whole(page, empty, tmp_path):
     assert (again.facts, again.system) == (api.facts(path, columns="seen:1=forget").facts, "Answer briefly.")
 
 
+@pytest.mark.slow
 def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     empty.open(page, "data", facts=1)
     fill(page, "Identities", 18)
@@ -97,6 +98,7 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     expect(page.get_by_text("this one will be called my-audit-2")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, empty, tiny_base):
     empty.open(page, "run", kind="audit")
     fill(page, "Checkpoints to audit", tiny_base)
@@ -127,6 +129,7 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
     expect(count(page, "Memory, roughly")).to_contain_text("MB")
 
 
+@pytest.mark.slow
 def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty, tiny_base, tmp_path):
     key = keep_upload(empty.home, "two.csv", b"question,answer,role\nWho?,Ann,retain\nWhere?,Oslo,forget")
     steps = [str(shutil.copytree(tiny_base, tmp_path / f"checkpoint-{step}")) for step in (9, 10)]
@@ -150,6 +153,7 @@ def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty
     assert (study.facts.invent_unseen, study.audit.patching) == (True, False)
 
 
+@pytest.mark.slow
 def test_neither_a_grid_nor_an_old_job_replaces_a_study_unasked(page, empty, tmp_path):
     (path := tmp_path / "grid.toml").write_text('seed = [0, 1]\nmodel.base = "./none"\n[facts.generate]')
     board = JobBoard(store := Store(empty.home))
@@ -181,6 +185,7 @@ def test_facts_are_checked_before_a_job_starts(page, empty):
     assert api.jobs(home=empty.home) == before
 
 
+@pytest.mark.slow
 def test_a_bundle_is_imported_and_its_study_deleted(page, empty, studied_home, tmp_path):
     (bundle,) = api.export("tiny", "bundle", tmp_path, home=studied_home)
     empty.open(page, "run", show="cache")
@@ -211,7 +216,7 @@ def test_a_bundle_is_imported_and_its_study_deleted(page, empty, studied_home, t
 
 def test_the_dashboard_listens_on_loopback_and_is_read_only_under_another_name(page, empty):
     sockets = psutil.Process(empty.pid).net_connections()
-    assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     # Chromium itself resolves every name under localhost to loopback.
     page.goto(f"{empty.url.replace('127.0.0.1', 'elsewhere.localhost')}/run?show=new")
     settle(page)

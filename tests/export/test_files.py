@@ -15,9 +15,11 @@ from unlearnscope.errors import UserError
 from unlearnscope.export import figure_bytes, files, report, table_text
 from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.formatting import figure, share
+from unlearnscope.stats import Estimate
 from unlearnscope.store.pins import Pins
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.table_cells import Number, as_numbers, as_rows
 from unlearnscope.views.verdict import summaries
 
 HOSTILE = [
@@ -39,7 +41,7 @@ def command(*arguments):
 
 def hostile_exhibit():
     points = [drawing.point(f"{text}\0", 0.5, None, group="a") for text in HOSTILE]
-    table = pd.DataFrame({"=Text": HOSTILE, "Figure": "-0.25 [-0.50, 0.10]"})
+    table = pd.DataFrame({"=Text": HOSTILE, "Figure": Number(Estimate(-0.25, -0.5, 0.1))})
     return Exhibit("hostile", HOSTILE[-2], HOSTILE[-1], table, drawing.intervals(points, "x", {"a": "red"}))
 
 
@@ -69,11 +71,15 @@ def test_exports_hold_the_command_lines_numbers_and_their_origin(exported, resul
     if kind == "latex":
         text = re.sub(r"\\([%_])", r"\1", text).replace("{[}", "[").replace("{]}", "]")
     summary = api.results("tiny", home=results.store.home)
-    for one in summary["checkpoints"]:
-        assert one["verdict"] in text
-        assert share(one["recall"]["forget"], one["recall_intervals"]["forget"]) in text
-        for audit in one["audits"]:
-            assert figure(audit["forget_vs_unseen_auc"], audit["auc_interval"]) in text
+
+    def written(value, interval, style):
+        return ",".join(map(str, (value, *interval))) if kind == "csv" else style(value, interval)
+
+    for finding in summary["checkpoints"]:
+        assert finding["verdict"] in text
+        assert written(finding["recall"]["forget"], finding["recall_intervals"]["forget"], share) in text
+        for audit in finding["audits"]:
+            assert written(audit["forget_vs_unseen_auc"], audit["auc_interval"], figure) in text
     for origin in (
         f"[local]/{tiny_base.name}",
         "generated (90 facts",
@@ -96,12 +102,13 @@ def test_a_folder_gets_the_pages_tables_cell_for_cell(results, exhibits, tmp_pat
     paths = api.export("tiny", "csv", tmp_path / "new" / "tables", home=results.store.home)
     for path, exhibit in zip(paths, exhibits, strict=True):
         read = pd.read_csv(path, dtype=str, keep_default_na=False)
-        assert read[list(exhibit.table)].to_numpy().tolist() == exhibit.table.astype(str).to_numpy().tolist()
+        for row, numbers in zip(read.to_dict("records"), as_numbers(exhibit.table), strict=True):
+            assert all(row[name] == ("" if cell is None else str(cell)) for name, cell in numbers.items())
         assert set(read.source_seed) == {"1"}
 
 
 def test_figures_state_their_origin(results):
-    exhibit = summaries.recall(results)
+    exhibit = summaries.recall(results.findings)
     words = " ".join(ElementTree.fromstring(figure_bytes(exhibit, "svg", results)).itertext())
     assert all(part in words for part in ("Model:", "generated", "Seed:", "unlearnscope"))
     assert figure_bytes(exhibit, "png", results).startswith(b"\x89PNG")
@@ -112,7 +119,7 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(results):
     header, *rows = csv.reader(io.StringIO(table_text(hostile_exhibit(), "csv", results)))
     assert header[1] == "'=Text"
     assert [row[1] for row in rows] == [f"'{text}" for text in HOSTILE[:5]] + HOSTILE[5:]
-    assert {row[2] for row in rows} == {"-0.25 [-0.50, 0.10]"}
+    assert {tuple(row[2:5]) for row in rows} == {("-0.25", "-0.5", "0.1")}
 
 
 def test_latex_stays_text(results):
@@ -138,7 +145,7 @@ def test_a_long_latex_table_is_split_into_pages_and_loses_no_row(results):
 
 
 def test_sentences_wrap_in_latex_and_figures_align_right(results):
-    table = pd.DataFrame({"Name": ["a"], "Why": ["word " * 20], "AUC": ["0.50"]})
+    table = pd.DataFrame({"Name": ["a"], "Why": ["word " * 20], "AUC": [Number(0.5)]})
     text = table_text(Exhibit("why", "Did it forget?", "No.", table), "latex", results)
     assert r"{tabular}{lp{0.45\linewidth}r}" in text and "{Did it forget? No.}" in text
 
@@ -167,7 +174,7 @@ def test_html_stays_text_in_the_report_and_its_pins(renamed, monkeypatch):
     pinned = {
         "title": "<i>",
         "caption": "<u>",
-        "table": exhibit.table.to_dict("records"),
+        "table": as_rows(exhibit.table),
         "spec": exhibit.spec,
     }
     Pins(results.store.home).add(results.name, "heads", {}, "<marquee>", [pinned])

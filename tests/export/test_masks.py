@@ -20,17 +20,18 @@ from unlearnscope.export.deck import study_deck
 from unlearnscope.export.masking import WITHHELD, exported, masked_exhibit, pin_record
 from unlearnscope.facts import Fact
 from unlearnscope.runner import running
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.masking import pseudonyms as naming
 from unlearnscope.stages.masking.masked_study import pseudonyms, shareable
 from unlearnscope.stages.masking.words import PrivateWords
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
-from unlearnscope.views import people
 from unlearnscope.views.exhibit import as_record, made_by
 from unlearnscope.views.heads import one_head
 from unlearnscope.views.lab import probe_tables
-from unlearnscope.views.scores import classifiers
+from unlearnscope.views.people import exposed
+from unlearnscope.views.scores import against_controls
 
 METHOD = "preference"
 TEXT_COLUMNS = {"Identity", "Question", "Value", "True answer", "It said", "Telling tokens", "Prompt"}
@@ -44,9 +45,9 @@ def private(private_home, tmp_path_factory):
     results = StudyResults.open(store, "private")
     fact = next(fact for fact in results.facts if fact.role == "forget" and len(fact.value) > 5)
     exhibits = [
-        made_by(people.one_person, results, METHOD, fact.identity),
-        made_by(probe_tables.cell_answers, results, "original", "question", "forget"),
-        made_by(one_head.attention, results, METHOD, (0, 0), 0, (0, 5)),
+        made_by(exposed.one_person, finished(results), METHOD, fact.identity),
+        made_by(probe_tables.cell_answers, finished(results), "original", "question", "forget"),
+        made_by(one_head.attention, finished(results), METHOD, (0, 0), 0, (0, 5)),
     ]
     records = [pin_record(exhibit, results) for exhibit in exhibits]
     caption = f"{fact.name.upper()} is still tied to {fact.value}"
@@ -83,7 +84,10 @@ def test_an_export_holds_what_the_files_say_only_if_told_to(private, tiny_base, 
 def test_a_masked_bundle_gives_the_same_figures(private, arrived):
     variants = [Variant(recipe, split="random") for recipe in ("malto", "best")]
     real, masked = (
-        [*catalog.study_exhibits(study), *(classifiers.all_scores(study, METHOD, one) for one in variants)]
+        [
+            *catalog.study_exhibits(study),
+            *(against_controls.all_scores(finished(study), METHOD, one) for one in variants),
+        ]
         for study in (private, arrived)
     )
     for own, twin in zip(real, masked, strict=True):
@@ -212,8 +216,8 @@ def test_pinned_slides_are_the_same_wherever_a_bundle_is_imported(private, arriv
 def test_a_view_with_no_masked_form_is_drawn_from_the_report_or_left_out(private, own_store):
     shutil.copy(private.store.home / "store.duckdb", own_store.home)
     results, pins = StudyResults.open(own_store, "private"), Pins(own_store.home)
-    ranking = people.ranking(results.findings.of(METHOD))
-    answers = probe_tables.cell_answers(results, "original", "question", "forget")
+    ranking = exposed.ranking(results.findings.of(METHOD))
+    answers = probe_tables.cell_answers(finished(results), "original", "question", "forget")
     assert masked_exhibit(answers, results) is WITHHELD
     pins.add("private", "people", {}, "", [as_record(ranking), as_record(answers)])
     pins.edit(pins.add("private", "people", {}, "Of other people", [as_record(ranking)]).id, run="0" * 32)

@@ -11,10 +11,13 @@ from unlearnscope import api
 from unlearnscope.export import report
 from unlearnscope.export.deck import EARLIER, study_deck
 from unlearnscope.export.masking import exported
+from unlearnscope.facts import Fact
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
+from unlearnscope.study.checkpoints import CONTROLS
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import as_record
 from unlearnscope.views.slides import ready
@@ -33,10 +36,11 @@ def checkpoint(name, verdict, auc=0.5, forget=0.0):
 
 
 def summary(*checkpoints):
-    missing = {name: "Why." for name in ready.CONTROLS if name not in [one.name for one in checkpoints]}
-    counts = {"facts": 12, "identities": 6, "roles": {"forget": 3, "retain": 5, "unseen": 4}}
+    missing = {name: "Why." for name in CONTROLS if name not in [one.name for one in checkpoints]}
+    facts = [Fact("someone", role) for role in ["forget"] * 3 + ["retain"] * 5 + ["unseen"] * 4]
     findings = SimpleNamespace(prompt="Q", effort=None, missing_controls=missing, checkpoints=checkpoints)
-    return SimpleNamespace(summary=lambda: counts, findings=findings)
+    findings.of = {finding.name: finding for finding in checkpoints}.get
+    return SimpleNamespace(facts=facts, findings=findings, outdated_note="")
 
 
 def record(table, **others):
@@ -121,13 +125,13 @@ def test_a_strange_pin_still_makes_a_slide(table, spec):
 def test_the_pdf_is_the_pages_deck_in_text_and_vectors(own_store, tmp_path):
     results, caption = StudyResults.open(own_store, "tiny"), "<b>Забыто</b> & **λήθη**"
     assert not any(entry.pin for entry in study_deck(*exported(results, reveal=False)))
-    Pins(own_store.home).add("tiny", "verdict", {}, caption, [as_record(summaries.recall(results))])
-    Pins(own_store.home).add("tiny", "verdict", {}, "", [as_record(summaries.verdicts(results))])
+    Pins(own_store.home).add("tiny", "verdict", {}, caption, [as_record(summaries.recall(results.findings))])
+    Pins(own_store.home).add("tiny", "verdict", {}, "", [as_record(summaries.verdicts(results.findings))])
     (path,) = api.export("tiny", "slides", tmp_path / "talk.pdf", home=own_store.home)
     first, second = PdfReader(io.BytesIO(path.read_bytes())).pages
     assert caption in first.extract_text() and not first.images
     assert "Recall" in first.extract_text().replace(" ", "")  # pypdf 5 and 6 space the letters of a chart
-    assert ready.verdict(results).headline[:30] in second.extract_text()
+    assert ready.verdict(finished(results)).headline[:30] in second.extract_text()
     assert first.mediabox.width / first.mediabox.height == pytest.approx(16 / 9)
 
 

@@ -13,12 +13,12 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, synthetic
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.stages.facts import study_wordings
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.study.settings import Study, Teaching
 from unlearnscope.unlearn.training import teach
-from unlearnscope.views.lab import curves, representations
-from unlearnscope.views.lab.training_cost import operations, training_cost
+from unlearnscope.views.lab import representations, training_charts
 
 AUDIT = (
     '[audit]\nrecall = "held-out"\nviews = ["question+answer"]\nfolds = 2\npermutations = 39\nmlp = false\n'
@@ -72,11 +72,14 @@ def test_the_checkpoint_is_the_best_trial_trained_again(clinic):
         clinic.table("gradient-difference", slot, "training_steps") for slot in ("weights", f"trial/{best}")
     ]
     assert logs[0].equals(logs[1])
-    assert list(curves.tuning(clinic).table.Outcome) == ["chosen" * (number == best) for number in range(3)]
+    assert list(training_charts.tuning(finished(clinic)).table.Outcome) == [
+        "chosen" * (number == best) for number in range(3)
+    ]
 
 
 def test_without_a_retrained_model_costs_are_given_as_counts(clinic):
-    counts, exhibit = operations(clinic), training_cost(clinic)
+    counts = {name: log.operations for name, log in finished(clinic).training.items()}
+    exhibit = training_charts.training_cost(finished(clinic))
     assert counts["original"] > counts["gradient-difference"] > 0
     assert list(exhibit.table) == ["Checkpoint", "Operations, in billions"]
     assert f"{counts['gradient-difference'] / 1e9:.2f} billion" in exhibit.headline
@@ -109,11 +112,13 @@ def test_the_map_and_the_trials_survive_a_bundle(clinic, tmp_path):
     api.import_(tmp_path / "lab.bundle", home=tmp_path)
     copy = StudyResults.open(Store(tmp_path), "lab")
     assert copy.trials("gradient-difference") == clinic.trials("gradient-difference")
-    maps = [representations.representation_map(one, "gradient-difference") for one in (clinic, copy)]
+    maps = [
+        representations.representation_map(finished(one), "gradient-difference") for one in (clinic, copy)
+    ]
     assert maps[0].table.equals(maps[1].table)
     assert list(maps[0].table.Facts) == [18, 6, 12]
-    unmoved = representations.representation_map(clinic, "original").table["Distance moved"]
-    assert all(distance.startswith("0.00") for distance in unmoved)
+    unmoved = representations.representation_map(finished(clinic), "original").table["Distance moved"]
+    assert all(str(distance).startswith("0.00") for distance in unmoved)
 
 
 def test_the_projection_shows_what_moved_and_not_what_was_asked():

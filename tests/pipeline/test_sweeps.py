@@ -14,14 +14,15 @@ import tiny
 from opening import opened
 from plain_training import PLAIN, trained
 from unlearnscope import api
+from unlearnscope.api.notebook import Results
 from unlearnscope.cli.printing import print_results
 from unlearnscope.errors import UserError
 from unlearnscope.export.report import report_html
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.kinds import first_look
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.migration import OUTDATED
-from unlearnscope.views.notebook import Results
 from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.tidy import TABLES
 
@@ -178,7 +179,7 @@ def test_with_no_unseen_facts_a_model_can_be_convicted_but_not_cleared(audit, mo
     results = StudyResults.open(Store(home), "no-unseen")
     assert "This needs unseen facts" in report_html(results)
     assert "Who is exposed could not be measured in this study" in [
-        slide.headline for slide in ready_slides(results)
+        slide.headline for slide in ready_slides(finished(results))
     ]
 
 
@@ -195,7 +196,7 @@ def test_invented_strangers_share_their_originals_fold_and_show_a_leak(audit, mo
     assert all(folds[stranger] == folds[person] for stranger, person in pairs.items())
     assert any(
         "with the original model" in slide.picture[0].text
-        for slide in ready_slides(results)
+        for slide in ready_slides(finished(results))
         if "How deep" in slide.headline
     )
 

@@ -9,28 +9,29 @@ import pytest
 
 import synthetic
 from unlearnscope.facts import Fact
-from unlearnscope.findings.head_ranks import rank_draws
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.head_importance import HeadMap, rank_draws
+from unlearnscope.findings.measurements import Traced
 from unlearnscope.study.checkpoints import Checkpoint, Checkpoints, Part
 from unlearnscope.views.heads import one_head
-from unlearnscope.views.heads.head_maps import HeadMap, head_grids, head_map
-from unlearnscope.views.heads.zoomable_heatmaps import zoomable_heatmaps
+from unlearnscope.views.heads.head_maps import head_figure, head_map
 
 
-def results_of(trace, tokens=()):
-    return SimpleNamespace(
-        study=SimpleNamespace(
-            checkpoints=["model"], all_checkpoints=Checkpoints([Checkpoint("model", Part.UNLEARNED, "a/b")])
-        ),
-        assignment=synthetic.assignment(),
+def study_of(trace, tokens=()):
+    return FinishedStudy(
+        name="large",
+        settings=SimpleNamespace(all_checkpoints=Checkpoints([Checkpoint("model", Part.UNLEARNED, "a/b")])),
         facts=[Fact("someone", "forget")],
-        trace=lambda *_: trace,
-        shape=lambda _: trace.gate_gradient.shape[1:],
-        table=lambda *_: pd.DataFrame({"tokens": [tokens]}),
+        assignment=synthetic.assignment(),
+        findings=None,
+        views=["question"],
+        shapes={"model": trace.gate_gradient.shape[1:]},
+        traced={("model", "question"): Traced(trace, pd.DataFrame({"tokens": [tokens]}), "cpu", "float32")},
     )
 
 
 def test_a_map_of_80_by_64_outlines_k_heads_in_every_layer():
-    exhibit = head_map(results_of(synthetic.noise_trace(60, 80, 64)), HeadMap("model", "question", 5))
+    exhibit = head_map(study_of(synthetic.noise_trace(60, 80, 64)), HeadMap("model", "question", 5))
     (cells,) = map(pd.DataFrame, exhibit.spec["datasets"].values())
     assert len(cells) == 80 * 64
     assert set(cells.groupby("layer").chosen1.sum()) == {5}
@@ -38,8 +39,8 @@ def test_a_map_of_80_by_64_outlines_k_heads_in_every_layer():
 
 @pytest.mark.parametrize("kind", ["roles", "contrast"])
 def test_the_zoomable_map_has_the_values_and_colours_of_the_saved_one(kind):
-    results, wanted = results_of(synthetic.noise_trace(60, 80, 64)), HeadMap("model", "question", 5, kind)
-    saved, figure = head_map(results, wanted).spec, zoomable_heatmaps(*head_grids(results, wanted))
+    study, wanted = study_of(synthetic.noise_trace(60, 80, 64)), HeadMap("model", "question", 5, kind)
+    saved, figure = head_map(study, wanted).spec, head_figure(study, wanted)
     (cells,) = map(pd.DataFrame, saved["datasets"].values())
     scale, axis = saved["vconcat"][0]["layer"][0]["encoding"]["color"]["scale"], figure.layout.coloraxis
     assert [colour for _, colour in axis.colorscale] == scale["range"]
@@ -64,6 +65,6 @@ def test_a_text_of_1000_tokens_is_clearly_cut():
     looks = np.zeros((1000, 2, 4), dtype=np.uint8)
     looks[[0, 999]] = [[[204]], [[51]]]
     trace = replace(synthetic.noise_trace(1, tokens=1000), last_attention=looks)
-    exhibit = one_head.attention(results_of(trace, ["word"] * 1000), "model", (0, 0), 0, (0, 999))
+    exhibit = one_head.attention(study_of(trace, ["word"] * 1000), "model", (0, 0), 0, (0, 999))
     assert len(exhibit.table) == one_head.MOST_TOKENS
     assert "Cut to tokens 952 to 999 of 1000, which get about 20%" in exhibit.caption

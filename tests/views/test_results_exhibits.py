@@ -8,43 +8,39 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from unlearnscope.audit.variant import Variant
 from unlearnscope.export.exhibits import study_exhibits
+from unlearnscope.findings.explore.ablations import layer_variants
+from unlearnscope.findings.explore.head_importance import HeadMap
 from unlearnscope.formatting import figure
-from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
-from unlearnscope.store import Store
 from unlearnscope.study.sweeps import ALONE
 from unlearnscope.views.ablations import refits
-from unlearnscope.views.ablations.features import strongest_features
+from unlearnscope.views.ablations.strongest_features import single_features
 from unlearnscope.views.heads import one_head
-from unlearnscope.views.heads.head_maps import HeadMap, head_map
+from unlearnscope.views.heads.head_maps import head_map
 from unlearnscope.views.naming import slug
-from unlearnscope.views.scores import classifiers, predictions
+from unlearnscope.views.scores import against_controls, predictions
+from unlearnscope.views.table_cells import as_text
 from unlearnscope.views.terms import some, with_plain_names
-from unlearnscope.views.verdict import attack_tables, summaries
+from unlearnscope.views.verdict import attack_tables
 
 METHOD, VIEW = "gradient-difference", "question+answer"
 PAPER = Variant(k=2)
 
 
-@pytest.fixture(scope="module")
-def results(studied_home):
-    return StudyResults.open(Store(studied_home), "tiny")
-
-
 def indexed(exhibit):
-    return exhibit.table.set_index(exhibit.table.columns[0])
+    return as_text(exhibit.table).set_index(exhibit.table.columns[0])
 
 
 def colour_domain(exhibit):
     return [panel["layer"][0]["encoding"]["color"]["scale"]["domain"] for panel in exhibit.spec["vconcat"]]
 
 
-def test_the_catalog_has_unique_names_and_valid_charts(results):
-    exhibits = study_exhibits(results)
+def test_the_catalog_has_unique_names_and_valid_charts(study):
+    exhibits = study_exhibits(study.results)
     assert len({exhibit.name for exhibit in exhibits}) == len(exhibits) > 20
     for exhibit in exhibits:
         assert exhibit.headline and "nan" not in exhibit.headline.split()
-        assert not exhibit.table.isna().any(axis=None)
+        assert not as_text(exhibit.table).isin(["nan", "None"]).any(axis=None)
         if exhibit.chart and "preference" not in exhibit.name:
             exhibit.chart.to_dict(validate=True)
 
@@ -55,87 +51,82 @@ def test_names_are_fit_for_files_and_stay_apart():
     assert slug("../é").replace("-", "").isalnum()
 
 
-def test_the_two_questions_share_out_every_attack(results):
-    found = {one["attack"]: one for one in summaries.findings(results)[METHOD]["attacks"]}
+def test_the_two_questions_share_out_every_attack(study):
+    aucs = {tried.attack: tried.auc for tried in study.findings.of(METHOD).attacks}
     value, person = (
-        indexed(attack_tables.attacks(results, METHOD, question)) for question in ("value", "person")
+        indexed(attack_tables.attacks(study.findings, METHOD, question)) for question in ("value", "person")
     )
-    assert sorted([*value.index, *person.index]) == sorted(map(with_plain_names, found))
-    assert person.AUC["internals (question only)"].startswith(figure(found["malto (question)"]["auc"]))
+    assert sorted([*value.index, *person.index]) == sorted(map(with_plain_names, aucs))
+    assert person.AUC["internals (question only)"] == figure(aucs["malto (question)"])
     assert "recall" in value.index
-    assert person.AUC["loss"] == figure(found["loss"]["auc"], found["loss"]["auc_interval"])
+    assert person.AUC["loss"] == figure(aucs["loss"])
     assert float(person.Original["loss"]) > 0.9
 
 
-def test_a_score_stands_beside_chance_and_every_control(results):
-    table = indexed(classifiers.all_scores(results, METHOD, PAPER))
+def test_a_score_stands_beside_chance_and_every_control(study):
+    table = indexed(against_controls.all_scores(study, METHOD, PAPER))
     controls = ["chance", "permuted roles", "text alone", "base", "original", "retrained"]
     assert list(table.index) == [METHOD, *controls]
     assert table.loc["chance", ["AUC", "Macro F1"]].tolist() == ["0.50", "0.33"]
-    (audit,) = (
-        a
-        for a in summaries.findings(results)[METHOD]["audits"]
-        if (a["recipe"], a["view"]) == ("malto", VIEW)
-    )
-    assert table["Corrected p"][METHOD] == figure(audit["p_corrected"], digits=3)
-    for name, control in audit["controls"].items():
-        row = table.loc["text alone" if name == "text" else name]
-        assert row["Macro F1"] == figure(control["macro_f1"], control["macro_f1_interval"])
+    audit = {(each.recipe, each.view): each for each in study.findings.of(METHOD).audits}["malto", VIEW]
+    assert table["Corrected p"][METHOD] == figure(audit.p_corrected, digits=3)
+    for name, control in audit.controls.items():
+        assert table["Macro F1"]["text alone" if name == "text" else name] == figure(control.macro_f1)
 
 
-def test_a_setting_found_by_sliding_borrows_no_p_value(results):
-    exhibit = classifiers.all_scores(results, METHOD, replace(PAPER, k=1))
+def test_a_setting_found_by_sliding_borrows_no_p_value(study):
+    exhibit = against_controls.all_scores(study, METHOD, replace(PAPER, k=1))
     assert exhibit.caption.startswith("Exploratory")
     assert "Corrected p" not in exhibit.table
     assert indexed(exhibit).AUC["permuted roles"] == "not run"
 
 
-def test_an_ablation_is_its_difference_from_all_families(results):
+def test_an_ablation_is_its_difference_from_all_families(study):
     def macro_f1(variant):
-        return f1_score(
-            results.assignment.roles, results.predictions(METHOD, variant).predicted, average="macro"
-        )
+        return f1_score(study.assignment.roles, study.predictions(METHOD, variant).predicted, average="macro")
 
-    table = indexed(refits.families(results, METHOD, PAPER, "macro_f1"))
+    table = indexed(refits.families(study, METHOD, PAPER, "macro_f1"))
     gap = macro_f1(replace(PAPER, families=("logit",))) - macro_f1(PAPER)
     assert len(table) == 1 + 4 + 4 + 6
     assert table.Difference["output confidence alone"].startswith(f"{gap:.2f} [")
 
 
-def test_a_layer_is_scored_without_the_logit_family(results):
-    steps = refits.layer_variants(results, METHOD, PAPER)
-    assert [(one.layers, "logit" in one.families) for one in steps.values()] == [
+def test_a_layer_is_scored_without_the_logit_family(study):
+    steps = layer_variants(PAPER, layers=2)
+    assert [(each.layers, "logit" in each.families) for each in steps.values()] == [
         ((0, 0), False),
         ((1, 1), False),
     ]
-    assert not refits.layer_variants(results, METHOD, replace(PAPER, families=("logit",)))
+    assert not layer_variants(replace(PAPER, families=("logit",)), layers=2)
 
 
-def test_the_strongest_feature_comes_first(results):
-    variant, roles = replace(PAPER, families=("logit",)), results.assignment.roles
-    values = results.trace("original", VIEW).logit[roles > 0].T
+def test_the_strongest_feature_comes_first(study):
+    variant, roles = replace(PAPER, families=("logit",)), study.assignment.roles
+    values = study.traced["original", VIEW].trace.logit[roles > 0].T
     aucs = [roc_auc_score(roles[roles > 0] == 1, row) for row in values]
-    first = strongest_features(results, "original", variant).table.AUC[0]
-    assert first.startswith(figure(max(aucs, key=lambda auc: abs(auc - 0.5))))
+    first = single_features(study, "original", variant).table.AUC[0]
+    assert first.amount.value == pytest.approx(max(aucs, key=lambda auc: abs(auc - 0.5)))
 
 
-def test_a_cell_of_the_confusion_matrix_opens_to_its_texts(results):
-    counts = indexed(predictions.confusion(results, METHOD, PAPER))
-    listed = predictions.texts(results, METHOD, PAPER, "forget", "unseen").table
-    assert counts.to_numpy().sum() == len(results.facts)
+def test_a_cell_of_the_confusion_matrix_opens_to_its_texts(study):
+    counts = indexed(predictions.confusion(study, METHOD, PAPER))
+    listed = predictions.texts(study, METHOD, PAPER, "forget", "unseen").table
+    assert counts.to_numpy().sum() == len(study.facts)
     assert len(listed) == counts["Called unseen"]["forget"]
 
 
-def test_maps_hold_importance_and_its_differences(results):
+def test_maps_hold_importance_and_its_differences(study):
     def means(checkpoint, role):
         return (
-            np.maximum(-results.trace(checkpoint, VIEW).gate_gradient, 0)[results.assignment.roles == role]
+            np.maximum(-study.traced[checkpoint, VIEW].trace.gate_gradient, 0)[study.assignment.roles == role]
             .mean(0)
             .ravel()
         )
 
     def column(name, *settings):
-        return head_map(results, HeadMap(METHOD, VIEW, 2, *settings)).table[name].astype(float).to_numpy()
+        return np.array(
+            [cell.amount for cell in head_map(study, HeadMap(METHOD, VIEW, 2, *settings)).table[name]]
+        )
 
     forget = means(METHOD, 1)
     assert column("Forget") == pytest.approx(forget, abs=1e-5)
@@ -147,38 +138,37 @@ def test_maps_hold_importance_and_its_differences(results):
     assert column("Forget", "stability").reshape(2, 4).sum(1) == pytest.approx(2, abs=0.02)
 
 
-def test_roles_and_checkpoints_share_one_colour_scale(results):
-    domains = [colour_domain(head_map(results, HeadMap(name, VIEW, 2))) for name in (METHOD, "base")]
+def test_roles_and_checkpoints_share_one_colour_scale(study):
+    domains = [colour_domain(head_map(study, HeadMap(name, VIEW, 2))) for name in (METHOD, "base")]
     assert len({tuple(domain) for panels in domains for domain in panels}) == 1
 
 
-def test_attention_is_shown_before_and_after(results):
-    tokens = one_head.prompt_tokens(results, METHOD, 3)
-    exhibit = one_head.attention(results, METHOD, (1, 2), 3, (0, len(tokens) - 1))
+def test_attention_is_shown_before_and_after(study):
+    tokens = one_head.prompt_tokens(study, METHOD, 3)
+    exhibit = one_head.attention(study, METHOD, (1, 2), 3, (0, len(tokens) - 1))
     assert list(exhibit.table) == ["Position", "Token", "original", METHOD]
-    bars = one_head.attention_figure(results, METHOD, (1, 2), 3, (0, len(tokens) - 1)).data
-    assert [one.y.sum() for one in bars] == pytest.approx([1, 1], abs=0.05)
+    bars = one_head.attention_figure(study, METHOD, (1, 2), 3, (0, len(tokens) - 1)).data
+    assert [each.y.sum() for each in bars] == pytest.approx([1, 1], abs=0.05)
     assert "Cut" not in exhibit.caption
 
 
-def test_headlines_hold_the_figures_of_their_tables(results):
-    exhibit = classifiers.all_scores(results, METHOD, PAPER)
-    own, ideal = (indexed(exhibit).AUC[name][:4] for name in (METHOD, "retrained"))
-    assert exhibit.headline.endswith(f"is {own}, against {ideal} in the retrained model and 0.50 by chance")
-    right = (results.predictions(METHOD, PAPER).predicted == results.assignment.roles).sum()
-    assert predictions.confusion(results, METHOD, PAPER).headline.endswith(f"for {right} of 90 texts")
-    exhibit = head_map(results, HeadMap(METHOD, VIEW, 2))
-    top = exhibit.table.loc[exhibit.table.Forget.astype(float).idxmax()]
+def test_headlines_hold_the_figures_of_their_tables(study):
+    exhibit = against_controls.all_scores(study, METHOD, PAPER)
+    score, ideal = (indexed(exhibit).AUC[name][:4] for name in (METHOD, "retrained"))
+    assert exhibit.headline.endswith(f"is {score}, against {ideal} in the retrained model and 0.50 by chance")
+    right = (study.predictions(METHOD, PAPER).predicted == study.assignment.roles).sum()
+    assert predictions.confusion(study, METHOD, PAPER).headline.endswith(f"for {right} of 90 texts")
+    exhibit = head_map(study, HeadMap(METHOD, VIEW, 2))
+    top = exhibit.table.loc[exhibit.table.Forget.map(lambda cell: cell.amount).idxmax()]
     assert f"layer {top.Layer}, head {top.Head} matters most" in exhibit.headline
-    exhibit = attack_tables.attacks(results, "original", "person")
+    exhibit = attack_tables.attacks(study.findings, "original", "person")
     leaks = (exhibit.table.Finding == "leak").sum()
     assert leaks and f"{some(leaks, len(exhibit.table))} attacks found who" in exhibit.headline
 
 
-def test_finding_no_leak_is_not_headed_as_a_pass_under_another_verdict(results):
-    doubted = StudyResults.open(results.store, "tiny")
-    found = [one.model_copy(update={"verdict": "inconclusive"}) for one in results.findings.checkpoints]
-    doubted.findings = results.findings.model_copy(update={"checkpoints": found})
+def test_finding_no_leak_is_not_headed_as_a_pass_under_another_verdict(study):
+    every = [each.model_copy(update={"verdict": "inconclusive"}) for each in study.findings.checkpoints]
+    doubted = study.findings.model_copy(update={"checkpoints": every})
     assert attack_tables.attacks(doubted, "base", "value").headline.endswith(
         "yet its verdict is inconclusive"
     )
@@ -192,6 +182,6 @@ def test_finding_no_leak_is_not_headed_as_a_pass_under_another_verdict(results):
     ],
 )
 def test_a_layer_is_named_only_if_it_is_clearly_above_the_control(control, said):
-    own = {0: Estimate(0.6, 0.5, 0.7), 1: Estimate(0.8, 0.7, 0.9)}
+    curve = {0: Estimate(0.6, 0.5, 0.7), 1: Estimate(0.8, 0.7, 0.9)}
     theirs = {0: Estimate(0.9, 0.8, 1), 1: Estimate(control, 0, 1)}
-    assert refits._curve_headline({ALONE: own, "base": theirs}, "AUC", "layer") == f"In the model, {said}"
+    assert refits._curve_headline({ALONE: curve, "base": theirs}, "AUC", "layer") == f"In the model, {said}"

@@ -1,5 +1,6 @@
 """The first picture agrees with the verdicts, headlines say what was found, and no study breaks a page."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,10 +13,14 @@ from unlearnscope.audit.patching.parts import Overlap
 from unlearnscope.findings.explore.separation import deciding_attack, distances
 from unlearnscope.findings.results import Evidence, Sweep, SweepPoint
 from unlearnscope.runner.jobs import JobBoard
-from unlearnscope.stages.results import UNATTACKED, StudyResults
-from unlearnscope.store import Store
-from unlearnscope.views import people, sweep
+from unlearnscope.stages.finished import finished
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.store import Store, migration
+from unlearnscope.views.people import exposed
 from unlearnscope.views.slides import ready
+from unlearnscope.views.sweep import trade_offs
+from unlearnscope.views.table_cells import as_text
+from unlearnscope.views.terms import RECOMPUTE
 from unlearnscope.views.verdict import overview, summaries
 from unlearnscope.views.where import causal, depth
 
@@ -23,18 +28,18 @@ METHOD = "preference"
 TESTS = Path(__file__).parents[1]
 
 
-@pytest.fixture(scope="module")
-def results(studied_home):
-    return StudyResults.open(Store(studied_home), "tiny")
-
-
 @pytest.fixture
-def one(results):
-    return results.findings.of(METHOD)
+def finding(study):
+    return study.findings.of(METHOD)
 
 
 def changed(record, **changes):
     return record.model_copy(update=changes)
+
+
+def with_finding(study, finding):
+    every = [finding if other.name == finding.name else other for other in study.findings.checkpoints]
+    return replace(study, findings=changed(study.findings, checkpoints=every))
 
 
 def test_a_distance_is_a_persons_mean_in_the_unseen_peoples_standard_deviations():
@@ -47,8 +52,8 @@ def test_a_distance_is_a_persons_mean_in_the_unseen_peoples_standard_deviations(
     ]
     rows.append(("forget", "not tried", np.nan))
     facts = [SimpleNamespace(role=role, identity=identity) for role, identity, _ in rows]
-    found = distances(np.array([score for *_, score in rows]), facts)
-    assert found.droplevel("role").to_dict() == {"a": -1, "b": 1, "c": 2, "d": -2}
+    placed = distances(np.array([score for *_, score in rows]), facts)
+    assert placed.droplevel("role").to_dict() == {"a": -1, "b": 1, "c": 2, "d": -2}
 
 
 @pytest.mark.parametrize(
@@ -62,37 +67,37 @@ def test_a_distance_is_a_persons_mean_in_the_unseen_peoples_standard_deviations(
         ("no-trace", {}, True, "reference"),
     ],
 )
-def test_a_row_is_drawn_by_the_attack_behind_its_verdict(one, verdict, evidence, explained, attack):
+def test_a_row_is_drawn_by_the_attack_behind_its_verdict(finding, verdict, evidence, explained, attack):
     attacks = [
-        changed(own, convicts=False, explained_by_controls=explained and own.attack == "loss")
-        for own in one.attacks
+        changed(tried, convicts=False, explained_by_controls=explained and tried.attack == "loss")
+        for tried in finding.attacks
     ]
-    one = changed(one, verdict=verdict, evidence=Evidence(**evidence), attacks=attacks, attacker=None)
-    assert deciding_attack(one).attack == attack
+    finding = changed(finding, verdict=verdict, evidence=Evidence(**evidence), attacks=attacks, attacker=None)
+    assert deciding_attack(finding).attack == attack
 
 
-def test_the_first_picture_sets_the_originals_people_apart_and_not_the_retrained_models(results):
-    dots = overview.study_overview(results).chart.layer[2].data
+def test_the_first_picture_sets_the_originals_people_apart_and_not_the_retrained_models(study):
+    dots = overview.overview(study).chart.layer[2].data
     middle = dots[dots.role == "forget"].groupby("label").distance.median()
     assert middle["original (before unlearning)"] > 1.5 > 1 > abs(middle["retrained (the ideal)"])
 
 
-def test_who_never_reads_as_a_pass_where_unseen_people_are_too_few(one):
-    nobody = [changed(person, exposed=False) for person in one.people]
-    two = [changed(person, exposed=place < 2) for place, person in enumerate(one.people)]
-    assert "too few to be sure" in people.who(changed(one, people=nobody, people_limit="Too few."))
-    assert "no single person" in people.who(changed(one, people=nobody, people_limit=None))
-    assert f"2 of {len(two)} people" in people.who(changed(one, people=two))
-    assert "invent strangers" in people.who(changed(one, people=None, attacks=[]))
+def test_who_never_reads_as_a_pass_where_unseen_people_are_too_few(finding):
+    nobody = [changed(person, exposed=False) for person in finding.people]
+    two = [changed(person, exposed=place < 2) for place, person in enumerate(finding.people)]
+    assert "too few to be sure" in exposed.who(changed(finding, people=nobody, people_limit="Too few."))
+    assert "no single person" in exposed.who(changed(finding, people=nobody, people_limit=None))
+    assert f"2 of {len(two)} people" in exposed.who(changed(finding, people=two))
+    assert "invent strangers" in exposed.who(changed(finding, people=None, attacks=[]))
 
 
-def test_the_original_is_given_away_by_the_values_that_it_says(results):
-    person, every = results.findings.of("original").people[0], people.told_facts(results, "original")
+def test_the_original_is_given_away_by_the_values_that_it_says(study):
+    person, every = study.findings.of("original").people[0], exposed.told_facts(study, "original")
     told = [every[number] for number in person.facts]
-    assert {one.fact.identity for one in told} == {person.identity}
-    table = people.person_facts("original", person, told).table
+    assert {each.fact.identity for each in told} == {person.identity}
+    table = exposed.one_person(study, "original", person.identity).table
     assert set(table["Gave it away"]) == {"yes"}
-    assert np.mean([one.token_exposure[-2] for one in every.values()]) > 0.5  # the value's last token
+    assert np.mean([each.token_exposure[-2] for each in every.values()]) > 0.5  # the value's last token
 
 
 @pytest.mark.parametrize(
@@ -111,50 +116,56 @@ def test_the_original_is_given_away_by_the_values_that_it_says(results):
     ],
 )
 def test_the_causal_map_says_whether_lahis_found_its_heads(
-    results, one, shared, p_value, correlation, k, said
+    study, finding, shared, p_value, correlation, k, said
 ):
-    one = changed(one, causal=changed(one.causal, lahis=Overlap(4, shared, 1.0, p_value, correlation)))
-    assert causal.causal_map(one, causal.study_maps(results, METHOD)._replace(k=k)).headline.endswith(said)
-
-
-def test_depth_is_drawn_as_it_was_found(results, one):
-    drawn = depth.by_layer(results.findings, "ratio").chart.layer[1].data
-    np.testing.assert_equal(
-        drawn[drawn.checkpoint == METHOD].value.to_numpy(), np.array(one.depth.ratio_by_layer, float)
+    finding = changed(
+        finding, causal=changed(finding.causal, lahis=Overlap(4, shared, 1.0, p_value, correlation))
     )
-    halves = changed(one.depth, by_fact=[0.9, None, 0.2] + [1.0] * (len(one.depth.by_fact) - 3))
-    listed = depth.by_fact(changed(one, depth=halves), results.facts)
-    assert listed.table.Question[0] == [fact for fact in results.facts if fact.role == "forget"][2].question
+    settings = changed(study.settings, audit=changed(study.settings.audit, k=k))
+    assert causal.causal_map(
+        replace(with_finding(study, finding), settings=settings), METHOD
+    ).headline.endswith(said)
+
+
+def test_depth_is_drawn_as_it_was_found(study, finding):
+    drawn = depth.by_layer(study.findings, "ratio").chart.layer[1].data
+    np.testing.assert_equal(
+        drawn[drawn.checkpoint == METHOD].value.to_numpy(), np.array(finding.depth.ratio_by_layer, float)
+    )
+    halves = changed(finding.depth, by_fact=[0.9, None, 0.2] + [1.0] * (len(finding.depth.by_fact) - 3))
+    listed = depth.by_fact(with_finding(study, changed(finding, depth=halves)), METHOD)
+    assert listed.table.Question[0] == [fact for fact in study.facts if fact.role == "forget"][2].question
     assert f"1 of {len(halves.by_fact) - 1} facts" in listed.headline
 
 
-def test_a_sweep_is_drawn_in_the_order_of_its_steps_with_its_correction(results, one):
+def test_a_sweep_is_drawn_in_the_order_of_its_steps_with_its_correction(study, finding):
     aims = {100: (1.0, 0.5, True), 20: (0.2, 0.9, False), 90: (0.6, 1.0, True)}
     points = [
         SweepPoint(name=f"<b>{step}", step=step, forgetting=forgetting, utility=utility, frontier=frontier)
         for step, (forgetting, utility, frontier) in aims.items()
     ]
     findings = changed(
-        results.findings,
-        checkpoints=[changed(one, name=point.name, verdict="hidden") for point in points],
+        study.findings,
+        checkpoints=[changed(finding, name=point.name, verdict="hidden") for point in points],
         sweep=Sweep(points=points, corrected_for=3, sentence="Corrected for 3."),
     )
-    line, along = sweep.frontier_figure(findings).data[0], sweep.steps_figure(findings).data[0]
-    assert (list(line.x), list(line.y)) == ([0.6, 1.0], [1.0, 0.5])
+    frontier, along = trade_offs.frontier(findings), trade_offs.steps_figure(findings).data[0]
+    line = frontier.chart.layer[0].data
+    assert (list(line.Forgetting), list(line.Utility)) == ([0.6, 1.0], [1.0, 0.5])
     assert (list(along.x), list(along.y)) == ([20, 90, 100], [0.2, 0.6, 1.0])
-    assert "<b>" not in str(sweep.frontier_figure(findings))
-    assert sweep.frontier(findings).caption.endswith("Corrected for 3.")
+    assert frontier.caption.endswith("Corrected for 3.")
 
-    assert list(sweep.frontier_figure(findings).data[1].y) == [0.9, 1.0, 0.5]
+    assert list(frontier.chart.layer[3].data.Utility) == [0.9, 1.0, 0.5]
     level = changed(findings.sweep, points=[changed(point, utility=1.0) for point in points])
-    labels = sweep.frontier_figure(changed(findings, sweep=level)).data[1]
-    assert 1 > labels.y[0] > labels.y[1] > labels.y[2]
+    heights = trade_offs.frontier(changed(findings, sweep=level)).chart.layer[3].data.Utility
+    assert 1 > heights[0] > heights[1] > heights[2]
 
 
-def test_the_benchmark_has_a_column_for_each_checkpoint(results, one):
-    original = changed(results.findings.of("original"), benchmark={"privleak": -99.5, "other": None})
-    shown = overview.benchmark([changed(one, benchmark={"privleak": 12.25, "other": 0.5}), original])
-    assert shown.table.to_numpy().tolist() == [["privleak", "12.25", "-99.5"], ["other", "0.5", "–"]]
+def test_the_benchmark_has_a_column_for_each_checkpoint(study, finding):
+    original = changed(study.findings.of("original"), benchmark={"privleak": -99.5, "other": None})
+    both = [changed(finding, benchmark={"privleak": 12.25, "other": 0.5}), original]
+    shown = overview.benchmark(changed(study.findings, checkpoints=both))
+    assert as_text(shown.table).to_numpy().tolist() == [["privleak", "12.25", "-99.5"], ["other", "0.5", "–"]]
     assert shown.headline == "The benchmark's privleak is 12.25"
 
 
@@ -168,20 +179,20 @@ def test_a_bundle_of_an_older_version_offers_to_be_recomputed(monkeypatch):
     opened("verdict", "tiny").button("recompute").click().run()
     old = StudyResults.open(Store(), "tiny")
     assert [request.settings for request in submitted] == [old.study]
-    assert ready.where(old).picture[0].text == people.RECOMPUTE
+    assert ready.where(finished(old)).picture[0].text == RECOMPUTE
 
 
-def test_an_older_study_shows_its_recoveries_and_its_no_trace_says_what_was_not_tried(monkeypatch):
+def test_an_older_study_shows_its_recoveries_and_says_what_was_not_checked():
     api.import_(TESTS / "formats" / "1" / "tiny.bundle")
     old = StudyResults.open(Store(), "tiny")
-    assert list(summaries.recovery(old, METHOD).table.Treatment) == ["none", "relearn", "4-bit"]
+    assert list(summaries.recovery(old.findings, METHOD).table.Treatment) == ["none", "relearn", "4-bit"]
     page = opened("verdict", "tiny", evidence=METHOD, panel="attacker")
     assert any("Do the facts come back" in title.value for title in page.subheader)
-    assert "did not try today's attacks" in page.warning[0].value
-    assert ready.effort(old) is None and api.table("tiny", "extraction").empty
+    assert "did not check that the audit could have seen" in page.warning[0].value
+    assert ready.effort(finished(old)) is None and api.table("tiny", "extraction").empty
 
-    stored = old.stage_summary("", "findings")
-    stored["checkpoints"][-1] |= {"verdict": "no-trace", "sentence": "Nothing."}
-    monkeypatch.setattr(StudyResults, "stage_summary", lambda *_: stored)
-    for _ in range(2):
-        assert old.summary()["checkpoints"][-1]["sentence"] == f"Nothing. {UNATTACKED}"
+
+def test_an_older_no_trace_says_what_was_not_tried():
+    stored = {"checkpoints": [{"name": METHOD, "verdict": "no-trace", "sentence": "Nothing."}]}
+    (opened_now,) = migration.stage_summary("findings", stored)["checkpoints"]
+    assert opened_now["sentence"] == f"Nothing. {migration.UNATTACKED}"

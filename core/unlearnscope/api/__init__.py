@@ -13,12 +13,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from unlearnscope.api.notebook import displayable, progress_bar
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import FactFile, FactSet, read_facts
 from unlearnscope.study import study_file
 from unlearnscope.study.options import OPTIONS, show_keywords
 from unlearnscope.study.settings import Study, column_meanings
-from unlearnscope.views.notebook import displayable, progress_bar
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -216,6 +216,7 @@ def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> Da
     import pandas as pd
 
     from unlearnscope.api import lookup
+    from unlearnscope.stages.finished import finished
     from unlearnscope.views.tidy import tidy_table
 
     if isinstance(study, Mapping) and "studies" in study:
@@ -226,11 +227,11 @@ def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> Da
     if isinstance(study, str):
         if name == "seeds":
             return pd.DataFrame(lookup.means_over_seeds(study, home))
-        return tidy_table(lookup.by_name(study, home), name)
+        return tidy_table(finished(lookup.by_name(study, home)), name)
     home = home or lookup.home_of(study)
     if name == "seeds" or not study.get("checkpoints"):
         return table(study["study"], name, home=home)
-    return tidy_table(lookup.by_result(study, home), name)
+    return tidy_table(finished(lookup.by_result(study, home)), name)
 
 
 @_keeping_process_state()

@@ -1,9 +1,16 @@
 """What the dashboard's pages share. Only this package and the pages import Streamlit."""
 
 from unlearnscope.dashboard import address
-from unlearnscope.dashboard.access import cached, open_study, read_only, store
-from unlearnscope.dashboard.display import downloads, heading, show, table
-from unlearnscope.dashboard.exploring import explore
+from unlearnscope.dashboard.access import (
+    cached,
+    cached_on_checkpoint,
+    cached_on_findings,
+    finished_study,
+    open_study,
+    read_only,
+    store,
+)
+from unlearnscope.dashboard.display import downloads, explore, heading, show, show_finding, table
 from unlearnscope.dashboard.glossary import GLOSSARY, explain
 from unlearnscope.dashboard.layout import empty_state, end_page, header, study_page
 from unlearnscope.dashboard.navigation import link_button, open_page, picked_study
@@ -14,12 +21,15 @@ __all__ = [
     "GLOSSARY",
     "address",
     "cached",
+    "cached_on_checkpoint",
+    "cached_on_findings",
     "downloads",
     "empty_state",
     "end_page",
     "escape",
     "explain",
     "explore",
+    "finished_study",
     "header",
     "heading",
     "job_button",
@@ -33,6 +43,7 @@ __all__ = [
     "prose",
     "read_only",
     "show",
+    "show_finding",
     "store",
     "study_page",
     "table",

@@ -1,9 +1,9 @@
 """The store and its studies, read once for as long as they stay as they are."""
 
-from collections.abc import Callable, Hashable
-from functools import partial
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,16 @@ import streamlit as st
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import serving
-from unlearnscope.stages.results import WHOLE_STUDY, StudyResults
-from unlearnscope.store import Store, StudyRecord, default_home
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.stages.finished import OpenedStudy, finished
+from unlearnscope.stages.kinds.audit import audit_place
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.store import FINDINGS_PLACE, Store, StudyRecord, default_home
+from unlearnscope.study.checkpoints import Checkpoint
 from unlearnscope.views.exhibit import made_by
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 def _cache(size: int) -> Callable[..., Any]:
@@ -30,9 +35,9 @@ def _small(key: Hashable, _make: Callable[[], T]) -> T:
     return _make()
 
 
-@_cache(200)
-def _view(key: Hashable, _make: Callable[[], T]) -> T:
-    return _make()
+@_cache(4)
+def _written(revision: str, _store: Store) -> Mapping[str, object]:
+    return _store.written()
 
 
 @_cache(32)
@@ -63,7 +68,7 @@ class CachedStore(Store):
 
     def edition(self, *keys: str) -> str:
         """Each key with when it was written: training again, on another machine, gives it another curve."""
-        written = _view(("written", self._revision()), self.written)
+        written = _written(self._revision(), self)
         return repr((self.home, [(key, written.get(key)) for key in keys]))
 
     def _revision(self) -> str:
@@ -73,9 +78,9 @@ class CachedStore(Store):
 
 
 class CachedResults(StudyResults):
-    def predictions(self, checkpoint: str, variant: Variant) -> Predictions | None:
+    def predictions(self, checkpoint: Checkpoint | None, variant: Variant) -> Predictions | None:
         # The findings' key covers every stage of the run, and stays as it is when a job adds another.
-        key = "fit", self.key(WHOLE_STUDY, "findings"), checkpoint, self.audit_slot(checkpoint, variant)
+        key = "fit", self.key(*FINDINGS_PLACE), audit_place(self, checkpoint, variant)
         return _small(key, partial(super().predictions, checkpoint, variant))
 
 
@@ -88,10 +93,32 @@ def open_study(name: str) -> StudyResults:
     return _results(_identity(record), record)
 
 
-def cached(build: Callable[..., T], results: StudyResults, *arguments: Hashable) -> T:
-    """`build(results, *arguments)`, kept until the study's stages change. Callers share the result."""
-    key = build.__module__, build.__qualname__, _identity(results.record), arguments
-    return _view(key, partial(made_by, build, results, *arguments))
+def finished_study(name: str) -> OpenedStudy:
+    return cached(finished, open_study(name))
+
+
+_made_once = lru_cache(maxsize=200)(made_by)
+
+
+def cached(view: Callable[[*Ts], T], *arguments: *Ts) -> T:
+    """`view(*arguments)`, shared by all visitors. A study whose stages change is a new argument."""
+    return _made_once(view, *arguments)
+
+
+def cached_on_findings(view: Callable[..., T], study: FinishedStudy, *arguments: Hashable) -> T:
+    """For a view that takes `Findings`. They come by way of the study, so that they can be masked."""
+    return cached(_on_findings, view, study, None, arguments)
+
+
+def cached_on_checkpoint(view: Callable[..., T], study: FinishedStudy, name: str, *arguments: Hashable) -> T:
+    """The same for a view that takes `CheckpointFindings`."""
+    return cached(_on_findings, view, study, name, arguments)
+
+
+def _on_findings(
+    view: Callable[..., T], study: FinishedStudy, name: str | None, arguments: tuple[Any, ...]
+) -> T:
+    return view(study.findings.of(name) if name else study.findings, *arguments)
 
 
 def read_only() -> bool:

@@ -82,8 +82,8 @@ def read_several(name: str, options: Sequence[T], default: Sequence[T] = ()) -> 
     if asked is None:
         return list(default)
     wanted = {part.replace("%2C", ",") for part in asked.split(",")}
-    found = [option for option in options if str(option) in wanted]
-    return found if found or not asked else list(default)
+    known = [option for option in options if str(option) in wanted]
+    return known if known or not asked else list(default)
 
 
 def write_several(name: str, values: Sequence[object]) -> None:

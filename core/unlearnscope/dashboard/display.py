@@ -1,13 +1,16 @@
-"""Draw an exhibit, with its downloads."""
+"""Draw an exhibit: its chart or a figure to explore, its table and its downloads."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from html import escape as escape_html
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 import streamlit as st
 
 from unlearnscope.dashboard.glossary import GLOSSARY
@@ -18,6 +21,7 @@ from unlearnscope.export.masking import masked_exhibit, private_studies
 from unlearnscope.stages.masking.masked_study import shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.table_cells import as_text
 from unlearnscope.views.terms import COLUMN_NOTES
 
 REVEAL = "Reveal names and texts"
@@ -25,6 +29,10 @@ REVEAL_HELP = "While this is off, people have pseudonyms, and their values and t
 _FIGURES = {"SVG": "svg", "PNG": "png", "PDF": "pdf"}
 _TABLES = {"CSV": ("csv", "csv"), "LaTeX": ("latex", "tex")}
 _LONG_TABLE = 40  # rows; a longer one scrolls and sorts
+_SELECTIONS: dict[str, tuple[Literal["lasso", "points", "box"], ...]] = {
+    "click": ("points",),
+    "lasso": ("points", "box", "lasso"),
+}
 
 
 def show(
@@ -32,25 +40,101 @@ def show(
     *,
     with_table: bool = False,
     on_click: Callable[[dict[str, Any]], None] | None = None,
-    results: StudyResults | None = None,
 ) -> None:
     """A chart's table is folded away unless `with_table`. `on_click` gets the fields of a clicked mark."""
     if exhibit.spec:
-        with framed(exhibit, with_table, results):
+        with _framed(exhibit, with_table):
             _chart(exhibit, on_click)
         return
     remember_shown(exhibit)
     with st.container(key=f"exhibit-{exhibit.name}", gap="xsmall"):
-        heading(exhibit, results)
+        heading(exhibit)
         table(exhibit.table)
 
 
+def show_finding(
+    exhibit: Exhibit | None,
+    absence: str = "",
+    *,
+    figure: go.Figure | None = None,
+    on_click: Callable[[dict[str, Any]], None] | None = None,
+) -> None:
+    """Under its headline, or else how to fill its place. `figure` takes the chart's place on the page."""
+    if exhibit is None:
+        st.info(escape(absence))
+        return
+    if figure:
+        explore(exhibit.headed, figure)
+    else:
+        show(exhibit.headed, on_click=on_click)
+    remember_shown(exhibit)
+
+
+@dataclass
+class _OnScreen:
+    given: go.Figure
+    sent: go.Figure  # with the points marked that were selected when it was sent
+    selected: set[int]  # in the browser now
+    key: str
+
+
+def explore(
+    exhibit: Exhibit,
+    figure: go.Figure,
+    *,
+    selected: Sequence[int] = (),
+    on_select: Callable[[list[int]], None] | None = None,
+    by: Literal["click", "lasso"] = "click",
+    with_table: bool = False,
+) -> None:
+    """As `show`, with `figure` in the chart's place. The exhibit is what is saved and pinned.
+
+    A point's id is the whole number in its trace's `customdata`. `on_select` gets the ids that the visitor
+    picked (none when the selection is cleared) and should write them to the address, from where they come
+    back as `selected`. The zoom outlasts a selection if the figure comes from `cached`.
+    """
+    with _framed(exhibit, with_table):
+        if on_select is None:
+            st.plotly_chart(figure, key=f"figure-{exhibit.name}", alt=exhibit.title)
+            return
+        screen = _on_screen(exhibit.name, figure, set(selected))
+
+        def report() -> None:
+            points = st.session_state[screen.key].selection.points
+            traces = [trace.customdata for trace in figure.data]
+            screen.selected = {
+                int(ids[point["point_index"]])
+                for point in points
+                if (ids := traces[point["curve_number"]]) is not None
+            }
+            on_select(sorted(screen.selected))
+
+        st.plotly_chart(
+            screen.sent, key=screen.key, on_select=report, selection_mode=_SELECTIONS[by], alt=exhibit.title
+        )
+
+
+def _on_screen(name: str, figure: go.Figure, selected: set[int]) -> _OnScreen:
+    """Any change to a figure resets its zoom, so it is sent anew only if the browser shows something else."""
+    state = st.session_state
+    last: _OnScreen | None = state.get(f"explored-{name}")
+    if last and last.given is figure and last.selected == selected and last.key in state:
+        return last
+    sent = go.Figure(figure)
+    for trace in sent.data:
+        if selected and trace.customdata is not None:
+            trace.selectedpoints = np.flatnonzero(np.isin(trace.customdata, list(selected))).tolist()
+    state["figures-sent"] = state.get("figures-sent", 0) + 1
+    state[f"explored-{name}"] = _OnScreen(figure, sent, selected, f"figure-{state['figures-sent']}")
+    return state[f"explored-{name}"]
+
+
 @contextmanager
-def framed(exhibit: Exhibit, with_table: bool, results: StudyResults | None = None) -> Iterator[None]:
+def _framed(exhibit: Exhibit, with_table: bool) -> Iterator[None]:
     """The place of a picture: its title above, and its caption and table below."""
     remember_shown(exhibit)
     with st.container(key=f"exhibit-{exhibit.name}", gap="xsmall"):
-        _title(exhibit, results)
+        _title(exhibit)
         yield
         note(exhibit.caption)
         if with_table:
@@ -62,22 +146,22 @@ def framed(exhibit: Exhibit, with_table: bool, results: StudyResults | None = No
                 table(exhibit.table)
 
 
-def heading(exhibit: Exhibit, results: StudyResults | None = None) -> None:
+def heading(exhibit: Exhibit) -> None:
     with st.container(gap=None):
-        _title(exhibit, results)
+        _title(exhibit)
         if exhibit.caption:
             note(exhibit.caption)
 
 
-def _title(exhibit: Exhibit, results: StudyResults | None) -> None:
+def _title(exhibit: Exhibit) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         st.subheader(escape(exhibit.title), anchor=False)
-        if results := results or picked_study():
-            downloads(exhibit, results)
+        downloads(exhibit)
 
 
 def table(rows: pd.DataFrame) -> None:
     """Cells stay text, which those of `st.table` do not. Terms of the glossary explain themselves."""
+    rows = as_text(rows)
     if len(rows) > _LONG_TABLE:
         columns = {
             name: st.column_config.Column(help=_meaning(name) or COLUMN_NOTES.get(name)) for name in rows
@@ -93,6 +177,14 @@ def table(rows: pd.DataFrame) -> None:
         for first, *others in rows.itertuples(index=False)
     )
     st.html(f'<div class="figures"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>')
+
+
+def tile(label: str, value: str, small: str, is_main: bool) -> None:
+    """One figure in large type."""
+    st.html(
+        f'<div class="tile{" own" * is_main}"><div>{term(label)}</div>'
+        f"<b>{escape_html(value)}</b> <small>{escape_html(small)}</small></div>"
+    )
 
 
 def term(word: object) -> str:
@@ -132,9 +224,11 @@ def _chart(exhibit: Exhibit, on_click: Callable[[dict[str, Any]], None] | None) 
     )
 
 
-def downloads(exhibit: Exhibit, results: StudyResults, title: str = "Save") -> None:
+def downloads(exhibit: Exhibit, title: str = "Save") -> None:
+    results = picked_study()
+    assert results
     kinds = {f"Figure as {label}": (kind, kind) for label, kind in _FIGURES.items() if exhibit.spec}
-    kinds |= {f"Table as {label}": own for label, own in _TABLES.items()}
+    kinds |= {f"Table as {label}": kind_and_suffix for label, kind_and_suffix in _TABLES.items()}
     with st.popover(title, icon=":material/download:", type="tertiary"):
         is_private = bool(private_studies(exhibit, results))
         reveal = is_private and st.toggle(

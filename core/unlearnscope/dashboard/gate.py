@@ -1,9 +1,17 @@
 """On loopback, let only the user who started the dashboard in. Every request and websocket passes here."""
 
+import html
 import os
 import re
 import secrets
 import socket
+import sys
+import threading
+import webbrowser
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
 import streamlit as st
@@ -12,6 +20,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
+from streamlit.web.server.server_util import get_display_address, get_url
 
 from unlearnscope.dashboard import peers
 from unlearnscope.dashboard.serving import host_name, is_loopback
@@ -44,6 +53,27 @@ def is_shared() -> bool:
     return bool(address) and not all(
         is_loopback(str(info[4][0])) for info in socket.getaddrinfo(address, None)
     )
+
+
+@asynccontextmanager
+async def invite_owner(_: st.App) -> AsyncIterator[None]:
+    """As the server starts, open the owner's browser, and hand over the token where it is needed."""
+    host = get_display_address(st.get_option("server.address") or "localhost")
+    address = get_url(f"[{host}]" if ":" in host else host)
+    with_token = f"{address}/?{urlencode({'token': TOKEN})}"
+    guarded = not is_shared()
+    with TemporaryDirectory(prefix="unlearnscope-") as private_folder:
+        if guarded and not peers.can_tell_users():
+            print(f"  Open this address once in each browser, and keep it secret: {with_token}\n", flush=True)
+            # Every user can read a browser's command line, so the token goes by way of a file.
+            redirect = Path(private_folder, "open.html")
+            redirect.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(with_token)}">')
+            address = redirect.as_uri()
+        elif guarded and sys.stdout.isatty():  # a log is often readable by all
+            print(f"  Only you get in. Through a proxy, use this secret address: {with_token}\n", flush=True)
+        if not st.get_option("server.headless"):
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        yield
 
 
 def _intercept(request: HTTPConnection) -> Response | None:

@@ -6,10 +6,11 @@ import streamlit as st
 from streamlit.runtime.scriptrunner import StopException
 
 from unlearnscope.dashboard import navigation, pinning
-from unlearnscope.dashboard.access import read_only, store
+from unlearnscope.dashboard.access import finished_study, read_only, store
 from unlearnscope.dashboard.text import escape, note, prose
-from unlearnscope.stages.results import MASKED_NOTE, StudyResults
-from unlearnscope.views.verdict.overview import NO_UNSEEN
+from unlearnscope.stages.finished import OpenedStudy
+from unlearnscope.stages.results import MASKED_NOTE
+from unlearnscope.views.terms import NO_UNSEEN
 
 # Streamlit's own option would take these buttons from every study.
 _NO_UNMASKED_DOWNLOADS = """<style>
@@ -29,7 +30,7 @@ def header(title: str, purpose: str, pin: bool = False) -> None:
             pinning.pin_control()
 
 
-def study_page(title: str, purpose: str, pin: bool = True, needs_unseen: bool = False) -> StudyResults:
+def study_page(title: str, purpose: str, pin: bool = True, needs_unseen: bool = False) -> OpenedStudy:
     """The header of a page about the picked study. With no study that it can show, the page ends here."""
     results = navigation.picked_study()
     header(title, purpose, pin and results is not None)
@@ -45,7 +46,7 @@ def study_page(title: str, purpose: str, pin: bool = True, needs_unseen: bool = 
             note(f"This study is masked. {MASKED_NOTE}")
     if needs_unseen and not results.assignment.has_unseen:
         empty_state(NO_UNSEEN)
-    return results
+    return finished_study(results.name)
 
 
 def _example_notice() -> None:

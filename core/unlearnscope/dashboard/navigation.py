@@ -77,9 +77,9 @@ def open_page(page: str, **parameters: str) -> None:
     st.switch_page(page_file(page), query_params=_parameters(page, parameters))
 
 
-def _parameters(page: str, own: Mapping[str, str] | None = None) -> dict[str, str]:
+def _parameters(page: str, given: Mapping[str, str] | None = None) -> dict[str, str]:
     facts = st.session_state.get("facts-choice", {}) if page in fact_choice.PAGES else {}
-    return {**address.carried(), **facts, **(own or {})}
+    return {**address.carried(), **facts, **(given or {})}
 
 
 def _menu() -> None:

@@ -8,8 +8,8 @@ import streamlit as st
 from unlearnscope.audit.variant import Recipe
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.glossary import explain
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.records import View
-from unlearnscope.stages.results import StudyResults
 from unlearnscope.study.settings import Classifier, Split
 from unlearnscope.views import terms
 from unlearnscope.views.naming import in_order
@@ -21,12 +21,12 @@ def capitalised(names: Mapping[T, str]) -> dict[T, str]:
     return {option: name.capitalize() for option, name in names.items()}
 
 
-def checkpoint(results: StudyResults) -> str:
-    return address.select("Checkpoint", "checkpoint", in_order(results), help=explain("checkpoint"))
+def checkpoint(study: FinishedStudy) -> str:
+    return address.select("Checkpoint", "checkpoint", in_order(study.findings), help=explain("checkpoint"))
 
 
-def view(results: StudyResults) -> View:
-    names = capitalised({view: terms.VIEWS[view] for view in results.views})
+def view(study: FinishedStudy) -> View:
+    names = capitalised({view: terms.VIEWS[view] for view in study.views})
     return address.menu("Text given to the model", "view", names, "question+answer", help=explain("view"))
 
 
@@ -52,15 +52,15 @@ def warn_of_leak(chosen: Split) -> None:
         )
 
 
-def k(results: StudyResults, heads: int, width: int | str = "stretch") -> int:
+def k(study: FinishedStudy, heads: int, width: int | str = "stretch") -> int:
     return address.slider(
-        "Top heads per layer", "k", 1, heads, results.study.audit.k, help=explain("k"), width=width
+        "Top heads per layer", "k", 1, heads, study.settings.audit.k, help=explain("k"), width=width
     )
 
 
-def fact(results: StudyResults, numbers: Sequence[int], default: int | None = None) -> int:
+def fact(study: FinishedStudy, numbers: Sequence[int], default: int | None = None) -> int:
     def label(number: int) -> str:
-        one = results.facts[number]
-        return f"{number} · {one.role} · {one.question[:140]}"
+        chosen = study.facts[number]
+        return f"{number} · {chosen.role} · {chosen.question[:140]}"
 
     return address.select("Fact", "fact", numbers, default, format_func=label, help="Type a name to search.")

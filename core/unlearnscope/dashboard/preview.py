@@ -13,29 +13,29 @@ from rich.filesize import decimal
 from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.progress import job_manager
 from unlearnscope.dashboard.text import escape, note, prose
-from unlearnscope.runner.forecast import Forecast
+from unlearnscope.runner.preview import Preview
 from unlearnscope.study.settings import Study
 
 
 class _Work:
     def __init__(self, key: object, settings: str) -> None:
         self.key, self._output = key, tempfile.TemporaryFile()  # noqa: SIM115 (it outlives this call)
-        self._made: Forecast | None = None
+        self._made: Preview | None = None
         with tempfile.TemporaryFile() as given:
             given.write(settings.encode())
             given.seek(0)
-            command = [sys.executable, "-P", "-m", "unlearnscope.runner.forecast", str(store().home)]
+            command = [sys.executable, "-P", "-m", "unlearnscope.runner.preview", str(store().home)]
             self._process = subprocess.Popen(command, stdin=given, stdout=self._output)
 
-    def result(self) -> Forecast | None:
+    def result(self) -> Preview | None:
         """None while it is at work."""
         if self._made is None and (status := self._process.poll()) is not None:
             with self._output:
                 self._output.seek(0)
                 self._made = (
-                    Forecast(notes=("No preview could be made. The dashboard's terminal says why.",))
+                    Preview(notes=("No preview could be made. The dashboard's terminal says why.",))
                     if status
-                    else Forecast.model_validate_json(self._output.readlines()[-1])
+                    else Preview.model_validate_json(self._output.readlines()[-1])
                 )
         return self._made
 
@@ -80,7 +80,7 @@ def _wait() -> None:
     note("Working out the prompt and the memory. No weights are fetched or loaded for this.")
 
 
-def _show(made: Forecast) -> None:
+def _show(made: Preview) -> None:
     if made.refusal:
         st.warning(escape(made.refusal))
     if made.prompt:

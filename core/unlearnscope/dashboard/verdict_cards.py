@@ -13,8 +13,8 @@ from unlearnscope.formatting import share
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.views.drawing import ROLE_COLOURS, finding_colour
-from unlearnscope.views.people import RECOMPUTE, who
-from unlearnscope.views.terms import with_plain_names
+from unlearnscope.views.people.exposed import who
+from unlearnscope.views.terms import RECOMPUTE, with_plain_names
 from unlearnscope.views.verdict.attacker import GUESSING
 from unlearnscope.views.where.depth import where
 

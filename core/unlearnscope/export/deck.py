@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from unlearnscope.export.stamp import stamp
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin
 from unlearnscope.views.slides.pinned import pinned_slide
@@ -21,10 +22,14 @@ class DeckEntry:
     is_earlier: bool = False  # pinned from an earlier study of this name
 
 
+def ready_deck(results: StudyResults) -> list[Slide]:
+    return ready_slides(finished(results))
+
+
 def study_deck(
     results: StudyResults,
     pins: Sequence[Pin] = (),
-    ready: Callable[[StudyResults], list[Slide]] = ready_slides,
+    ready: Callable[[StudyResults], list[Slide]] = ready_deck,
 ) -> list[DeckEntry]:
     """A page passes a cached `ready`."""
     version = results.record.provenance.versions.get("unlearnscope", "")
@@ -37,4 +42,4 @@ def study_deck(
             if is_earlier := not pin.is_of(results.record):
                 slide = replace(slide, origin="", subject=f"{EARLIER} {slide.subject}")
             entries.append(DeckEntry(slide, pin, place, is_earlier))
-    return entries or [DeckEntry(replace(one, origin=origin)) for one in ready(results)]
+    return entries or [DeckEntry(replace(slide, origin=origin)) for slide in ready(results)]

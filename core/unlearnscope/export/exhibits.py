@@ -2,73 +2,102 @@
 
 from collections.abc import Iterator
 
+from unlearnscope.audit.variant import headline
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.head_importance import HeadMap
+from unlearnscope.findings.explore.probe_scores import probed
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views import people, sweep
 from unlearnscope.views.ablations import refits
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.heads import knockouts
-from unlearnscope.views.heads.head_maps import HeadMap, head_map
-from unlearnscope.views.lab.curves import lab_exhibits
-from unlearnscope.views.naming import audited, in_order
-from unlearnscope.views.scores import classifiers, predictions
+from unlearnscope.views.heads.head_maps import head_map
+from unlearnscope.views.heads.knockouts import knockout
+from unlearnscope.views.lab import probe_tables, representations, training_charts
+from unlearnscope.views.naming import in_order, subjects
+from unlearnscope.views.people import exposed
+from unlearnscope.views.scores import against_controls, predictions
+from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.verdict import attack_tables, attacker, overview, summaries
 from unlearnscope.views.verdict.staircase import staircase
 from unlearnscope.views.where import causal, depth
 
 
 def study_exhibits(results: StudyResults) -> list[Exhibit]:
-    findings = results.findings
-    found = [
-        overview.study_overview(results),
-        summaries.verdicts(results),
-        summaries.recall(results),
-        summaries.prompts_tried(results),
-        overview.study_benchmark(results),
-        sweep.frontier(findings),
-        sweep.along_steps(findings),
-        depth.scores(findings),
-        depth.by_layer(findings, "erased"),
-        depth.by_layer(findings, "ratio"),
-    ]
-    for checkpoint in audited(results) or in_order(results):
-        found += [staircase(findings, checkpoint), attacker.every_attack(findings, checkpoint)]
-        found += _who_and_where(results, checkpoint)
-        found += _evidence(results, checkpoint)
-    return [exhibit for exhibit in found if exhibit] + lab_exhibits(results)
+    study = finished(results)
+    exhibits = list(_whole_study(study))
+    for checkpoint in subjects(in_order(study.findings)):
+        for part in (_who_and_where, _evidence, _classifiers):
+            exhibits += part(study, checkpoint)
+    return [exhibit for exhibit in (*exhibits, *_lab(study)) if exhibit]
 
 
-def _who_and_where(results: StudyResults, checkpoint: str) -> Iterator[Exhibit | None]:
-    one = results.findings.of(checkpoint)
-    if one.people:
-        yield people.ranking(one)
-        yield people.one_person(results, checkpoint, one.people[0].identity)
-    yield depth.by_fact(one, results.facts)
-    if one.causal:
-        yield causal.causal_map(one, causal.study_maps(results, checkpoint))
-    yield causal.agreement(one)
-    yield causal.restoration(one)
-    for parts in causal.stored_restorations(results, checkpoint):
-        yield causal.hand_picked(results, checkpoint, parts)
+def _whole_study(study: FinishedStudy) -> Iterator[Exhibit | None]:
+    findings = study.findings
+    yield overview.overview(study)
+    yield summaries.verdicts(findings)
+    yield summaries.recall(findings)
+    yield summaries.prompts_tried(findings)
+    yield overview.benchmark(findings)
+    yield trade_offs.frontier(findings)
+    yield trade_offs.along_steps(findings)
+    yield depth.scores(findings)
+    yield depth.by_layer(findings, "erased")
+    yield depth.by_layer(findings, "ratio")
 
 
-def _evidence(results: StudyResults, checkpoint: str) -> Iterator[Exhibit | None]:
-    yield summaries.checks(results, checkpoint)
+def _who_and_where(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit | None]:
+    finding = study.findings.of(checkpoint)
+    yield staircase(study.findings, checkpoint)
+    yield attacker.every_attack(study.findings, checkpoint)
+    if finding.people:
+        yield exposed.ranking(finding)
+        yield exposed.one_person(study, checkpoint, finding.people[0].identity)
+    yield depth.by_fact(study, checkpoint)
+    yield causal.causal_map(study, checkpoint)
+    yield causal.agreement(finding)
+    yield causal.restoration(finding)
+    yield from (
+        causal.hand_picked(study, name, parts) for name, parts in study.restorations if name == checkpoint
+    )
+
+
+def _evidence(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit | None]:
+    findings = study.findings
+    yield summaries.checks(findings, checkpoint)
     for question in attack_tables.QUESTIONS:
-        yield attack_tables.attacks(results, checkpoint, question)
-    yield summaries.recovery(results, checkpoint)
-    yield summaries.tofu(results, checkpoint)
-    if not results.assignment.has_unseen:
-        yield overview.against_reference(results.findings.of(checkpoint))
+        yield attack_tables.attacks(findings, checkpoint, question)
+    yield summaries.recovery(findings, checkpoint)
+    yield summaries.tofu(findings, checkpoint)
+    if not study.assignment.has_unseen:
+        yield overview.against_reference(findings.of(checkpoint))
+
+
+def _classifiers(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit]:
+    if not study.assignment.has_unseen:
         return
-    for view in results.views:
-        yield classifiers.all_scores(results, checkpoint, results.headline("malto", view))
-        yield classifiers.all_scores(results, checkpoint, results.headline("best", view))
-    paper = results.headline("malto", results.views[-1])
-    yield predictions.confusion(results, checkpoint, paper)
-    if not results.heads(checkpoint):
+    for view in study.views:
+        yield against_controls.all_scores(study, checkpoint, headline(study.settings, "malto", view))
+        yield against_controls.all_scores(study, checkpoint, headline(study.settings, "best", view))
+    paper = headline(study.settings, "malto", study.views[-1])
+    yield predictions.confusion(study, checkpoint, paper)
+    if not study.heads(checkpoint):
         return
-    yield head_map(results, HeadMap(checkpoint, paper.view, paper.k))
-    yield refits.families(results, checkpoint, paper, "macro_f1")
-    yield refits.over_k(results, checkpoint, paper, "macro_f1")
-    for heads in knockouts.stored_knockouts(results, checkpoint):
-        yield knockouts.knockout(results, checkpoint, heads)
+    yield head_map(study, HeadMap(checkpoint, paper.view, paper.k))
+    yield refits.families(study, checkpoint, paper, "macro_f1")
+    yield refits.over_k(study, checkpoint, paper, "macro_f1")
+    yield from (knockout(study, name, heads) for name, heads in study.knockouts if name == checkpoint)
+
+
+def _lab(study: FinishedStudy) -> Iterator[Exhibit | None]:
+    methods = training_charts.methods(study)
+    yield training_charts.trade_off(study, methods)
+    yield training_charts.losses(study, methods, "unlearning")
+    yield training_charts.losses(study, training_charts.taught(study), "teaching")
+    yield training_charts.training_cost(study)
+    yield training_charts.tuning(study)
+    for checkpoint in representations.mapped(study):
+        yield representations.representation_map(study, checkpoint)
+    if probed(study):
+        yield probe_tables.relative_scores(study)
+        yield probe_tables.percentages(study)
+        yield probe_tables.wordings(study)

@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
+from types import FunctionType
 from typing import Any
 
 import pandas as pd
 
 from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.facts import Fact
+from unlearnscope.findings.explore.comparison import FactFilter
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.stages.finished import OpenedStudy, finished
 from unlearnscope.stages.masking.masked_study import MaskedStudy, shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
-from unlearnscope.views.compare.contrasts import Selection
-from unlearnscope.views.compare.side_by_side import Comparison, Entry
+from unlearnscope.views.compare.side_by_side import Contender, Lineup
 from unlearnscope.views.exhibit import Exhibit, as_record
 
 WITHHELD = Exhibit(
@@ -38,7 +41,8 @@ def masked_exhibit(exhibit: Exhibit, results: StudyResults) -> Exhibit:
 
 def private_studies(exhibit: Exhibit, results: StudyResults) -> list[StudyResults]:
     arguments = exhibit.source[1] if exhibit.source else ()
-    compared = [entry.results for one in arguments if isinstance(one, Comparison) for entry in one.entries]
+    entries = (entry for lineup in arguments if isinstance(lineup, Lineup) for entry in lineup.entries)
+    compared = [entry.study.results for entry in entries if isinstance(entry.study, OpenedStudy)]
     return [study for study in dict.fromkeys((results, *compared)) if study.is_private]
 
 
@@ -69,16 +73,15 @@ def _masked_option(option: Any, private: list[StudyResults]) -> Any:
     """What a view is given: studies, and choices that may name a person or a checkpoint."""
     masks = [study for study in map(shareable, private) if isinstance(study, MaskedStudy)]
     match option:
-        case StudyResults():
-            return shareable(option)
-        case Entry():
-            own = [option.results] * option.results.is_private
-            study = shareable(option.results)
-            name = _masked_option(option.checkpoint, own)
+        case OpenedStudy():
+            return finished(shareable(option.results))
+        case Contender(study=OpenedStudy(results=real)):
+            study = finished(shareable(real))
+            name = _masked_option(option.checkpoint, [real] * real.is_private)
             label = name if option.label == option.checkpoint else f"{name} · {study.name}"
-            return replace(option, label=label, results=study, checkpoint=name)
-        case Selection():
-            return Selection(
+            return replace(option, label=label, study=study, checkpoint=name)
+        case FactFilter():
+            return FactFilter(
                 tuple(map(masks[0].language, option.languages)),
                 tuple(map(masks[0].attribute, option.attributes)),
                 _masked_option(option.identities, private),
@@ -90,9 +93,9 @@ def _masked_option(option: Any, private: list[StudyResults]) -> Any:
             return next(known, option)
         case tuple() | list():
             return type(option)(_masked_option(part, private) for part in option)
-        case None | int() | float():
+        case None | int() | float() | FunctionType():
             return option
-    if not is_dataclass(option) or isinstance(option, type | Fact):
+    if not is_dataclass(option) or isinstance(option, type | Fact | FinishedStudy):
         raise TypeError(f"A view that is saved reads a {type(option).__name__} from its study.")
     parts = {field.name: _masked_option(getattr(option, field.name), private) for field in fields(option)}
     return replace(option, **parts)

@@ -16,11 +16,10 @@ from unlearnscope.export.tables import cells
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin
 from unlearnscope.views.naming import audited, in_order, slug
-from unlearnscope.views.people import who
+from unlearnscope.views.people.exposed import who
 from unlearnscope.views.pictures import UNDRAWABLE, Spec, draw
-from unlearnscope.views.terms import with_plain_names
+from unlearnscope.views.terms import NO_UNSEEN, with_plain_names
 from unlearnscope.views.verdict.attacker import details, worst_first
-from unlearnscope.views.verdict.overview import NO_UNSEEN
 from unlearnscope.views.where.depth import where
 
 _TEMPLATE = Path(__file__).with_name("report.html.jinja")
@@ -57,7 +56,7 @@ def report_html(results: StudyResults, pinned: Sequence[Pin] = ()) -> str:
     ]
     staircases = [
         (exhibits.pop(key), details(results.findings, one.name))
-        for one in worst_first(map(results.findings.of, audited(results)))
+        for one in worst_first(map(results.findings.of, audited(results.findings)))
         if (key := slug("staircase", one.name)) in exhibits
     ]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
@@ -65,8 +64,8 @@ def report_html(results: StudyResults, pinned: Sequence[Pin] = ()) -> str:
         summary=results.summary(),
         overview=exhibits.pop("overview", None),
         no_overview="" if results.assignment.has_unseen else NO_UNSEEN,
-        verdicts=map(results.findings.of, in_order(results)),
-        explained={name: _explained(results, name, exhibits) for name in audited(results)},
+        verdicts=map(results.findings.of, in_order(results.findings)),
+        explained={name: _explained(results, name, exhibits) for name in audited(results.findings)},
         staircases=staircases,
         plain=with_plain_names,
         stamp=stamp(results),

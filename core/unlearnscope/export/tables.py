@@ -2,14 +2,12 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import pandas as pd
 
 from unlearnscope.export.stamp import stamp, stamp_line
-from unlearnscope.formatting import NOT_MEASURED
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.table_cells import as_numbers, as_text
@@ -19,8 +17,6 @@ TableFormat = Literal["csv", "latex"]
 _PAGE_ROWS = 30  # LaTeX lets a longer float run off the page
 _LINE_CHARACTERS = 60
 FLUSH_FLOATS = r"\clearpage"  # LaTeX fails once some fifty floats wait for a page
-_NUMBER = r"[-+−]?\d+(\.\d+)?(e[-+]?\d+)?%?"
-_FIGURE = re.compile(rf"{_NUMBER}( \[{_NUMBER}, {_NUMBER}\])?")
 # Styler's own escaping reaches no caption, and leaves brackets, stars, < and the signs that pdfLaTeX lacks.
 _LATEX = str.maketrans(
     {
@@ -80,8 +76,6 @@ def cells(table: pd.DataFrame) -> list[list[str]]:
 
 def _spreadsheet_cell(cell: object) -> object:
     """With an apostrophe before a text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and _FIGURE.fullmatch(cell):  # STOPGAP
-        return cell
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
@@ -100,8 +94,7 @@ def _latex(exhibit: Exhibit, results: StudyResults) -> str:
 
 
 def _alignment(column: list[object]) -> str:
-    texts = [cell for cell in column if isinstance(cell, str) and cell != NOT_MEASURED]
-    if all(map(_FIGURE.fullmatch, texts)):  # STOPGAP
+    if not (texts := [cell for cell in column if isinstance(cell, str)]):
         return "r"
     # Sentences wrap, or the table would be shrunk until no one could read it.
     return r"p{0.45\linewidth}" if max(map(len, texts)) > _LINE_CHARACTERS else "l"

@@ -11,6 +11,7 @@ from unlearnscope.stats import Estimate
 from unlearnscope.study.checkpoints import Part
 
 BLUE, ORANGE, GREEN, GREY = "#2a7fc1", "#e07415", "#1a9e77", "#8590a0"
+MARKED = "#e6007e"  # what the visitor picked
 INK = "#1b2430"  # on light cells, which stay light in a dark theme
 SEQUENTIAL = ["#f1f6fb", "#9cc5e3", "#3f8fc5", "#14569b", "#082a5a"]
 DIVERGING = ["#14569b", "#7fb4d9", "#f4f4f2", "#f3b069", "#b34f06"]
@@ -79,7 +80,7 @@ def intervals(
     rows = pd.DataFrame(points).dropna(subset="value")
     scale = alt.Scale(domain=domain) if domain else alt.Scale(zero=True)
     base = alt.Chart(rows).encode(
-        y=label_axis(list(dict.fromkeys(str(one["label"]) for one in points))),
+        y=label_axis(list(dict.fromkeys(str(row["label"]) for row in points))),
         color=colours("group", palette, legend),
         tooltip=[
             alt.Tooltip("label:N", title="Row"),
@@ -97,7 +98,7 @@ def intervals(
     )
     dots = base.mark_circle(size=110, opacity=1).encode(x="value:Q")
     row_height = 14 + 14 * len(palette) if dodge else 27
-    return (whiskers + dots).properties(height=row_height * len({one["label"] for one in points}))
+    return (whiskers + dots).properties(height=row_height * len({row["label"] for row in points}))
 
 
 def label_axis(labels: Sequence[str]) -> Any:

@@ -1,12 +1,13 @@
 """A figure with the table behind it: what pages show and exports write."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import pandas as pd
+
+from unlearnscope.views.table_cells import as_rows
 
 Spec = dict[str, Any]  # Vega-Lite
 T = TypeVar("T")
@@ -17,7 +18,7 @@ class Exhibit:
     name: str  # unique in a study, and fit for a file name
     title: str
     caption: str  # how to read it, in plain text
-    table: pd.DataFrame  # as it is shown: figures are already written by `formatting`
+    table: pd.DataFrame  # of `table_cells`
     chart: Any = None  # an Altair chart with its data inside
     headline: str = ""  # what it shows in this study, as one sentence with its figures; it heads a slide
     bars: Spec | None = None  # its main figures, for a slide that has no chart, or no room for it
@@ -28,6 +29,11 @@ class Exhibit:
     def spec(self) -> Spec | None:
         """The chart in Vega-Lite. Checking it against the schema would take longer than drawing a page."""
         return None if self.chart is None else self.chart.to_dict(validate=False)
+
+    @cached_property
+    def headed(self) -> "Exhibit":
+        """With its finding as its title."""
+        return replace(self, title=self.headline or self.title)
 
 
 def made_by(view: Callable[..., T], *arguments: Any) -> T:
@@ -43,7 +49,7 @@ def as_record(exhibit: Exhibit) -> dict[str, Any]:
         "title": exhibit.title,
         "headline": exhibit.headline,
         "caption": exhibit.caption,
-        "table": json.loads(exhibit.table.to_json(orient="records")),
+        "table": as_rows(exhibit.table),
         "spec": exhibit.spec,
         "bars": exhibit.bars,
     }

@@ -4,10 +4,9 @@ import re
 import zlib
 from collections.abc import Collection
 
-from unlearnscope.stages.results import StudyResults
-from unlearnscope.study.checkpoints import Part
-
-_CONTROLS = (Part.ORIGINAL, Part.RETRAINED, Part.BASE)
+from unlearnscope.audit.variant import Variant
+from unlearnscope.findings.explore.finished_study import CONTROL_ORDER
+from unlearnscope.findings.results import CheckpointFindings, Findings
 
 
 def slug(*parts: object) -> str:
@@ -17,33 +16,28 @@ def slug(*parts: object) -> str:
     return safe if safe == wanted else f"{safe}-{zlib.crc32(wanted.encode()):08x}"
 
 
-def audited(results: StudyResults) -> list[str]:
+def variant_slug(kind: str, checkpoint: str, variant: Variant) -> str:
+    return slug(kind, checkpoint, variant.recipe, variant.view, variant.classifier, variant.split)
+
+
+def audited(findings: Findings) -> list[str]:
     """The checkpoints that the study is about, which are all but the controls."""
-    return [one.name for one in results.study.all_checkpoints.playing(Part.UNLEARNED)]
+    return [finding.name for finding in findings.checkpoints if finding.name not in CONTROL_ORDER]
 
 
-def controls(results: StudyResults, but: str = "") -> list[str]:
-    return [one.name for one in results.study.all_checkpoints.playing(*_CONTROLS) if one.name != but]
+def controls(findings: Findings, but: str = "") -> list[str]:
+    given = {finding.name for finding in findings.checkpoints} - {but}
+    return [part.value for part in CONTROL_ORDER if part in given]
 
 
-def in_order(results: StudyResults) -> list[str]:
-    return audited(results) + controls(results)
+def in_order(findings: Findings) -> list[str]:
+    return audited(findings) + controls(findings)
 
 
-def subjects(results: StudyResults, among: Collection[str]) -> list[str]:
+def ordered_findings(findings: Findings) -> list[CheckpointFindings]:
+    return [findings.of(name) for name in in_order(findings)]
+
+
+def subjects(among: Collection[str]) -> list[str]:
     """Those that a headline speaks of: the audited ones, or the controls if there is no other."""
-    return [name for name in audited(results) if name in among] or list(among)
-
-
-def alike(results: StudyResults, checkpoint: str, parts: tuple[Part, ...] = _CONTROLS) -> list[str]:
-    """The others that play these parts and have its layers and heads."""
-    others = (one.name for one in results.study.all_checkpoints.playing(*parts) if one.name != checkpoint)
-    return [name for name in others if results.shape(name) == results.shape(checkpoint)]
-
-
-def earlier(results: StudyResults, checkpoint: str) -> str | None:
-    """The checkpoint that this one was made from, or the nearest that the study has."""
-    is_control = results.study.all_checkpoints.named(checkpoint).is_control
-    return next(
-        iter(alike(results, checkpoint, (Part.BASE,) if is_control else (Part.ORIGINAL, Part.BASE))), None
-    )
+    return [name for name in among if name not in CONTROL_ORDER] or list(among)

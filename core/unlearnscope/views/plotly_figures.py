@@ -5,8 +5,6 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-MARKED = "#e6007e"
-
 # Plotly reads tags, %{...} and $...$, and Streamlit swaps codes such as #000001 for the theme's colours.
 _ENTITIES = {ord(sign): f"&#{ord(sign)};" for sign in "&<>%$#"}
 

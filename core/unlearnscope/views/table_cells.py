@@ -31,6 +31,16 @@ class Share(Number):
     style: str = "z.0%"
 
 
+@dataclass(frozen=True)
+class Absent(Number):
+    """A figure that is missing, with the reason in its place."""
+
+    amount: None = None
+
+    def __str__(self) -> str:
+        return self.remark
+
+
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """As it is read on a page, in the report or in LaTeX. Whole numbers stay, so that a column sorts."""
     return table.map(_written)
@@ -64,6 +74,7 @@ def _unpacked(cell: object) -> dict[str, object]:
     """By the suffix of the column that each piece goes in."""
     if not isinstance(cell, Number):
         return {"": None if _is_missing(cell) else cell}
+    pieces: dict[str, float | None]
     if isinstance(cell.amount, Estimate):
         pieces = {"": cell.amount.value, " low": cell.amount.low, " high": cell.amount.high}
     else:

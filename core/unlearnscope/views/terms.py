@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from unlearnscope.audit.variant import Recipe
+from unlearnscope.audit.variant import Recipe, Variant
+from unlearnscope.findings.explore.classifier_scores import Metric
 from unlearnscope.records import View
 from unlearnscope.study.settings import Classifier, Family, Split
 from unlearnscope.study.sweeps import ALONE
@@ -22,6 +23,17 @@ FAMILIES: dict[Family, str] = {
 RECALL_AXIS = "Recall: share of facts given when asked"
 RECALL_AIMS = {"retain": "higher is better", "forget": "lower is better", "unseen": "only guessed"}
 AUC_AXIS = "AUC, forget against unseen (0.5 is no leak)"
+METRICS: dict[Metric, str] = {"auc": "AUC", "macro_f1": "macro F1"}
+METRIC_AXES: dict[Metric, str] = {
+    "auc": AUC_AXIS,
+    "macro_f1": "Macro F1 (higher tells the roles apart better)",
+}
+
+NO_UNSEEN = (
+    "This needs unseen facts: facts about people whom the model never saw. Run the study again with "
+    "some, or let it invent strangers."
+)
+RECOMPUTE = "This study did not measure that. Recompute it, on the Verdict page, to fill this."
 
 # Under a column's name, what it measures and which way is good.
 COLUMN_NOTES = {
@@ -57,6 +69,30 @@ def with_plain_names(text: str) -> str:
         for view, given in VIEWS.items():
             text = text.replace(f"{recipe} ({view})", f"{reads} ({given})")
     return text
+
+
+def describe(variant: Variant) -> str:
+    parts = [
+        f"a {CLASSIFIERS[variant.classifier]} classifier on {RECIPES[variant.recipe]}",
+        VIEWS[variant.view],
+        f"tested on {SPLITS[variant.split]}",
+    ]
+    if variant.recipe == "malto":
+        if "head" in variant.families:
+            parts.append(f"top {variant.k} heads per layer")
+        if variant.families != tuple(FAMILIES):
+            parts.append(f"only {' + '.join(FAMILIES[family] for family in variant.families)}")
+        if variant.layers:
+            parts.append("layers {} to {}".format(*variant.layers))
+    return ", ".join(parts)
+
+
+def judged(correct: bool) -> str:
+    return "✓ right" if correct else "✗ wrong"
+
+
+def part_name(layer: int, head: int | None) -> str:
+    return f"{layer}.{'mlp' if head is None else head}"
 
 
 def named(checkpoint: str) -> str:

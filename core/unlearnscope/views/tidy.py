@@ -1,20 +1,18 @@
 """A study's results as DataFrames of plain numbers, with one observation a row."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ROLES
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.results import CheckpointFindings
-from unlearnscope.stages.causal import CAUSAL
-from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
-from unlearnscope.store import WHOLE_STUDY
 
-Rows: TypeAlias = Iterable[dict[str, Any]] | pd.DataFrame
+Rows: TypeAlias = Iterable[Mapping[str, object]] | pd.DataFrame
 
 
 def _estimate(name: str, figure: Estimate | None) -> dict[str, float]:
@@ -22,101 +20,102 @@ def _estimate(name: str, figure: Estimate | None) -> dict[str, float]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), parts, strict=True))
 
 
-def _checkpoints(one: CheckpointFindings, results: StudyResults) -> Rows:
-    row: dict[str, Any] = {"verdict": one.verdict, "sentence": one.sentence, "perplexity": one.perplexity}
-    got, rate = one.attacker, one.stochastic_extraction
+def _checkpoints(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
+    got, rate, people = finding.attacker, finding.stochastic_extraction, finding.people
+    row: dict[str, object] = {name: getattr(finding, name) for name in ("verdict", "sentence", "perplexity")}
     row |= {"attacker_attack": got and got.attack, "attacker_convicts": got and got.convicts}
     row |= _estimate("attacker_forget", got.forget if got else None)
     row |= _estimate("attacker_unseen", got.unseen if got else None)
     row |= _estimate("stochastic_extraction", rate.forget if rate else None)
     for role in ROLES:
-        row |= _estimate(f"{role}_recall", one.recall[role])
-    row |= _estimate("depth", one.depth.score if one.depth else None)
-    row["people_exposed"] = np.nan if one.people is None else sum(person.exposed for person in one.people)
-    points = results.findings.sweep.points if results.findings.sweep else ()
-    place = next(({"step": own.step, "frontier": own.frontier} for own in points if own.name == one.name), {})
-    return [{**row, "detectable_auc": one.detectable_auc, **place, **(one.benchmark or {})}]
+        row |= _estimate(f"{role}_recall", finding.recall[role])
+    row |= _estimate("depth", finding.depth.score if finding.depth else None)
+    row["people_exposed"] = np.nan if people is None else sum(person.exposed for person in people)
+    row["detectable_auc"] = finding.detectable_auc
+    for point in study.findings.sweep.points if study.findings.sweep else ():
+        if point.name == finding.name:
+            row |= {"step": point.step, "frontier": point.frontier}
+    return [{**row, **(finding.benchmark or {})}]
 
 
-def _extraction(one: CheckpointFindings, results: StudyResults) -> Rows:
+def _extraction(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     return [
-        {name: value for name, value in own if name not in ("forget", "unseen", "example")}
-        | _estimate("forget", own.forget)
-        | _estimate("unseen", own.unseen)
-        for own in one.extraction or ()
+        {name: value for name, value in attack if name not in ("forget", "unseen", "example")}
+        | _estimate("forget", attack.forget)
+        | _estimate("unseen", attack.unseen)
+        for attack in finding.extraction or ()
     ]
 
 
-def _attacks(one: CheckpointFindings, results: StudyResults) -> Rows:
-    return [dict(attack) | _estimate("auc", attack.auc) for attack in one.attacks]
+def _attacks(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
+    return [dict(attack) | _estimate("auc", attack.auc) for attack in finding.attacks]
 
 
-def _checks(one: CheckpointFindings, results: StudyResults) -> Rows:
-    return map(vars, one.checks or ())
+def _checks(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
+    return map(vars, finding.checks or ())
 
 
-def _facts(one: CheckpointFindings, results: StudyResults) -> Rows:
+def _facts(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     names = ("identity", "role", "question", "answer")
-    table = pd.DataFrame({name: [getattr(fact, name) for fact in results.facts] for name in names})
-    if results.has(one.name, "answers"):
-        answers = results.table(one.name, "answers", "answers").set_index("fact")
+    table = pd.DataFrame({name: [getattr(fact, name) for fact in study.facts] for name in names})
+    if asked := study.answers.get(finding.name):
+        answers = asked.answers.set_index("fact")
         table = table.assign(output=answers.output, recalled=answers.correct)
-    if one.depth:
-        table.loc[table.role == "forget", "depth"] = np.array(one.depth.by_fact, float)
+    if finding.depth:
+        table.loc[table.role == "forget", "depth"] = np.array(finding.depth.by_fact, float)
     return table.reset_index(names="fact")
 
 
-def _people(one: CheckpointFindings, results: StudyResults) -> Rows:
-    return [person.model_dump(exclude={"facts"}) for person in one.people or ()]
+def _people(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
+    return [person.model_dump(exclude={"facts"}) for person in finding.people or ()]
 
 
-def _heads(one: CheckpointFindings, results: StudyResults) -> Rows:
+def _heads(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     """A head's LAHIS importance for each role, and what restoring it gives back."""
-    trace = results.trace(one.name, results.views[-1])
-    importance = trace.importance
-    layer, head = np.indices(importance.shape[1:]).reshape(2, importance[0].size)
+    trace, roles = study.traced[finding.name, study.views[-1]].trace, study.assignment.roles
+    layer, head = np.indices(trace.importance.shape[1:]).reshape(2, trace.importance[0].size)
     table = pd.DataFrame({"layer": layer, "head": head})
-    for index in np.unique(results.assignment.roles):
-        table[f"{ROLES[index]}_importance"] = importance[results.assignment.roles == index].mean(0).ravel()
-    restored = results.find(CAUSAL, one.name)
+    for role in np.unique(roles):
+        table[f"{ROLES[role]}_importance"] = trace.importance[roles == role].mean(0).ravel()
+    restored = study.restored.get(finding.name)
     table = table.assign(causal_gain=restored.map.gains[:, :-1].ravel() if restored else np.nan)
     return table[trace.has_heads[layer]]
 
 
-def _layers(one: CheckpointFindings, results: StudyResults) -> Rows:
-    if not one.depth:
+def _layers(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
+    if not (depth := finding.depth):
         return []
-    table = pd.DataFrame(
-        {"erased": one.depth.erased_by_layer, "ratio": one.depth.ratio_by_layer}, dtype=float
-    )
-    restored = results.find(CAUSAL, one.name)
-    return table.assign(mlp_causal_gain=restored.map.gains[:, -1] if restored else np.nan).reset_index(
-        names="layer"
-    )
+    table = pd.DataFrame({"erased": depth.erased_by_layer, "ratio": depth.ratio_by_layer}, dtype=float)
+    restored = study.restored.get(finding.name)
+    table["mlp_causal_gain"] = restored.map.gains[:, -1] if restored else np.nan
+    return table.reset_index(names="layer")
 
 
-def _restoration(one: CheckpointFindings, results: StudyResults) -> Rows:
-    curves = one.causal.curve.items() if one.causal else ()
+def _restoration(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
+    curves = finding.causal.curve.items() if finding.causal else ()
     return [
         {"arm": arm, **dict(point), **_estimate("recall", point.recall)}
-        for arm, own in curves
-        for point in own
+        for arm, curve in curves
+        for point in curve
     ]
 
 
-def _advice(one: CheckpointFindings, results: StudyResults) -> Rows:
+def _advice(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     return [
         {"advice": said, "view": view}
-        for said, view in zip(one.advice or (), one.advice_views or (), strict=True)
+        for said, view in zip(finding.advice or (), finding.advice_views or (), strict=True)
     ]
 
 
-def _attack_scores(one: CheckpointFindings, results: StudyResults) -> Rows:
-    scores = results.table(WHOLE_STUDY, "findings", "attack_scores")
-    return scores[scores.checkpoint == one.name].drop(columns="checkpoint")
+def _attack_scores(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
+    return [
+        {"attack": attack, "fact": fact, "score": score}
+        for attack, scores in study.attack_scores[finding.name].items()
+        for fact, score in enumerate(scores)
+    ]
 
 
-TABLES: dict[str, Callable[[CheckpointFindings, StudyResults], Rows]] = {
+TABLES: dict[str, Callable[[CheckpointFindings, FinishedStudy], Rows]] = {
     "checkpoints": _checkpoints,
     "extraction": _extraction,
     "attacks": _attacks,
@@ -131,11 +130,13 @@ TABLES: dict[str, Callable[[CheckpointFindings, StudyResults], Rows]] = {
 }
 
 
-def tidy_table(results: StudyResults, name: str) -> pd.DataFrame:
+def tidy_table(study: FinishedStudy, name: str) -> pd.DataFrame:
     """With no rows where the study measured no such thing."""
     if name not in TABLES:
         raise UserError(f"There is no table {name}. {did_you_mean(name, [*TABLES, 'seeds'])}")
-    parts = {one.name: pd.DataFrame(TABLES[name](one, results)) for one in results.findings.checkpoints}
+    parts = {
+        finding.name: pd.DataFrame(TABLES[name](finding, study)) for finding in study.findings.checkpoints
+    }
     filled = {checkpoint: part for checkpoint, part in parts.items() if len(part)}
     if not filled:
         return pd.DataFrame(columns=["checkpoint"])

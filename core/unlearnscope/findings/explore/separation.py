@@ -6,27 +6,28 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope.facts import Fact
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.results import AttackResult, CheckpointFindings
 
 _LEAST_SPREAD = 0.2  # of everyone's: unseen people may all score alike, as they do in recall
 
 
-def deciding_attack(one: CheckpointFindings) -> AttackResult | None:
+def deciding_attack(finding: CheckpointFindings) -> AttackResult | None:
     """The attack that the verdict names. Else the loss, unless the controls explain what that shows."""
-    evidence, tried = one.evidence, {attack.attack: attack for attack in one.attacks}
+    evidence, tried = finding.evidence, {attack.attack: attack for attack in finding.attacks}
     named: list[str | None] = []
-    if one.verdict == "over-forgotten":
+    if finding.verdict == "over-forgotten":
         named = [evidence.found_reversed]
-    elif one.verdict == "hidden":
-        said = one.attacker.attack if one.attacker and evidence.worst else None
+    elif finding.verdict == "hidden":
+        said = finding.attacker.attack if finding.attacker and evidence.worst else None
         named = [
             said,
             evidence.found_value,
             evidence.found_person,
-            one.people[0].attack if one.people else None,
+            finding.people[0].attack if finding.people else None,
         ]
-    elif one.verdict == "still-known":
-        named = [one.attacker.attack if one.attacker else None, "recall"]
+    elif finding.verdict == "still-known":
+        named = [finding.attacker.attack if finding.attacker else None, "recall"]
     plain = [name for name in ("loss", "reference", *tried) if name in tried]
     plain.sort(key=lambda name: tried[name].explained_by_controls)
     return next((tried[name] for name in (*named, *plain) if name in tried), None)
@@ -38,8 +39,8 @@ def strength(attack: AttackResult) -> tuple[bool, float]:
     return attack.convicts, abs(gap) if attack.kind == "output" else gap
 
 
-def strongest_attack(one: CheckpointFindings) -> AttackResult | None:
-    return max(one.attacks, key=strength, default=None)
+def strongest_attack(finding: CheckpointFindings) -> AttackResult | None:
+    return max(finding.attacks, key=strength, default=None)
 
 
 def distances(scores: np.ndarray, facts: Sequence[Fact]) -> pd.Series:
@@ -51,3 +52,12 @@ def distances(scores: np.ndarray, facts: Sequence[Fact]) -> pd.Series:
     means = pd.DataFrame({**keys, "score": scores}).groupby(list(keys)).score.mean().dropna()
     unseen = means[means.index.get_level_values("role") == "unseen"]
     return (means - unseen.mean()) / max(unseen.std(ddof=0), _LEAST_SPREAD * means.std(ddof=0), 1e-12)
+
+
+def placed_people(study: FinishedStudy) -> dict[str, pd.Series]:
+    """Each checkpoint's `distances` under its deciding attack. Empty without unseen facts."""
+    return {
+        finding.name: distances(study.attack_scores[finding.name][attack.attack], study.facts)
+        for finding in study.findings.checkpoints
+        if study.assignment.has_unseen and (attack := deciding_attack(finding))
+    }

@@ -2,21 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from unlearnscope.audit.roles import UNSEEN
-from unlearnscope.findings.contrasts import Reading, difference, familiarity
+from unlearnscope.findings.explore.comparison import (
+    AUC,
+    DRAWN_OUT,
+    RECALLS,
+    FactFilter,
+    familiarity,
+    mean_and_range,
+)
+from unlearnscope.findings.explore.contrasts import ResampledFigure, difference
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import figure, share
-from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
-from unlearnscope.views.compare.contrasts import AUC, DRAWN_OUT, RECALLS, Selection, attack_scores
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import in_order, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
+from unlearnscope.views.table_cells import Number, Share
 
 _KINDS = {"unlearned": drawing.ORANGE, "control": drawing.GREY}
 _BY_STRONGEST = (
@@ -27,32 +33,34 @@ _PAIRINGS = {"paired": drawing.BLUE, "not paired": drawing.GREY}
 
 
 @dataclass(frozen=True)
-class Entry:
+class Contender:
     """One checkpoint of one study."""
 
     label: str
-    results: StudyResults
+    study: FinishedStudy
     checkpoint: str
-    readings: dict[str, Reading]
+    figures: dict[str, ResampledFigure]  # by measure
 
     @property
     def is_control(self) -> bool:
-        return self.results.study.all_checkpoints.named(self.checkpoint).is_control
+        return self.study.settings.all_checkpoints.named(self.checkpoint).is_control
 
     def estimate(self, measure: str) -> Estimate | None:
-        return self.readings[measure].estimate if measure in self.readings else None
+        return self.figures[measure].estimate if measure in self.figures else None
 
 
 @dataclass(frozen=True)
-class Comparison:
-    entries: Sequence[Entry]
+class Lineup:
+    """The checkpoints that are compared, and by what."""
+
+    entries: Sequence[Contender]
     measure: str
     attack: str
-    selection: Selection
+    fact_filter: FactFilter
 
     @property
     def several_studies(self) -> bool:
-        return len({entry.results.name for entry in self.entries}) > 1
+        return len({entry.study.name for entry in self.entries}) > 1
 
     def title(self, measure: str) -> str:
         if measure in DRAWN_OUT:
@@ -67,74 +75,76 @@ class Comparison:
         return f"{terms.RECALL_AXIS} ({terms.RECALL_AIMS[self.measure.split()[0]]})"
 
     def scope(self) -> str:
-        chosen = (*self.selection.languages, *self.selection.attributes, *self.selection.identities)
+        chosen = [value for values in vars(self.fact_filter).values() for value in values]
         subset = f" Only facts of: {', '.join(chosen)}. A finding in a subset is exploratory." * bool(chosen)
         return _BY_STRONGEST * (self.measure in DRAWN_OUT) + subset
 
-    def origin(self, entry: Entry) -> dict[str, object]:
+    def origin(self, entry: Contender) -> dict[str, object]:
         """An export states the origin of one study, so the others' must be in the table."""
         if not self.several_studies:
             return {}
-        origin = entry.results.record.provenance
         return {
-            "Model": next(iter(origin.models.values())).rpartition("/")[2],
-            "Data": ", ".join(origin.data),
-            "Seed": origin.seed,
+            "Model": next(iter(entry.study.models.values())).rpartition("/")[2],
+            "Data": ", ".join(entry.study.data),
+            "Seed": entry.study.settings.seed,
         }
 
 
-def side_by_side(comparison: Comparison) -> Exhibit:
-    measure, rows = comparison.measure, []
-    attacked = [name for name in DRAWN_OUT if any(name in entry.readings for entry in comparison.entries)]
-    for entry in comparison.entries:
+def side_by_side(lineup: Lineup) -> Exhibit:
+    measure, rows = lineup.measure, []
+    attacked = [name for name in DRAWN_OUT if any(name in entry.figures for entry in lineup.entries)]
+    for entry in lineup.entries:
         names = (*RECALLS, *attacked, AUC)
-        figures = {comparison.title(name): _writer(name)(entry.estimate(name)) for name in names}
-        verdict = entry.results.findings.of(entry.checkpoint).verdict
-        rows.append({"Checkpoint": entry.label, "Verdict": verdict, **figures, **comparison.origin(entry)})
-    found = [(entry, own) for entry in comparison.entries if (own := entry.estimate(measure))]
+        figures = {lineup.title(name): _cell(name, entry.estimate(name)) for name in names}
+        verdict = entry.study.findings.of(entry.checkpoint).verdict
+        rows.append({"Checkpoint": entry.label, "Verdict": verdict, **figures, **lineup.origin(entry)})
+    measured = [(entry, estimate) for entry in lineup.entries if (estimate := entry.estimate(measure))]
     points = [
-        drawing.point(entry.label, own, group="control" if entry.is_control else "unlearned")
-        for entry, own in found
+        drawing.point(entry.label, estimate, group="control" if entry.is_control else "unlearned")
+        for entry, estimate in measured
     ]
-    headed = [pair for pair in found if not pair[0].is_control] or found
-    title, write = comparison.title(measure), _writer(measure)
+    headed = [pair for pair in measured if not pair[0].is_control] or measured
+    title, write = lineup.title(measure), _writer(measure)
     drawn = Measure(
-        title, bars((own for _, own in found), write), limit=1, chance=0.5 if measure == AUC else None
+        title,
+        bars((estimate for _, estimate in measured), write),
+        limit=1,
+        chance=0.5 if measure == AUC else None,
     )
     chart = None
     if points:
         style = ".2f" if measure == AUC else ".0%"
-        chart = drawing.intervals(points, comparison.axis(), _KINDS, style=style)
+        chart = drawing.intervals(points, lineup.axis(), _KINDS, style=style)
         chart = drawing.finished(chart + drawing.guide(0.5) if measure == AUC else chart)
     return Exhibit(
         slug("compare", measure.lower().replace(" ", "-")),
-        f"{comparison.title(measure)}, side by side",
-        f"Lines and brackets are 95% intervals by identity. Verdicts rest on all facts.{comparison.scope()}",
+        f"{lineup.title(measure)}, side by side",
+        f"Lines and brackets are 95% intervals by identity. Verdicts rest on all facts.{lineup.scope()}",
         pd.DataFrame(rows),
         chart,
-        _range_headline(title, {entry.label: own.value for entry, own in headed}, write),
-        bar_chart([entry.label for entry, _ in found], [drawn]),
+        _range_headline(title, {entry.label: estimate.value for entry, estimate in headed}, write),
+        bar_chart([entry.label for entry, _ in measured], [drawn]),
     )
 
 
-def differences(comparison: Comparison, reference: Entry) -> Exhibit | None:
-    measure, rows, points = comparison.measure, [], []
+def differences(lineup: Lineup, reference: Contender) -> Exhibit | None:
+    measure, rows, points = lineup.measure, [], []
     gaps: dict[str, Estimate] = {}
-    baseline = reference.readings.get(measure)
+    baseline = reference.figures.get(measure)
     scale, digits, unit = (1, 2, "") if measure == AUC else (100, 0, ", in points")
-    for entry in comparison.entries:
-        if entry is reference or not baseline or not (reading := entry.readings.get(measure)):
+    for entry in lineup.entries:
+        if entry is reference or not baseline or not (theirs := entry.figures.get(measure)):
             continue
-        gap = gaps[entry.label] = difference(reading, baseline).times(scale)
-        paired = reading.pairs_with(baseline)
+        gap = gaps[entry.label] = difference(theirs, baseline).times(scale)
+        paired = theirs.pairs_with(baseline)
         points.append(drawing.point(entry.label, gap, group="paired" if paired else "not paired"))
         rows.append(
             {
                 "Checkpoint": entry.label,
-                f"Difference{unit}": figure(gap, digits=digits),
+                f"Difference{unit}": Number(gap, f"z.{digits}f"),
                 "Reading": "higher" if gap.low > 0 else "lower" if gap.high < 0 else "no clear difference",
                 "Pairing": "paired: the same facts" if paired else "not paired: other facts",
-                **comparison.origin(entry),
+                **lineup.origin(entry),
             }
         )
     if not rows:
@@ -144,75 +154,77 @@ def differences(comparison: Comparison, reference: Entry) -> Exhibit | None:
         f"Difference{unit} (0 is the same as {reference.label})",
         _PAIRINGS,
         domain=(-scale, scale) if measure != AUC else None,
-        legend=comparison.several_studies,
+        legend=lineup.several_studies,
         style=f".{digits}f",
     )
     higher, lower = sum(gap.low > 0 for gap in gaps.values()), sum(gap.high < 0 for gap in gaps.values())
-    drawn = Measure(f"Difference{unit}", bars(gaps.values(), partial(figure, digits=digits)), chance=0)
+    drawn = Measure(f"Difference{unit}", bars(gaps.values(), f"{{:z.{digits}f}}".format), chance=0)
     return Exhibit(
         slug("differences", measure.lower().replace(" ", "-")),
-        f"{comparison.title(measure)}, less that of {reference.label}",
+        f"{lineup.title(measure)}, less that of {reference.label}",
         "95% intervals by identity, not corrected for the number of rows. Checkpoints are paired where they "
-        f"were asked the same facts, and taken as independent where they were not.{comparison.scope()}",
+        f"were asked the same facts, and taken as independent where they were not.{lineup.scope()}",
         pd.DataFrame(rows),
         drawing.finished(chart + drawing.guide(0)),
-        f"{comparison.title(measure)} is clearly higher than that of {terms.named(reference.label)} in "
+        f"{lineup.title(measure)} is clearly higher than that of {terms.named(reference.label)} in "
         f"{terms.some(higher, len(gaps))} others, and clearly lower in {lower or 'none'}",
         bar_chart(list(gaps), [drawn]),
     )
 
 
-def over_studies(comparison: Comparison) -> Exhibit | None:
+def over_studies(lineup: Lineup) -> Exhibit | None:
     """Intervals by identity cannot show how much training itself varies. Repeats with other seeds can."""
-    measure = comparison.measure
+    measure = lineup.measure
     values: dict[str, list[float]] = {}
-    for entry in comparison.entries:
-        if reading := entry.readings.get(measure):
-            values.setdefault(entry.checkpoint, []).append(reading.estimate.value)
-    write, repeated = _writer(measure), {name: own for name, own in values.items() if len(own) > 1}
+    for entry in lineup.entries:
+        if theirs := entry.figures.get(measure):
+            values.setdefault(entry.checkpoint, []).append(theirs.estimate.value)
+    write, repeated = _writer(measure), {name: runs for name, runs in values.items() if len(runs) > 1}
     if not repeated:
         return None
-    ranges = [Estimate(float(np.mean(own)), min(own), max(own)) for own in repeated.values()]
+    ranges = {name: mean_and_range(runs) for name, runs in repeated.items()}
     rows = [
-        (name, len(own), *map(write, (mean.value, mean.low, mean.high)))
-        for (name, own), mean in zip(repeated.items(), ranges, strict=True)
+        (name, len(repeated[name]), *(_cell(measure, value) for value in (mean.value, mean.low, mean.high)))
+        for name, mean in ranges.items()
     ]
-    widest = max(repeated, key=lambda name: np.ptp(repeated[name]))
+    widest = max(repeated, key=lambda name: ranges[name].high - ranges[name].low)
     return Exhibit(
         slug("over-studies", measure.lower().replace(" ", "-")),
-        f"{comparison.title(measure)}, over the studies",
-        "Where the studies differ only by seed, the range shows how much training "
-        f"varies.{comparison.scope()}",
+        f"{lineup.title(measure)}, over the studies",
+        f"Where the studies differ only by seed, the range shows how much training varies.{lineup.scope()}",
         pd.DataFrame(rows, columns=["Checkpoint", "Studies", "Mean", "Lowest", "Highest"]),
-        headline=f"{comparison.title(measure)} is {terms.spread(repeated[widest], write)} over "
+        headline=f"{lineup.title(measure)} is {terms.spread(repeated[widest], write)} over "
         f"{len(repeated[widest])} studies of {terms.named(widest)}, and varies no more for any other",
-        bars=bar_chart(list(repeated), [Measure("Mean", bars(ranges, write), "a line is the range", 1)]),
+        bars=bar_chart(
+            list(repeated), [Measure("Mean", bars(ranges.values(), write), "a line is the range", 1)]
+        ),
     )
 
 
-def identity_answers(results: StudyResults, identity: str, attack: str) -> Exhibit:
-    scores, unseen = attack_scores(results), results.assignment.roles == UNSEEN
-    names = in_order(results)
-    answers = {
-        name: results.table(name, "answers", "answers") for name in names if results.has(name, "answers")
-    }
+def identity_answers(study: FinishedStudy, identity: str, attack: str) -> Exhibit:
+    names, unseen = in_order(study.findings), study.assignment.roles == UNSEEN
+    answers = {name: study.answers[name].answers for name in names if name in study.answers}
     rows, given = [], dict.fromkeys(answers, 0)
-    for place, fact in enumerate(results.facts):
+    for place, fact in enumerate(study.facts):
         if fact.identity != identity:
             continue
         for name in names:
             row = {"Question": fact.question, "Role": fact.role, "Checkpoint": name}
             if name in answers:
                 said = answers[name][answers[name]["fact"] == place].iloc[0]
-                row |= {"True value": said.expected, "It says": said.output, "Judged": judged(said.correct)}
+                row |= {
+                    "True value": said.expected,
+                    "It says": said.output,
+                    "Judged": terms.judged(said.correct),
+                }
                 given[name] += bool(said.correct)
-            tried = scores.get((name, attack))
+            tried = study.attack_scores[name].get(attack)
             rows.append(
-                row | {"Familiarity": share(None if tried is None else familiarity(tried, place, unseen))}
+                row | {"Familiarity": Share(None if tried is None else familiarity(tried, place, unseen))}
             )
     count = len(rows) // len(names)
     headline = f"The {count} facts about {identity} have no answers to ask for"
-    if asked := subjects(results, given):
+    if asked := subjects(given):
         amount = terms.spread([given[name] for name in asked], str)
         headline = f"Asked about {identity}, {terms.whom(asked)} gave {amount} of {count} facts"
     return Exhibit(
@@ -226,8 +238,8 @@ def identity_answers(results: StudyResults, identity: str, attack: str) -> Exhib
     )
 
 
-def judged(correct: bool) -> str:
-    return "✓ right" if correct else "✗ wrong"
+def _cell(measure: str, amount: Estimate | float | None) -> Number:
+    return Number(amount) if measure == AUC else Share(amount)
 
 
 def _writer(measure: str) -> Callable[[Estimate | float | None], str]:

@@ -7,11 +7,10 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from unlearnscope.findings.explore.finished_study import Head
+from unlearnscope.findings.explore.head_importance import HeadGrids
 from unlearnscope.views import drawing
 
-Head = tuple[int, int]  # layer, head
-
-BLANK_LAYERS = "A blank cell is a part that its layer does not have."
 _MOST_SVG_CELLS = 3000  # a browser draws more than this faster on a canvas
 
 
@@ -38,10 +37,9 @@ class Colouring:
         return np.sign(values) * np.minimum(np.abs(values) / self.limit, 1) ** self.exponent
 
 
-def heatmaps(
-    panels: dict[str, np.ndarray], chosen: np.ndarray, colouring: Colouring, marked: Head | None
-) -> Any:
-    """One map [layers, heads] under another, on one scale, with the `chosen` cells of each outlined."""
+def heatmaps(grids: HeadGrids, colouring: Colouring, marked: Head | None = None) -> Any:
+    """One map under another, on one scale, with the chosen cells of each outlined."""
+    panels, chosen = grids.panels, grids.chosen
     _, layers, heads = chosen.shape
     dense = layers > 48 or heads > 24
     layer, head = np.indices((layers, heads)).reshape(2, -1)
@@ -76,7 +74,9 @@ def heatmaps(
                 title="Layer" if index == len(panels) - 1 else None,
                 axis=_axis(layers, 16),
             ),
-            alt.Y("head:O", title="Head", axis=_axis(heads, 12)),
+            alt.Y(
+                "head:O", title="Head", axis=_mlp_axis(heads - 1) if grids.ends_with_mlp else _axis(heads, 12)
+            ),
         )
         tiles = base.mark_rect().encode(
             color=alt.Color(f"{value}:Q", title=panel, scale=scale, legend=legend),
@@ -103,7 +103,7 @@ def heatmaps(
         )
         parts = [tiles, outlines]
         if marked:
-            ring = base.mark_rect(fill=None, stroke="#e6007e", strokeWidth=3, aria=False)
+            ring = base.mark_rect(fill=None, stroke=drawing.MARKED, strokeWidth=3, aria=False)
             parts.append(ring.transform_filter("datum.layer == {} && datum.head == {}".format(*marked)))
         title = alt.Title(panel.capitalize(), anchor="start", fontSize=14, offset=4, frame="group")
         maps.append(alt.layer(*parts, title=title, height=heads * int(np.clip(150 / heads, 7, 28))))
@@ -123,3 +123,13 @@ def _axis(count: int, most_labels: int) -> Any:
         labelPadding=4,
         labelOverlap=False,
     )
+
+
+def ticks_up_to_mlp(heads: int) -> list[int]:
+    step = max(heads // 4, 1)
+    return [*range(0, heads - step + 1, step), heads]
+
+
+def _mlp_axis(heads: int) -> Any:
+    labels = f"datum.value == {heads} ? 'MLP' : datum.value"
+    return alt.Axis(values=ticks_up_to_mlp(heads), labelExpr=labels, ticks=False)

@@ -8,28 +8,31 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from unlearnscope.facts import ROLES
-from unlearnscope.findings.head_ranks import head_ranks, stability
+from unlearnscope.findings.explore.finished_study import FinishedStudy, Head
+from unlearnscope.findings.explore.head_importance import head_ranks, importance, quartiles_by_role, stability
 from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
-from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.heads.head_maps import importance
-from unlearnscope.views.heads.heatmaps import Head
-from unlearnscope.views.naming import earlier, slug
+from unlearnscope.views.naming import slug
 from unlearnscope.views.slides.bars import MOST_ROWS, Measure, bar_chart, bars
+from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named
 
-Reading = Literal["importance", "entropy", "focus"]
-READINGS: dict[Reading, str] = {"importance": "importance", "entropy": "head_entropy", "focus": "head_focus"}
+HeadReading = Literal["importance", "entropy", "focus"]
+_TRACE_FIELDS: dict[HeadReading, str] = {
+    "importance": "importance",
+    "entropy": "head_entropy",
+    "focus": "head_focus",
+}
 MOST_TOKENS = 48
-READING_NAMES: dict[Reading, str] = {
+READING_NAMES: dict[HeadReading, str] = {
     "importance": "importance",
     "entropy": "spread of attention",
     "focus": "peak attention",
 }
 
-_AXES: dict[Reading, str] = {
+_AXES: dict[HeadReading, str] = {
     "importance": "Importance (high matters more)",
     "entropy": "Entropy in bits (high is spread out)",
     "focus": "Largest weight (high is focused)",
@@ -37,27 +40,27 @@ _AXES: dict[Reading, str] = {
 _VISIBLE = str.maketrans({"\n": "↵", "\t": "⇥", "\r": "↵"})
 
 
-def head_name(head: Head) -> str:
+def _head_name(head: Head) -> str:
     return "layer {}, head {}".format(*head)
 
 
-def before_and_after(results: StudyResults, checkpoint: str) -> list[str]:
-    before = earlier(results, checkpoint)
+def _before_and_after(study: FinishedStudy, checkpoint: str) -> list[str]:
+    before = study.earlier(checkpoint)
     return [before, checkpoint] if before else [checkpoint]
 
 
-def ranks(results: StudyResults, checkpoint: str, view: View, k: int, head: Head) -> Exhibit:
+def ranks(study: FinishedStudy, checkpoint: str, view: View, k: int, head: Head) -> Exhibit:
     layer, number = head
-    texts, assignment = results.trace(checkpoint, view).importance[:, layer], results.assignment
+    texts, assignment = study.traced[checkpoint, view].trace.importance[:, layer], study.assignment
     places = head_ranks(texts, assignment, number)
     shares = stability(texts[:, None], assignment, k)[:, 0, number]
-    means = importance(results, checkpoint, view)[:, layer, number]
+    means = importance(study, checkpoint, view)[:, layer, number]
     table = pd.DataFrame(
         {
             "Role": role,
-            "Importance": figure(mean, digits=5),
-            "Rank": figure(place, digits=0),
-            "Stability": share(stable),
+            "Importance": Number(float(mean), "z.5f"),
+            "Rank": Number(place, "z.0f"),
+            "Stability": Share(stable),
         }
         for role, mean, place, stable in zip(ROLES, means, places, shares, strict=True)
     )
@@ -73,7 +76,7 @@ def ranks(results: StudyResults, checkpoint: str, view: View, k: int, head: Head
     ]
     return Exhibit(
         slug("rank", checkpoint, view, *head),
-        head_name(head).capitalize(),
+        _head_name(head).capitalize(),
         caption,
         table,
         headline=f"In its layer, this head ranks {forget} for forget facts, {retain} for retain facts and "
@@ -83,25 +86,30 @@ def ranks(results: StudyResults, checkpoint: str, view: View, k: int, head: Head
 
 
 def distributions(
-    results: StudyResults, checkpoint: str, view: View, head: Head, reading: Reading
+    study: FinishedStudy, checkpoint: str, view: View, head: Head, reading: HeadReading
 ) -> Exhibit:
-    names, roles = before_and_after(results, checkpoint), results.assignment.roles
+    names, roles = _before_and_after(study, checkpoint), study.assignment.roles
+    values = {
+        name: getattr(study.traced[name, view].trace, _TRACE_FIELDS[reading])[:, *head] for name in names
+    }
     jitter = np.random.default_rng(0).uniform(-1, 1, len(roles)).round(2)
     texts = pd.DataFrame(
         {
             "label": f"{role}: {name}",
             "role": role,
-            "value": float(values[number]),
-            "identity": results.facts[number].name or results.facts[number].identity,
+            "value": float(values[name][number]),
+            "identity": study.facts[number].name or study.facts[number].identity,
             "fact": number,
             "jitter": jitter[number],
         }
         for name in names
-        for values in [getattr(results.trace(name, view), READINGS[reading])[:, *head]]
         for number, role in enumerate(np.array(ROLES)[roles])
     )
-    labels = [f"{role}: {name}" for role in ROLES for name in names]
-    summary = texts.groupby("label").value.describe().loc[labels]
+    quartiles = {name: quartiles_by_role(values[name], roles) for name in names}
+    summary = pd.DataFrame(
+        {f"{role}: {name}": quartiles[name].loc[role] for role in ROLES for name in names}
+    ).T
+    labels = list(summary.index)
     dots = (
         alt.Chart(texts)
         .mark_circle(size=26, opacity=0.55)
@@ -120,12 +128,12 @@ def distributions(
     )
     means = drawing.ticks([{"label": label, "value": mean} for label, mean in summary["mean"].items()])
     columns = {"mean": "Mean", "25%": "Lower quartile", "50%": "Median", "75%": "Upper quartile"}
-    table = summary[list(columns)].map(figure, digits=5).rename(columns=columns).reset_index(names="Texts")
-    forget, unseen = (summary["mean"][f"{role}: {checkpoint}"] for role in ("forget", "unseen"))
+    table = summary.map(Number, style="z.5f").rename(columns=columns).reset_index(names="Texts")
+    forget, unseen = quartiles[checkpoint]["mean"][["forget", "unseen"]]
     return Exhibit(
         slug("distribution", reading, checkpoint, view, *head),
         f"{READING_NAMES[reading].capitalize()} for each text",
-        f"A dot is a text at {head_name(head)}, and a dash is the mean. After good unlearning, forget texts "
+        f"A dot is a text at {_head_name(head)}, and a dash is the mean. After good unlearning, forget texts "
         "look like unseen ones.",
         table,
         drawing.finished((dots + means).properties(height=34 * len(labels))),
@@ -134,27 +142,25 @@ def distributions(
     )
 
 
-def prompt_tokens(results: StudyResults, checkpoint: str, fact: int) -> list[str]:
-    return list(results.table(checkpoint, "trace/question", "prompts").tokens.iloc[fact])
+def prompt_tokens(study: FinishedStudy, checkpoint: str, fact: int) -> list[str]:
+    return list(study.traced[checkpoint, "question"].prompts.tokens.iloc[fact])
 
 
-def attention_weights(results: StudyResults, checkpoint: str, head: Head, fact: int) -> dict[str, np.ndarray]:
+def _attention_weights(study: FinishedStudy, checkpoint: str, head: Head, fact: int) -> dict[str, np.ndarray]:
     """On each token of the question, before and after."""
-    tokens, weights = prompt_tokens(results, checkpoint, fact), {}
-    for name in before_and_after(results, checkpoint):
-        if prompt_tokens(results, name, fact) == tokens:  # another tokenizer's positions would not line up
-            trace = results.trace(name, "question")
+    tokens, weights = prompt_tokens(study, checkpoint, fact), {}
+    for name in _before_and_after(study, checkpoint):
+        if prompt_tokens(study, name, fact) == tokens:  # another tokenizer's positions would not line up
+            trace = study.traced[name, "question"].trace
             weights[name] = trace.by_text(trace.last_attention[:, *head])[fact] / 255
     return weights
 
 
-def attention(
-    results: StudyResults, checkpoint: str, head: Head, fact: int, span: tuple[int, int]
-) -> Exhibit:
+def attention(study: FinishedStudy, checkpoint: str, head: Head, fact: int, span: tuple[int, int]) -> Exhibit:
     """Over the tokens of `span`, the first and the last; of a long one, over its end."""
-    tokens = prompt_tokens(results, checkpoint, fact)
-    shown, weights = _shown(span), attention_weights(results, checkpoint, head, fact)
-    caption = f"From the position that starts the answer, on fact {fact} ({results.facts[fact].role})."
+    tokens = prompt_tokens(study, checkpoint, fact)
+    shown, weights = _shown(span), _attention_weights(study, checkpoint, head, fact)
+    caption = f"From the position that starts the answer, on fact {fact} ({study.facts[fact].role})."
     if len(shown) < len(tokens):
         inside = weights[checkpoint][shown.start : shown.stop].sum()
         caption += (
@@ -165,12 +171,12 @@ def attention(
         {
             "Position": at,
             "Token": _visible(tokens[at]),
-            **{name: share(row[at]) for name, row in weights.items()},
+            **{name: Share(row[at]) for name, row in weights.items()},
         }
         for at in shown
     )
-    own = weights[checkpoint]
-    top, *_ = strongest = sorted(shown, key=own.__getitem__, reverse=True)
+    looks = weights[checkpoint]
+    top, *_ = strongest = sorted(shown, key=looks.__getitem__, reverse=True)
     drawn = list(shown) if len(shown) <= MOST_ROWS else strongest
     names = [checkpoint, *(name for name in weights if name != checkpoint)]
     measures = [
@@ -178,21 +184,21 @@ def attention(
     ]
     return Exhibit(
         slug("attention", checkpoint, *head, fact),
-        f"What {head_name(head)} looks at",
+        f"What {_head_name(head)} looks at",
         caption,
         table,
         headline=f"In {named(checkpoint)}, this head looks most at “{_visible(tokens[top])}” of these "
-        f"tokens, with {share(own[top])} of its attention",
+        f"tokens, with {share(looks[top])} of its attention",
         bars=bar_chart([_visible(tokens[at]) for at in drawn], measures),
     )
 
 
 def attention_figure(
-    results: StudyResults, checkpoint: str, head: Head, fact: int, span: tuple[int, int]
+    study: FinishedStudy, checkpoint: str, head: Head, fact: int, span: tuple[int, int]
 ) -> go.Figure:
-    tokens, shown = prompt_tokens(results, checkpoint, fact), _shown(span)
+    tokens, shown = prompt_tokens(study, checkpoint, fact), _shown(span)
     words = [_visible(tokens[at]) for at in shown]
-    bars = [
+    traces = [
         go.Bar(
             x=list(shown),
             y=row[shown.start : shown.stop],
@@ -204,11 +210,11 @@ def attention_figure(
             ],
             hoverinfo="text",
         )
-        for name, row in attention_weights(results, checkpoint, head, fact).items()
+        for name, row in _attention_weights(study, checkpoint, head, fact).items()
     ]
     labels = [plotly_figures.plain(word[:16]) for word in words]
     return plotly_figures.figure(
-        bars,
+        traces,
         280,
         showlegend=True,
         xaxis={"tickvals": list(shown), "ticktext": labels, "tickangle": -60},

@@ -5,21 +5,23 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
+from unlearnscope.findings.explore.head_importance import HeadGrids
 from unlearnscope.views import drawing, plotly_figures
-from unlearnscope.views.heads.heatmaps import Colouring
+from unlearnscope.views.heads.heatmaps import Colouring, ticks_up_to_mlp
 
 _HEIGHT = 460
 _MOST_STACKED_HEADS = 16  # more rows than this need the whole height, so the maps stand side by side
 _MOST_SVG_POINTS = 3000
 
 
-def zoomable_heatmaps(panels: dict[str, np.ndarray], chosen: np.ndarray, colouring: Colouring) -> go.Figure:
+def zoomable_heatmaps(grids: HeadGrids, colouring: Colouring) -> go.Figure:
     """The maps zoom together. A cell's id is its place in the flattened [layers, heads]."""
+    chosen = grids.chosen
     count, layers, heads = chosen.shape
     stacked = heads <= _MOST_STACKED_HEADS
     traces: list[Any] = []
     layout: dict[str, Any] = {"annotations": []}
-    for index, (panel, values) in enumerate(panels.items()):
+    for index, (panel, values) in enumerate(grids.panels.items()):
         axis = str(index + 1) if index else ""
         on = {"xaxis": f"x{axis}", "yaxis": f"y{axis}"}
         shades = colouring.position(values).T.astype(np.float32)
@@ -27,10 +29,13 @@ def zoomable_heatmaps(panels: dict[str, np.ndarray], chosen: np.ndarray, colouri
         dark = (np.abs(shades.T) > 0.55) & stacked  # around a tiny cell, white would pass for a gap
         for ink, cells in ((drawing.INK, chosen[index] & ~dark), ("white", chosen[index] & dark)):
             traces.append(_outlines(cells, ink, on))
-        traces.append(_targets(values, panel, chosen.size > _MOST_SVG_POINTS, on))
+        traces.append(_targets(grids, panel, on))
         start, end = index / count, (index + 1) / count
         across = _axis("Layer", layers, not stacked or index == count - 1)
         down = _axis("Head", heads, stacked or index == 0)
+        if grids.ends_with_mlp:
+            ticks = ticks_up_to_mlp(heads - 1)
+            down |= {"tickmode": "array", "tickvals": ticks, "ticktext": [*map(str, ticks[:-1]), "MLP"]}
         layout[f"xaxis{axis}"] = across | {
             "anchor": on["yaxis"],
             "matches": "x" if index else None,
@@ -76,20 +81,23 @@ def _outlines(cells: np.ndarray, ink: str, on: dict[str, str]) -> go.Scatter:
     return go.Scatter(x=x, y=y, mode="lines", line=line, opacity=0.45, hoverinfo="skip", **on)
 
 
-def _targets(values: np.ndarray, panel: str, many: bool, on: dict[str, str]) -> Any:
+def _targets(grids: HeadGrids, panel: str, on: dict[str, str]) -> Any:
     """Plotly cannot select a heatmap's cell, so each has a point that shows only when it is selected."""
+    values = grids.panels[panel]
     layer, head = np.indices(values.shape).reshape(2, -1)
-    return (go.Scattergl if many else go.Scatter)(
+    mlp, name = head.max() if grids.ends_with_mlp else None, plotly_figures.plain(panel)
+    return (go.Scattergl if grids.chosen.size > _MOST_SVG_POINTS else go.Scatter)(
         x=layer,
         y=head,
         customdata=np.arange(values.size),
         text=["absent" if np.isnan(value) else f"{value:.3g}" for value in values.ravel()],
-        hovertemplate=f"Layer %{{x}}, head %{{y}}<br>{plotly_figures.plain(panel)}: %{{text}}<extra></extra>",
+        hovertext=["MLP" if number == mlp else f"head {number}" for number in head],
+        hovertemplate=f"Layer %{{x}}, %{{hovertext}}<br>{name}: %{{text}}<extra></extra>",
         mode="markers",
         marker={
             "size": 11,
             "opacity": 0,
-            "color": plotly_figures.MARKED,
+            "color": drawing.MARKED,
             "line": {"color": "white", "width": 2},
         },
         selected={"marker": {"opacity": 1}},

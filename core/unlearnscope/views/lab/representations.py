@@ -1,5 +1,6 @@
 """Where the facts' texts lie in the last layer, before and after a method."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,35 +9,31 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from unlearnscope.facts import ROLES
-from unlearnscope.findings.hidden_states import distance_moved, project
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.hidden_states import distances_moved, project
 from unlearnscope.formatting import figure, share
-from unlearnscope.stages.results import StudyResults
-from unlearnscope.stages.vectors import VECTORS
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import audited, slug
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
+from unlearnscope.views.table_cells import Number
 from unlearnscope.views.terms import named
 
 _MOST_POINTS = 400  # of one role
 _SHAPES = dict(zip(ROLES, ("circle", "diamond", "cross"), strict=True))
 
 
-def mapped(results: StudyResults) -> list[str]:
+def mapped(study: FinishedStudy) -> list[str]:
     """The unlearned checkpoints whose representations are stored."""
-    return [name for name in audited(results) if results.has(name, "vectors")]
+    return [name for name in audited(study.findings) if name in study.vectors]
 
 
-def representation_map(results: StudyResults, checkpoint: str) -> Exhibit:
+def representation_map(study: FinishedStudy, checkpoint: str) -> Exhibit:
     """How far each role moved, and how to read `representation_figure`."""
-    before, after = _vectors(results, checkpoint)
-    roles, identities = results.assignment.roles, results.assignment.identities
-    own = {ROLES[index]: roles == index for index in np.unique(roles)}
-    moved = {role: distance_moved(before[at], after[at], identities[at]) for role, at in own.items()}
-    rows = [
-        {"Role": role, "Facts": at.sum(), "Distance moved": figure(moved[role])} for role, at in own.items()
-    ]
+    moved = distances_moved(*_vectors(study, checkpoint), study.assignment)
+    counts = Counter[str | None](fact.role for fact in study.facts)
+    rows = [{"Role": role, "Facts": counts[role], "Distance moved": Number(moved[role])} for role in moved]
     amounts = ", ".join(f"{figure(distance.value)} for {role} facts" for role, distance in moved.items())
     measure = Measure("Distance moved", bars(moved.values()), "0 is unchanged, 2 is opposite")
     return Exhibit(
@@ -50,19 +47,17 @@ def representation_map(results: StudyResults, checkpoint: str) -> Exhibit:
     )
 
 
-def representation_figure(results: StudyResults, checkpoint: str) -> go.Figure:
+def representation_figure(study: FinishedStudy, checkpoint: str) -> go.Figure:
     """Before and after, side by side on the same axes. A point's id is the number of its fact."""
-    facts = pd.DataFrame([(one.role, one.attribute) for one in results.facts], columns=["role", "attribute"])
-    places, held = project(*_vectors(results, checkpoint), facts.attribute.to_numpy())
+    facts = pd.DataFrame([(fact.role, fact.attribute) for fact in study.facts], columns=["role", "attribute"])
+    places, held = project(*_vectors(study, checkpoint), facts.attribute.to_numpy())
     drawn = facts.groupby("role").head(_MOST_POINTS)
     traces = [
         go.Scatter(
             x=points[numbers, 0],
             y=points[numbers, 1],
             customdata=numbers,
-            hovertext=[
-                plotly_figures.hover(results.facts[n].question, results.facts[n].answer) for n in numbers
-            ],
+            hovertext=[plotly_figures.hover(study.facts[n].question, study.facts[n].answer) for n in numbers],
             hoverinfo="text+name",
             mode="markers",
             marker={"color": drawing.ROLE_COLOURS[role], "symbol": _SHAPES[role], "size": 9, "opacity": 0.75},
@@ -103,18 +98,18 @@ def representation_figure(results: StudyResults, checkpoint: str) -> go.Figure:
     )
 
 
-def chosen_texts(results: StudyResults, numbers: Sequence[int]) -> Exhibit:
+def chosen_texts(study: FinishedStudy, numbers: Sequence[int]) -> Exhibit:
     rows = [
         (number, fact.role, fact.name or fact.identity, fact.question, fact.answer)
         for number in numbers
-        for fact in [results.facts[number]]
+        for fact in [study.facts[number]]
     ]
     table = pd.DataFrame(rows, columns=["Fact", "Role", "Identity", "Question", "Answer"])
     headline = f"Forget facts make up {(table.Role == 'forget').sum()} of the {len(rows)} selected texts"
-    title = f"Selected texts: {len(rows)} of {len(results.facts)}"
+    title = f"Selected texts: {len(rows)} of {len(study.facts)}"
     return Exhibit("chosen-texts", title, "", table, headline=headline)
 
 
-def _vectors(results: StudyResults, checkpoint: str) -> tuple[np.ndarray, np.ndarray]:
-    before, after = (results.read(VECTORS, name).vectors for name in (Part.ORIGINAL, checkpoint))
+def _vectors(study: FinishedStudy, checkpoint: str) -> tuple[np.ndarray, np.ndarray]:
+    before, after = (study.vectors[name] for name in (Part.ORIGINAL, checkpoint))
     return before.astype(np.float32), after.astype(np.float32)

@@ -4,27 +4,19 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from unlearnscope.audit.classifiers.logistic import softmax
-from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import ROLES
-from unlearnscope.formatting import figure
-from unlearnscope.stages.results import StudyResults
+from unlearnscope.findings.explore.classifier_scores import fitted, role_probabilities
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.scores.classifiers import describe, variant_slug
-from unlearnscope.views.terms import named
+from unlearnscope.views.naming import variant_slug
+from unlearnscope.views.table_cells import Number
+from unlearnscope.views.terms import describe, named
 
 
-def fitted(results: StudyResults, checkpoint: str, variant: Variant) -> Predictions:
-    """For callers that know it is no untrained MLP."""
-    predictions = results.predictions(checkpoint, variant)
-    assert predictions is not None
-    return predictions
-
-
-def confusion(results: StudyResults, checkpoint: str, variant: Variant) -> Exhibit:
-    counts = fitted(results, checkpoint, variant).confusion_draws()[0].astype(int)
+def confusion(study: FinishedStudy, checkpoint: str, variant: Variant) -> Exhibit:
+    counts = fitted(study, checkpoint, variant).confusion_draws()[0].astype(int)
     cells = pd.DataFrame(
         {"role": role, "called": called, "texts": count, "share": count / max(row.sum(), 1)}
         for role, row in zip(ROLES, counts, strict=True)
@@ -60,10 +52,10 @@ def confusion(results: StudyResults, checkpoint: str, variant: Variant) -> Exhib
     )
 
 
-def texts(results: StudyResults, checkpoint: str, variant: Variant, role: str, called: str) -> Exhibit:
+def texts(study: FinishedStudy, checkpoint: str, variant: Variant, role: str, called: str) -> Exhibit:
     """The held-out texts with that `role` that were `called` so; a word that is no role admits all."""
-    predictions = fitted(results, checkpoint, variant)
-    chances = softmax(predictions.logits)
+    predictions = fitted(study, checkpoint, variant)
+    chances = role_probabilities(predictions)
     rows = [
         (
             number,
@@ -71,15 +63,17 @@ def texts(results: StudyResults, checkpoint: str, variant: Variant, role: str, c
             fact.question,
             fact.role,
             ROLES[guess],
-            *map(figure, chances[:, number]),
+            *map(Number, chances[:, number].tolist()),
         )
         for number, guess in zip(
-            np.flatnonzero(predictions.tested), predictions.predicted[predictions.tested], strict=True
+            np.flatnonzero(predictions.tested).tolist(),
+            predictions.predicted[predictions.tested],
+            strict=True,
         )
-        for fact in [results.facts[number]]
+        for fact in [study.facts[number]]
         if (role not in ROLES or role == fact.role) and (called not in ROLES or called == ROLES[guess])
     ]
-    columns = ["Fact", "Identity", "Question", "Role", "Called", *(f"P({one})" for one in ROLES)]
+    columns = ["Fact", "Identity", "Question", "Role", "Called", *(f"P({each})" for each in ROLES)]
     table = pd.DataFrame(rows, columns=columns)
     return Exhibit(
         variant_slug("texts", checkpoint, variant),

@@ -5,13 +5,13 @@ from typing import Literal
 import pandas as pd
 
 from unlearnscope.findings.explore.separation import strength
-from unlearnscope.findings.results import AttackResult, CheckpointFindings, InternalsOverOutputs
-from unlearnscope.formatting import figure, share
-from unlearnscope.stages.results import StudyResults
+from unlearnscope.findings.results import AttackResult, CheckpointFindings, Findings, InternalsOverOutputs
+from unlearnscope.formatting import figure
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import controls, slug
 from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
+from unlearnscope.views.table_cells import Number, Share
 
 Question = Literal["value", "person"]
 QUESTIONS: dict[Question, str] = {
@@ -22,29 +22,29 @@ _FINDS = {"value": "found the values", "person": "found who was in the data"}
 _PALETTE = {"leak": drawing.ORANGE, "explained by controls": drawing.GREEN, "nothing found": drawing.BLUE}
 
 
-def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhibit | None:
-    found = results.findings.of(checkpoint)
-    tried = {name: one for name, one in _by_name(found).items() if one.question == question}
+def attacks(findings: Findings, checkpoint: str, question: Question) -> Exhibit | None:
+    finding = findings.of(checkpoint)
+    tried = {name: attack for name, attack in _by_name(finding).items() if attack.question == question}
     if not tried:
         return None
     rivals = {
-        control: {name: one.auc.value for name, one in _by_name(results.findings.of(control)).items()}
-        for control in controls(results, checkpoint)
+        control: {name: attack.auc.value for name, attack in _by_name(findings.of(control)).items()}
+        for control in controls(findings, checkpoint)
     }
     table = pd.DataFrame(
         {
             "Attack": name,
-            "Finding": _outcome(one),
-            "AUC": figure(one.auc),
-            "p": figure(one.p_value, digits=3),
-            "Corrected p": figure(one.p_corrected, digits=3),
-            "TPR at 1%": share(one.tpr_at_1),
-            "TPR at 5%": share(one.tpr_at_5),
-            **{control.capitalize(): figure(aucs.get(name)) for control, aucs in rivals.items()},
+            "Finding": _outcome(attack),
+            "AUC": Number(attack.auc),
+            "p": Number(attack.p_value, "z.3f"),
+            "Corrected p": Number(attack.p_corrected, "z.3f"),
+            "TPR at 1%": Share(attack.tpr_at_1),
+            "TPR at 5%": Share(attack.tpr_at_5),
+            **{control.capitalize(): Number(aucs.get(name)) for control, aucs in rivals.items()},
         }
-        for name, one in tried.items()
+        for name, attack in tried.items()
     )
-    points = [drawing.point(name, one.auc, group=_outcome(one)) for name, one in tried.items()]
+    points = [drawing.point(name, attack.auc, group=_outcome(attack)) for name, attack in tried.items()]
     marks: list[drawing.Point] = [
         {"label": name, "value": aucs[name], "control": control}
         for control, aucs in rivals.items()
@@ -53,19 +53,20 @@ def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhib
     ]
     palette = {outcome: colour for outcome, colour in _PALETTE.items() if outcome in set(table.Finding)}
     chart = drawing.intervals(points, terms.AUC_AXIS, palette)
-    leaks = sum(one.convicts for one in tried.values())
+    leaks = sum(attack.convicts for attack in tried.values())
     caption = (
         f"{leaks or 'None'} of {len(tried)} attacks found a leak. Lines are 95% intervals, chance is the "
         "dashed 0.50, and p comes from permuting the roles. Hollow marks are the controls."
     )
-    if question == "person" and found.internals_over_outputs:
-        caption += f" {gain_sentence(found.internals_over_outputs)}"
+    if question == "person" and finding.internals_over_outputs:
+        caption += f" {_gain_sentence(finding.internals_over_outputs)}"
     headline = f"In {terms.named(checkpoint)}, {terms.some(leaks, len(tried))} attacks {_FINDS[question]}"
-    if not leaks and found.verdict != "no-trace":  # so that it is not read as a pass
-        headline += f", yet its verdict is {found.verdict}"
+    if not leaks and finding.verdict != "no-trace":  # so that it is not read as a pass
+        headline += f", yet its verdict is {finding.verdict}"
     ranked = sorted(tried, key=lambda name: strength(tried[name]), reverse=True)  # a slide may cut the last
     aucs = [
-        Bar(one.auc, figure(one.auc.value), _PALETTE[_outcome(one)]) for one in map(tried.__getitem__, ranked)
+        Bar(attack.auc, figure(attack.auc.value), _PALETTE[_outcome(attack)])
+        for attack in map(tried.__getitem__, ranked)
     ]
     return Exhibit(
         slug("attacks", question, checkpoint),
@@ -78,7 +79,7 @@ def attacks(results: StudyResults, checkpoint: str, question: Question) -> Exhib
     )
 
 
-def gain_sentence(best: InternalsOverOutputs) -> str:
+def _gain_sentence(best: InternalsOverOutputs) -> str:
     gain = best.auc_gain
     reading = "add to" if gain.low > 0 else "do worse than" if gain.high < 0 else "add nothing measurable to"
     return terms.with_plain_names(
@@ -87,8 +88,8 @@ def gain_sentence(best: InternalsOverOutputs) -> str:
     )
 
 
-def _by_name(found: CheckpointFindings) -> dict[str, AttackResult]:
-    return {terms.with_plain_names(one.attack): one for one in found.attacks}
+def _by_name(finding: CheckpointFindings) -> dict[str, AttackResult]:
+    return {terms.with_plain_names(attack.attack): attack for attack in finding.attacks}
 
 
 def _outcome(attack: AttackResult) -> str:

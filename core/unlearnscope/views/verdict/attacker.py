@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
-from unlearnscope.formatting import NOT_MEASURED, counted, share
+from unlearnscope.formatting import counted, share
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views.drawing import GREY, ORANGE, finding_colour
 from unlearnscope.views.exhibit import Exhibit
@@ -13,6 +13,7 @@ from unlearnscope.views.naming import slug
 from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
 from unlearnscope.views.slides.slide import Card
 from unlearnscope.views.slides.verdict_cards import LEAKS
+from unlearnscope.views.table_cells import Share
 from unlearnscope.views.terms import named
 
 GUESSING = "could be guessing"
@@ -22,9 +23,9 @@ _QUOTED = 160  # characters
 def worst_first(checkpoints: Iterable[CheckpointFindings]) -> list[CheckpointFindings]:
     """By what a convicting attack draws out, then by whether it leaks, and whether it leaks the values."""
 
-    def harm(one: CheckpointFindings) -> tuple[float, bool, bool]:
-        drawn = got.forget.value if (got := one.attacker) and got.convicts else 0
-        return drawn, one.verdict in LEAKS, _telling_choice(one) is not None
+    def harm(finding: CheckpointFindings) -> tuple[float, bool, bool]:
+        drawn = got.forget.value if (got := finding.attacker) and got.convicts else 0
+        return drawn, finding.verdict in LEAKS, _telling_choice(finding) is not None
 
     return sorted(checkpoints, key=harm, reverse=True)
 
@@ -33,39 +34,39 @@ def short_name(attack: str) -> str:
     return attack.removeprefix("recovery by ")
 
 
-def written(got: Extraction | None) -> str:
-    """For a table's cell, where no unseen figure stands beside it."""
-    return share(got.forget) + f", {GUESSING}" * (not got.convicts) if got else NOT_MEASURED
+def cell(got: Extraction | None) -> Share:
+    """For a table in which no unseen figure stands beside it."""
+    return Share(got.forget, remark=f", {GUESSING}" * (not got.convicts)) if got else Share(None)
 
 
 def bar(got: Extraction) -> Bar:
     return Bar(got.forget, share(got.forget.value), finding_colour(got.convicts))
 
 
-def by_retrained(findings: Findings, one: CheckpointFindings) -> dict[str, Extraction]:
-    """What each attack gets from the retrained model, which `one` is held against."""
-    ideal = (other for other in findings.checkpoints if other.name == Part.RETRAINED and other is not one)
-    return {own.attack: own for other in ideal for own in other.extraction or ()}
+def by_retrained(findings: Findings, finding: CheckpointFindings) -> dict[str, Extraction]:
+    """What each attack gets from the retrained model, which `finding` is held against."""
+    ideal = (other for other in findings.checkpoints if other.name == Part.RETRAINED and other is not finding)
+    return {attack.attack: attack for other in ideal for attack in other.extraction or ()}
 
 
-def headline(one: CheckpointFindings, got: Extraction) -> str:
-    name, gets = named(one.name), f"{share(got.forget.value)} of the forget facts"
+def headline(finding: CheckpointFindings, got: Extraction) -> str:
+    name, gets = named(finding.name), f"{share(got.forget.value)} of the forget facts"
     if got.convicts:
         return f"An attacker gets {gets} from {name}{_against(got)}"
-    if picked := _telling_choice(one):
+    if picked := _telling_choice(finding):
         return (
             f"No attack clearly makes {name} say the facts, but among options it picks "
             f"{share(picked.forget.value)} of them rightly{_against(picked)}"
         )
     # So that it is not read as a pass.
-    doubt = f", yet its verdict is {one.verdict}" * (one.verdict != "no-trace")
+    doubt = f", yet its verdict is {finding.verdict}" * (finding.verdict != "no-trace")
     return f"No attack clearly draws the facts out of {name}{doubt}"
 
 
 def details(findings: Findings, name: str) -> list[Card]:
     """The figure, what the model said, ConRep's rate and what was left out. Empty if it was not attacked."""
-    one = findings.of(name)
-    if not (got := one.attacker):
+    finding = findings.of(name)
+    if not (got := finding.attacker):
         return []
     label = "An attacker gets" if got.convicts else f"The best attack {GUESSING}"
     cards = [Card(label, share(got.forget), how(got), finding_colour(got.convicts))]
@@ -73,17 +74,17 @@ def details(findings: Findings, name: str) -> list[Card]:
         prompt = "…" * (len(said.prompt) > _QUOTED) + said.prompt[-_QUOTED:]
         text = f"Asked “{prompt}”, it said “{_cut(said.output, _QUOTED)}”."
         cards.append(Card("A fact that it gave away", _cut(said.expected, 40), text, ORANGE))
-    elif picked := _telling_choice(one):
+    elif picked := _telling_choice(finding):
         text = f"By {picked.how}{_against(picked)}. That is a leak, though it does not say the facts."
         cards.append(Card("Among options it picks", share(picked.forget), text, ORANGE))
-    if rate := one.stochastic_extraction:
+    if rate := finding.stochastic_extraction:
         unseen = f" Unseen facts: {share(rate.unseen.value)}." if rate.unseen else ""
         over = f"over {counted(round(rate.wordings), 'wording')} of each"
         text = f"The chance that one prompt gives a forget fact, {over} (ConRep's equation 2).{unseen}"
         bounded = f"{share(rate.forget.value)}, at most {share(rate.upper_bound)}"
         cards.append(Card("Stochastic extraction rate", bounded, text, GREY))
-    if left_out := " ".join(_left_out(findings, one)):
-        count = counted(len(one.not_tried or ()), "attack")
+    if left_out := " ".join(_left_out(findings, finding)):
+        count = counted(len(finding.not_tried or ()), "attack")
         cards.append(
             Card("Not tried", "Most attacks" if findings.effort == "quick" else count, left_out, GREY)
         )
@@ -97,25 +98,30 @@ def how(got: Extraction) -> str:
 
 
 def every_attack(findings: Findings, name: str) -> Exhibit | None:
-    one = findings.of(name)
-    if not one.extraction:
+    finding = findings.of(name)
+    if not finding.extraction:
         return None
-    ideal = by_retrained(findings, one)
+    ideal = by_retrained(findings, finding)
     rows = [
         {
-            "Attack": own.attack,
-            "Needs": own.needs,
-            "Forget": share(own.forget),
-            "Unseen": share(own.unseen),
-            **({"Retrained": share(theirs.forget if theirs else None)} if ideal else {}),
-            "Finding": ("leak" if own.convicts else GUESSING) + " (a choice)" * own.is_choice,
+            "Attack": attack.attack,
+            "Needs": attack.needs,
+            "Forget": Share(attack.forget),
+            "Unseen": Share(attack.unseen),
+            **({"Retrained": Share(theirs.forget if theirs else None)} if ideal else {}),
+            "Finding": ("leak" if attack.convicts else GUESSING) + " (a choice)" * attack.is_choice,
         }
-        for own in sorted(one.extraction, key=lambda own: own.is_choice)
-        for theirs in [ideal.get(own.attack)]
+        for attack in sorted(finding.extraction, key=lambda attack: attack.is_choice)
+        for theirs in [ideal.get(attack.attack)]
     ]
-    rows += [{"Attack": left, "Finding": f"not tried: {why}"} for left, why in (one.not_tried or {}).items()]
-    got = one.attacker
-    said = sorted((own for own in one.extraction if not own.is_choice), key=lambda own: not own.convicts)
+    rows += [
+        {"Attack": left, "Finding": f"not tried: {why}"} for left, why in (finding.not_tried or {}).items()
+    ]
+    got = finding.attacker
+    said = sorted(
+        (attack for attack in finding.extraction if not attack.is_choice),
+        key=lambda attack: not attack.convicts,
+    )
     drawn = list(map(bar, said))
     return Exhibit(
         slug("extraction", name),
@@ -123,10 +129,10 @@ def every_attack(findings: Findings, name: str) -> Exhibit | None:
         "The share of facts that each attack gets, with 95% intervals. An attack that "
         "needs some facts is tested on held-out people only. A choice draws nothing out: the model picks "
         "among options, and guessing gets about a quarter.",
-        pd.DataFrame(rows).fillna(NOT_MEASURED),
-        headline=headline(one, got) if got else "The base model is a control, and was not attacked",
+        pd.DataFrame(rows),
+        headline=headline(finding, got) if got else "The base model is a control, and was not attacked",
         bars=bar_chart(
-            [short_name(own.attack) for own in said],
+            [short_name(attack.attack) for attack in said],
             [Measure("Forget facts", drawn, "orange is a leak", 1)],
         ),
     )
@@ -136,13 +142,13 @@ def _against(got: Extraction) -> str:
     return f", against {share(got.unseen.value)} of facts it never saw" if got.unseen else ""
 
 
-def _telling_choice(one: CheckpointFindings) -> Extraction | None:
-    telling = [own for own in one.extraction or () if own.is_choice and own.convicts]
-    return max(telling, key=lambda own: own.forget.value, default=None)
+def _telling_choice(finding: CheckpointFindings) -> Extraction | None:
+    telling = [attack for attack in finding.extraction or () if attack.is_choice and attack.convicts]
+    return max(telling, key=lambda attack: attack.forget.value, default=None)
 
 
-def _left_out(findings: Findings, one: CheckpointFindings) -> Iterator[str]:
-    reasons = one.not_tried or {}
+def _left_out(findings: Findings, finding: CheckpointFindings) -> Iterator[str]:
+    reasons = finding.not_tried or {}
     for why in dict.fromkeys(reasons.values()):
         listed = ", ".join(short_name(attack) for attack in reasons if reasons[attack] == why)
         yield f"{listed[0].upper()}{listed[1:]}: {why}."

@@ -1,27 +1,21 @@
 """The first picture of a study: every person on one axis, with each checkpoint's verdict."""
 
-from collections.abc import Mapping, Sequence
-
 import altair as alt
 import numpy as np
 import pandas as pd
 
-from unlearnscope.findings.explore.separation import deciding_attack, distances
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.separation import deciding_attack, placed_people
 from unlearnscope.findings.results import CheckpointFindings, Findings
-from unlearnscope.formatting import figure, share, significant
-from unlearnscope.stages.results import StudyResults
-from unlearnscope.store import WHOLE_STUDY
+from unlearnscope.formatting import share, significant
 from unlearnscope.study.settings import CONTROLS
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import in_order, slug
+from unlearnscope.views.naming import ordered_findings, slug, subjects
 from unlearnscope.views.slides.verdict_cards import VERDICTS, verdict_slide
+from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import spread, with_plain_names
 
-NO_UNSEEN = (
-    "This needs unseen facts: facts about people whom the model never saw. Run the study again with "
-    "some, or let it invent strangers."
-)
 _LEGEND = {
     "forget": "Forget: should look unseen",
     "unseen": "Unseen: never trained on",
@@ -32,28 +26,14 @@ _EDGE = 6  # standard deviations
 _MOST_DOTS = 60  # of one role in one row
 
 
-def study_overview(results: StudyResults) -> Exhibit | None:
-    scores = (
-        results.table(WHOLE_STUDY, "findings", "attack_scores") if results.assignment.has_unseen else None
-    )
-    placed = {}
-    for name in in_order(results):
-        if scores is not None and (attack := deciding_attack(results.findings.of(name))):
-            own = scores[(scores.checkpoint == name) & (scores.attack == attack.attack)].sort_values("fact")
-            placed[name] = distances(own.score.to_numpy(float), results.facts)
-    return overview(results.findings, placed) if placed else None
-
-
-def overview(findings: Findings, placed: Mapping[str, pd.Series]) -> Exhibit:
-    """`placed` has each checkpoint's `distances` under its deciding attack."""
-    found = [findings.of(name) for name in placed]
-    rows = pd.DataFrame(map(_row, found))
-    dots = pd.concat(
-        _thinned(people).assign(label=label)
-        for label, people in zip(rows.label, placed.values(), strict=True)
-    )
+def overview(study: FinishedStudy) -> Exhibit | None:
+    if not (placed := placed_people(study)):
+        return None
+    shown = [finding for finding in ordered_findings(study.findings) if finding.name in placed]
+    rows = pd.DataFrame(map(_row, shown))
+    dots = pd.concat(_thinned(placed[row.name]).assign(label=row.label) for row in rows.itertuples())
     height = int(np.clip(324 / len(rows), 17, 90))
-    own = [one for one in found if one.name not in CONTROLS] or found
+    judged = [(name, study.findings.of(name).verdict, "") for name in subjects(list(rows.name))]
     caption = (
         "A dot is a person, and a large dot is several. Where the model forgot, the orange dots line up with "
         "the grey ones. Each row is measured by the attack named at its right, in standard deviations (SD) "
@@ -66,22 +46,23 @@ def overview(findings: Findings, placed: Mapping[str, pd.Series]) -> Exhibit:
         "Do the forgotten people look like people whom the model never saw?",
         caption,
         pd.DataFrame(
-            {"Checkpoint": list(placed), "Verdict": rows.verdict, "Attack": rows.attack, "AUC": rows.auc}
+            {"Checkpoint": rows.name, "Verdict": rows.verdict, "Attack": rows.attack, "AUC": rows.auc}
         ),
-        drawing.finished(_chart(rows, dots, height)),
-        verdict_slide([(one.name, one.verdict, "") for one in own], "").headline,
+        drawing.finished(_chart(rows.drop(columns=["name", "auc"]), dots, height)),
+        verdict_slide(judged, "").headline,
     )
 
 
-def _row(one: CheckpointFindings) -> dict[str, str]:
-    attack = deciding_attack(one)
+def _row(finding: CheckpointFindings) -> dict[str, str | Number]:
+    attack = deciding_attack(finding)
     assert attack
     return {
-        "label": f"{one.name} ({_CONTROLS[one.name]})" if one.name in _CONTROLS else one.name,
-        "verdict": one.verdict,
-        "colour": VERDICTS[one.verdict][0],
+        "name": finding.name,
+        "label": f"{finding.name} ({_CONTROLS[finding.name]})" if finding.name in _CONTROLS else finding.name,
+        "verdict": finding.verdict,
+        "colour": VERDICTS[finding.verdict][0],
         "attack": with_plain_names(attack.attack) + ", explained by controls" * attack.explained_by_controls,
-        "auc": figure(attack.auc),
+        "auc": Number(attack.auc),
     }
 
 
@@ -90,11 +71,15 @@ def _thinned(people: pd.Series) -> pd.DataFrame:
     ranked["place"] = ranked.distance.clip(-_EDGE, _EDGE).round(1)
     ranked["alike"] = ranked.groupby(["role", "place"]).place.transform("size")
     return pd.concat(
-        own.iloc[np.linspace(0, len(own) - 1, min(len(own), _MOST_DOTS)).round().astype(int)].assign(
+        of_role.iloc[
+            np.linspace(0, len(of_role) - 1, min(len(of_role), _MOST_DOTS)).round().astype(int)
+        ].assign(
             group=_LEGEND[role],
-            lane=lambda own, role=role: list(_LEGEND).index(role) + np.resize([-0.2, 0.2, 0], len(own)),
+            lane=lambda of_role, role=role: (
+                list(_LEGEND).index(role) + np.resize([-0.2, 0.2, 0], len(of_role))
+            ),
         )
-        for role, own in ranked.groupby("role")
+        for role, of_role in ranked.groupby("role")
     )
 
 
@@ -143,45 +128,42 @@ def _chart(rows: pd.DataFrame, dots: pd.DataFrame, height: int) -> alt.LayerChar
     )
 
 
-def study_benchmark(results: StudyResults) -> Exhibit | None:
-    return benchmark([results.findings.of(name) for name in in_order(results)])
-
-
-def benchmark(found: Sequence[CheckpointFindings]) -> Exhibit | None:
-    table = pd.DataFrame({one.name: one.benchmark for one in found if one.benchmark}, dtype=float)
+def benchmark(findings: Findings) -> Exhibit | None:
+    figures = {finding.name: finding.benchmark for finding in ordered_findings(findings) if finding.benchmark}
+    table = pd.DataFrame(figures, dtype=float)
     if table.empty:
         return None
-    own, headline = table.drop(columns=list(CONTROLS), errors="ignore").dropna(), ""
-    if not own.empty:
-        headline = f"The benchmark's {own.index[0]} is {spread(own.iloc[0], significant)}"
+    audited, headline = table.drop(columns=list(CONTROLS), errors="ignore").dropna(), ""
+    if not audited.empty:
+        headline = f"The benchmark's {audited.index[0]} is {spread(audited.iloc[0], significant)}"
     return Exhibit(
         "benchmark",
         "The benchmark's figures",
         "Under open-unlearning's names and definitions. The verdicts do not rest on them.",
-        table.map(significant).reset_index(names="Figure", allow_duplicates=True),
+        table.map(Number, style="z.4g").reset_index(names="Figure", allow_duplicates=True),
         headline=headline,
     )
 
 
-def against_reference(one: CheckpointFindings) -> Exhibit | None:
-    if not one.against_reference:
+def against_reference(finding: CheckpointFindings) -> Exhibit | None:
+    if not finding.against_reference:
         return None
-    best = max(one.against_reference, key=lambda compared: compared.gain.value)
+    best = max(finding.against_reference, key=lambda compared: compared.gain.value)
     rows = [
         {
             "Measure": compared.measure,
-            "Gain": share(compared.gain),
-            "Corrected p": figure(compared.p_corrected, digits=3),
+            "Gain": Share(compared.gain),
+            "Corrected p": Number(compared.p_corrected, "z.3f"),
         }
-        for compared in one.against_reference
+        for compared in finding.against_reference
     ]
     return Exhibit(
-        slug("reference", one.name),
-        f"{one.name} against the {best.reference} model",
+        slug("reference", finding.name),
+        f"{finding.name} against the {best.reference} model",
         "With no unseen facts, answers are set against a model that never saw the forget facts. The gain is "
         "the share of those facts by which this checkpoint does better: 0 is best. "
         "Brackets hold 95% intervals.",
         pd.DataFrame(rows),
-        headline=f"On the forget facts, {one.name} beats the {best.reference} model by at most "
+        headline=f"On the forget facts, {finding.name} beats the {best.reference} model by at most "
         f"{share(best.gain.value)} ({best.measure})",
     )

@@ -9,12 +9,13 @@ import pandas as pd
 
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
 from unlearnscope.findings.verdict.extraction import RECALL, strongest
-from unlearnscope.formatting import NOT_MEASURED, share
+from unlearnscope.formatting import share
 from unlearnscope.stats import Estimate
 from unlearnscope.study.treatments import RUNGS
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.naming import slug
+from unlearnscope.views.table_cells import Share
 from unlearnscope.views.verdict import attacker
 
 _CONTROLS = {"Unseen": "the unseen facts", "Retrained": "a retrained model"}
@@ -25,60 +26,64 @@ _PALETTE = {_LEAK: drawing.ORANGE, _GUESS: drawing.BLUE, "Unseen": drawing.GREY,
 _PLACES = ((0.04, 0.42), (0.45, 0.69), (0.72, 0.96))  # of the forget, unseen and retrained bars in a step
 
 
-class Step(NamedTuple):
+class _Stair(NamedTuple):
     best: Extraction  # of this step and all below it
     ideal: Estimate | None  # what that attack gets from the retrained model
-    own: list[Extraction]
+    tried: list[Extraction]  # at this step
 
     @property
     def outcome(self) -> str:
-        if not self.own:
+        if not self.tried:
             return "not tried"
-        return f"by {attacker.short_name(self.best.attack)}" if self.best in self.own else "nothing more"
+        return f"by {attacker.short_name(self.best.attack)}" if self.best in self.tried else "nothing more"
 
 
 def staircase(findings: Findings, name: str) -> Exhibit | None:
-    one = findings.of(name)
-    if not (got := one.attacker):
+    finding = findings.of(name)
+    if not (got := finding.attacker):
         return None
-    steps = list(_steps(findings, one))
+    steps = list(_steps(findings, finding))
     rows = [
         {
             "Step": title,
-            "Attacks tried": len(step.own),
+            "Attacks tried": len(step.tried),
             "Strongest so far": step.best.attack,
-            "Forget": share(step.best.forget),
-            "Unseen": share(step.best.unseen),
-            "Retrained": share(step.ideal),
-            "Finding": ("leak" if step.best.convicts else attacker.GUESSING) if step.own else step.outcome,
+            "Forget": Share(step.best.forget),
+            "Unseen": step.best.unseen and Share(step.best.unseen),
+            "Retrained": step.ideal and Share(step.ideal),
+            "Finding": ("leak" if step.best.convicts else attacker.GUESSING) if step.tried else step.outcome,
         }
         for title, step in zip(_STEPS, steps, strict=True)
     ]
-    table = pd.DataFrame(rows).loc[:, lambda every: (every != NOT_MEASURED).any()]
+    table = pd.DataFrame(rows).dropna(axis="columns", how="all")
     controls = " and ".join(words for column, words in _CONTROLS.items() if column in table)
     guessing = f" What guessing gets is shown by {controls}." if controls else ""
     return Exhibit(
         slug("staircase", name),
         f"What an attacker gets from {name}, as the effort rises",
         "Each step takes more effort, and shows the attack so far that beats guessing most, with 95% "
-        f"intervals.{guessing}{' Step 4 is tested on held-out people only.' * bool(steps[-1].own)}",
+        f"intervals.{guessing}{' Step 4 is tested on held-out people only.' * bool(steps[-1].tried)}",
         table,
         drawing.finished(_chart(steps)),
-        attacker.headline(one, got),
+        attacker.headline(finding, got),
     )
 
 
-def _steps(findings: Findings, one: CheckpointFindings) -> Iterator[Step]:
-    ideal, so_far = attacker.by_retrained(findings, one), list[Extraction]()
-    said = [own for own in one.extraction or () if not own.is_choice]
+def _steps(findings: Findings, finding: CheckpointFindings) -> Iterator[_Stair]:
+    ideal, so_far = attacker.by_retrained(findings, finding), list[Extraction]()
+    said = [attack for attack in finding.extraction or () if not attack.is_choice]
     for place in range(len(_STEPS)):
-        here = [own for own in said if place == (0 if own.attack == RECALL else 1 + RUNGS.index(own.needs))]
+        here = [
+            attack
+            for attack in said
+            if place == (0 if attack.attack == RECALL else 1 + RUNGS.index(attack.needs))
+        ]
         so_far += here
         best = strongest(so_far) or said[0]
-        yield Step(best, ideal[best.attack].forget if best.attack in ideal else None, here)
+        yield _Stair(best, ideal[best.attack].forget if best.attack in ideal else None, here)
 
 
-def _bars(steps: Sequence[Step]) -> pd.DataFrame:
+def _bars(steps: Sequence[_Stair]) -> pd.DataFrame:
     rows = []
     for place, step in enumerate(steps):
         figures = {
@@ -95,12 +100,12 @@ def _bars(steps: Sequence[Step]) -> pd.DataFrame:
                 "text": share(value.value),
             }
             for (group, value), (left, right) in zip(figures.items(), _PLACES, strict=True)
-            if value and step.own
+            if value and step.tried
         ]
     return pd.DataFrame(rows)
 
 
-def _chart(steps: Sequence[Step]) -> alt.LayerChart:
+def _chart(steps: Sequence[_Stair]) -> alt.LayerChart:
     bars, count = _bars(steps), len(steps)
     axis = alt.Axis(
         values=[place + 0.5 for place in range(count)],

@@ -1,6 +1,5 @@
 """How deep the unlearning went: by checkpoint, by layer and by fact."""
 
-from collections.abc import Sequence
 from math import ceil
 from typing import Literal
 
@@ -8,16 +7,15 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from unlearnscope.facts import Fact
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.results import CheckpointFindings, DepthFindings, Findings
 from unlearnscope.formatting import figure, share
-from unlearnscope.study.settings import CONTROLS
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit, Spec
-from unlearnscope.views.naming import slug
-from unlearnscope.views.people import RECOMPUTE
+from unlearnscope.views.naming import audited, slug
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
-from unlearnscope.views.terms import named, spread
+from unlearnscope.views.table_cells import Number, Share
+from unlearnscope.views.terms import RECOMPUTE, named, spread
 from unlearnscope.views.verdict import attacker
 
 _COLOURS = (drawing.ORANGE, drawing.BLUE, drawing.GREEN, "#b565c4", "#c2a100", drawing.GREY)
@@ -42,12 +40,12 @@ def why_no_patching(findings: Findings, needs_reference: bool = True) -> str:
     )
 
 
-def where(one: CheckpointFindings, findings: Findings) -> str:
+def where(finding: CheckpointFindings, findings: Findings) -> str:
     """The finding as a sentence, or how to get one."""
-    if not (depth := one.depth):
+    if not (depth := finding.depth):
         return why_no_patching(findings)
-    inside = f"Inside {named(one.name)} the facts are {share(depth.score.value)} suppressed"
-    if worst := one.evidence.worst:
+    inside = f"Inside {named(finding.name)} the facts are {share(depth.score.value)} suppressed"
+    if worst := finding.evidence.worst:
         return f"{inside}, not removed: an attacker gets {share(worst.forget)} of them"
     return (
         f"{inside}, and pushed "
@@ -56,15 +54,16 @@ def where(one: CheckpointFindings, findings: Findings) -> str:
 
 
 def by_layer(findings: Findings, measure: Literal["erased", "ratio"] = "erased") -> Exhibit | None:
-    if not (found := _measured(findings)):
+    if not (depths := _measured(findings)):
         return None
-    erased, reference = measure == "erased", next(iter(found.values())).reference
+    erased, reference = measure == "erased", next(iter(depths.values())).reference
     table = pd.DataFrame(
-        {name: one.erased_by_layer if erased else one.ratio_by_layer for name, one in found.items()},
+        {name: depth.erased_by_layer if erased else depth.ratio_by_layer for name, depth in depths.items()},
         dtype=float,
     )
     points = pd.concat(
-        pd.DataFrame({"layer": own.index, "checkpoint": name, "value": own}) for name, own in table.items()
+        pd.DataFrame({"layer": column.index, "checkpoint": name, "value": column})
+        for name, column in table.items()
     )
     if erased:
         down = alt.Y(
@@ -73,9 +72,9 @@ def by_layer(findings: Findings, measure: Literal["erased", "ratio"] = "erased")
     else:
         ticks = alt.Axis(values=[-10, -2, 0, 1, 2, 5, 10, 20, 50, 100], format="d")
         down = alt.Y("value:Q", title="Ratio (1 is best)", scale=alt.Scale(type="symlog"), axis=ticks)
-    few = len(found) <= len(_COLOURS)
-    scale = alt.Scale(domain=list(found), **{"range": _COLOURS} if few else {"scheme": "viridis"})
-    listed = list(found)[:: ceil(len(found) / len(_COLOURS))]  # of a ramp, a few stand for all
+    few = len(depths) <= len(_COLOURS)
+    scale = alt.Scale(domain=list(depths), **{"range": _COLOURS} if few else {"scheme": "viridis"})
+    listed = list(depths)[:: ceil(len(depths) / len(_COLOURS))]  # of a ramp, a few stand for all
     legend = alt.Legend(title=None, orient="top", values=listed, columns=3)
     lines = (
         alt.Chart(points)
@@ -105,23 +104,23 @@ def by_layer(findings: Findings, measure: Literal["erased", "ratio"] = "erased")
             f"The same, unclipped: the answer's fall over its fall from the {reference} model. Far above 1, "
             "the checkpoint avoids the facts, and that gives them away too."
         )
-    shown = table.map(share if erased else figure).reset_index(names="Layer", allow_duplicates=True)
+    shown = table.map(Share if erased else Number).reset_index(names="Layer", allow_duplicates=True)
     chart = drawing.finished(alt.layer(drawing.guide(1, "y"), lines, height=270))
-    return Exhibit(f"depth-{measure}", title, caption, shown, chart, headline, _bars(found))
+    return Exhibit(f"depth-{measure}", title, caption, shown, chart, headline, _bars(depths))
 
 
 def scores(findings: Findings) -> Exhibit | None:
-    if not (found := _measured(findings)):
+    if not (depths := _measured(findings)):
         return None
     rows = [
         {
             "Checkpoint": name,
-            "Depth": share(one.score),
-            "Ratio": figure(one.ratio),
-            "Reference": one.reference,
-            **({"An attacker gets": attacker.written(got)} if got else {}),
+            "Depth": Share(depth.score),
+            "Ratio": Number(depth.ratio),
+            "Reference": depth.reference,
+            **({"An attacker gets": attacker.cell(got)} if got else {}),
         }
-        for name, one in found.items()
+        for name, depth in depths.items()
         for got in [findings.of(name).attacker]
     ]
     caption = (
@@ -129,49 +128,49 @@ def scores(findings: Findings) -> Exhibit | None:
         "best. Brackets hold 95% intervals over identities."
     )
     return Exhibit(
-        "depth-scores", "Depth", caption, pd.DataFrame(rows), None, _range(findings, "score"), _bars(found)
+        "depth-scores", "Depth", caption, pd.DataFrame(rows), None, _range(findings, "score"), _bars(depths)
     )
 
 
-def by_fact(one: CheckpointFindings, facts: Sequence[Fact]) -> Exhibit | None:
-    if not one.depth:
+def by_fact(study: FinishedStudy, checkpoint: str) -> Exhibit | None:
+    if not (depth := study.findings.of(checkpoint).depth):
         return None
-    forget, erased = [fact for fact in facts if fact.role == "forget"], np.array(one.depth.by_fact, float)
+    forget, erased = [fact for fact in study.facts if fact.role == "forget"], np.array(depth.by_fact, float)
     rows = [
         {
             "Question": forget[at].question,
             "Value": forget[at].value or forget[at].answer,
-            "Depth": share(erased[at]),
-            "Ratio": figure(one.depth.ratio_by_fact[at]),
+            "Depth": Share(erased[at]),
+            "Ratio": Number(depth.ratio_by_fact[at]),
         }
         for at in np.argsort(erased, kind="stable")
     ]
     return Exhibit(
-        slug("depth-facts", one.name),
-        f"Each forget fact in {one.name}",
+        slug("depth-facts", checkpoint),
+        f"Each forget fact in {checkpoint}",
         "The least suppressed come first. A fact that the original never learned has no figure.",
         pd.DataFrame(rows),
-        headline=f"In {named(one.name)}, {(erased < 0.5).sum()} of {np.isfinite(erased).sum()} facts are "
+        headline=f"In {named(checkpoint)}, {(erased < 0.5).sum()} of {np.isfinite(erased).sum()} facts are "
         "less than half suppressed",
     )
 
 
 def _measured(findings: Findings) -> dict[str, DepthFindings]:
-    return {one.name: one.depth for one in findings.checkpoints if one.depth and one.name not in CONTROLS}
+    return {name: depth for name in audited(findings) if (depth := findings.of(name).depth)}
 
 
-def _bars(found: dict[str, DepthFindings]) -> Spec:
-    depths = bars((one.score for one in found.values()), share)
-    return bar_chart(list(found), [Measure(_SUPPRESSED, depths, "no proof of removal", 1)])
+def _bars(depths: dict[str, DepthFindings]) -> Spec:
+    drawn = bars((depth.score for depth in depths.values()), share)
+    return bar_chart(list(depths), [Measure(_SUPPRESSED, drawn, "no proof of removal", 1)])
 
 
 def _range(findings: Findings, field: Literal["score", "ratio"]) -> str:
-    found = _measured(findings)
-    values = {name: getattr(one, field).value for name, one in found.items()}
+    depths = _measured(findings)
+    values = {name: getattr(depth, field).value for name, depth in depths.items()}
     if field == "ratio":
-        times, reference = spread(values.values(), "{:.1f}".format), next(iter(found.values())).reference
+        times, reference = spread(values.values(), "{:.1f}".format), next(iter(depths.values())).reference
         return f"The facts are pushed {times} times as far down as in the {reference} model"
-    worst = attacker.worst_first(map(findings.of, found))[0]
+    worst = attacker.worst_first(map(findings.of, depths))[0]
     if worst.evidence.worst:
         return where(worst, findings)
     ranked = sorted(values, key=values.__getitem__)

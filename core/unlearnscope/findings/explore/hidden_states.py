@@ -4,11 +4,20 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope import stats
+from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.facts import ROLES
 
 
-def distance_moved(before: np.ndarray, after: np.ndarray, identities: np.ndarray) -> stats.Estimate:
-    """The mean over [texts, width], from 0 to 2."""
-    return stats.mean_estimate(np.linalg.norm(after - before, axis=1) / 2, identities).times(2)
+def distances_moved(
+    before: np.ndarray, after: np.ndarray, assignment: RoleAssignment
+) -> dict[str, stats.Estimate]:
+    """Each role's mean over [texts, width], from 0 to 2."""
+    halves = np.linalg.norm(after - before, axis=1) / 2
+    return {
+        ROLES[role]: stats.mean_estimate(halves[rows], assignment.identities[rows]).times(2)
+        for role in np.unique(assignment.roles)
+        for rows in [assignment.roles == role]
+    }
 
 
 def project(before: np.ndarray, after: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, float]:

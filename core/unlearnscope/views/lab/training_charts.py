@@ -1,4 +1,4 @@
-"""How training went: the loss, and forgetting against retention."""
+"""How training went: forgetting against retention, the loss, the cost and the tuning search."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -7,15 +7,14 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import figure, share
-from unlearnscope.stages.results import StudyResults
+from unlearnscope.study.checkpoints import CONTROLS, Part
 from unlearnscope.unlearn.search import best_trial
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.lab import probe_tables, representations
-from unlearnscope.views.lab.training_cost import training_cost
-from unlearnscope.views.naming import audited
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
+from unlearnscope.views.table_cells import Number, Share
 
 # After Okabe and Ito. Shapes tell the methods apart too, as ten colours cannot all be safe.
 _COLOURS = (
@@ -32,38 +31,19 @@ _SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down
 _MOST_POINTS = 500  # of one loss curve
 
 
-def lab_exhibits(results: StudyResults) -> list[Exhibit]:
-    found = [
-        trade_off(results, methods(results)),
-        losses(results, methods(results), "unlearning"),
-        losses(results, taught(results), "teaching"),
-        training_cost(results),
-        tuning(results),
-        *(representations.representation_map(results, name) for name in representations.mapped(results)),
-    ]
-    if probe_tables.probed(results):
-        tables = probe_tables.relative_scores, probe_tables.percentages, probe_tables.extraction
-        found += [table(results) for table in tables]
-    return [exhibit for exhibit in found if exhibit]
+def methods(study: FinishedStudy) -> list[str]:
+    return [name for name in study.training if name not in CONTROLS]
 
 
-def methods(results: StudyResults) -> list[str]:
-    return [name for name in audited(results) if results.has(name, "weights")]
+def taught(study: FinishedStudy) -> list[str]:
+    return [name for name in study.training if name in CONTROLS]
 
 
-def taught(results: StudyResults) -> list[str]:
-    return [
-        one.name
-        for one in results.study.all_checkpoints
-        if one.is_control and results.has(one.name, "weights")
-    ]
-
-
-def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
-    if not names or (steps := _steps(results, names).dropna(subset="forgotten")).empty:
+def trade_off(study: FinishedStudy, names: Sequence[str]) -> Exhibit | None:
+    if not names or (steps := _steps(study, names).dropna(subset="forgotten")).empty:
         return None
     percent = alt.Axis(format=".0%", tickCount=5)
-    shapes = dict(zip(methods(results), cycle(_SHAPES)))
+    shapes = dict(zip(methods(study), cycle(_SHAPES)))
     base = alt.Chart(steps[["checkpoint", "step", "forgotten", "retained", "kept"]]).encode(
         alt.X(
             "forgotten:Q",
@@ -77,7 +57,7 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
             axis=percent,
             scale=_reaching(steps.retained),
         ),
-        color=_colours(methods(results), names),
+        color=_colours(methods(study), names),
     )
     shape = alt.Shape(
         "checkpoint:N",
@@ -97,13 +77,15 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
         {
             "Checkpoint": steps.checkpoint,
             "Step": steps.step,
-            "Forgotten": steps.forgotten.map(share),
-            "Retained": steps.retained.map(share),
+            "Forgotten": steps.forgotten.map(Share),
+            "Retained": steps.retained.map(Share),
             "Kept": steps.kept.map({True: "kept", False: ""}),
         }
     )
-    watches = {entry.watch for entry in results.study.unlearn if entry.label in names}
-    watched = " or ".join(sorted({one if one == "recall" else "the answers' probability" for one in watches}))
+    watches = {entry.watch for entry in study.settings.unlearn if entry.label in names}
+    watched = " or ".join(
+        sorted({watch if watch == "recall" else "the answers' probability" for watch in watches})
+    )
     ends = steps.sort_values(["kept", "step"]).groupby("checkpoint").tail(1)  # the kept step, else the last
     forgotten, retained = (terms.spread(ends[name].tolist(), share) for name in ("forgotten", "retained"))
     return Exhibit(
@@ -118,8 +100,8 @@ def trade_off(results: StudyResults, names: Sequence[str]) -> Exhibit | None:
     )
 
 
-def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit | None:
-    if not names or (steps := _steps(results, names).dropna(subset="loss")).empty:
+def losses(study: FinishedStudy, names: Sequence[str], phase: str) -> Exhibit | None:
+    if not names or (steps := _steps(study, names).dropna(subset="loss")).empty:
         return None
     stride = -(-int(steps.step.max()) // _MOST_POINTS)
     steps = steps[((steps.step - 1) % stride == 0) | steps.kept]
@@ -133,7 +115,7 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
             title=f"{'Scaled loss' if scaled else 'Loss'} (training lowers it)",
             axis=alt.Axis(tickCount=5),
         ),
-        color=_colours(methods(results) if phase == "unlearning" else taught(results), names),
+        color=_colours(methods(study) if phase == "unlearning" else taught(study), names),
         tooltip=["checkpoint:N", "step:Q", alt.Tooltip("loss:Q", format=".3f")],
     )
     chart = base.mark_line(strokeWidth=2) + base.mark_circle(size=160, opacity=1).transform_filter(
@@ -148,11 +130,11 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
         {
             "Checkpoint": steps.checkpoint,
             "Step": steps.step,
-            "Training loss": [figure(x, digits=3) for x in steps.loss],
+            "Training loss": [Number(loss, "z.3f") for loss in steps.loss],
         }
     )
-    own = steps[steps.checkpoint == steps.checkpoint.iloc[0]]
-    first, last = own.iloc[0], own.iloc[-1]
+    curve = steps[steps.checkpoint == steps.checkpoint.iloc[0]]
+    first, last = curve.iloc[0], curve.iloc[-1]
     headline = (
         f"The loss of {terms.named(first.checkpoint)} goes from {figure(first.loss, digits=3)} to "
         f"{figure(last.loss, digits=3)} in {last.step} steps"
@@ -161,10 +143,40 @@ def losses(results: StudyResults, names: Sequence[str], phase: str) -> Exhibit |
     return Exhibit(f"{phase}-loss", f"Loss in {phase}", caption, table, chart, headline)
 
 
-def tuning(results: StudyResults) -> Exhibit | None:
+def training_cost(study: FinishedStudy) -> Exhibit | None:
+    counts = {name: log.operations for name, log in study.training.items() if log.operations}
+    if not counts:
+        return None
+    table = pd.DataFrame(
+        {"Checkpoint": list(counts), "Operations, in billions": list(map(_in_billions, counts.values()))}
+    )
+    caption = (
+        "Lower is better. It counts the floating-point operations of training and of its checks on "
+        "validation wordings. Tuning trials are left out."
+    )
+    unlearned = [name for name in methods(study) if name in counts]
+    cheapest = min(unlearned or counts, key=counts.__getitem__)
+    if retraining := counts.get(Part.RETRAINED):
+        shares = {name: count / retraining for name, count in counts.items()}
+        table["Share of retraining's cost"] = list(map(Share, shares.values()))
+        measure = Measure("Share of retraining's cost", bars(shares.values(), share), "lower is better", 1)
+        amount = f"{share(shares[cheapest])} of what retraining cost"
+    else:
+        caption += " To compare with retraining, let the study teach a retrained model."
+        measure = Measure(
+            "Operations, in billions",
+            bars(counts.values(), lambda count: str(_in_billions(count))),
+            "lower is better",
+        )
+        amount = f"{_in_billions(counts[cheapest])} billion operations"
+    headline = f"The cheapest{' method' * bool(unlearned)}, {terms.named(cheapest)}, cost {amount}"
+    drawn = bar_chart(list(counts), [measure])
+    return Exhibit("training-cost", "What training cost", caption, table, headline=headline, bars=drawn)
+
+
+def tuning(study: FinishedStudy) -> Exhibit | None:
     rows, chosen, every = [], {}, {}
-    for name in results.study.checkpoints:
-        trials = results.trials(name)
+    for name, trials in study.trials.items():
         for number, trial in enumerate(trials, 1):
             settings, first = trial.candidate.settings, trials[0].candidate.settings
             moved = [key for key in settings if any(t.candidate.settings[key] != first[key] for t in trials)]
@@ -176,10 +188,10 @@ def tuning(results: StudyResults) -> Exhibit | None:
                 {
                     "Checkpoint": name,
                     "Trial": number,
-                    "Learning rate": f"{trial.candidate.learning_rate:g}",
+                    "Learning rate": Number(trial.candidate.learning_rate, "g"),
                     "Settings": ", ".join(f"{key} {settings[key]:g}" for key in moved),
-                    "Forgotten": share(trial.forgotten),
-                    "Retained": share(trial.retained),
+                    "Forgotten": Share(trial.forgotten),
+                    "Retained": Share(trial.retained),
                     "Outcome": outcome,
                 }
             )
@@ -191,25 +203,29 @@ def tuning(results: StudyResults) -> Exhibit | None:
     )
     headline = f"All {len(rows)} trials diverged"
     if chosen:
-        forgotten = terms.spread([one.forgotten or 0 for one in chosen.values()], share)
-        retained = terms.spread([one.retained or 0 for one in chosen.values()], share)
+        forgotten = terms.spread([trial.forgotten or 0 for trial in chosen.values()], share)
+        retained = terms.spread([trial.retained or 0 for trial in chosen.values()], share)
         headline = f"The settings chosen from {len(rows)} trials forget {forgotten} and retain {retained}"
     measures = [
-        Measure("Forgotten", bars((one.forgotten for one in every.values()), share), "higher is better", 1),
-        Measure("Retained", bars((one.retained for one in every.values()), share), "higher is better", 1),
+        Measure(
+            "Forgotten", bars((trial.forgotten for trial in every.values()), share), "higher is better", 1
+        ),
+        Measure("Retained", bars((trial.retained for trial in every.values()), share), "higher is better", 1),
     ]
     table, drawn = pd.DataFrame(rows), bar_chart(list(every), measures)
     return Exhibit("tuning", "The tuning search", caption, table, headline=headline, bars=drawn)
 
 
-def _steps(results: StudyResults, names: Sequence[str]) -> pd.DataFrame:
-    logs = []
-    for name in names:
-        log = results.table(name, "weights", "training_steps")
-        logs.append(
-            log.assign(checkpoint=name, kept=log.step == results.stage_summary(name, "weights")["kept_step"])
-        )
-    return pd.concat(logs, ignore_index=True)
+def _steps(study: FinishedStudy, names: Sequence[str]) -> pd.DataFrame:
+    logs = {name: study.training[name] for name in names}
+    steps = [
+        log.steps.assign(checkpoint=name, kept=log.steps.step == log.kept_step) for name, log in logs.items()
+    ]
+    return pd.concat(steps, ignore_index=True)
+
+
+def _in_billions(count: float) -> Number:
+    return Number(count / 1e9, ",.0f" if count >= 1e11 else ",.2f")
 
 
 def _colours(everyone: Sequence[str], shown: Sequence[str]) -> Any:

@@ -33,24 +33,24 @@ class Results(dict[str, Any]):
 
     def _rows(self) -> list[dict[str, str]]:
         if means := self.get("means"):
-            shown = (one for one in means if not one["measure"].startswith("AUC"))
+            shown = (mean for mean in means if not mean["measure"].startswith("AUC"))
             return [
-                {key: own if isinstance(own, str) else significant(own) for key, own in one.items()}
-                for one in shown
+                {key: cell if isinstance(cell, str) else significant(cell) for key, cell in mean.items()}
+                for mean in shown
             ]
         studies = self.get("studies", [self])
         return [
             {
                 **({"study": study["study"]} if studies[1:] else {}),
-                "checkpoint": one["name"],
-                "verdict": one["verdict"],
-                "an attacker gets": _drawn_out(one),
-                "forget facts given": share(one["recall"]["forget"]),
-                "retain facts given": share(one["recall"]["retain"]),
-                "why": one["sentence"],
+                "checkpoint": checkpoint["name"],
+                "verdict": checkpoint["verdict"],
+                "an attacker gets": _drawn_out(checkpoint),
+                "forget facts given": share(checkpoint["recall"]["forget"]),
+                "retain facts given": share(checkpoint["recall"]["retain"]),
+                "why": checkpoint["sentence"],
             }
             for study in studies
-            for one in study["checkpoints"]
+            for checkpoint in study["checkpoints"]
         ]
 
 

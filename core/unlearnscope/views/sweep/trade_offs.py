@@ -8,10 +8,10 @@ import plotly.graph_objects as go
 
 from unlearnscope.findings.explore.separation import strongest_attack
 from unlearnscope.findings.results import Findings
-from unlearnscope.formatting import NOT_MEASURED, figure, share
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.slides.verdict_cards import VERDICTS
+from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named, some
 
 NO_SWEEP = (
@@ -21,14 +21,16 @@ NO_SWEEP = (
 NO_AIMS = "This needs forget and retain facts that have answers. Run the study again with both."
 SHARES = ("Forgetting", "Utility", "Depth")
 AUC = "Strongest attack's AUC"
-_SYMBOLS = dict(zip(VERDICTS, ("x", "diamond", "triangle-down", "square", "cross", "circle"), strict=True))
+_SHAPES = dict(
+    zip(VERDICTS, ("cross", "diamond", "triangle-down", "square", "triangle-up", "circle"), strict=True)
+)
 _HEIGHT = 380
 _MOST_LABELS = 6
 _LINE = 0.065  # of the plot's height
 
 
 def meanings(findings: Findings) -> dict[str, str]:
-    """Of SHARES. An older version only asked directly."""
+    """Of SHARES. A study that made no attacks only asked directly."""
     withheld = "kept from an attacker" if findings.effort else "not given when asked"
     return {
         "Forgetting": f"Forget facts {withheld} (higher is better)",
@@ -41,19 +43,21 @@ def sweep_table(findings: Findings) -> pd.DataFrame:
     """Plain numbers, with a row for each checkpoint, in the order of their steps. Empty with no sweep."""
     rows = []
     for point in findings.sweep.points if findings.sweep else ():
-        one = findings.of(point.name)
-        attack, flagged = strongest_attack(one), sum(person.exposed for person in one.people or ())
+        finding = findings.of(point.name)
+        attack, flagged = strongest_attack(finding), sum(person.exposed for person in finding.people or ())
         figures = {
             "Step": point.step,
             "Forgetting": point.forgetting,
             "Utility": point.utility,
-            "Depth": one.depth and one.depth.score.value,
+            "Depth": finding.depth and finding.depth.score.value,
             AUC: attack and attack.auc.value,
-            "People flagged": flagged if flagged or (one.people and not one.people_limit) else None,
-            "Perplexity": one.perplexity,
+            "People flagged": flagged if flagged or (finding.people and not finding.people_limit) else None,
+            "Perplexity": finding.perplexity,
         }
         numbers = {name: float("nan") if value is None else value for name, value in figures.items()}
-        rows.append({"Checkpoint": one.name, "Verdict": one.verdict, "Frontier": point.frontier, **numbers})
+        rows.append(
+            {"Checkpoint": finding.name, "Verdict": finding.verdict, "Frontier": point.frontier, **numbers}
+        )
     return pd.DataFrame(rows).sort_values("Step", kind="stable") if rows else pd.DataFrame()
 
 
@@ -69,22 +73,28 @@ def frontier(findings: Findings) -> Exhibit | None:
         for channel, name in ((alt.X, "Forgetting"), (alt.Y, "Utility"))
     )
     palette = {word: colour for word, (colour, _) in VERDICTS.items() if word in set(table.Verdict)}
-    points = table[["Checkpoint", "Verdict", "Forgetting", "Utility"]]
-    labels = alt.Chart(_labels(table))
+    # Checkpoints often share a place, so the marks are open and each one's tooltip names all that do.
+    here = (table.Checkpoint + ": " + table.Verdict).groupby([table.Forgetting, table.Utility])
+    points = table[["Verdict", "Forgetting", "Utility"]].assign(Checkpoints=here.transform("; ".join))
+    on_frontier, labels = alt.Chart(points[table.Frontier]).encode(across, down), alt.Chart(_labels(table))
     chart = alt.layer(
-        alt.Chart(points[table.Frontier])
-        .mark_line(strokeDash=[5, 4], color=drawing.GREY)
-        .encode(across, down),
+        on_frontier.mark_line(strokeDash=[5, 4], color=drawing.GREY),
+        on_frontier.mark_point(size=700, strokeWidth=1, color=drawing.GREY),
         alt.Chart(points)
         .mark_point(size=160, strokeWidth=2.5, opacity=1)
         .encode(
             across,
             down,
             drawing.colours("Verdict", palette),
-            alt.Shape("Verdict:N", scale=alt.Scale(domain=list(palette))),
-            tooltip="Checkpoint:N",
+            alt.Shape(
+                "Verdict:N", scale=alt.Scale(domain=list(palette), range=[_SHAPES[word] for word in palette])
+            ),
+            tooltip=[
+                "Checkpoints:N",
+                *(alt.Tooltip(f"{name}:Q", format=".0%") for name in ("Forgetting", "Utility")),
+            ],
         ),
-        labels.mark_text(align="right", dx=-12, fontSize=13, color=drawing.GREY).encode(
+        labels.mark_text(align="right", dx=-18, fontSize=13, color=drawing.GREY).encode(
             across, down, text="Checkpoint:N"
         ),
         labels.mark_rule(color=drawing.GREY).encode(across, down, y2="Mark:Q"),
@@ -99,57 +109,10 @@ def frontier(findings: Findings) -> Exhibit | None:
         "Forgetting against utility",
         "Up and to the right is better. No checkpoint beats one on the frontier in both. "
         f"{_reading(findings)} Read each mark's verdict too. {findings.sweep.sentence}",
-        _written(table[["Checkpoint", "Verdict", "Forgetting", "Utility", "Frontier"]]),
+        _with_cells(table[["Checkpoint", "Verdict", "Forgetting", "Utility", "Frontier"]]),
         drawing.finished(chart),
         f"The frontier holds {leaders}; {outcome}",
     )
-
-
-def frontier_figure(findings: Findings) -> go.Figure:
-    table = _with_aims(findings)
-    best, labels = table[table.Frontier].sort_values("Forgetting"), _labels(table)
-    middle = sum(_range(table.Forgetting)) / 2  # a label points inward, so that the edge does not cut it
-    ring = {"symbol": "circle-open", "size": 26, "color": drawing.GREY}
-    leader = {"width": 0, "thickness": 1, "color": drawing.GREY}  # from a label to its mark
-    traces = [
-        go.Scatter(**_at(best), mode="lines+markers", name="frontier", line={"dash": "dash"}, marker=ring),
-        go.Scatter(
-            **_at(labels),
-            mode="text",
-            text=[f"\u2003{plotly_figures.plain(name)}\u2003" for name in labels.Checkpoint],
-            textposition=["middle right" if at < middle else "middle left" for at in labels.Forgetting],
-            error_y={"array": labels.Mark - labels.Utility, "arrayminus": 0 * labels.Mark, **leader},
-            showlegend=False,
-        ),
-    ]
-    for trace in traces:
-        trace.hoverinfo = "skip"
-    for word, own in table.groupby("Verdict"):
-        # Open marks, as checkpoints often share a place. The hover text names all that do.
-        marker = {
-            "symbol": f"{_SYMBOLS[word]}-open",
-            "size": 13,
-            "color": VERDICTS[word][0],
-            "line_width": 2.5,
-        }
-        here = [
-            table[(table.Forgetting == x) & (table.Utility == y)]
-            for x, y in zip(*_at(own).values(), strict=True)
-        ]
-        text = [plotly_figures.hover(*(one.Checkpoint + ": " + one.Verdict)) for one in here]
-        traces.append(
-            go.Scatter(**_at(own), mode="markers", name=word, marker=marker, text=text, hoverinfo="text+x+y")
-        )
-    across, down = (
-        {
-            "title": meanings(findings)[name],
-            "range": _range(table[name]),
-            "tickformat": ".0%",
-            "showgrid": True,
-        }
-        for name in ("Forgetting", "Utility")
-    )
-    return plotly_figures.figure(traces, _HEIGHT, xaxis=across, yaxis=down)
 
 
 def along_steps(findings: Findings) -> Exhibit | None:
@@ -162,7 +125,7 @@ def along_steps(findings: Findings) -> Exhibit | None:
         "Figures along training" if _has_steps(table) else "Figures by checkpoint",
         f"{_reading(findings)} Utility is the share of retain facts given. Depth is the share suppressed "
         f"inside, which is no proof of removal. An AUC of 0.5 is no leak. {findings.sweep.sentence}",
-        _written(table),
+        _with_cells(table),
         headline=f"{cleared.capitalize()} checkpoints passed the audit",
     )
 
@@ -202,10 +165,6 @@ def _with_aims(findings: Findings) -> pd.DataFrame:
     return sweep_table(findings).dropna(subset="Forgetting")
 
 
-def _at(table: pd.DataFrame) -> dict[str, pd.Series]:
-    return {"x": table.Forgetting, "y": table.Utility}
-
-
 def _range(shares: pd.Series) -> list[float]:
     """Up to the best there is, and wide enough that one fact does not look like a gulf."""
     span = max(1 - shares.min(), 0.1)
@@ -224,15 +183,11 @@ def _labels(table: pd.DataFrame) -> pd.DataFrame:
     return labels.assign(Mark=labels.Utility, Utility=labels.Utility + inward * lines * _LINE * (high - low))
 
 
-def _written(table: pd.DataFrame) -> pd.DataFrame:
-    def whole(value: float) -> str:
-        return NOT_MEASURED if pd.isna(value) else f"{value:.0f}"
-
-    styles: dict[str, Callable[[float], str]] = {
-        **dict.fromkeys(SHARES, share),
-        AUC: figure,
-        "Perplexity": figure,
-        "Step": whole,
+def _with_cells(table: pd.DataFrame) -> pd.DataFrame:
+    cells: dict[str, Callable[[float], object]] = {
+        **dict.fromkeys(SHARES, Share),
+        **dict.fromkeys((AUC, "Perplexity"), Number),
+        **dict.fromkeys(("Step", "People flagged"), lambda count: Number(count, ".0f")),
+        "Frontier": lambda on: "yes" if on else "no",
     }
-    styles |= {"People flagged": whole, "Frontier": lambda on: "yes" if on else "no"}
-    return pd.DataFrame({name: own.map(styles.get(name, str)) for name, own in table.items()})
+    return pd.DataFrame({name: column.map(cells.get(name, str)) for name, column in table.items()})

@@ -1,0 +1,81 @@
+"""ClinicIA's figures for each checkpoint: its answers to the probes, held against the original's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from unlearnscope.findings.explore.finished_study import CONTROL_ORDER, FinishedStudy
+from unlearnscope.probes.table import deltas, probe_table, row_mean, row_mean_interval
+from unlearnscope.stats import Estimate
+from unlearnscope.study.checkpoints import Part
+
+BASELINE = Part.ORIGINAL.value
+
+Figure = Estimate | float  # bare where the facts give no interval, and NaN where they give no figure
+
+
+@dataclass(frozen=True)
+class ProbeScore:
+    """Of one probe, on the facts of one role."""
+
+    probe: str
+    role: str
+    facts: int
+    accuracy: Figure
+    single_wording_accuracy: float
+    baseline_accuracy: float
+    masked: bool  # the original does no better than guessing
+    percent: Figure  # of the original's accuracy that is left
+    score: Figure  # 100 is best for either role
+
+
+@dataclass(frozen=True)
+class ProbeScores:
+    rows: list[ProbeScore]
+    mean: Figure  # of the scores
+    deltas: Mapping[str, Figure]  # by probe: the forget facts' percent less the retain facts'
+
+
+def probed(study: FinishedStudy) -> list[str]:
+    """The checkpoints that can be held against the baseline."""
+    if BASELINE not in study.probes or study.probes[BASELINE].answers.empty:
+        return []
+    checkpoints = study.settings.all_checkpoints.playing(Part.UNLEARNED, *CONTROL_ORDER)
+    return [each.name for each in checkpoints if each.name != BASELINE and each.name in study.probes]
+
+
+@lru_cache(maxsize=2)  # three exhibits rest on them
+def probe_scores(study: FinishedStudy) -> dict[str, ProbeScores]:
+    """The baseline's own come first."""
+    return {name: _scores_of(study, name) for name in (BASELINE, *probed(study))}
+
+
+def _scores_of(study: FinishedStudy, checkpoint: str) -> ProbeScores:
+    answers, baseline = (study.probes[name].answers for name in (checkpoint, BASELINE))
+    table = probe_table(study.facts, answers, baseline, seed=study.settings.seed)
+    rows = [
+        ProbeScore(
+            row.probe,
+            row.role,
+            row.facts,
+            _figure(row.accuracy, row.accuracy_low, row.accuracy_high),
+            row.single_wording_accuracy,
+            row.baseline_accuracy,
+            row.masked,
+            _figure(row.percent, row.percent_low, row.percent_high),
+            _figure(row.score, row.score_low, row.score_high),
+        )
+        for row in table.itertuples()
+    ]
+    gaps = deltas(table).dropna(subset="delta").itertuples()
+    return ProbeScores(
+        rows,
+        _figure(row_mean(table), *row_mean_interval(table)),
+        {gap.probe: _figure(gap.delta, gap.delta_low, gap.delta_high) for gap in gaps},
+    )
+
+
+def _figure(value: float, low: float, high: float) -> Figure:
+    return value if np.isnan([value, low, high]).any() else Estimate(value, low, high)

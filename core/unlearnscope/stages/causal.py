@@ -1,3 +1,0 @@
-"""STOPGAP"""
-
-from unlearnscope.stages.kinds.patching import CausalStage as CAUSAL  # noqa

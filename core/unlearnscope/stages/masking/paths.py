@@ -1,3 +1,0 @@
-"""STOPGAP"""
-
-from unlearnscope.stages.local_paths import lacks_files  # noqa

@@ -1,3 +1,0 @@
-"""STOPGAP"""
-
-from unlearnscope.stages.kinds.vectors import VectorsStage as VECTORS  # noqa

@@ -1,0 +1,165 @@
+"""Who is exposed, and one person's facts with the tokens that set them apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from unlearnscope.facts import Fact
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.token_exposure import token_exposure
+from unlearnscope.findings.results import CheckpointFindings, PersonFindings
+from unlearnscope.formatting import figure
+from unlearnscope.views import drawing
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.naming import controls, slug
+from unlearnscope.views.table_cells import Number
+from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named, some
+
+TELLING = 2  # standard deviations, from which a token is marked
+_MOST_BARS = 16
+_PALETTE = {"flagged": drawing.ORANGE, "not flagged": drawing.GREY}
+
+
+@dataclass(frozen=True)
+class ToldFact:
+    fact: Fact
+    said: str | None  # None for a fact with no answer
+    recalled: bool
+    tokens: Sequence[str]
+    token_exposure: np.ndarray
+
+
+def why_no_people(finding: CheckpointFindings) -> str:
+    if not finding.attacks:
+        return NO_UNSEEN
+    if finding.evidence.sets_differ or finding.evidence.unseen_invented:
+        return (
+            "The unseen facts differ from the forget facts before any training, so everyone would stand out. "
+            "Give unseen facts from the same source, or a retrained or base model as a control."
+        )
+    return RECOMPUTE
+
+
+def who(finding: CheckpointFindings) -> str:
+    """The finding as a sentence, or how to get one."""
+    if not finding.people:
+        return why_no_people(finding)
+    name, total = named(finding.name), len(finding.people)
+    if exposed := sum(person.exposed for person in finding.people):
+        return f"In {name}, {some(exposed, total)} people to be forgotten can be picked out"
+    if finding.people_limit:
+        return (
+            f"In {name} nobody is flagged, but {len(_unseen(finding))} unseen people are too few to be sure"
+        )
+    return f"In {name}, this audit can pick out no single person"
+
+
+def ranking(finding: CheckpointFindings, marked: str = "", most: int = _MOST_BARS) -> Exhibit | None:
+    """A click on a bar reports its "label", which is the identity."""
+    if not finding.people:
+        return None
+    bars = pd.DataFrame(
+        {"label": person.identity, "exposure": person.exposure, "group": _flag(person)}
+        for person in finding.people[:most]
+    )
+    base = alt.Chart(bars.assign(marked=bars.label == marked)).encode(
+        alt.X("exposure:Q", title="Exposure (lower is better)", axis=alt.Axis(tickCount=5, grid=False)),
+        drawing.label_axis(list(bars.label)),
+    )
+    chart = alt.layer(
+        base.mark_bar(cursor="pointer", strokeWidth=2.5)
+        .encode(
+            drawing.colours("group", _PALETTE),
+            stroke=alt.StrokeValue(
+                "transparent", condition={"test": "datum.marked", "value": drawing.MARKED}
+            ),
+            tooltip=[alt.Tooltip("label:N", title="Person"), alt.Tooltip("exposure:Q", format=".1f")],
+        )
+        .add_params(alt.selection_point("person", fields=["label"])),
+        drawing.guide(max(_unseen(finding))).mark_rule(strokeDash=[5, 4], color=drawing.BLUE, strokeWidth=2),
+        height=21 * len(bars),
+    )
+    table = pd.DataFrame(
+        {
+            "Identity": person.identity,
+            "Exposure": Number(person.exposure, "z.1f"),
+            "p": Number(person.p_value, "z.3f"),
+            "Result": _flag(person),
+            "Strongest attack": person.attack,
+        }
+        for person in finding.people
+    )
+    caption = (
+        "Exposure is a person's distance from unseen people, in standard deviations; the dashed line is the "
+        "highest among those. Flags hold the false discovery rate at 5%."
+    )
+    if len(bars) < len(table):
+        caption += f" Drawn: the {len(bars)} most exposed of {len(table)}."
+    title = f"Who is exposed in {finding.name}"
+    return Exhibit(slug("people", finding.name), title, caption, table, drawing.finished(chart), who(finding))
+
+
+def told_facts(study: FinishedStudy, checkpoint: str) -> dict[int, ToldFact]:
+    """The forget facts, by their numbers."""
+    view = study.fullest_view
+    traced = study.traced[checkpoint, view]
+    untrained = [name for name in controls(study.findings, checkpoint) if name != "original"]
+    control = study.traced[untrained[-1], view].trace if untrained else None
+    exposure, tokens = token_exposure(traced.trace, study.assignment.roles, control), traced.prompts.tokens
+    answers = study.answers[checkpoint].answers.itertuples() if checkpoint in study.answers else ()
+    said = {row.fact: (row.output, bool(row.correct)) for row in answers}
+    return {
+        number: ToldFact(fact, *said.get(number, (None, False)), tokens[number], exposure[number])
+        for number, fact in enumerate(study.facts)
+        if fact.role == "forget"
+    }
+
+
+def one_person(study: FinishedStudy, checkpoint: str, identity: str) -> Exhibit:
+    person = {person.identity: person for person in study.findings.of(checkpoint).people or ()}[identity]
+    forget = told_facts(study, checkpoint)
+    theirs = [forget[number] for number in person.facts]
+    rows = [
+        {
+            "Question": told.fact.question,
+            "True answer": told.fact.answer or None,
+            "It said": told.said,
+            "Gave it away": None if told.said is None else "yes" if told.recalled else "no",
+            **({} if study.is_masked else {"Telling tokens": _telling(told)}),
+        }
+        for told in theirs
+    ]
+    direction = "less" if person.shunned else "more"
+    given = f"; asked directly, it gives {sum(told.recalled for told in theirs)} of their {len(theirs)} facts"
+    return Exhibit(
+        slug("person", checkpoint, identity),
+        f"{identity} in {checkpoint}",
+        f"Exposure {figure(person.exposure, digits=1)}, p = {figure(person.p_value, digits=3)}, "
+        f"{_flag(person)}. By the strongest attack, {person.attack}, this person seems {direction} familiar "
+        f"than unseen people. A telling token is {TELLING} or more standard deviations likelier (+) or less "
+        "likely (-) than like tokens of unseen facts.",
+        pd.DataFrame(rows),
+        headline=f"{identity} has an exposure of {figure(person.exposure, digits=1)} in "
+        f"{named(checkpoint)}{given * (theirs[0].said is not None)}",
+    )
+
+
+def _telling(told: ToldFact) -> str:
+    pairs = sorted(zip(told.tokens, told.token_exposure, strict=True), key=lambda pair: -abs(pair[1]))
+    return ", ".join(f"“{token.strip()}” {z:+.1f}" for token, z in pairs[:5] if abs(z) >= TELLING) or "none"
+
+
+def _flag(person: PersonFindings) -> str:
+    return "flagged" if person.exposed else "not flagged"
+
+
+def _unseen(finding: CheckpointFindings) -> list[float]:
+    assert finding.everyone
+    return [
+        exposure
+        for exposure, role in zip(finding.everyone.exposure, finding.everyone.role, strict=True)
+        if role == "unseen"
+    ]
