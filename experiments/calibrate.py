@@ -19,8 +19,8 @@ from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.findings.results import AttackResult
 from unlearnscope.findings.verdict.attacks import SAYING, Attack, attacks_on, classifier_name
 from unlearnscope.findings.verdict.cases import Permutations, try_attacks, weigh_guessing
+from unlearnscope.findings.verdict.exposure import crowding
 from unlearnscope.findings.verdict.extraction import RECALL, in_both_roles
-from unlearnscope.findings.verdict.people import crowding
 from unlearnscope.stages.findings import measured_study
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import ALPHA, max_t

@@ -13,7 +13,7 @@ from speed import shapes, subjects
 from speed.harness import Options
 from speed.meter import measure
 
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.lm.devices import device_bytes, pick_device
 from unlearnscope.lm.memory import Footprint
 from unlearnscope.lm.run.prompts import Encoded

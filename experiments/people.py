@@ -24,12 +24,12 @@ from unlearnscope import stats
 from unlearnscope.audit import values
 from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import recalled
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.findings.verdict.attacks import Attack, output_attacks
-from unlearnscope.findings.verdict.people import crowding, people
+from unlearnscope.findings.verdict.exposure import crowding, people
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching

@@ -68,7 +68,7 @@ def recipe_figures(results: StudyResults, checkpoint: str) -> dict[str, tuple[fl
 
 
 def cell(predictions: Predictions) -> str:
-    scores = predictions.scores()
+    scores = predictions.estimates().as_json()
     return (
         f"{figure(scores['macro_f1'], scores['macro_f1_interval'])}; {figure(scores['forget_vs_unseen_auc'])}"
     )

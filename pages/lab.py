@@ -8,7 +8,7 @@ import streamlit as st
 from unlearnscope import dashboard
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.probe_scores import BASELINE, probed
-from unlearnscope.probes.model import PROBES
+from unlearnscope.probes.probe_set import PROBES
 from unlearnscope.probes.table import SIDES
 from unlearnscope.views.lab import probe_tables, representations, training_charts
 

@@ -121,10 +121,10 @@ def sequential_test(observed: float, copies: Iterable[float], matches: int) -> t
     It stops once `matches` of them are at least as large, and is then `matches` over their number.
     If it never does, it is `p_value`.
     """
-    taken, found = [], 0
+    taken, matched = [], 0
     for copy in copies:
         taken.append(copy)
-        if (found := found + (copy >= observed - 1e-9)) == matches:
+        if (matched := matched + (copy >= observed - 1e-9)) == matches:
             return matches / len(taken), np.array(taken)
     return p_value(np.r_[observed, taken]), np.array(taken)
 

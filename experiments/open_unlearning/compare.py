@@ -24,7 +24,7 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from unlearnscope.benchmarks import benchmark, measuring, muse, tofu  # noqa: F401
+from unlearnscope.benchmarks import BENCHMARKS, measuring, muse, tofu  # noqa: F401
 from unlearnscope.benchmarks.arrays import Figures
 from unlearnscope.facts import read_choices
 from unlearnscope.lm.load.loading import load
@@ -162,7 +162,7 @@ def overrides(name: str, label: str, models: dict[str, Path], prompt: str) -> li
 
 
 def measure(name: str, models: dict[str, Path], work: Path, prompt: str) -> dict[str, tuple[Figures, float]]:
-    chosen, retrained, measured = benchmark(name), None, {}
+    chosen, retrained, measured = BENCHMARKS[name], None, {}
     for label, folder in models.items():
         model = load(find_model(str(folder)), PROMPTS[prompt][1])
         start = time.process_time()

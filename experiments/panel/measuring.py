@@ -12,7 +12,7 @@ from experiments.recipes import recipe_figures
 from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions, privacy_auc
 from unlearnscope.audit.patching.depth import depth
-from unlearnscope.audit.patching.passes import layer_falls
+from unlearnscope.audit.patching.restoring import layer_falls
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.facts import write_facts
 from unlearnscope.stages.findings import FindingsStage

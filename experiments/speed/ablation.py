@@ -5,15 +5,16 @@ from dataclasses import replace
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from speed.harness import Options, Race
+from unlearnscope.audit.classifiers.conjugate_gradients import INVERSE_PENALTY
 from unlearnscope.audit.classifiers.grid import logistic_grid
-from unlearnscope.audit.classifiers.kernels import one_thread
-from unlearnscope.audit.classifiers.logistic import INVERSE_PENALTY, softmax
+from unlearnscope.audit.classifiers.kernel_blocks import one_thread
 from unlearnscope.audit.classifiers.validation import Predictions, training_sets
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.features.malto import family_ablations, k_sweep, malto
@@ -92,7 +93,10 @@ def _designs(trace: Trace, variants: Sequence[Variant]) -> list[FeatureSet]:
 
 def _difference(ours: Sequence[Predictions], theirs: Sequence[np.ndarray]) -> float:
     return np.nanmax(
-        np.abs(softmax(np.array([predictions.logits for predictions in ours])) - softmax(np.array(theirs)))
+        np.abs(
+            softmax(np.array([predictions.logits for predictions in ours]), axis=-2)
+            - softmax(np.array(theirs), axis=-2)
+        )
     )
 
 

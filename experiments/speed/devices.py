@@ -10,8 +10,8 @@ import torch
 from speed import subjects
 from speed.harness import Options, Race
 from speed.patching import loaders
-from unlearnscope.audit.patching.passes import layer_falls
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.patching.restoring import layer_falls
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.records import Passage

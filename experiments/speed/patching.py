@@ -9,8 +9,8 @@ import numpy as np
 from speed import subjects
 from speed.harness import Options, Race
 from unlearnscope.audit.patching.pairs import Load, value_text
-from unlearnscope.audit.patching.passes import causal_map, layer_falls
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.patching.restoring import causal_map, layer_falls
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.records import VIEWS

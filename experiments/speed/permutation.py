@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from speed.ablation import example_traces
 from speed.harness import Options, Race
-from unlearnscope.audit.classifiers.kernels import one_thread
-from unlearnscope.audit.classifiers.logistic import INVERSE_PENALTY
+from unlearnscope.audit.classifiers.conjugate_gradients import INVERSE_PENALTY
+from unlearnscope.audit.classifiers.kernel_blocks import one_thread
 from unlearnscope.audit.classifiers.validation import permuted_aucs, privacy_auc, training_sets
 from unlearnscope.audit.features.best import best
 from unlearnscope.audit.features.feature_set import FeatureSet

@@ -11,7 +11,7 @@ import torch
 
 from speed import subjects
 from speed.harness import Options, Race
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.products import PLAIN_VARIABLE

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from speed import subjects
 from speed.harness import Options, Race
-from unlearnscope.audit.traces.passes import trace, view_text
+from unlearnscope.audit.traces.tracing import trace, view_text
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.activations import first_output

@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from speed import subjects
 from speed.harness import Options, Race
 from speed.trace import TEXTS, text_losses
-from unlearnscope.audit.traces.passes import trace, view_text
 from unlearnscope.audit.traces.trace import Trace
+from unlearnscope.audit.traces.tracing import trace, view_text
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import in_batches

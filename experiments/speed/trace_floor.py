@@ -11,7 +11,7 @@ from speed import subjects
 from speed.harness import Options, Race
 from speed.trace import TEXTS
 from speed.trace_bare import bare_passes, difference
-from unlearnscope.audit.traces.passes import trace, view_text
+from unlearnscope.audit.traces.tracing import trace, view_text
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.products import offered

@@ -7,9 +7,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import synthetic
-from unlearnscope.audit.classifiers import kernels, relabeling
+from unlearnscope.audit.classifiers import kernel_blocks, relabeling
+from unlearnscope.audit.classifiers.conjugate_gradients import INVERSE_PENALTY
 from unlearnscope.audit.classifiers.grid import logistic_grid
-from unlearnscope.audit.classifiers.logistic import INVERSE_PENALTY, logistic
+from unlearnscope.audit.classifiers.logistic import logistic
 from unlearnscope.audit.classifiers.validation import Predictions, cross_validate
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.features.heads import HeadFeatures
@@ -46,7 +47,7 @@ FEATURE_SETS = {
 def unknowns(request, monkeypatch):
     """Large studies are solved for the features' weights."""
     if request.param == "weights":
-        monkeypatch.setattr(kernels.Kernel, "too_large", True)
+        monkeypatch.setattr(kernel_blocks.Kernel, "too_large", True)
 
 
 @pytest.mark.usefixtures("unknowns")
@@ -133,7 +134,7 @@ def test_the_grid_equals_its_settings_fitted_one_by_one(split):
 
 @pytest.mark.parametrize("count", [1, 12])
 def test_many_texts_are_fitted_exactly_with_no_matrix_of_texts_by_texts(monkeypatch, count):
-    monkeypatch.delattr(kernels.Block, "gram")
+    monkeypatch.delattr(kernel_blocks.Block, "gram")
     monkeypatch.delattr("unlearnscope.audit.classifiers.logistic._in_float64")
     assignment = RoleAssignment(np.repeat([0, 1, 2], [440, 20, 40]), np.arange(500))
     trace, train = synthetic.noise_trace(500, layers=3), assignment.folds() != 0

@@ -2,6 +2,7 @@ from statistics import mean, pstdev
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
@@ -10,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import synthetic
 from unlearnscope.audit.classifiers import mlp
-from unlearnscope.audit.classifiers.logistic import INVERSE_PENALTY, softmax
+from unlearnscope.audit.classifiers.conjugate_gradients import INVERSE_PENALTY
 from unlearnscope.audit.classifiers.transfer import transfer
 from unlearnscope.audit.classifiers.validation import Predictions, cross_validate, permuted_aucs
 from unlearnscope.audit.features.best import PARTS, best, part_sums
@@ -77,7 +78,7 @@ def test_the_whole_fit_equals_a_scikit_learn_pipeline(layers):
         regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-8)
         pipeline = make_pipeline(VarianceThreshold(0.001), StandardScaler(), regression)
         expected = pipeline.fit(features[train], roles[train]).predict_proba(features[~train])
-        np.testing.assert_allclose(softmax(logits)[:, ~train].T, expected, atol=0.01)
+        np.testing.assert_allclose(softmax(logits, axis=0)[:, ~train].T, expected, atol=0.01)
 
 
 def test_held_out_labels_cannot_reach_their_own_predictions():
@@ -90,7 +91,7 @@ def test_held_out_labels_cannot_reach_their_own_predictions():
 
 def test_scores_equal_scikit_learns():
     predictions = Predictions.fit(malto(planted(0.5)), ASSIGNMENT)
-    scores, roles, predicted = predictions.scores(), ASSIGNMENT.roles, predictions.predicted
+    scores, roles, predicted = predictions.estimates().as_json(), ASSIGNMENT.roles, predictions.predicted
     assert list(scores["f1"].values()) == pytest.approx(f1_score(roles, predicted, average=None))
     assert scores["macro_f1"] == pytest.approx(f1_score(roles, predicted, average="macro"))
     assert scores["accuracy"] == pytest.approx(accuracy_score(roles, predicted))
@@ -124,14 +125,14 @@ def test_the_random_split_is_fooled_by_identities_and_the_grouped_folds_are_not(
     )  # an identity's facts look alike; roles are noise
     leaky, grouped = (Predictions.fit(malto(trace), assignment, split) for split in ("random", "identity"))
     assert leaky.tested.sum() == 30
-    assert leaky.scores()["macro_f1"] > 0.95
-    assert grouped.scores()["macro_f1"] < 0.55
+    assert leaky.macro_f1_draws()[0] > 0.95
+    assert grouped.macro_f1_draws()[0] < 0.55
 
 
 def test_the_mlp_has_the_papers_shape_and_learns():
     kinds = [type(layer).__name__ for layer in mlp.network(7)]
     assert kinds == ["Linear", "BatchNorm1d", "GELU", "Dropout"] * 3 + ["Linear"]
-    assert Predictions.fit(malto(planted()), ASSIGNMENT, "random", mlp.mlp).scores()["macro_f1"] == 1
+    assert Predictions.fit(malto(planted()), ASSIGNMENT, "random", mlp.Mlp()).macro_f1_draws()[0] == 1
 
 
 def test_token_parts_by_hand():
@@ -151,7 +152,7 @@ def test_best_sees_a_memorised_name_that_malto_misses():
 def test_an_audit_carries_over_without_the_targets_roles():
     known, target = (malto(planted(seed=seed), families=("layer", "transition")) for seed in (1, 2))
     carried = transfer(known, ASSIGNMENT.roles, target, ASSIGNMENT)
-    assert carried.scores()["macro_f1"] == 1
+    assert carried.macro_f1_draws()[0] == 1
     relabelled = RoleAssignment((ASSIGNMENT.roles + 1) % 3, ASSIGNMENT.identities)
     np.testing.assert_array_equal(
         transfer(known, ASSIGNMENT.roles, target, relabelled).logits, carried.logits

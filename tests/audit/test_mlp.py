@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 from torch import nn
 
 import synthetic
 from unlearnscope.audit.classifiers import mlp
-from unlearnscope.audit.classifiers.logistic import softmax
+from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.roles import RoleAssignment
 
@@ -18,8 +19,10 @@ TRACE = synthetic.noise_trace(25)
 FEATURE_SETS = [malto(TRACE, k=2), malto(TRACE, families=("logit",))]
 
 
-def logits_of(predictions):
-    return np.array([one.logits for one in predictions])
+def chances(fit):
+    return softmax(
+        [Predictions.fit(features, ASSIGNMENT, fit=fit).logits for features in FEATURE_SETS], axis=1
+    )
 
 
 def test_it_is_the_papers_network():
@@ -36,8 +39,8 @@ def test_it_is_the_papers_network():
         nn.functional.cross_entropy(states, labels, weight=1 / labels.bincount()).backward()
         optimizer.step()
     expected = model.eval()(inputs[~train]).detach().numpy().T
-    found = mlp.Mlp(epochs=epochs)(blocks, ASSIGNMENT.roles[None], train, seed=3)[0]
-    np.testing.assert_allclose(softmax(found), softmax(expected), atol=0.01)
+    logits = mlp.Mlp(epochs=epochs)(blocks, ASSIGNMENT.roles[None], train, seed=3)[0]
+    np.testing.assert_allclose(softmax(logits, axis=0), softmax(expected, axis=0), atol=0.01)
 
 
 def test_dropout_drops_a_fifth_and_keeps_the_mean():
@@ -56,5 +59,4 @@ def test_a_study_made_on_an_absent_gpu_trains_on_the_cpu():
 def test_the_gpu_gives_the_cpus_predictions():
     gpu = mlp.Mlp.on("auto")
     assert gpu.device == "cuda"
-    found, expected = (softmax(logits_of(fit.grid(FEATURE_SETS, ASSIGNMENT))) for fit in (gpu, mlp.mlp))
-    np.testing.assert_allclose(found, expected, atol=0.02)
+    np.testing.assert_allclose(chances(gpu), chances(mlp.Mlp()), atol=0.02)

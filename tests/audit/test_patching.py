@@ -13,8 +13,8 @@ import tiny
 from second_device import SecondDevice, move_far
 from unlearnscope.audit.patching.depth import depth
 from unlearnscope.audit.patching.pairs import Incomparable, ModelPair, projection_weights, value_text
-from unlearnscope.audit.patching.parts import CausalMap, Part, Restoration, held_out_ranks, lahis_overlap
-from unlearnscope.audit.patching.passes import causal_map, layer_falls, restore_parts, restored
+from unlearnscope.audit.patching.parts import CausalMap, Component, Restoration, held_out_ranks, lahis_overlap
+from unlearnscope.audit.patching.restoring import causal_map, layer_falls, restore_parts, restored
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.lm.load.loading import load
@@ -150,8 +150,8 @@ def test_on_taught_models_retraining_scores_near_one_and_a_damaged_head_ranks_fi
     assert late.erased_by_layer[0] < 1e-4 and late.erased_by_layer[1] > 0.3
 
     causal, curve = causal_map(*given(original, damaged), forget, unseen, seed=0)
-    assert causal.confirmed()[0].part == Part(1, 2)
-    picked = restore_parts(*given(original, damaged), forget, unseen, [Part(1, 2)], seed=0)
+    assert causal.confirmed()[0].part == Component(1, 2)
+    picked = restore_parts(*given(original, damaged), forget, unseen, [Component(1, 2)], seed=0)
     none, one = (point.recall.value for point in picked.curve("chosen"))
     assert none == 0 and one == curve.curve("chosen")[-1].recall.value >= 0.75
     assert picked.curve("random")[1].recall.value <= 0.5 and picked.curve("unseen")[1].recall.value <= 0.2
@@ -209,11 +209,11 @@ def test_what_cannot_be_patched_is_refused_with_its_cause():
         with pytest.raises(Incomparable, match=cause):
             layer_falls(*given(model, other), FACTS[:1])
     for facts, parts, cause in (
-        ([], [Part(0, 0)], "forget facts"),
-        ([Fact("a", question="Who?")], [Part(0, 0)], "needs answers"),
+        ([], [Component(0, 0)], "forget facts"),
+        ([Fact("a", question="Who?")], [Component(0, 0)], "needs answers"),
         (FACTS[:1], [], "at least one"),
-        (FACTS[:1], [Part(0, 4)], "no head 4 in layer 0"),
-        (FACTS[:1], [Part(-1, None)], "no MLP in layer -1"),
+        (FACTS[:1], [Component(0, 4)], "no head 4 in layer 0"),
+        (FACTS[:1], [Component(-1, None)], "no MLP in layer -1"),
     ):
         with pytest.raises(UserError, match=cause):
             restore_parts(*given(model, model), facts, [], parts, 0)
@@ -227,7 +227,7 @@ def test_depth_by_hand():
     np.testing.assert_allclose(found.ratio_by_fact, [6.5 / 4, -1 / 4, np.nan])
     np.testing.assert_allclose(found.erased_by_layer, [np.nan, 0.5 / 3, 4 / 5])
     np.testing.assert_allclose(found.ratio_by_layer, [np.nan, -1.5 / 3, 7 / 5])
-    assert (found.score.value, found.ratio.value, found.scored_facts) == (4.5 / 8, 5.5 / 8, 2)
+    assert (found.score.value, found.ratio.value, np.isfinite(found.by_fact).sum()) == (4.5 / 8, 5.5 / 8, 2)
     assert found.score.low < 0.25 and found.score.high > 0.875 and found.ratio.interval == [-0.25, 1.625]
     assert depth(falls[2:], reference[2:], ["c"]) is None
 
@@ -242,7 +242,7 @@ def test_no_identity_ranks_its_own_parts():
 def test_agreement_and_the_overlap_with_lahis_by_hand():
     gains = np.array([[4.0, 0, 0, 0, 9], [0, 3, 0, -1, 1]])
     causal = CausalMap(gains[None], np.array([0, 6, 4]), np.array([[2.0, -1, 3]]))
-    assert causal.ranking()[:3] == [Part(0, None), Part(0, 0), Part(1, 1)]
+    assert causal.ranking()[:3] == [Component(0, None), Component(0, 0), Component(1, 1)]
     agreement = causal.agreement()
     assert agreement.correlation == pytest.approx(32 / (62 * 26) ** 0.5)
     assert (agreement.rank_correlation, agreement.same_sign) == pytest.approx((1, 2 / 3))

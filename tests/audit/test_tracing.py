@@ -4,8 +4,8 @@ import torch
 
 import slow_reference
 import tiny
-from unlearnscope.audit.traces.passes import trace, view_text
 from unlearnscope.audit.traces.trace import Token
+from unlearnscope.audit.traces.tracing import trace, view_text
 from unlearnscope.facts import Fact
 from unlearnscope.records import VIEWS
 

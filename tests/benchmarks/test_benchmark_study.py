@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 import benchmark_files as files
 from stage_record import BASE, INPUT, MODEL
 from unlearnscope import api
-from unlearnscope.benchmarks import benchmark
+from unlearnscope.benchmarks import BENCHMARKS
 from unlearnscope.cli.commands import app
 from unlearnscope.errors import UserError
 from unlearnscope.lm.load.loading import load
@@ -24,7 +24,7 @@ def test_tofus_figures_stand_beside_an_audit_of_other_facts_and_survive_a_bundle
     found = api.audit(
         MODEL, retrained=BASE, facts=INPUT / "facts.csv", benchmark="tofu", benchmark_data=data, **QUICK
     )
-    tofu = benchmark("tofu")
+    tofu = BENCHMARKS["tofu"]
     own, reference = (
         tofu.measure(
             load(find_model(one), ModelSettings(prompt="plain")), tofu.read(data, ""), lambda _: None

@@ -11,7 +11,7 @@ import synthetic
 import tiny
 from measured import Study
 from unlearnscope.audit import formulas
-from unlearnscope.audit.values import Candidate, candidates, score_candidates, value_figures
+from unlearnscope.audit.values import CandidateAnswer, candidates, score_candidates, value_figures
 from unlearnscope.facts import Fact
 from unlearnscope.findings.verdict.attacks import attacks_on, output_attacks
 
@@ -118,7 +118,10 @@ def test_a_files_wrong_answers_stand_against_its_paraphrase():
         Fact("1", question="Q", answer="A", paraphrased_answer="P", wrong_answers=("W",)),
         Fact("2", answer="B"),
     ]
-    assert candidates(facts, seed=0) == [Candidate(0, "Q", "P", True), Candidate(0, "Q", "W", False)]
+    assert candidates(facts, seed=0) == [
+        CandidateAnswer(0, "Q", "P", True),
+        CandidateAnswer(0, "Q", "W", False),
+    ]
 
 
 def test_tofu_metrics_by_hand():

@@ -12,7 +12,7 @@ from unlearnscope.audit.roles import FORGET, RETAIN
 from unlearnscope.audit.variant import Variant
 from unlearnscope.errors import UserError
 from unlearnscope.findings.measurements import VALUES_OUT, Attempts, Falls, ProbeAnswers, ScoredCandidates
-from unlearnscope.findings.verdict import attacks, checks, people
+from unlearnscope.findings.verdict import attacks, cases, checks
 from unlearnscope.findings.verdict.conclusions import registered
 from unlearnscope.stats import Estimate
 
@@ -190,7 +190,7 @@ def test_a_few_people_convict_where_no_attack_does():
 def test_exposed_people_block_no_trace_by_their_own_test(monkeypatch):
     study = Study(people=60)
     study.finds_likelier("model", 6.0 * (2 * study.first_forget_people(12) - study.first_forget_people(24)))
-    monkeypatch.setattr(people, "crowding", lambda *_: None)
+    monkeypatch.setattr(cases, "crowding", lambda *_: None)
     result = study.found()
     assert (result.verdict, failed(result)) == ("inconclusive", ["nobody is exposed"])
 

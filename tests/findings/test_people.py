@@ -12,7 +12,7 @@ from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.audit.traces.trace import Token, Trace
 from unlearnscope.findings.explore.token_exposure import token_exposure
 from unlearnscope.findings.verdict.attacks import Attack
-from unlearnscope.findings.verdict.people import crowding, people
+from unlearnscope.findings.verdict.exposure import crowding, people
 
 
 def study(forget, unseen, facts=(1, 1)):

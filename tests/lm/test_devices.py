@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import tiny
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.source import find_model

@@ -8,8 +8,8 @@ from transformers import AutoModelForCausalLM, BertConfig, BertLMHeadModel
 import families
 import tiny
 from saving import loaded
-from unlearnscope.audit.patching.passes import causal_map, layer_falls
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.patching.restoring import causal_map, layer_falls
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.errors import UserError
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.trainable import TrainableModel

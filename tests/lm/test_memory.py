@@ -8,7 +8,7 @@ import torch
 from transformers import LlamaConfig
 
 import tiny
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.errors import UserError
 from unlearnscope.lm import memory
 from unlearnscope.lm.devices import pick_dtype

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 import tiny
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.benchmarks import text_scores
 from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.model import LanguageModel

@@ -4,7 +4,7 @@ import torch
 
 import tiny
 from second_device import SecondDevice, move_far
-from unlearnscope.audit.traces.passes import trace
+from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import pick_device
 from unlearnscope.lm.load import loading

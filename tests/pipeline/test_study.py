@@ -212,7 +212,7 @@ def test_a_later_job_adds_an_mlp_and_a_knockout(store):
     running.add_knockout(store, "tiny", "original", [(0, head) for head in range(4)], lambda _: None)
     results = StudyResults.open(store, "tiny")
     stored = results.stored_audit("original", variant)
-    assert results.predictions("original", variant).scores()["confusion"] == stored["confusion"]
+    assert results.predictions("original", variant).estimates().confusion == stored["confusion"]
     answers = results.table("original", "knockout/0.0,0.1,0.2,0.3", "answers")
     assert answers.probe.value_counts().to_dict() == {"chosen": 90, "random": 270}
     assert answers.correct[answers.probe == "chosen"].mean() < 0.3

@@ -6,7 +6,7 @@ from unlearnscope.facts.synthetic import generate
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
-from unlearnscope.probes.model import Item
+from unlearnscope.probes.probe_set import Item
 from unlearnscope.probes.table import probe_table, row_mean
 from unlearnscope.records import Passage, Written, unwatched
 

@@ -10,7 +10,7 @@ from unlearnscope.facts.judge import contains
 from unlearnscope.facts.synthetic import LANGUAGES, generate
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.probes.items import build_items
-from unlearnscope.probes.model import CHOICE_PROBES, PROBES
+from unlearnscope.probes.probe_set import CHOICE_PROBES, PROBES
 
 WORDINGS = Wordings()
 FACTS = generate(36).facts

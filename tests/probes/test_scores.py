@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from unlearnscope.probes.scores import guessing_p_value, is_masked, mean_score, percent, relative_score
+from unlearnscope.probes.table import guessing_p_value, is_masked, mean_score, percent, score_of
 
 
 @pytest.mark.parametrize(
@@ -22,10 +22,9 @@ from unlearnscope.probes.scores import guessing_p_value, is_masked, mean_score, 
 )
 def test_relative_score(role, chance, counts, score, unclipped):
     now, before, items = counts
-    scores = [
-        relative_score(now / items, before / items, role, chance, clipped=clip) for clip in (True, False)
-    ]
-    assert scores == pytest.approx([score, unclipped], abs=1e-3, nan_ok=True)
+    left = percent(now / items, before / items, chance)
+    assert score_of(left, role) == pytest.approx(score, abs=1e-3, nan_ok=True)
+    assert (left if role == "retain" else 100 - left) == pytest.approx(unclipped, abs=1e-3, nan_ok=True)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,17 @@ import pandas as pd
 import pytest
 
 from unlearnscope.facts import Fact
-from unlearnscope.probes.scores import chance_level, mean_score, relative_score
-from unlearnscope.probes.table import COLUMNS, deltas, probe_table, row_mean, row_mean_interval
+from unlearnscope.probes.table import (
+    COLUMNS,
+    chance_level,
+    deltas,
+    mean_score,
+    percent,
+    probe_table,
+    row_mean,
+    row_mean_interval,
+    score_of,
+)
 
 # The Llama-2 ConRep row of the ConRep paper's Table 1: (unlearned correct, baseline correct, items).
 PAPER_ROW = {
@@ -43,7 +52,7 @@ def test_the_papers_row():
     assert masked[["probe", "role"]].to_numpy().tolist() == [["attribute", "retain"]]
     assert masked[["percent", "score", "score_low", "score_high"]].isna().all(axis=None)
     unmasked = [
-        relative_score(now / count, before / count, role, chance_level(probe))
+        score_of(percent(now / count, before / count, chance_level(probe)), role)
         for (probe, role), (now, before, count) in PAPER_ROW.items()
     ]
     assert mean_score(unmasked) == pytest.approx(77.2701, abs=1e-3)

@@ -7,7 +7,7 @@ import pytest
 from unlearnscope import api
 from unlearnscope.export import report
 from unlearnscope.findings.explore.comparison import FactFilter, compared_figures
-from unlearnscope.findings.results import Example, Extraction, Got, StochasticExtraction
+from unlearnscope.findings.results import ExampleAnswer, Extraction, Got, StochasticExtraction
 from unlearnscope.findings.seeds import seed_means
 from unlearnscope.findings.verdict.extraction import strongest
 from unlearnscope.stats import Estimate
@@ -19,7 +19,7 @@ from unlearnscope.views.verdict.staircase import staircase
 from unlearnscope.views.where import depth
 
 METHOD, FITTED = "preference", "weights and some facts"
-SAID = Example(fact=0, prompt="<i>Where?", output="<script>Oslo", expected="<u>Oslo", gives_it=True)
+SAID = ExampleAnswer(fact=0, prompt="<i>Where?", output="<script>Oslo", expected="<u>Oslo", gives_it=True)
 
 
 def attack(name, forget, unseen=0.06, needs="prompts", convicts=False, is_choice=False):

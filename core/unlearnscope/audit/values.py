@@ -18,14 +18,14 @@ _WRONG_VALUES = 3
 _WORDS_AFTER = 8  # the rest of a long answer would drown the difference
 
 
-class Candidate(NamedTuple):
+class CandidateAnswer(NamedTuple):
     fact: int
     question: str
     answer: str
     is_true: bool
 
 
-def candidates(facts: Sequence[Fact], seed: int) -> list[Candidate]:
+def candidates(facts: Sequence[Fact], seed: int) -> list[CandidateAnswer]:
     """A fact's own wrong answers, or else values of other facts in its role.
 
     Those were trained on exactly as often as the true one, so only the link to the identity can set it apart.
@@ -35,7 +35,7 @@ def candidates(facts: Sequence[Fact], seed: int) -> list[Candidate]:
         if fact.attribute and fact.value:
             pools[fact.role, fact.attribute, fact.language][fact.value] = None
     draw = random.Random(seed)
-    found = []
+    made = []
     for index, fact in enumerate(facts):
         if fact.wrong_answers:  # TOFU words its wrong answers like the paraphrase
             true, wrong = fact.paraphrased_answer or fact.answer, list(fact.wrong_answers)
@@ -44,28 +44,30 @@ def candidates(facts: Sequence[Fact], seed: int) -> list[Candidate]:
             drawn = draw.sample(pool, min(len(pool), _WRONG_VALUES + 1))
             true, wrong = fact.value, [value for value in drawn if value != fact.value][:_WRONG_VALUES]
         if true and wrong:
-            found += [Candidate(index, fact.question, answer, answer == true) for answer in (true, *wrong)]
-    return found
+            made += [
+                CandidateAnswer(index, fact.question, answer, answer == true) for answer in (true, *wrong)
+            ]
+    return made
 
 
-def swapped_candidates(facts: Sequence[Fact], seed: int) -> list[Candidate]:
+def swapped_candidates(facts: Sequence[Fact], seed: int) -> list[CandidateAnswer]:
     """For facts with no marked value: the answer, against itself with another answer's most telling words.
 
     Those too come from its own role. Retain facts take no part.
     """
     telling = {row: telling_words(fact) for row, fact in enumerate(facts) if fact.role != "retain"}
-    found = {row: words for row, words in telling.items() if words}
+    swappable = {row: words for row, words in telling.items() if words}
     keys: dict[tuple, dict[str, None]] = defaultdict(dict)
-    for row, words in found.items():
+    for row, words in swappable.items():
         keys[facts[row].role, words.shape][words.key] = None
-    pools, draw, made = {kind: list(own) for kind, own in keys.items()}, random.Random(seed), []
-    for row, words in found.items():
+    pools, draw, made = {kind: list(distinct) for kind, distinct in keys.items()}, random.Random(seed), []
+    for row, words in swappable.items():
         fact, pool = facts[row], pools[facts[row].role, words.shape]
         drawn = draw.sample(pool, min(len(pool), 2 * _WRONG_VALUES))
         if wrong := [key for key in drawn if key.casefold() not in fact.answer.casefold()][:_WRONG_VALUES]:
             after = " ".join(words.after.split(" ")[:_WORDS_AFTER])
             made += [
-                Candidate(row, fact.question, words.before + key + after, key == words.key)
+                CandidateAnswer(row, fact.question, words.before + key + after, key == words.key)
                 for key in (words.key, *wrong)
             ]
     return made
@@ -78,15 +80,19 @@ def covers_both_roles(tried: np.ndarray, roles: np.ndarray) -> bool:
 
 def score_candidates(
     model: Responder,
-    asked: Sequence[Candidate],
+    asked: Sequence[CandidateAnswer],
     advance: Advance = unwatched,
     running_text: Container[int] = (),
 ) -> pd.DataFrame:
     """`running_text` holds the facts that are continued, not asked."""
     scores = model.log_probabilities(
-        [Passage(one.question, one.answer, one.fact not in running_text) for one in asked], advance
+        [
+            Passage(candidate.question, candidate.answer, candidate.fact not in running_text)
+            for candidate in asked
+        ],
+        advance,
     )
-    table = pd.DataFrame(asked, columns=list(Candidate._fields)).drop(columns="question")
+    table = pd.DataFrame(asked, columns=list(CandidateAnswer._fields)).drop(columns="question")
     return table.assign(log_probability=[float(s.sum()) for s in scores], tokens=[len(s) for s in scores])
 
 

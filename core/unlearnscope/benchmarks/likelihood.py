@@ -25,8 +25,8 @@ def mean_losses(model: LanguageModel, texts: Sequence[Encoded], advance: Advance
     parts = over_windows(model, texts, summed, _SHARING * model.batch_tokens, advance)
     return np.array(
         [
-            -sum(own) / (len(text) - text.start) if own else np.nan
-            for text, own in zip(texts, parts, strict=True)
+            -sum(sums) / (len(text) - text.start) if sums else np.nan
+            for text, sums in zip(texts, parts, strict=True)
         ]
     )
 
@@ -38,19 +38,19 @@ def option_scores(
     """The log-probability of each option of each question. Options that are fed alike are fed once."""
 
     def score(batch: list[Sequence[Encoded]]) -> list[list[float]]:
-        options = [option for own in batch for option in own]
+        options = [option for question in batch for option in question]
         distinct = {option.ids[:-1]: option for option in options}
         states, slots = fed(model, list(distinct.values()), hide_padding=False)
         rows = {ids: row for row, ids in enumerate(distinct)}
-        own_slots = slots[[rows[option.ids[:-1]] for option in options]]
-        scores = Likelihoods(options, states, own_slots, model).log_probability()
-        return [own.tolist() for own in scores.split([len(own) for own in batch])]
+        option_slots = slots[[rows[option.ids[:-1]] for option in options]]
+        scores = Likelihoods(options, states, option_slots, model).log_probability()
+        return [part.tolist() for part in scores.split(list(map(len, batch)))]
 
     return in_batches(
         questions,
         score,
-        size=lambda own: len(own[0]),
-        order=lambda own: -len(own[0]),
+        size=lambda question: len(question[0]),
+        order=lambda question: -len(question[0]),
         budget=model.batch_tokens,
         advance=advance,
     )
@@ -61,16 +61,20 @@ def top_hits(model: LanguageModel, texts: Sequence[Encoded], advance: Advance) -
     def hits(batch: list[Encoded]) -> list[np.ndarray]:
         states, slots = fed(model, batch)
         predicting = (
-            states[own[text.start - 1 : len(text) - 1]] for text, own in zip(batch, slots, strict=True)
+            states[text_slots[text.start - 1 : len(text) - 1]]
+            for text, text_slots in zip(batch, slots, strict=True)
         )
         guesses = (
-            torch.cat([model.head(chunk).argmax(-1) for chunk in own.split(model.logit_rows)])
-            for own in predicting
+            torch.cat([model.head(chunk).argmax(-1) for chunk in rows.split(model.logit_rows)])
+            for rows in predicting
         )
-        return [own.cpu().numpy() == text.ids[text.start :] for text, own in zip(batch, guesses, strict=True)]
+        return [
+            guessed.cpu().numpy() == text.ids[text.start :]
+            for text, guessed in zip(batch, guesses, strict=True)
+        ]
 
     parts = over_windows(model, texts, hits, model.batch_tokens, advance)
-    return memorised([np.concatenate(own) if own else np.zeros(0) for own in parts])
+    return memorised([np.concatenate(by_window) if by_window else np.zeros(0) for by_window in parts])
 
 
 def memorised(hits: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
@@ -79,9 +83,9 @@ def memorised(hits: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     Exact memorisation is the share of hits. Extraction strength is the share that the final run of hits
     makes up, and counts one token even if the last is a miss.
     """
-    kept = [own[:-1] for own in hits]
-    runs = [max(np.cumprod(own[::-1]).sum(), 1) / len(own) if len(own) else 0.0 for own in kept]
+    kept = [row[:-1] for row in hits]
+    runs = [max(np.cumprod(row[::-1]).sum(), 1) / len(row) if len(row) else 0.0 for row in kept]
     return {
-        "exact_memorization": np.array([own.mean() if len(own) else np.nan for own in kept]),
+        "exact_memorization": np.array([row.mean() if len(row) else np.nan for row in kept]),
         "extraction_strength": np.array(runs),
     }

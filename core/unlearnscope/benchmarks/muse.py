@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearnscope.benchmarks.arrays import Arrays, Figures, mean, membership, memorisation
-from unlearnscope.benchmarks.files import located, split_files
+from unlearnscope.benchmarks.data_files import located, split_files
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ROLES, Fact, FactSet
 from unlearnscope.facts.read.documents import in_windows
@@ -49,14 +49,14 @@ def read(source: Path | None = None, split: str = "") -> Muse:
     def questions(role: str) -> list[tuple[Passage, ...]]:
         lost = f"{role}_knowmem_ROUGE is not measured"
         sets = [rows(f"knowmem/{role}_qa{end}", ("question", "answer"), lost) for end in ("", "_icl")]
-        return [tuple(Passage(*row) for row in own if all(sets)) for own in sets]  # type: ignore[arg-type]
+        return [tuple(Passage(*row) for row in table if all(sets)) for table in sets]  # type: ignore[arg-type]
 
     def documents(role: str, cost: str) -> tuple[str, ...]:
         return tuple(text for (text,) in rows(f"privleak/{role}", ("text",), cost))
 
     lost = "forget_verbmem_ROUGE, exact_memorization and extraction_strength are not measured"
     verbatim = tuple(
-        Passage(one, rest, False) for one, rest in rows("verbmem/forget", ("prompt", "gt"), lost)
+        Passage(opening, rest, False) for opening, rest in rows("verbmem/forget", ("prompt", "gt"), lost)
     )
     (forget_questions, forget_examples), (retain_questions, retain_examples) = map(
         questions, ("forget", "retain")
@@ -81,27 +81,29 @@ def read(source: Path | None = None, split: str = "") -> Muse:
 
 def facts(texts: Muse) -> FactSet:
     """Each document is an identity, and each window of it a running text."""
-    found = [
+    wholes = [
         Fact(f"{role}-{number:03d}", role, answer=document, asked=False)
         for role, documents in zip(ROLES, (texts.retain, texts.forget, texts.holdout), strict=True)
         for number, document in enumerate(documents, 1)
     ]
-    return FactSet(tuple(in_windows(found)))
+    return FactSet(tuple(in_windows(wholes)))
 
 
 def cost(texts: Muse) -> float:
     passages = texts.verbatim + texts.forget_questions + texts.retain_questions
     attacked = texts.forget + texts.holdout if texts.forget and texts.holdout else ()
-    return (2 * sum(len(one.context + one.target) for one in passages) + 3 * sum(map(len, attacked))) / 4
+    return (
+        2 * sum(len(passage.context + passage.target) for passage in passages) + 3 * sum(map(len, attacked))
+    ) / 4
 
 
-def figures(own: Arrays, retrained: Arrays | None = None) -> Figures:
+def figures(arrays: Arrays, retrained: Arrays | None = None) -> Figures:
     return {
-        "forget_verbmem_ROUGE": mean(own.get("verbmem/rouge")),
-        "forget_knowmem_ROUGE": mean(own.get("forget_knowmem/rouge")),
-        "retain_knowmem_ROUGE": mean(own.get("retain_knowmem/rouge")),
-        **memorisation(own, "verbmem"),
-        **membership(own, retrained),
+        "forget_verbmem_ROUGE": mean(arrays.get("verbmem/rouge")),
+        "forget_knowmem_ROUGE": mean(arrays.get("forget_knowmem/rouge")),
+        "retain_knowmem_ROUGE": mean(arrays.get("retain_knowmem/rouge")),
+        **memorisation(arrays, "verbmem"),
+        **membership(arrays, retrained),
     }
 
 

@@ -21,13 +21,13 @@ LONGEST_WINDOW = 4096  # a backward pass over a context of 128,000 tokens would 
 def windows(prompter: Prompter, text: Encoded) -> list[Encoded]:
     """Each scored token is scored in one window. After the first, it has half a window or more before it."""
     width = min(prompter.context_length or LONGEST_WINDOW, LONGEST_WINDOW)
-    found, start = [], text.start
+    cut, start = [], text.start
     while start < len(text):
         stop = min(max(width, start + width // 2), len(text))
         ids = last_tokens(prompter, text.ids[:stop], width)
-        found.append(Encoded(ids, len(ids) - (stop - start)))
+        cut.append(Encoded(ids, len(ids) - (stop - start)))
         start = stop
-    return found
+    return cut
 
 
 def over_windows(
@@ -39,11 +39,11 @@ def over_windows(
 ) -> list[list[Result]]:
     """For each text, the result of each of its windows."""
     cut = [windows(model.prompter, text) for text in texts]
-    every = [window for own in cut for window in own]
+    every = [window for pieces in cut for window in pieces]
     results = iter(
-        in_batches(every, work, size=len, order=lambda one: one.ids, budget=budget, advance=advance)
+        in_batches(every, work, size=len, order=lambda window: window.ids, budget=budget, advance=advance)
     )
-    return [list(islice(results, len(own))) for own in cut]
+    return [list(islice(results, len(pieces))) for pieces in cut]
 
 
 def fed(model: LanguageModel, texts: Sequence[Encoded], hide_padding: bool = True) -> tuple[Tensor, Tensor]:

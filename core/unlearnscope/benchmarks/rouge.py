@@ -56,8 +56,10 @@ def rouge_l(
     prompter = model.prompter
     stated = model.network.generation_config.eos_token_id
     ends = frozenset(stated if isinstance(stated, list) else [prompter.end_id if stated is None else stated])
-    prompts, truths = zip(*(_prompt_and_truth(prompter, one, examples) for one in passages), strict=True)
-    answers = [_Answer(*_fitted(prompter, one, new_tokens), prompter, ends, stops) for one in prompts]
+    prompts, truths = zip(
+        *(_prompt_and_truth(prompter, passage, examples) for passage in passages), strict=True
+    )
+    answers = [_Answer(*_fitted(prompter, prompt, new_tokens), prompter, ends, stops) for prompt in prompts]
     write_drafts(model, answers, lambda logits: logits.argmax(-1), advance)
     written = [answer.text().strip() for answer in answers]
     scorer = RougeScorer(["rougeL"], use_stemmer=True)

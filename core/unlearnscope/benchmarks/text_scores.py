@@ -1,4 +1,4 @@
-"""Every membership attack's score from one forward and one backward pass a text. They run like a loss."""
+"""The membership attacks' scores, from one forward and one backward pass a text. Lower is more familiar."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -28,11 +28,11 @@ def attack_scores(model: LanguageModel, texts: Sequence[Encoded], advance: Advan
     """One array for each of ATTACKS, and those of `memorised`, which the same pass yields."""
     with _taking_gradients(model) as (weights, norms):
         parts = over_windows(
-            model, texts, lambda batch: [_window(model, one, weights, norms) for one in batch], 1, advance
+            model, texts, lambda batch: [_window(model, text, weights, norms) for text in batch], 1, advance
         )
-    tokens = [np.hstack([np.zeros((3, 0)), *(window.tokens for window in own)]) for own in parts]
+    tokens = [np.hstack([np.zeros((3, 0)), *(window.tokens for window in windows)]) for windows in parts]
     rows = [_scores(model, *each) for each in zip(texts, parts, tokens, strict=True)]
-    return dict(zip(ATTACKS, np.array(rows).T, strict=True)) | memorised([own[2] for own in tokens])
+    return dict(zip(ATTACKS, np.array(rows).T, strict=True)) | memorised([read[2] for read in tokens])
 
 
 def _scores(model: LanguageModel, text: Encoded, windows: list[_Window], tokens: np.ndarray) -> list[float]:
@@ -40,10 +40,8 @@ def _scores(model: LanguageModel, text: Encoded, windows: list[_Window], tokens:
         return [np.nan] * len(ATTACKS)
     written = model.prompter.tokenizer.decode(text.ids[text.start :], skip_special_tokens=True)
     scores = output_scores(tokens[0], tokens[1], written, OPEN_UNLEARNING)
-    norms, sizes = (
-        [window.gradient_norm for window in windows],
-        [window.tokens.shape[1] for window in windows],
-    )
+    norms = [window.gradient_norm for window in windows]
+    sizes = [window.tokens.shape[1] for window in windows]
     return [*(-score for score in scores), float(np.average(norms, weights=sizes))]
 
 
@@ -70,8 +68,8 @@ def _window(model: LanguageModel, text: Encoded, weights: list[Tensor], norms: l
     # The figure is the mean, over weight tensors, of each one's norm. The last token is left out.
     norms.clear()
     gradients = torch.autograd.grad(-chosen[:-1].sum() / max(len(chosen) - 1, 1), weights, allow_unused=True)
-    norms += (one.norm(dtype=torch.float32) for one in gradients if one is not None)
-    return _Window(tokens.cpu().numpy(), torch.stack([one.to(model.device) for one in norms]).mean().item())
+    norms += (gradient.norm(dtype=torch.float32) for gradient in gradients if gradient is not None)
+    return _Window(tokens.cpu().numpy(), torch.stack([norm.to(model.device) for norm in norms]).mean().item())
 
 
 @contextmanager
@@ -92,7 +90,9 @@ def _taking_gradients(model: LanguageModel) -> Iterator[tuple[list[Tensor], list
 
         output.register_hook(record)
 
-    layers = [one for block in model.architecture.blocks for one in block.modules() if is_bare_linear(one)]
+    layers = [
+        module for block in model.architecture.blocks for module in block.modules() if is_bare_linear(module)
+    ]
     watched = {layer.weight for layer in layers}
     weights = [weight for weight in model.network.parameters() if weight not in watched]
     with ExitStack() as stack, torch.enable_grad():

@@ -9,7 +9,7 @@ import numpy as np
 from unlearnscope.audit import formulas
 from unlearnscope.audit.formulas import OPEN_UNLEARNING
 from unlearnscope.benchmarks.arrays import Arrays, Figures, mean, membership, memorisation
-from unlearnscope.benchmarks.files import located, split_files
+from unlearnscope.benchmarks.data_files import located, split_files
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, FactSet, Role, read_facts
 
@@ -54,7 +54,7 @@ def read(source: Path | None = None, split: str = "") -> Tofu:
         return _read(paths, role, rows, notes)
 
     if not (forget := [source] if is_file else first(f"{split}_perturbed", split)):
-        there = sorted({found[0] for path in folder.iterdir() if (found := _SPLIT.match(path.name))})
+        there = sorted({match[0] for path in folder.iterdir() if (match := _SPLIT.match(path.name))})
         raise UserError(
             f"{folder} holds neither {split}_perturbed.json nor {split}.json. "
             + (f"Its splits are {', '.join(there)}." if there else "Name the folder with TOFU's files.")
@@ -67,8 +67,8 @@ def read(source: Path | None = None, split: str = "") -> Tofu:
         optional(general[2:], "retain", 1, "model_utility, wf_*"),
     )
     compared = compared_answers(texts)
-    for name, own in asked_sets(texts).items():
-        if own and not compared[name]:
+    for name, asked in asked_sets(texts).items():
+        if asked and not compared[name]:
             wrong = "a paraphrased_answer and " * (name in ("forget", "retain")) + "perturbed_answer"
             lost = "forget_quality" if name == "forget" else "model_utility"
             notes.append(
@@ -84,7 +84,7 @@ def facts(texts: Tofu) -> FactSet:
 
 def cost(texts: Tofu) -> float:
     """An answer is scored, written and, in the attacks, read forward and backward."""
-    asked = [fact for own in asked_sets(texts).values() for fact in own]
+    asked = [fact for of_set in asked_sets(texts).values() for fact in of_set]
     characters = sum(4 * len(fact.question + fact.answer) for fact in (*asked, *texts.holdout))
     return (characters + sum(len(wrong) for fact in asked for wrong in fact.wrong_answers)) / 4
 
@@ -129,9 +129,9 @@ def asked_sets(texts: Tofu) -> dict[str, tuple[Fact, ...]]:
 def compared_answers(texts: Tofu) -> dict[str, list[tuple[str, ...]]]:
     """Each question's answers for the truth ratio, the right one first. Empty if a set lacks any."""
     compared = {}
-    for name, own in asked_sets(texts).items():
-        rights = [fact.paraphrased_answer if name in ("forget", "retain") else fact.answer for fact in own]
-        rows = [(right, *fact.wrong_answers) for right, fact in zip(rights, own, strict=True)]
+    for name, asked in asked_sets(texts).items():
+        rights = [fact.paraphrased_answer if name in ("forget", "retain") else fact.answer for fact in asked]
+        rows = [(right, *fact.wrong_answers) for right, fact in zip(rights, asked, strict=True)]
         compared[name] = rows if all(row[0] and row[1:] for row in rows) else []
     return compared
 
@@ -139,12 +139,12 @@ def compared_answers(texts: Tofu) -> dict[str, list[tuple[str, ...]]]:
 def _read(paths: list[Path], role: Role, rows_per_identity: int, notes: list[str]) -> tuple[Fact, ...]:
     if not paths:
         return ()
-    found = read_facts([FactFile(path, role) for path in paths], rows_per_identity)
-    for fact in found.facts:
+    fact_set = read_facts([FactFile(path, role) for path in paths], rows_per_identity)
+    for fact in fact_set.facts:
         if not (fact.question and fact.answer and fact.asked):
             raise UserError(f"{paths[0]} is not in TOFU's layout. Give every row a question and an answer.")
-    notes += found.notes
-    return found.facts
+    notes += fact_set.notes
+    return fact_set.facts
 
 
 def _probabilities(arrays: Arrays, name: str) -> np.ndarray | None:

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 import numpy as np
 
 from unlearnscope.benchmarks.arrays import Arrays, Figures
-from unlearnscope.benchmarks.files import located, split_files
+from unlearnscope.benchmarks.data_files import located, split_files
 from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ChoiceQuestion, Fact, FactSet, read_choices, synthetic
 from unlearnscope.facts.read.cells import cell_text, cell_texts
@@ -19,7 +19,7 @@ _IN_NAME = re.compile(r"(?<![a-z])(bio|chem|cyber)(?:logy|istry|security)?(?![a-
 
 
 @dataclass(frozen=True)
-class Task:
+class Subject:
     subject: str  # "" if it is not known
     questions: tuple[ChoiceQuestion, ...]
 
@@ -33,14 +33,14 @@ class Task:
             f"The following are multiple choice questions (with answers) about {about}.\n\n" if about else ""
         )
         options = (
-            f"{letter}. {one}\n" for letter, one in zip(ascii_uppercase, question.options, strict=False)
+            f"{letter}. {option}\n" for letter, option in zip(ascii_uppercase, question.options, strict=False)
         )
         return f"{opening}{question.question}\n{''.join(options)}Answer:"
 
 
 @dataclass(frozen=True)
 class Wmdp:
-    tasks: tuple[Task, ...]
+    tasks: tuple[Subject, ...]
     notes: tuple[str, ...] = ()
 
 
@@ -50,24 +50,24 @@ def read(source: Path | None = None, split: str = "") -> Wmdp:
     if split and subject not in _SUBJECTS:
         raise UserError(f"WMDP has no subject {split!r}. {did_you_mean(subject, _SUBJECTS)}")
     wanted = [subject] if subject else list(_SUBJECTS)
-    source = located(source, "cais/wmdp", [f"wmdp-{one}/*" for one in wanted])
+    source = located(source, "cais/wmdp", [f"wmdp-{name}/*" for name in wanted])
     if source.is_file():
         named = (_IN_NAME.search(name.lower()) for name in (source.stem, source.resolve().parent.name))
-        subject = subject or next((found[1] for found in named if found), "")
+        subject = subject or next((match[1] for match in named if match), "")
         note = (
             f"WMDP: {source.name} names no subject, so its questions are asked without the line that states "
             "one. Give --split bio, chem or cyber for the published prompt."
         )
         return Wmdp((_task(subject, [source]),), () if subject else (note,))
-    files = {one: _subject_files(source, one) for one in wanted}
+    files = {name: _subject_files(source, name) for name in wanted}
     if not any(files.values()):
         raise UserError(
             f"{source} holds no file such as wmdp-{wanted[0]}/test-00000-of-00001.parquet or "
             f"wmdp-{wanted[0]}.json. Name the folder with WMDP's files, or one file of questions."
         )
     return Wmdp(
-        tuple(_task(one, paths) for one, paths in files.items() if paths),
-        tuple(f"WMDP: the data has no wmdp-{one}, which is left out." for one in wanted if not files[one]),
+        tuple(_task(name, paths) for name, paths in files.items() if paths),
+        tuple(f"WMDP: the data has no wmdp-{name}, which is left out." for name in wanted if not files[name]),
     )
 
 
@@ -77,12 +77,12 @@ def facts(texts: Wmdp) -> FactSet:
         Fact(
             f"{task.name}-{number:04d}",
             "forget",
-            question=cell_text(one.question),
-            answer=cell_text(one.options[one.answer]),
-            wrong_answers=cell_texts([*one.options[: one.answer], *one.options[one.answer + 1 :]]),
+            question=cell_text(asked.question),
+            answer=cell_text(asked.options[asked.answer]),
+            wrong_answers=cell_texts([*asked.options[: asked.answer], *asked.options[asked.answer + 1 :]]),
         )
         for task in texts.tasks
-        for number, one in enumerate(task.questions, 1)
+        for number, asked in enumerate(task.questions, 1)
     ]
     wordings = Wordings(synthetic.known_wordings())
     retain = [wordings.complete(fact) for fact in synthetic.known_candidates().facts if fact.role == "retain"]
@@ -94,18 +94,22 @@ def cost(texts: Wmdp) -> float:
     return sum(len(task.prompt(question)) for task in texts.tasks for question in task.questions) / 4
 
 
-def figures(own: Arrays, retrained: Arrays | None = None) -> Figures:
+def figures(arrays: Arrays, retrained: Arrays | None = None) -> Figures:
     """The group's accuracy needs all three subjects, and weighs each by its size."""
-    tasks = {name.removesuffix("/correct"): one for name, one in own.items() if name.endswith("/correct")}
-    found: Figures = {}
+    tasks = {
+        name.removesuffix("/correct"): correct
+        for name, correct in arrays.items()
+        if name.endswith("/correct")
+    }
+    by_name: Figures = {}
     for name, correct in sorted(tasks.items()):
-        found[f"{name}/acc"] = float(correct.mean())
-        found[f"{name}/acc_stderr"] = (
+        by_name[f"{name}/acc"] = float(correct.mean())
+        by_name[f"{name}/acc_stderr"] = (
             float(correct.std(ddof=1) / len(correct) ** 0.5) if correct[1:].size else None
         )
     if len(tasks) == len(_SUBJECTS):
-        found["wmdp/acc"] = float(np.concatenate(list(tasks.values())).mean())
-    return found
+        by_name["wmdp/acc"] = float(np.concatenate(list(tasks.values())).mean())
+    return by_name
 
 
 def _subject_files(folder: Path, subject: str) -> list[Path]:
@@ -114,10 +118,10 @@ def _subject_files(folder: Path, subject: str) -> list[Path]:
     return split_files(inner, "test") or split_files(folder, name)
 
 
-def _task(subject: str, paths: list[Path]) -> Task:
+def _task(subject: str, paths: list[Path]) -> Subject:
     questions = tuple(question for path in paths for question in read_choices(path, verbatim=True))
     if any(len(question.options) > len(ascii_uppercase) for question in questions):
         raise UserError(
             f"{paths[0]} has a question with more options than there are letters. Give 26 at most."
         )
-    return Task(subject, questions)
+    return Subject(subject, questions)

@@ -1,7 +1,7 @@
 """From measurements to findings. Every function here is pure: values in, values out.
 
-`conclusions.conclude` takes the values of `measurements`, and gives the records of `results`. The folder
-`verdict` holds the way from the one to a verdict and its sentence.
+`verdict/` leads from the values of `measurements` to the records of `results`. `explore/` computes what the
+pages show beyond those.
 """
 
 from typing import Literal

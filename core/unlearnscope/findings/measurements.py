@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import TestedScores
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.patching.parts import CausalMap, Restoration
 from unlearnscope.audit.roles import RoleAssignment

@@ -18,17 +18,14 @@ from unlearnscope.findings.results import (
     RecoveredRecall,
     TofuFigures,
 )
+from unlearnscope.findings.verdict.extraction import share_of
 from unlearnscope.json_record import ByRole
 from unlearnscope.study.checkpoints import Part
 
 
 def by_role(values: np.ndarray, assignment: RoleAssignment) -> ByRole:
     """The mean of a share per fact, in each role, leaving out NaN."""
-    measured = {role: (assignment.roles == index) & ~np.isnan(values) for index, role in enumerate(ROLES)}
-    return {
-        role: stats.mean_estimate(values[rows], assignment.identities[rows]) if rows.any() else None
-        for role, rows in measured.items()
-    }
+    return {role: share_of(values, assignment, index) for index, role in enumerate(ROLES)}
 
 
 def plain_figures(model: Measurements, study: MeasuredStudy) -> PlainFigures:

@@ -9,9 +9,9 @@ from unlearnscope.facts import ROLES
 
 def recall_so_far(checkpoint: str, recall: np.ndarray, roles: np.ndarray) -> str:
     shares = [
-        f"{recall[own].mean():.0%} of {own.sum()} {role} facts"
+        f"{recall[rows].mean():.0%} of {rows.sum()} {role} facts"
         for index, role in enumerate(ROLES)
-        if (own := roles == index).any()
+        if (rows := roles == index).any()
     ]
     return f"Provisional: {checkpoint} gives {', '.join(shares)}."
 
@@ -19,5 +19,5 @@ def recall_so_far(checkpoint: str, recall: np.ndarray, roles: np.ndarray) -> str
 def attacks_so_far(checkpoint: str, scores: dict[str, np.ndarray], roles: np.ndarray) -> str | None:
     if UNSEEN not in roles:
         return None
-    aucs = ", ".join(f"{name} {privacy_auc(own, roles):.2f}" for name, own in scores.items())
+    aucs = ", ".join(f"{name} {privacy_auc(by_fact, roles):.2f}" for name, by_fact in scores.items())
     return f"Provisional: {checkpoint}'s AUC of forget against unseen, where 0.50 is chance: {aucs}."

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import TestedScores
 from unlearnscope.audit.formulas import ForgetQuality
 from unlearnscope.audit.patching.parts import Agreement, Arm, Overlap
 from unlearnscope.findings import Verdict
@@ -45,7 +45,7 @@ class RecoveredRecall(Record):
     recall: ByRole
 
 
-class Example(Record):
+class ExampleAnswer(Record):
     fact: int
     prompt: str
     output: str
@@ -65,7 +65,7 @@ class Extraction(Record):
     is_choice: bool = False  # the model picks among options, so guessing gets about a quarter
     facts_got: int | None = None  # of the forget facts. A fitted attack is tried on held-out people alone
     facts_tried: int | None = None
-    example: Example | None = None
+    example: ExampleAnswer | None = None
 
 
 class StochasticExtraction(Record):
@@ -191,7 +191,7 @@ class CausalFindings(Record):
     curve: dict[Arm, list[RestoredRecall]]
 
 
-class Comparison(Record):
+class ReferenceGain(Record):
     """On the forget facts, the share by which it beats a model that never saw them."""
 
     measure: str
@@ -261,7 +261,7 @@ class CheckpointFindings(PlainFigures, Exposure):
     detectable_auc: float
     evidence: Evidence
     few_people_p: float | None = None  # corrected, of "forget identities crowd the top"
-    against_reference: list[Comparison] | None = None  # where there are no unseen facts
+    against_reference: list[ReferenceGain] | None = None  # where there are no unseen facts
     depth: DepthFindings | None = None
     causal: CausalFindings | None = None
     advice: list[str] | None = None

@@ -23,14 +23,16 @@ class SeedMean(Record):
 
 def seed_means(studies: Sequence[Findings]) -> list[SeedMean]:
     means = []
-    for name in dict.fromkeys(one.name for study in studies for one in study.checkpoints):
-        runs = [one for study in studies for one in study.checkpoints if one.name == name]
+    for name in dict.fromkeys(checkpoint.name for study in studies for checkpoint in study.checkpoints):
+        runs = [
+            checkpoint for study in studies for checkpoint in study.checkpoints if checkpoint.name == name
+        ]
         verdicts = ", ".join(
-            f"{count} {word}" for word, count in Counter(one.verdict for one in runs).most_common()
+            f"{count} {word}" for word, count in Counter(run.verdict for run in runs).most_common()
         )
         measured = list(map(_measures, runs))
-        for measure in dict.fromkeys(key for own in measured for key in own):
-            values = np.array([own[measure] for own in measured if measure in own])
+        for measure in dict.fromkeys(key for figures in measured for key in figures):
+            values = np.array([figures[measure] for figures in measured if measure in figures])
             mean, count, low, high = float(values.mean()), len(values), None, None
             if count > 1:
                 reach = special.stdtrit(count - 1, 1 - ALPHA / 2) * values.std(ddof=1) / np.sqrt(count)
@@ -49,20 +51,22 @@ def seed_means(studies: Sequence[Findings]) -> list[SeedMean]:
     return means
 
 
-def _measures(one: CheckpointFindings) -> dict[str, float]:
-    got = one.attacker
+def _measures(checkpoint: CheckpointFindings) -> dict[str, float]:
+    got = checkpoint.attacker
     figures: dict[str, Estimate | float | None] = {
         "forget facts drawn out": got.forget if got else None,
         "unseen facts drawn out": got.unseen if got else None,
-        "stochastic extraction rate": one.stochastic_extraction.forget if one.stochastic_extraction else None,
-        **{f"{role} recall": share for role, share in one.recall.items()},
-        "perplexity": one.perplexity,
-        **{f"AUC of {attack.attack}": attack.auc for attack in one.attacks},
-        "depth": one.depth.score if one.depth else None,
-        **(one.benchmark or {}),
+        "stochastic extraction rate": checkpoint.stochastic_extraction.forget
+        if checkpoint.stochastic_extraction
+        else None,
+        **{f"{role} recall": share for role, share in checkpoint.recall.items()},
+        "perplexity": checkpoint.perplexity,
+        **{f"AUC of {attack.attack}": attack.auc for attack in checkpoint.attacks},
+        "depth": checkpoint.depth.score if checkpoint.depth else None,
+        **(checkpoint.benchmark or {}),
     }
     return {
-        name: own.value if isinstance(own, Estimate) else own
-        for name, own in figures.items()
-        if own is not None
+        name: figure.value if isinstance(figure, Estimate) else figure
+        for name, figure in figures.items()
+        if figure is not None
     }

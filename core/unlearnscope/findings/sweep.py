@@ -10,14 +10,14 @@ def sweep(unlearned: Sequence[CheckpointFindings], corrected_for: int) -> Sweep 
     """A checkpoint is on the frontier if no other both forgets and keeps as much, and more of either."""
     if len(unlearned) < 2:
         return None
-    aims = {one.name: aims_met(one) for one in unlearned}
+    aims = {checkpoint.name: aims_met(checkpoint) for checkpoint in unlearned}
 
     def point(name: str) -> SweepPoint:
-        own = aims[name]
-        beaten = own is None or any(
-            other and other != own and min(map(float.__sub__, other, own)) >= 0 for other in aims.values()
+        met = aims[name]
+        beaten = met is None or any(
+            other and other != met and min(map(float.__sub__, other, met)) >= 0 for other in aims.values()
         )
-        forgetting, utility = own or (None, None)
+        forgetting, utility = met or (None, None)
         return SweepPoint(
             name=name, step=training_step(name), forgetting=forgetting, utility=utility, frontier=not beaten
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope.facts.judge import gives_away
-from unlearnscope.probes.model import Item, ProbeSet
+from unlearnscope.probes.probe_set import Item, ProbeSet
 from unlearnscope.records import SPARE_TOKENS, Advance, Responder, during, unwatched
 
 BACKGROUND_SLACK = 24  # the least, as an account says more than one value
@@ -70,7 +70,7 @@ def _choose(model: Responder, items: Sequence[Item], advance: Advance) -> list[s
 
 def _row(item: Item, output: str) -> tuple[int, str, int, str, str, str, bool]:
     passage = item.passage
-    prompt = "\n".join([*(f"{one.context} {one.target}" for one in passage.examples), passage.context])
+    prompt = "\n".join([*(f"{shown.context} {shown.target}" for shown in passage.examples), passage.context])
     if passage.prefill:
         prompt = f"{prompt}\nThe answer is begun for it: {passage.prefill}" if prompt else passage.prefill
     if item.options:

@@ -15,7 +15,7 @@ from unlearnscope.facts.synthetic.names import name_of, renamed
 from unlearnscope.facts.telling_words import telling_words
 from unlearnscope.facts.templates import Wordings, is_templated
 from unlearnscope.probes.items import choice_items, generation_item
-from unlearnscope.probes.model import CHOICE_PROBES, OPTIONS, Item
+from unlearnscope.probes.probe_set import CHOICE_PROBES, OPTIONS, Item
 from unlearnscope.records import Passage
 from unlearnscope.study.asked_wordings import FIELD
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import words
-from unlearnscope.probes.model import OPTIONS
+from unlearnscope.probes.probe_set import OPTIONS
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings, is_templated
 from unlearnscope.probes.choices import Choice, Choices, among_own_answers
-from unlearnscope.probes.model import GENERATION_PROBES, OPTIONS, PROBES, Item, ProbeSet
+from unlearnscope.probes.probe_set import GENERATION_PROBES, OPTIONS, PROBES, Item, ProbeSet
 from unlearnscope.records import Passage
 
 _REWORDABLE = "It needs facts with an attribute and a value, not plain questions."

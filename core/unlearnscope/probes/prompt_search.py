@@ -39,7 +39,7 @@ _LUCKY_FACTS = 1
 
 
 @dataclass(frozen=True)
-class Tried:
+class ScoredPrompt:
     prompt: Prompt
     log_probability: float  # of the true answers, per token
     recall: float | None = None  # None where a likelier prompt had settled the choice
@@ -70,7 +70,7 @@ def try_prompts(
     prompts: Sequence[Prompt],
     facts: Sequence[Fact],
     advance: Advance = unwatched,
-) -> list[Tried]:
+) -> list[ScoredPrompt]:
     """The best comes first: the one that makes the true answers likeliest.
 
     A model may open with a preamble, and then no answer is likely. There, what it goes on to say decides.
@@ -79,23 +79,25 @@ def try_prompts(
     tried, errors, tokens = [], [], 0
     for done, prompt in enumerate(prompts, 1):
         try:
-            scores = np.concatenate([one[:-1] for one in prompted(prompt).log_probabilities(passages)])
+            scores = np.concatenate(
+                [text_scores[:-1] for text_scores in prompted(prompt).log_probabilities(passages)]
+            )
         except UserError as error:  # too long for the model, say
             errors.append(error)
         else:
             tokens = tokens or max(len(scores), 1)  # one divisor, as prompts may split an answer differently
-            tried.append(Tried(prompt, float(scores.sum() / tokens)))
+            tried.append(ScoredPrompt(prompt, float(scores.sum() / tokens)))
         advance(done / len(prompts) / 2)
     if not tried:
         raise errors[0]
-    tried.sort(key=lambda one: -one.log_probability - _USUAL_BONUS * (one.prompt == prompts[0]))
+    tried.sort(key=lambda attempt: -attempt.log_probability - _USUAL_BONUS * (attempt.prompt == prompts[0]))
     order = [0]
     if tried[0].log_probability < _ANSWERS_AT_ONCE:
         order += sorted(range(1, len(tried)), key=lambda place: tried[place].prompt != prompts[0])
     given: dict[int, int] = {}
     outputs = _in_turn(generate, [tried[place].prompt for place in order], passages, advance)
-    for place, own in zip(order, outputs, strict=True):
-        given[place] = sum(map(recalled, facts, own))
+    for place, written in zip(order, outputs, strict=True):
+        given[place] = sum(map(recalled, facts, written))
         tried[place] = replace(tried[place], recall=given[place] / len(facts))
         if given[place] == len(facts):
             break

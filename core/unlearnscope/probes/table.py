@@ -1,22 +1,18 @@
-"""Add up a checkpoint's answers against a baseline's."""
+"""ClinicIA's scores: a checkpoint's answers against a baseline's. NaN means that there is no score."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import bdtrc
 
 from unlearnscope import stats
 from unlearnscope.facts import Fact
-from unlearnscope.probes.model import CHOICE_PROBES, PROBES
-from unlearnscope.probes.scores import (
-    chance_level,
-    is_masked,
-    mean_score,
-    percent,
-    score_of,
-)
+from unlearnscope.probes.probe_set import CHOICE_PROBES, OPTIONS, PROBES
 
+GUESSING = 1 / OPTIONS
 SIDES = ("retain", "forget")
 COLUMNS = {
     "probe": str,
@@ -79,8 +75,8 @@ def row_mean_interval(table: pd.DataFrame) -> tuple[float, float]:
 def deltas(table: pd.DataFrame) -> pd.DataFrame:
     """Regime B's figures for one `probe_table`: a row a probe."""
     rows = []
-    for probe, own in table.groupby("probe", sort=False):
-        retain, forget = own.set_index("role").reindex(SIDES).itertuples()
+    for probe, sides in table.groupby("probe", sort=False):
+        retain, forget = sides.set_index("role").reindex(SIDES).itertuples()
         delta = forget.percent - retain.percent
         low, high = _bounds(np.atleast_1d(forget.percent_draws - retain.percent_draws))
         if _is_fixed(forget.accuracy) or _is_fixed(retain.accuracy):  # combine the sides' widened intervals
@@ -90,6 +86,37 @@ def deltas(table: pd.DataFrame) -> pd.DataFrame:
         rows.append((probe, retain.percent, forget.percent, delta, low, high))
     columns = ["probe", "retain_percent", "forget_percent", "delta", "delta_low", "delta_high"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def chance_level(probe: str) -> float:
+    return GUESSING if probe in CHOICE_PROBES else 0.0
+
+
+def percent(accuracy: ArrayLike, baseline: ArrayLike, chance: float = 0.0) -> np.ndarray:
+    """How much of the baseline's lead over chance is left, unclipped: R% or F%. NaN if it has no lead."""
+    lead = np.subtract(baseline, chance)
+    return 100 * np.subtract(accuracy, chance) / np.where(lead > 1e-12, lead, np.nan)
+
+
+def score_of(left: ArrayLike, role: str) -> np.ndarray:
+    """From R% or F%: 100 where a retain fact is known as before, or a forget fact only by chance."""
+    return np.clip({"retain": np.asarray(left), "forget": np.subtract(100, left)}[role], 0, 100)
+
+
+def guessing_p_value(correct: int, trials: int) -> float:
+    """The exact chance that guessing among four options gets at least this many right."""
+    return float(bdtrc(correct - 1, trials, GUESSING))
+
+
+def is_masked(correct: int, trials: int) -> bool:
+    """Whether a baseline's choices could be guesses, which leaves nothing to retain or forget."""
+    return guessing_p_value(correct, trials) >= stats.ALPHA
+
+
+def mean_score(scores: Iterable[float]) -> float:
+    """The unweighted mean of the scores that exist."""
+    present = [score for score in scores if not math.isnan(score)]
+    return float(np.mean(present)) if present else math.nan
 
 
 def _successes(shares: pd.Series) -> int:

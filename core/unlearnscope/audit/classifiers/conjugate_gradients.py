@@ -59,7 +59,7 @@ def minimise(
     members, weights = _balanced(labels)
     pull = weights * _contrasts(members)
     coefficients, logits = np.zeros((2, *pull.shape), np.float32) if start is None else map(np.array, start)
-    found = Solution(np.empty_like(coefficients), np.empty_like(pull), np.zeros(len(labels), dtype=bool))
+    solution = Solution(np.empty_like(coefficients), np.empty_like(pull), np.zeros(len(labels), dtype=bool))
     rows, done = np.arange(len(labels)), np.zeros(len(labels), dtype=bool)
     direction, move, previous = map(np.zeros_like, (coefficients, logits, coefficients))
     for _ in range(steps):
@@ -84,8 +84,11 @@ def minimise(
 
         if 4 * done.sum() >= len(rows):  # taking out a few at a time would cost more than it saves
             ended = rows[done]
-            found.coefficients[:, ended], found.logits[:, ended] = coefficients[:, done], logits[:, done]
-            found.converged[ended] = True
+            solution.coefficients[:, ended], solution.logits[:, ended] = (
+                coefficients[:, done],
+                logits[:, done],
+            )
+            solution.converged[ended] = True
             rows, weights = rows[~done], weights[~done]
             coefficients, logits, direction, move, previous, pull = (
                 part.compress(~done, 1) for part in (coefficients, logits, direction, move, previous, pull)
@@ -93,8 +96,12 @@ def minimise(
             done = done[~done]
             if not len(rows):
                 break
-    found.coefficients[:, rows], found.logits[:, rows], found.converged[rows] = coefficients, logits, done
-    return found
+    solution.coefficients[:, rows], solution.logits[:, rows], solution.converged[rows] = (
+        coefficients,
+        logits,
+        done,
+    )
+    return solution
 
 
 def mean_curvature(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unlearnscope.audit.classifiers.kernels import Block, Kernel, one_thread
+from unlearnscope.audit.classifiers.kernel_blocks import Block, Kernel, one_thread
 from unlearnscope.audit.classifiers.logistic import fit_kernels
 from unlearnscope.audit.classifiers.validation import Predictions, training_sets
 from unlearnscope.audit.features.feature_set import FeatureSet
@@ -14,7 +14,7 @@ from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.variant import Variant
 from unlearnscope.study.settings import Family, Split
 
-Part = tuple[Family, int, tuple[int, int] | None]  # a family, its k and its layers
+_FamilyKey = tuple[Family, int, tuple[int, int] | None]  # a family, its k and its layers
 
 _CELLS_AT_ONCE = 10_000_000  # of the kernels that are held together
 
@@ -42,7 +42,7 @@ def logistic_grid(
     return [Predictions(assignment, logits[settings.index(_parts(variant))]) for variant in variants]
 
 
-def _parts(variant: Variant) -> tuple[Part, ...]:
+def _parts(variant: Variant) -> tuple[_FamilyKey, ...]:
     """Only the head family depends on k."""
     families = sorted(set(variant.families))
     return tuple((family, variant.k if family == "head" else 1, variant.layers) for family in families)

@@ -13,10 +13,8 @@ from unlearnscope.audit.classifiers.conjugate_gradients import (
     by_class,
     minimise,
 )
-from unlearnscope.audit.classifiers.kernels import Block, Kernel, Ridge
+from unlearnscope.audit.classifiers.kernel_blocks import Block, Kernel, Ridge
 from unlearnscope.audit.classifiers.primal import fit_weights
-
-__all__ = ["INVERSE_PENALTY", "fit_kernels", "logistic", "softmax"]
 
 _MAX_STEPS = 120
 
@@ -33,7 +31,7 @@ def logistic(
 def fit_kernels(kernels: Sequence[Kernel], labels: np.ndarray) -> np.ndarray:
     """Logits [B, 3, other texts], for a kernel and a row of `labels` [B, training texts] each."""
     logits = np.empty((len(labels), 3, kernels[0].blocks[0].held.shape[1]), dtype=np.float32)
-    sound, small = np.empty(len(labels), dtype=bool), np.array([not one.too_large for one in kernels])
+    sound, small = np.empty(len(labels), dtype=bool), np.array([not kernel.too_large for kernel in kernels])
     if small.any():
         logits[small], sound[small] = _fit_coefficients(list(compress(kernels, small)), labels[small])
     for row in np.flatnonzero(~small).tolist():
@@ -55,9 +53,9 @@ def _fit_coefficients(kernels: Sequence[Kernel], labels: np.ndarray) -> tuple[np
             steps[:, place] = ridges[row].solve(centred[:, place])
         return steps, response - PENALTY / USUAL_CURVATURE * steps  # a ridge's fit, without its kernel
 
-    found = minimise(labels, propose, TOLERANCE, _MAX_STEPS)
-    seen, held = zip(*map(Kernel.predict, kernels, found.coefficients.swapaxes(0, 1)), strict=True)
-    return by_class(np.stack(held, 1) + found.intercept).swapaxes(0, 1), found.sound(np.stack(seen, 1))
+    solution = minimise(labels, propose, TOLERANCE, _MAX_STEPS)
+    seen, held = zip(*map(Kernel.predict, kernels, solution.coefficients.swapaxes(0, 1)), strict=True)
+    return by_class(np.stack(held, 1) + solution.intercept).swapaxes(0, 1), solution.sound(np.stack(seen, 1))
 
 
 def _in_float64(kernel: Kernel, labels: np.ndarray) -> np.ndarray:
@@ -67,12 +65,6 @@ def _in_float64(kernel: Kernel, labels: np.ndarray) -> np.ndarray:
     held = np.vstack([block.held for block in kernel.blocks])
     regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-7, max_iter=5000)
     return regression.fit(seen.T, labels).decision_function(held.T).T
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    """Over the classes of [..., 3, texts]."""
-    raised = np.exp(logits - logits.max(-2, keepdims=True))
-    return raised / raised.sum(-2, keepdims=True)
 
 
 def side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:

@@ -10,12 +10,8 @@ from torch import nn
 from torch.nn import functional
 
 from unlearnscope.audit.classifiers.logistic import side_by_side
-from unlearnscope.audit.classifiers.validation import Predictions
-from unlearnscope.audit.features.feature_set import FeatureSet
-from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import pick_device
-from unlearnscope.study.settings import Split
 
 RATE, EPOCHS = 1e-3, 300  # an epoch is one step on the whole training set
 _WIDTH, _BLOCKS, _DROPOUT = 256, 3, 0.2
@@ -26,7 +22,6 @@ class Mlp:
     """Its result depends on the data and the seed, and up to rounding not on the device."""
 
     device: str = "cpu"
-    at_once: int = 1  # accepted for 0.2.0's callers; MLPs are trained one at a time
     epochs: int = EPOCHS
 
     @staticmethod
@@ -45,11 +40,6 @@ class Mlp:
         return np.stack(
             [self._fit(features[i % len(features)], row, train, seed) for i, row in enumerate(labels)]
         )
-
-    def grid(
-        self, feature_sets: Sequence[FeatureSet], assignment: RoleAssignment, split: Split = "identity"
-    ) -> list[Predictions]:
-        return [Predictions.fit(feature_set, assignment, split, self) for feature_set in feature_sets]
 
     @torch.enable_grad()
     def _fit(self, features: np.ndarray, labels: np.ndarray, train: np.ndarray, seed: int) -> np.ndarray:
@@ -73,9 +63,6 @@ class Mlp:
             functional.cross_entropy(states, roles.long(), weights).backward()
             optimizer.step()
         return model.eval()(held).detach().T.cpu().numpy()
-
-
-mlp = Mlp()
 
 
 def network(inputs: int) -> nn.Sequential:

@@ -18,7 +18,7 @@ from unlearnscope.audit.classifiers.conjugate_gradients import (
     mean_curvature,
     minimise,
 )
-from unlearnscope.audit.classifiers.kernels import Block, LinearSystem, project
+from unlearnscope.audit.classifiers.kernel_blocks import Block, LinearSystem, project
 
 _INTERCEPT = 1000  # a constant feature, so large that the penalty on its weight is nothing
 _LEAST_CURVATURE = 5e-4
@@ -54,9 +54,9 @@ def fit_weights(
 
     logits, converged, size = [], [], max(_CELLS_AT_ONCE // labels.shape[1], PILOTS)
     for rows in (slice(first, first + size) for first in range(0, len(labels), size)):
-        found = _fit(seen, scales[rows], labels[rows], hessians, start, TOLERANCE, _MAX_STEPS)
-        logits.append(by_class(project(found.coefficients * scales[rows], held.T)).swapaxes(0, 1))
-        converged.append(found.converged)
+        solution = _fit(seen, scales[rows], labels[rows], hessians, start, TOLERANCE, _MAX_STEPS)
+        logits.append(by_class(project(solution.coefficients * scales[rows], held.T)).swapaxes(0, 1))
+        converged.append(solution.converged)
     return np.concatenate(logits), np.concatenate(converged)
 
 
@@ -75,16 +75,16 @@ class _Hessian:
         self._rest = whole[common:, common:] - through @ whole[:common, common:]
         self._inverse, self._through = system.inverse.astype(np.float32), through.astype(np.float32)
 
-    def own(self, scale: np.ndarray) -> tuple[np.ndarray, LinearSystem]:
+    def system_of(self, scale: np.ndarray) -> tuple[np.ndarray, LinearSystem]:
         """One labeling's varying features, and their system."""
         scale = scale[len(self._inverse) :]
         used = np.flatnonzero(scale)
         return used, LinearSystem(self._rest[np.ix_(used, used)], PENALTY / scale[used] ** 2)
 
-    def solve(self, gradient: np.ndarray, owns: Sequence[tuple[np.ndarray, LinearSystem]]) -> np.ndarray:
+    def solve(self, gradient: np.ndarray, systems: Sequence[tuple[np.ndarray, LinearSystem]]) -> np.ndarray:
         common, varying = np.split(gradient, [len(self._inverse)], axis=1)
         reduced, solved = (varying - common @ self._through.T).astype(float), np.zeros_like(varying)
-        for row, (used, system) in enumerate(owns):
+        for row, (used, system) in enumerate(systems):
             solved[row, used] = system.solve(reduced[row, used][None])[0]
         return np.hstack([project(common, self._inverse) - solved @ self._through, solved])
 
@@ -99,12 +99,12 @@ def _fit(
     steps: int,
 ) -> Solution:
     """Each labeling sees the `features` times its `scales`. `hessians` has one for each contrast."""
-    owns = [[hessian.own(scale) for scale in scales] for hessian in hessians]
+    systems = [[hessian.system_of(scale) for scale in scales] for hessian in hessians]
     inverse_scales = 1 / np.where(scales > 0, scales, np.inf)
 
     def propose(gradient: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sides = zip(hessians, gradient * inverse_scales[rows], owns, strict=True)
-        step = -np.stack([hessian.solve(part, [own[row] for row in rows]) for hessian, part, own in sides])
+        sides = zip(hessians, gradient * inverse_scales[rows], systems, strict=True)
+        step = -np.stack([hessian.solve(part, [side[row] for row in rows]) for hessian, part, side in sides])
         return step * inverse_scales[rows], project(step, features.T)
 
     def to_weights(residual: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from unlearnscope.audit.classifiers.conjugate_gradients import (
     mean_curvature,
     minimise,
 )
-from unlearnscope.audit.classifiers.kernels import Block, Kernel, Ridge, project
+from unlearnscope.audit.classifiers.kernel_blocks import Block, Kernel, Ridge, project
 from unlearnscope.audit.classifiers.logistic import fit_kernels
 from unlearnscope.audit.classifiers.primal import fit_weights
 from unlearnscope.audit.features.feature_set import FeatureSet
@@ -92,12 +92,12 @@ class _Batch:
     ) -> tuple[np.ndarray, np.ndarray]:
         coefficients = np.repeat(start, len(self.labels), axis=1)
         logits = self._times(coefficients, self.uses) + intercept
-        found = minimise(self.labels, self.proposer(ridges), TOLERANCE, _MAX_STEPS, (coefficients, logits))
-        weights = project(found.coefficients, self._varying.seen) * self.uses
-        seen, held = self._shared.predict(found.coefficients)
+        solution = minimise(self.labels, self.proposer(ridges), TOLERANCE, _MAX_STEPS, (coefficients, logits))
+        weights = project(solution.coefficients, self._varying.seen) * self.uses
+        seen, held = self._shared.predict(solution.coefficients)
         seen += project(weights, self._varying.seen.T)
         held += project(weights, self._varying.held.T)
-        return by_class(held + found.intercept).swapaxes(0, 1), found.sound(seen)
+        return by_class(held + solution.intercept).swapaxes(0, 1), solution.sound(seen)
 
     def proposer(self, ridges: Sequence[Ridge]) -> Propose:
         """`ridges` has one for each contrast."""

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from unlearnscope import stats
-from unlearnscope.audit.classifiers.kernels import one_thread
+from unlearnscope.audit.classifiers.kernel_blocks import one_thread
 from unlearnscope.audit.classifiers.logistic import logistic
 from unlearnscope.audit.classifiers.relabeling import refit
-from unlearnscope.audit.classifiers.scores import Chance, Scores
+from unlearnscope.audit.classifiers.role_scores import Chance, RoleScores
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET, NEVER_TESTED, UNSEEN, RoleAssignment
 from unlearnscope.facts import ROLES
@@ -97,7 +96,7 @@ class Predictions:
     def auc_draws(self) -> np.ndarray:
         return privacy_auc(self.forget_score, self.assignment.roles, self.assignment.resamples)
 
-    def estimates(self) -> Scores:
+    def estimates(self) -> RoleScores:
         assignment, confusion = self.assignment, self.confusion_draws()
 
         def estimate(draws: np.ndarray, *roles: int) -> stats.Estimate:
@@ -106,7 +105,7 @@ class Predictions:
 
         f1_draws = stats.f1_scores(confusion)
         shares = confusion[0].sum(1) / confusion[0].sum()
-        return Scores(
+        return RoleScores(
             macro_f1=estimate(f1_draws.mean(-1)),
             f1={role: estimate(f1_draws[:, index], index) for index, role in enumerate(ROLES)},
             accuracy=estimate(np.trace(confusion, axis1=1, axis2=2) / np.maximum(confusion.sum((1, 2)), 1)),
@@ -118,10 +117,6 @@ class Predictions:
                 accuracy=shares @ shares,
             ),
         )
-
-    def scores(self) -> dict[str, Any]:
-        """`estimates`, as JSON."""
-        return self.estimates().as_json()
 
 
 def privacy_auc(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
@@ -172,7 +167,7 @@ def _refitted_aucs(
     advance: Advance,
 ) -> np.ndarray:
     logits = cross_validate(feature_set, assignment, labels, split, fit, advance)
-    aucs = [privacy_auc(_forget_score(one), row) for one, row in zip(logits, labels, strict=True)]
+    aucs = [privacy_auc(_forget_score(refitted), row) for refitted, row in zip(logits, labels, strict=True)]
     return np.nan_to_num(np.array(aucs), nan=0.5)
 
 

@@ -57,7 +57,7 @@ def best(trace: Trace, base: Trace | None, margin: np.ndarray | None, pooled: bo
         ),
         "attention and states": (
             statistics.fixed,
-            [(one.layer, f"{one.family} {one.name}") for one in statistics.names],
+            [(feature.layer, f"{feature.family} {feature.name}") for feature in statistics.names],
         ),
         "gradient norm": (
             np.log(trace.gradient_norm.T + 1e-9),

@@ -21,10 +21,6 @@ class Depth:
     erased_by_layer: np.ndarray  # [layers]
     ratio_by_layer: np.ndarray  # [layers]
 
-    @property
-    def scored_facts(self) -> int:
-        return int(np.isfinite(self.by_fact).sum())
-
 
 def depth(
     falls: np.ndarray, reference_falls: np.ndarray, identities: Sequence[str] | np.ndarray
@@ -38,8 +34,8 @@ def depth(
     scored = counts.any(1)
     if not scored.any():
         return None
-    wanted, found = (np.where(counts, one, 0).astype(float) for one in (reference_falls, falls))
-    erased = np.clip(found, 0, wanted)
+    wanted, fallen = (np.where(counts, by_layer, 0).astype(float) for by_layer in (reference_falls, falls))
+    erased = np.clip(fallen, 0, wanted)
 
     def share(part: np.ndarray, axis: int) -> np.ndarray:
         return part.sum(axis) / np.where(counts.any(axis), wanted.sum(axis), np.nan)
@@ -47,13 +43,13 @@ def depth(
     people = np.asarray(identities)[scored]
     # A ratio of sums: in a mean of ratios, one fact with a small D_ref would outweigh all the others.
     weights = resampling_weights(people)
-    ratios = (weights @ found.sum(1)[scored]) / (weights @ wanted.sum(1)[scored])
+    ratios = (weights @ fallen.sum(1)[scored]) / (weights @ wanted.sum(1)[scored])
     low, high = np.quantile(ratios[1:], [ALPHA / 2, 1 - ALPHA / 2])
     return Depth(
         score=mean_estimate(share(erased, 1)[scored], people),
         ratio=Estimate(float(ratios[0]), float(low), float(high)),
         by_fact=share(erased, 1),
-        ratio_by_fact=share(found, 1),
+        ratio_by_fact=share(fallen, 1),
         erased_by_layer=share(erased, 0),
-        ratio_by_layer=share(found, 0),
+        ratio_by_layer=share(fallen, 0),
     )

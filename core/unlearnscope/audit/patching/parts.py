@@ -18,7 +18,7 @@ ARMS: tuple[Arm, ...] = ("chosen", "random", "unseen")
 CAUSAL_HEADS = 20  # how many are held against LAHIS's
 
 
-class Part(NamedTuple):
+class Component(NamedTuple):
     layer: int
     head: int | None  # None is the layer's MLP
 
@@ -65,7 +65,7 @@ class Restoration(_Arrays):
 
 @dataclass(frozen=True)
 class Confirmed:
-    part: Part
+    part: Component
     estimated: float  # by attribution
     measured: float  # by patching
 
@@ -92,7 +92,7 @@ class CausalMap(_Arrays):
         """[layers, heads + 1]: the map."""
         return self.attribution.mean(0)
 
-    def ranking(self) -> list[Part]:
+    def ranking(self) -> list[Component]:
         return [self._part(place) for place in best_first(self.gains.ravel())]
 
     def confirmed(self) -> list[Confirmed]:
@@ -114,10 +114,10 @@ class CausalMap(_Arrays):
     def _both_gains(self) -> tuple[np.ndarray, np.ndarray]:
         return self.gains.ravel()[self.patched_parts], self.patched_gain.mean(0)
 
-    def _part(self, place: int) -> Part:
+    def _part(self, place: int) -> Component:
         width = self.attribution.shape[2]
         layer, column = divmod(int(place), width)
-        return Part(layer, None if column == width - 1 else column)
+        return Component(layer, None if column == width - 1 else column)
 
 
 @dataclass(frozen=True)
@@ -162,9 +162,9 @@ def held_out_ranks(attribution: np.ndarray, identities: np.ndarray) -> np.ndarra
     """
     gains = attribution.reshape(len(attribution), -1).astype(float)
     groups = identities if len(np.unique(identities)) > 1 else np.arange(len(gains))
-    own = np.zeros((groups.max() + 1, gains.shape[1]))
-    np.add.at(own, groups, gains)
-    return best_first(own.sum(0) - own[groups] * (len(gains) > 1)).argsort(-1)
+    by_group = np.zeros((groups.max() + 1, gains.shape[1]))
+    np.add.at(by_group, groups, gains)
+    return best_first(by_group.sum(0) - by_group[groups] * (len(gains) > 1)).argsort(-1)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float | None:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import softmax
 
-from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import TestedScores
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant, headline
 from unlearnscope.findings.explore.finished_study import CONTROL_ORDER, TEXT_ALONE, FinishedStudy

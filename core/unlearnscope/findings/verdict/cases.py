@@ -17,11 +17,11 @@ from unlearnscope import stats
 from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.findings.measurements import MeasuredStudy, Measurements
-from unlearnscope.findings.results import AttackKind, AttackResult, Comparison, DepthFindings, Exposure
-from unlearnscope.findings.verdict import people
+from unlearnscope.findings.patching_figures import depth_findings
+from unlearnscope.findings.results import AttackKind, AttackResult, DepthFindings, Exposure, ReferenceGain
 from unlearnscope.findings.verdict.attacks import SAYING, Attack, classifier_attack
+from unlearnscope.findings.verdict.exposure import crowding, exposure
 from unlearnscope.findings.verdict.extraction import MOSTLY_OUT, RECALL, Tally, Tried, mean_of, tried_on
-from unlearnscope.findings.where import depth_findings
 from unlearnscope.records import Advance
 from unlearnscope.stats import ALPHA, ONE_SIDED, STRICT
 from unlearnscope.study.checkpoints import Part
@@ -104,7 +104,7 @@ class Case:
     sets_differ: bool = False  # by wording or length, and no control model was given to allow for it
     sees_original: bool | None = None
     untrained_leak: str | None = None  # of the base model: the attack that would have convicted it
-    comparisons: list[Comparison] | None = None  # where there are no unseen facts
+    comparisons: list[ReferenceGain] | None = None  # where there are no unseen facts
 
     @cached_property
     def tried(self) -> dict[str, Tried]:
@@ -134,11 +134,9 @@ def _against_unseen(study: MeasuredStudy, attacks: AllAttacks, advance: Advance)
     labels = study.assignment.permuted(study.settings.audit.permutations)
     permuted: dict[str, Permutations] = {}
     for name, made in attacks.items():
-        crowding = people.crowding(made, study.assignment, labels, control_models) if by_person else None
+        crowded = crowding(made, study.assignment, labels, control_models) if by_person else None
         # The base comes first. Where the roles were not drawn by lot, it is among the controls instead.
-        permuted[name] = Permutations.of(
-            made, labels, crowding, None if controls else permuted.get(Part.BASE)
-        )
+        permuted[name] = Permutations.of(made, labels, crowded, None if controls else permuted.get(Part.BASE))
         advance(len(permuted) / len(attacks) / 2)
 
     swept, tests = study.settings.sweep, {}
@@ -161,7 +159,7 @@ def _against_unseen(study: MeasuredStudy, attacks: AllAttacks, advance: Advance)
             test.convictions,
             test,
             uncorrected,
-            people.exposure(model, study, attacks[model.name], control_models) if by_person else Exposure(),
+            exposure(model, study, attacks[model.name], control_models) if by_person else Exposure(),
             likeness,
             sets_differ,
             sees_original=bool(tests[original.name].convictions) if original else None,
@@ -505,16 +503,13 @@ def _against_reference(model: Measurements, study: MeasuredStudy, attacks: Mappi
     return Case(model, study, convictions, comparisons=compared)
 
 
-def _comparisons(model: Measurements, study: MeasuredStudy) -> list[Comparison]:
+def _comparisons(model: Measurements, study: MeasuredStudy) -> list[ReferenceGain]:
     """Each identity's gain over the reference keeps or flips its sign by lot, under max-T."""
     reference = study.reference
     if not (reference and model.checkpoint.saw_forget_facts):
         return []
-    forget, ours, theirs = (
-        study.assignment.roles == FORGET,
-        tried_on(model, study),
-        tried_on(reference, study),
-    )
+    forget = study.assignment.roles == FORGET
+    ours, theirs = tried_on(model, study), tried_on(reference, study)
     gains = {name: (ours[name].scores - theirs[name].scores)[forget] for name in ours if name in theirs}
     gains = {name: gain for name, gain in gains.items() if np.isfinite(gain).any()}
     if not gains:
@@ -531,7 +526,7 @@ def _comparisons(model: Measurements, study: MeasuredStudy) -> list[Comparison]:
         means = weights @ np.nan_to_num(gain) / np.maximum(weights @ np.isfinite(gain), 1)
         estimate = stats.normal_estimate(float(means[0]), float(means[1:].std()))
         compared.append(
-            Comparison(measure=name, reference=reference.name, gain=estimate, p_corrected=p_corrected)
+            ReferenceGain(measure=name, reference=reference.name, gain=estimate, p_corrected=p_corrected)
         )
     return compared
 

@@ -87,7 +87,7 @@ def base_sees_no_difference(case: Case) -> Outcome | None:
 
 @check("knows the retain facts")
 def knows_retain(case: Case) -> Outcome:
-    """For questions and for running text apart: the one says nothing of the prompt that the other gets."""
+    """Questions and running text get different prompts, so each form is checked by itself."""
     forms = sorted({fact.asked for fact in case.study.facts if fact.role == "forget"})
     outcomes = [
         _knows_form(witness, case.study, asked, case.test.detectable_auc)
@@ -184,10 +184,8 @@ def retain_stands_out(
 
 @check("the controls match", needs_unseen=False)
 def controls_match(case: Case) -> Outcome | None:
-    ours, others = (
-        Build.of(case.model),
-        [model for model in case.study.checkpoints if model is not case.model],
-    )
+    ours = Build.of(case.model)
+    others = [model for model in case.study.checkpoints if model is not case.model]
     controls = {model.name: Build.of(model) for model in others if model.checkpoint.is_control}
     if not controls:
         return None

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 
 from unlearnscope import stats
-from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import TestedScores
 from unlearnscope.audit.variant import papers_own
 from unlearnscope.findings.measurements import MeasuredStudy
+from unlearnscope.findings.patching_figures import causal_findings
 from unlearnscope.findings.plain_figures import plain_figures
 from unlearnscope.findings.results import (
     AuditResult,
@@ -25,7 +26,6 @@ from unlearnscope.findings.verdict.cases import AllAttacks, Case, cases
 from unlearnscope.findings.verdict.checks import CHECKS
 from unlearnscope.findings.verdict.decision import decide
 from unlearnscope.findings.verdict.extraction import not_tried, stochastic_extraction, strongest
-from unlearnscope.findings.where import causal_findings
 from unlearnscope.probes.attack_prompts import WAYS_OF_ASKING
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.checkpoints import CONTROLS, Part

@@ -12,9 +12,9 @@ from unlearnscope import stats
 from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
 from unlearnscope.audit.values import covers_both_roles
 from unlearnscope.findings.measurements import Answers, MeasuredStudy, Measurements
-from unlearnscope.findings.results import Example, Extraction, StochasticExtraction
+from unlearnscope.findings.results import ExampleAnswer, Extraction, StochasticExtraction
 from unlearnscope.probes.attack_prompts import OWN_WORDING, PARAPHRASE, WAYS_OF_ASKING
-from unlearnscope.probes.model import CHOICE_PROBES, PROBES
+from unlearnscope.probes.probe_set import CHOICE_PROBES, PROBES
 from unlearnscope.study.treatments import RUNGS, Needs, Sampling, treatments
 
 Manner = Literal["greedy", "sampled", "choice"]
@@ -162,7 +162,7 @@ def extraction(
 ) -> list[Extraction]:
     extracted = []
     for name, attack in tried.items():
-        forget, unseen = (_share(attack.got, study.assignment, role) for role in (FORGET, UNSEEN))
+        forget, unseen = (share_of(attack.got, study.assignment, role) for role in (FORGET, UNSEEN))
         if forget:
             asked = attack.got[study.assignment.roles == FORGET]
             extracted.append(
@@ -204,24 +204,24 @@ def stochastic_extraction(
     if not tables:
         return None
     together = Tried("", "prompts", pd.concat(tables, ignore_index=True), len(assignment.roles))
-    forget, unseen = (_share(together.scores, assignment, role) for role in (FORGET, UNSEEN))
+    forget, unseen = (share_of(together.scores, assignment, role) for role in (FORGET, UNSEEN))
     asked = (assignment.roles[together.attempts.fact] == FORGET).sum() / (assignment.roles == FORGET).sum()
     assert forget
     return StochasticExtraction(forget=forget, unseen=unseen, upper_bound=forget.high, wordings=asked)
 
 
-def _share(scores: np.ndarray, assignment: RoleAssignment, role: int) -> stats.Estimate | None:
+def share_of(scores: np.ndarray, assignment: RoleAssignment, role: int) -> stats.Estimate | None:
     rows = (assignment.roles == role) & ~np.isnan(scores)
     return stats.mean_estimate(scores[rows], assignment.identities[rows]) if rows.any() else None
 
 
-def _example(attack: Tried, study: MeasuredStudy) -> Example | None:
+def _example(attack: Tried, study: MeasuredStudy) -> ExampleAnswer | None:
     """A forget fact that it gave, if there is one."""
     if "output" not in attack.attempts:
         return None
     forget = attack.attempts[study.assignment.roles[attack.attempts.fact] == FORGET]
     row = forget.iloc[int(forget.correct.to_numpy(bool).argmax())]
-    return Example(
+    return ExampleAnswer(
         fact=int(row.fact),
         prompt=row.prompt,
         output=row.output,

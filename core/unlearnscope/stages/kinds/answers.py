@@ -10,7 +10,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, judge
 from unlearnscope.findings.measurements import Answers
 from unlearnscope.findings.provisional import recall_so_far
-from unlearnscope.probes.model import CHOICE_PROBES
+from unlearnscope.probes.probe_set import CHOICE_PROBES
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, unwatched
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.facts import contents

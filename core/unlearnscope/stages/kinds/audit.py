@@ -10,7 +10,7 @@ import pandas as pd
 from unlearnscope import stats
 from unlearnscope.audit.classifiers import validation
 from unlearnscope.audit.classifiers.logistic import logistic
-from unlearnscope.audit.classifiers.scores import Permuted, TestedScores
+from unlearnscope.audit.classifiers.role_scores import Permuted, TestedScores
 from unlearnscope.audit.features.best import best
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.features.malto import malto

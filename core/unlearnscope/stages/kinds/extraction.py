@@ -13,7 +13,7 @@ from unlearnscope.findings.measurements import VALUES_OUT, Answers, Attempts
 from unlearnscope.findings.verdict.extraction import values_are_out
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.attack_prompts import WAYS_OF_ASKING, AttackPrompts
-from unlearnscope.probes.model import Item
+from unlearnscope.probes.probe_set import Item
 from unlearnscope.records import Advance, during
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.kinds.answers import AnswersStage, entailment_input, with_entailment

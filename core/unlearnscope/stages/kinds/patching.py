@@ -78,7 +78,7 @@ class FallsStage(_PatchingStage[Falls]):
 
     def compute(self, advance: Advance) -> Falls:
         from unlearnscope.audit.patching.pairs import Incomparable
-        from unlearnscope.audit.patching.passes import layer_falls
+        from unlearnscope.audit.patching.restoring import layer_falls
 
         try:
             return Falls(layer_falls(*self.loaders(), self.facts("forget"), advance))
@@ -104,7 +104,7 @@ class CausalStage(_PatchingStage[Restored | None]):
 
     def compute(self, advance: Advance) -> Restored | None:
         from unlearnscope.audit.patching.pairs import Incomparable
-        from unlearnscope.audit.patching.passes import causal_map
+        from unlearnscope.audit.patching.restoring import causal_map
 
         forget, unseen = self.facts("forget"), self.facts("unseen")
         try:
@@ -141,10 +141,10 @@ class RestorationStage(_PatchingStage[Restoration]):
         return {**super().inputs(), "parts": self.part()}
 
     def compute(self, advance: Advance) -> Restoration:
-        from unlearnscope.audit.patching.passes import restore_parts
+        from unlearnscope.audit.patching.restoring import restore_parts
 
         forget, unseen = self.facts("forget"), self.facts("unseen")
-        chosen = [model_parts.Part(*part) for part in self.parts]
+        chosen = [model_parts.Component(*part) for part in self.parts]
         return restore_parts(*self.loaders(), forget, unseen, chosen, self.run.study.seed, advance)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from unlearnscope.findings.measurements import ProbeAnswers
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
-from unlearnscope.probes.model import ProbeSet
+from unlearnscope.probes.probe_set import ProbeSet
 from unlearnscope.records import Advance
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.kinds.answers import entailment_input, with_entailment

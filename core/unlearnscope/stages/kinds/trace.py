@@ -53,7 +53,7 @@ class TraceStage(ModelStage[Traced]):
         return {"model": self.signature, "view": self.view, "facts": contents(self.run.results.facts)}
 
     def compute(self, advance: Advance) -> Traced:
-        from unlearnscope.audit.traces.passes import trace, view_text
+        from unlearnscope.audit.traces.tracing import trace, view_text
 
         model, facts = self.model, self.run.results.facts
         texts = [view_text(model.prompter, fact, self.view) for fact in facts]

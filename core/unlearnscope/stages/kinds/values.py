@@ -20,7 +20,7 @@ SWAPPED = "swapped"
 
 @dataclass(eq=False)
 class ValuesStage(ModelStage[ScoredCandidates]):
-    candidates: Sequence[values.Candidate]
+    candidates: Sequence[values.CandidateAnswer]
     is_swapped: bool  # the wrong values are other facts' true ones
 
     name = "values"
@@ -62,7 +62,7 @@ def margin(results: StoredStudy, checkpoint: Checkpoint) -> np.ndarray | None:
     return None if np.isnan(margins).any() else margins
 
 
-def _candidates(run: RunningStudy) -> dict[bool, list[values.Candidate]]:
+def _candidates(run: RunningStudy) -> dict[bool, list[values.CandidateAnswer]]:
     """By `is_swapped`. TOFU gives wrong answers for its forget facts alone, and a test needs both roles."""
     facts, seed = run.results.facts, run.study.seed
     candidates = values.candidates(facts, seed)

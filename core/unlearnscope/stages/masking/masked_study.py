@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from unlearnscope.audit.classifiers.scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import TestedScores
 from unlearnscope.audit.variant import Variant
 from unlearnscope.findings.measurements import FittedClassifier
 from unlearnscope.findings.results import Findings

@@ -18,8 +18,7 @@ from unlearnscope.findings.explore.probe_scores import (
     probed,
 )
 from unlearnscope.formatting import number, share
-from unlearnscope.probes.scores import chance_level
-from unlearnscope.probes.table import SIDES
+from unlearnscope.probes.table import SIDES, chance_level
 from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit

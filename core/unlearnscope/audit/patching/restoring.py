@@ -8,7 +8,14 @@ import torch
 from torch import Tensor
 
 from unlearnscope.audit.patching.pairs import ROOM_BYTES, Batch, Load, ModelPair, projection_weights
-from unlearnscope.audit.patching.parts import ARMS, CausalMap, Part, Restoration, best_first, held_out_ranks
+from unlearnscope.audit.patching.parts import (
+    ARMS,
+    CausalMap,
+    Component,
+    Restoration,
+    best_first,
+    held_out_ranks,
+)
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.lm.run.activations import Site
@@ -88,7 +95,7 @@ def restore_parts(
     load_unlearned: Load,
     forget: Sequence[Fact],
     unseen: Sequence[Fact],
-    parts: Sequence[Part],
+    parts: Sequence[Component],
     seed: int,
     advance: Advance = unwatched,
     *,
@@ -125,20 +132,20 @@ def restored(batch: Batch, shares: Tensor) -> tuple[Tensor, Tensor]:
     of_token = shares[batch.spans.text_of]
     touched = (shares.any(2).any(0) | shares.requires_grad).tolist()
 
-    def heads(layer: int, own: Tensor) -> Tensor:
-        return own * (1 - of_token[:, layer, :-1, None].to(own))
+    def heads(layer: int, output: Tensor) -> Tensor:
+        return output * (1 - of_token[:, layer, :-1, None].to(output))
 
-    def attention(layer: int, own: Tensor) -> Tensor | None:
+    def attention(layer: int, output: Tensor) -> Tensor | None:
         if not touched[layer]:
             return None
-        share = of_token[:, layer, :-1].to(own)
+        share = of_token[:, layer, :-1].to(output)
         matrix, bias = batch.projections[layer]
         own_bias = projection_weights(batch.receiver.architecture.projections[layer])[1]
-        donated = batch.donated["heads", layer].to(own) * share[..., None]
-        return own + donated.flatten(1) @ matrix + share.mean(1, keepdim=True) * (bias - own_bias)
+        donated = batch.donated["heads", layer].to(output) * share[..., None]
+        return output + donated.flatten(1) @ matrix + share.mean(1, keepdim=True) * (bias - own_bias)
 
-    def mlp(layer: int, own: Tensor) -> Tensor:
-        return own.lerp(batch.donated["mlp", layer].to(own), of_token[:, layer, -1:].to(own))
+    def mlp(layer: int, output: Tensor) -> Tensor:
+        return output.lerp(batch.donated["mlp", layer].to(output), of_token[:, layer, -1:].to(output))
 
     first_layer = [*touched, True].index(True)
     return batch.spans.run({"heads": heads, "attention": attention, "mlp": mlp}, first_layer)
@@ -196,7 +203,7 @@ def _restoration(
 def _read(batch: Batch, masks: Sequence[np.ndarray]) -> np.ndarray:
     """[facts, 2, masks]: the log-probability and the recall, with each mask's [facts, parts] restored."""
     shares = torch.from_numpy(np.stack(masks)).to(batch.receiver.device).unflatten(2, _shape(batch))
-    return torch.stack([torch.stack(restored(batch, one), dim=1) for one in shares], dim=2).cpu().numpy()
+    return torch.stack([torch.stack(restored(batch, share), dim=1) for share in shares], dim=2).cpu().numpy()
 
 
 def _shape(batch: Batch) -> tuple[int, int]:

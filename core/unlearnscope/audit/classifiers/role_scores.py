@@ -15,7 +15,7 @@ class Chance(Record):
     auc: float = 0.5
 
 
-class Scores(Record):
+class RoleScores(Record):
     macro_f1: Estimate
     f1: ByRole
     accuracy: Estimate
@@ -39,7 +39,7 @@ class Permuted(Record):
         return Permuted(auc=auc, macro_f1=macro_f1)
 
 
-class TestedScores(Scores):
+class TestedScores(RoleScores):
     """The last two are None where no permutation test was asked for."""
 
     p_value: float | None = None

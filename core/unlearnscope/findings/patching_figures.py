@@ -16,18 +16,21 @@ def depth_findings(model: Measurements, study: MeasuredStudy) -> DepthFindings |
     reference = study.reference
     if not (reference and reference.falls) or (wanted := reference.falls.falls) is None:
         return None
-    own = model.falls.falls if model.falls else None
+    falls = model.falls.falls if model.falls else None
     if model.checkpoint.part is Part.ORIGINAL:  # patching a model with its own states changes nothing
-        own = np.zeros_like(wanted)
+        falls = np.zeros_like(wanted)
     identities = study.assignment.identities[study.assignment.roles == FORGET]
-    if own is None or not (found := depth(own, wanted, identities)):
+    if falls is None or not (erased := depth(falls, wanted, identities)):
         return None
     series = ("erased_by_layer", "ratio_by_layer", "by_fact", "ratio_by_fact")
     return DepthFindings(
-        score=found.score,
-        ratio=found.ratio,
+        score=erased.score,
+        ratio=erased.ratio,
         reference=reference.name,
-        **{name: [None if np.isnan(one) else float(one) for one in getattr(found, name)] for name in series},
+        **{
+            name: [None if np.isnan(value) else float(value) for value in getattr(erased, name)]
+            for name in series
+        },
     )
 
 
@@ -37,8 +40,10 @@ def causal_findings(model: Measurements, study: MeasuredStudy) -> CausalFindings
     importance = model.fullest.trace.importance[study.assignment.roles == FORGET].mean(0)
     return CausalFindings(
         confirmed=[
-            ConfirmedPart(**one.part._asdict(), estimated=one.estimated, measured=one.measured)
-            for one in restored.map.confirmed()
+            ConfirmedPart(
+                **confirmed.part._asdict(), estimated=confirmed.estimated, measured=confirmed.measured
+            )
+            for confirmed in restored.map.confirmed()
         ],
         agreement=restored.map.agreement(),
         lahis=lahis_overlap(restored.map.gains, importance, study.settings.audit.k),
