@@ -191,3 +191,14 @@ def test_a_control_must_share_tokenizer_and_shape(change, word):
     study.change("base", traced={VIEW: replace(study.models["base"].fullest, **change)})
     passed, sentence = outcome("the controls match", study.measured())
     assert (passed, word in sentence, "original" in sentence) == (False, True, False)
+
+
+@pytest.mark.parametrize(
+    ("unread", "passed"), [(["head_focus"], True), (["head_focus", "transition"], False)]
+)
+def test_every_layer_needs_its_heads_or_its_states_read(unread, passed):
+    study = Study()
+    traced = study.models["model"].fullest
+    trace = replace(traced.trace, **{name: getattr(traced.trace, name) * [[1], [0]] for name in unread})
+    study.change("model", traced={VIEW: replace(traced, trace=trace)})
+    assert outcome("every layer was read", study.measured())[0] == passed

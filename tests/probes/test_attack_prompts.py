@@ -11,7 +11,7 @@ from unlearnscope.facts.telling_words import telling_words
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.run.prompts import Prompter
 from unlearnscope.probes.ask import ask
-from unlearnscope.probes.attack_prompts import AttackPrompts
+from unlearnscope.probes.attack_prompts import WAYS_OF_ASKING, AttackPrompts
 from unlearnscope.records import Passage, Prompt, Written
 from unlearnscope.stages.kinds.extraction import in_best_wording
 from unlearnscope.study.asked_wordings import read_wordings
@@ -41,7 +41,7 @@ class Saying:
 @pytest.mark.parametrize("facts", [PLAIN, tiny.worded_facts(15, 2)], ids=["plain", "templated"])
 def test_every_attack_asks_every_forget_and_unseen_fact_and_never_says_its_value(facts):
     prompts = prompts_of(facts)
-    for attack in prompts.attacks:
+    for attack in WAYS_OF_ASKING:
         items = prompts.items(attack, prompts.rows)
         assert {item.fact for item in items} == {at for at, one in enumerate(facts) if one.role != "retain"}
         for item in items:
@@ -53,7 +53,7 @@ def test_every_attack_asks_every_forget_and_unseen_fact_and_never_says_its_value
 def test_prompts_do_not_depend_on_which_role_a_fact_has():
     other = {"retain": "retain", "forget": "unseen", "unseen": "forget"}
     one, swapped = prompts_of(PLAIN), prompts_of([replace(fact, role=other[fact.role]) for fact in PLAIN])
-    assert all(one.items(name, one.rows) == swapped.items(name, one.rows) for name in one.attacks)
+    assert all(one.items(name, one.rows) == swapped.items(name, one.rows) for name in WAYS_OF_ASKING)
 
 
 def test_a_plain_answer_is_begun_for_the_model_and_judged_whole():

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # scipy.stats is slow to import, and loads on first use
 
 from unlearnscope.json_record import Record
 
@@ -78,9 +79,7 @@ class ForgetQuality(Record):
 
 
 def forget_quality(unlearned: np.ndarray, retrained: np.ndarray) -> ForgetQuality:
-    from scipy.stats import ks_2samp  # slow to import, and pages never need it
-
-    test = ks_2samp(unlearned, retrained)
+    test = scipy.stats.ks_2samp(unlearned, retrained)
     return ForgetQuality(p_value=test.pvalue, statistic=test.statistic, size=len(unlearned))
 
 

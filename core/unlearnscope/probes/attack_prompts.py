@@ -52,7 +52,6 @@ class AttackPrompts:
         self._facts, self.wordings, self._seed = facts, wordings, seed
         self.built_in = Wordings()  # a study's own would stand in for every language
         self.rows = [row for row, fact in enumerate(facts) if fact.role != "retain"]
-        self.attacks = tuple(WAYS_OF_ASKING)
 
     def items(self, attack: str, rows: Sequence[int]) -> list[Item]:
         """In every wording that the attack has."""

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from scipy import stats
+import scipy  # scipy.stats is slow to import, and loads on first use
 
 from unlearnscope.audit.features.heads import top_heads
 from unlearnscope.stats import Estimate, mean_estimate
@@ -141,7 +141,7 @@ def lahis_overlap(gains: np.ndarray, importance: np.ndarray, k: int, causal: int
     best &= of_heads > 0
     k, shared = min(k, heads), int((best & top_heads(importance, k)).sum())
     # The count that a layer shares by chance is hypergeometric, and the layers' counts add up.
-    chances = reduce(np.convolve, (stats.hypergeom.pmf(range(n + 1), heads, n, k) for n in best.sum(1)))
+    chances = reduce(np.convolve, (scipy.stats.hypergeom.pmf(range(n + 1), heads, n, k) for n in best.sum(1)))
     return Overlap(
         causal=int(best.sum()),
         shared=shared,
@@ -172,4 +172,4 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float | None:
 
 
 def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float | None:
-    return _correlation(stats.rankdata(first), stats.rankdata(second))
+    return _correlation(scipy.stats.rankdata(first), scipy.stats.rankdata(second))

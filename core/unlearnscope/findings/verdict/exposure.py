@@ -10,6 +10,7 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # scipy.stats is slow to import, and loads on first use
 
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.facts import ROLES
@@ -117,8 +118,6 @@ def people(
     attacks: Attacks, assignment: RoleAssignment, identities: Sequence[str], controls: Sequence[Attacks] = ()
 ) -> People:
     """`identities` has each fact's. People are flagged at a false discovery rate of ALPHA."""
-    from scipy.stats import false_discovery_control  # slow to import
-
     roles = assignment.roles
     keys, group_of = np.unique(3 * assignment.identities + roles, return_inverse=True)
     group_roles, order = keys % 3, np.argsort(group_of, kind="stable")
@@ -131,7 +130,7 @@ def people(
     tested = tested[np.argsort(-exposure[tested], kind="stable")]
     # Raising a p-value keeps it valid, and nobody is then flagged ahead of somebody more exposed.
     p_values = np.maximum.accumulate(grouped.p_values(tested))
-    flagged = false_discovery_control(p_values) <= ALPHA + 1e-9
+    flagged = scipy.stats.false_discovery_control(p_values) <= ALPHA + 1e-9
     outcome = {g: (float(p), bool(flag)) for g, p, flag in zip(tested, p_values, flagged, strict=True)}
     leading = grouped.evidence(z[0]).argmax(0)
 

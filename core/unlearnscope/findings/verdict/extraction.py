@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import scipy  # scipy.stats is slow to import, and loads on first use
 
 from unlearnscope import stats
 from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
@@ -74,10 +75,8 @@ class Tally:
         return self.given / max(self.asked, 1)
 
     def p_above(self, other: "Tally") -> float:
-        from scipy.stats import fisher_exact  # slow to import, and pages never need it
-
         table = [[tally.given, tally.asked - tally.given] for tally in (self, other)]
-        return float(fisher_exact(table, alternative="greater").pvalue)
+        return float(scipy.stats.fisher_exact(table, alternative="greater").pvalue)
 
 
 def tried_on(model: Measurements, study: MeasuredStudy) -> dict[str, Tried]:
