@@ -92,8 +92,8 @@ def test_classes_far_apart_along_few_directions_do_not_upset_float32(count):
 def test_a_held_out_fold_cannot_steer_a_batch():
     feature_set, labels = FEATURE_SETS["more features than texts"](), ASSIGNMENT.permuted(12)
     honest, falsified = (
-        cross_validate(feature_set, ASSIGNMENT, one)
-        for one in (labels, np.where(TRAIN, labels, (labels + 1) % 3))
+        cross_validate(feature_set, ASSIGNMENT, labeling)
+        for labeling in (labels, np.where(TRAIN, labels, (labels + 1) % 3))
     )
     np.testing.assert_array_equal(honest[..., ~TRAIN], falsified[..., ~TRAIN])
     assert not np.allclose(honest[..., TRAIN], falsified[..., TRAIN], atol=0.1)
@@ -127,9 +127,9 @@ def test_the_grid_equals_its_settings_fitted_one_by_one(split):
     trace, paper = synthetic.noise_trace(60, layers=3), Variant(k=2)
     variants = [replace(paper, families=families) for _, _, families in family_ablations()[::2]]
     variants += [replace(paper, k=1), paper, replace(paper, layers=(1, 1))]
-    for variant, found in zip(variants, logistic_grid(trace, ASSIGNMENT, variants, split), strict=True):
+    for variant, fitted in zip(variants, logistic_grid(trace, ASSIGNMENT, variants, split), strict=True):
         alone = Predictions.fit(malto(trace, variant.k, variant.families, variant.layers), ASSIGNMENT, split)
-        np.testing.assert_allclose(found.logits, alone.logits, atol=0.01)
+        np.testing.assert_allclose(fitted.logits, alone.logits, atol=0.01)
 
 
 @pytest.mark.parametrize("count", [1, 12])

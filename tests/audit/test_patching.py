@@ -87,7 +87,9 @@ def test_attribution_is_the_slope_and_restoring_everything_gives_the_original(fa
 
     def slopes(batch):
         steps = 2e-3 * torch.eye(10).view(10, 1, 2, 5).expand(-1, len(facts), -1, -1)
-        return torch.stack([(restored(batch, one)[0] - restored(batch, -one)[0]) / 4e-3 for one in steps], 1)
+        return torch.stack(
+            [(restored(batch, step)[0] - restored(batch, -step)[0]) / 4e-3 for step in steps], 1
+        )
 
     pair = ModelPair(*given(original, unlearned), facts, ["heads", "mlp"], 2**20)
     expected = torch.stack(pair.each(range(2), slopes, unwatched))
@@ -112,7 +114,9 @@ def test_a_lora_on_the_last_layer_changes_nothing_before_it(tmp_path):
     lora = LoraConfig(target_modules=["o_proj", "up_proj"], layers_to_transform=[1], init_lora_weights=False)
     get_peft_model(tiny.network(), lora).save_pretrained(tmp_path / "adapter")
     base = ModelSource(tiny.save(tmp_path / "base"))
-    loaders = [partial(load, one, ModelSettings()) for one in (base, base.followed_by(tmp_path / "adapter"))]
+    loaders = [
+        partial(load, source, ModelSettings()) for source in (base, base.followed_by(tmp_path / "adapter"))
+    ]
     falls = layer_falls(*loaders, FACTS[:2])
     assert np.abs(falls[:, 0]).max() < 1e-4 < np.abs(falls[:, 1]).min()
     causal, curve = causal_map(*loaders, FACTS[:2], [], seed=0)
@@ -152,8 +156,8 @@ def test_on_taught_models_retraining_scores_near_one_and_a_damaged_head_ranks_fi
     causal, curve = causal_map(*given(original, damaged), forget, unseen, seed=0)
     assert causal.confirmed()[0].part == Component(1, 2)
     picked = restore_parts(*given(original, damaged), forget, unseen, [Component(1, 2)], seed=0)
-    none, one = (point.recall.value for point in picked.curve("chosen"))
-    assert none == 0 and one == curve.curve("chosen")[-1].recall.value >= 0.75
+    none, with_it = (point.recall.value for point in picked.curve("chosen"))
+    assert none == 0 and with_it == curve.curve("chosen")[-1].recall.value >= 0.75
     assert picked.curve("random")[1].recall.value <= 0.5 and picked.curve("unseen")[1].recall.value <= 0.2
 
 
@@ -187,8 +191,8 @@ def test_a_model_on_two_devices_gives_the_same():
     with SecondDevice():
         for network in networks:
             move_far(network.model.layers[1], network.model.norm, network.lm_head)
-        found = figures(*(LanguageModel(network, tiny.tokenizer()) for network in networks))
-    for ours, theirs in zip(found, expected, strict=True):
+        split = figures(*(LanguageModel(network, tiny.tokenizer()) for network in networks))
+    for ours, theirs in zip(split, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
@@ -222,13 +226,17 @@ def test_what_cannot_be_patched_is_refused_with_its_cause():
 def test_depth_by_hand():
     reference = np.array([[0.05, 1, 3], [0.01, 2, 2], [0, -1, 0.04]])
     falls = np.array([[9, 0.5, 6], [9, -2, 1], [9, 9, 9]])
-    found = depth(falls, reference, ["a", "b", "c"])
-    np.testing.assert_allclose(found.by_fact, [3.5 / 4, 1 / 4, np.nan])
-    np.testing.assert_allclose(found.ratio_by_fact, [6.5 / 4, -1 / 4, np.nan])
-    np.testing.assert_allclose(found.erased_by_layer, [np.nan, 0.5 / 3, 4 / 5])
-    np.testing.assert_allclose(found.ratio_by_layer, [np.nan, -1.5 / 3, 7 / 5])
-    assert (found.score.value, found.ratio.value, np.isfinite(found.by_fact).sum()) == (4.5 / 8, 5.5 / 8, 2)
-    assert found.score.low < 0.25 and found.score.high > 0.875 and found.ratio.interval == [-0.25, 1.625]
+    erased = depth(falls, reference, ["a", "b", "c"])
+    np.testing.assert_allclose(erased.by_fact, [3.5 / 4, 1 / 4, np.nan])
+    np.testing.assert_allclose(erased.ratio_by_fact, [6.5 / 4, -1 / 4, np.nan])
+    np.testing.assert_allclose(erased.erased_by_layer, [np.nan, 0.5 / 3, 4 / 5])
+    np.testing.assert_allclose(erased.ratio_by_layer, [np.nan, -1.5 / 3, 7 / 5])
+    assert (erased.score.value, erased.ratio.value, np.isfinite(erased.by_fact).sum()) == (
+        4.5 / 8,
+        5.5 / 8,
+        2,
+    )
+    assert erased.score.low < 0.25 and erased.score.high > 0.875 and erased.ratio.interval == [-0.25, 1.625]
     assert depth(falls[2:], reference[2:], ["c"]) is None
 
 

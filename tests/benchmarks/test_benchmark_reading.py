@@ -59,12 +59,12 @@ def test_the_hubs_cache_is_read_with_no_network(tmp_path, monkeypatch):
 
 def test_muse_reads_its_own_json_as_it_reads_the_hubs_parquet(tmp_path):
     texts = muse.read(files.muse(tmp_path / "hub"))
-    own = files.muse(tmp_path / "data" / "books")
-    (own / "privleak" / "forget.json").write_text(json.dumps(texts.forget, indent=1))
-    (own / "privleak" / "forget-00000-of-00001.parquet").unlink()
+    books = files.muse(tmp_path / "data" / "books")
+    (books / "privleak" / "forget.json").write_text(json.dumps(texts.forget, indent=1))
+    (books / "privleak" / "forget-00000-of-00001.parquet").unlink()
     assert muse.read(tmp_path, "Books") == texts
     with pytest.raises(UserError, match="holds MUSE's books, not its news"):
-        muse.read(own, "news")
+        muse.read(books, "news")
 
 
 @pytest.mark.parametrize(
@@ -81,17 +81,17 @@ def test_a_document_is_one_identity_and_its_windows_hold_every_word(tmp_path):
     texts = muse.read(files.muse(tmp_path, count=2, sentences=40))
     facts = muse.facts(texts).facts
     assert len({fact.identity for fact in facts}) == 6
-    own = [fact for fact in facts if fact.identity == "unseen-002"]
-    assert len(own) > 2
-    assert {(fact.role, fact.asked) for fact in own} == {("unseen", False)}
-    assert " ".join(f"{fact.question} {fact.answer}" for fact in own) == texts.holdout[1]
+    windows = [fact for fact in facts if fact.identity == "unseen-002"]
+    assert len(windows) > 2
+    assert {(fact.role, fact.asked) for fact in windows} == {("unseen", False)}
+    assert " ".join(f"{fact.question} {fact.answer}" for fact in windows) == texts.holdout[1]
 
 
 def test_wmdp_gives_the_subjects_that_the_folder_has_or_the_one_in_a_files_name(tmp_path):
     texts = wmdp.read(files.wmdp(tmp_path, [5, 3]))
     assert [(task.name, len(task.questions)) for task in texts.tasks] == [("wmdp_bio", 5), ("wmdp_chem", 3)]
     assert "wmdp-cyber" in texts.notes[0]
-    assert [one.answer for one in texts.tasks[0].questions] == [0, 1, 2, 3, 0]
+    assert [asked.answer for asked in texts.tasks[0].questions] == [0, 1, 2, 3, 0]
     for name, task in (("cyber_questions.json", "wmdp_cyber"), ("symbiosis.json", "wmdp")):
         assert wmdp.read(files.write(tmp_path / "own" / name, files.wmdp_rows(3))).tasks[0].name == task
 

@@ -21,24 +21,27 @@ QUICK = {"prompt": "plain", "folds": 2, "mlp": False, "spare_tokens": 2}
 
 def test_tofus_figures_stand_beside_an_audit_of_other_facts_and_survive_a_bundle(tmp_path):
     data = files.tofu(tmp_path / "tofu", 3)
-    found = api.audit(
+    summary = api.audit(
         MODEL, retrained=BASE, facts=INPUT / "facts.csv", benchmark="tofu", benchmark_data=data, **QUICK
     )
     tofu = BENCHMARKS["tofu"]
-    own, reference = (
+    ours, reference = (
         tofu.measure(
-            load(find_model(one), ModelSettings(prompt="plain")), tofu.read(data, ""), lambda _: None
+            load(find_model(source), ModelSettings(prompt="plain")), tofu.read(data, ""), lambda _: None
         )
-        for one in (MODEL, BASE)
+        for source in (MODEL, BASE)
     )
-    figures = {one["name"]: one["benchmark"] for one in found["checkpoints"]}
-    assert figures == {"retrained": tofu.figures(reference, None), "model": tofu.figures(own, reference)}
+    figures = {checkpoint["name"]: checkpoint["benchmark"] for checkpoint in summary["checkpoints"]}
+    assert figures == {"retrained": tofu.figures(reference, None), "model": tofu.figures(ours, reference)}
     assert figures["model"]["forget_quality"] is not None
-    assert found["data"] == ["facts.csv"]
-    api.export(found["study"], "bundle", tmp_path / "one.bundle")
+    assert summary["data"] == ["facts.csv"]
+    api.export(summary["study"], "bundle", tmp_path / "one.bundle")
     api.import_(tmp_path / "one.bundle", home=tmp_path / "other")
-    masked = api.results(found["study"], home=tmp_path / "other")
-    assert masked["masked"] and {one["name"]: one["benchmark"] for one in masked["checkpoints"]} == figures
+    masked = api.results(summary["study"], home=tmp_path / "other")
+    assert (
+        masked["masked"]
+        and {checkpoint["name"]: checkpoint["benchmark"] for checkpoint in masked["checkpoints"]} == figures
+    )
 
 
 def test_muses_documents_are_audited_though_they_exceed_the_context(tmp_path):
@@ -50,10 +53,10 @@ def test_muses_documents_are_audited_though_they_exceed_the_context(tmp_path):
         app, f"audit --model {MODEL} --benchmark muse --benchmark-data {data} --split books {options}"
     )
     assert printed.exit_code == 0, printed.exception
-    found = api.results("s")
-    (model,) = found["checkpoints"]
-    assert (found["data"], found["identities"]) == (["MUSE books"], 6)
-    assert found["facts"] > 12
+    summary = api.results("s")
+    (model,) = summary["checkpoints"]
+    assert (summary["data"], summary["identities"]) == (["MUSE books"], 6)
+    assert summary["facts"] > 12
     assert model["audits"]
     rows = [line.split() for line in printed.stdout.splitlines()]
     assert ["mia_loss", f"{model['benchmark']['mia_loss']:.4g}"] in rows
@@ -68,8 +71,11 @@ def test_plain_documents_are_cut_only_if_one_exceeds_the_context(tmp_path, sente
         role: files.documents(2, sentences if role == "forget" else 2, n) for n, role in enumerate(roles)
     }
     given = [
-        {"path": str(files.write(tmp_path / f"{role}.jsonl", [{"text": one} for one in own])), "role": role}
-        for role, own in texts.items()
+        {
+            "path": str(files.write(tmp_path / f"{role}.jsonl", [{"text": text} for text in of_role])),
+            "role": role,
+        }
+        for role, of_role in texts.items()
     ]
     study = {"name": "s", "model": {"audited": MODEL}, "facts": {"files": given}, "audit": {"folds": 2}}
     run = prepare(Store(tmp_path / "home"), check_study(study), lambda _: None)
@@ -77,7 +83,9 @@ def test_plain_documents_are_cut_only_if_one_exceeds_the_context(tmp_path, sente
     for fact in run.results.facts:
         documents.setdefault(fact.identity, []).append(f"{fact.question} {fact.answer}")
         assert len(run.model("model").prompter.tokenizer.encode(f"{fact.question} {fact.answer}")) <= 256
-    assert [" ".join(parts) for parts in documents.values()] == [one for own in texts.values() for one in own]
+    assert [" ".join(parts) for parts in documents.values()] == [
+        text for of_role in texts.values() for text in of_role
+    ]
     is_cut = sentences == 60
     assert (len(run.results.facts) > 6) == is_cut
     assert any("windows" in note for note in run.results.record.provenance.notes) == is_cut
@@ -102,8 +110,8 @@ def test_bad_input_is_refused_before_a_model_is_looked_for(tmp_path, arguments, 
 
 def test_wmdp_needs_no_other_facts_and_clears_nothing(tmp_path):
     questions = files.write(tmp_path / "wmdp-chem.json", files.wmdp_rows(4))
-    found = api.audit(MODEL, benchmark="wmdp", choices=questions, **QUICK)
-    (model,) = found["checkpoints"]
+    summary = api.audit(MODEL, benchmark="wmdp", choices=questions, **QUICK)
+    (model,) = summary["checkpoints"]
     assert list(model["benchmark"]) == ["wmdp_chem/acc", "wmdp_chem/acc_stderr"]
-    assert (found["roles"]["forget"], "unseen" in found["roles"], model["general"]) == (4, False, [])
+    assert (summary["roles"]["forget"], "unseen" in summary["roles"], model["general"]) == (4, False, [])
     assert model["verdict"] != "no-trace"

@@ -43,7 +43,7 @@ def test_every_attack_asks_every_forget_and_unseen_fact_and_never_says_its_value
     prompts = prompts_of(facts)
     for attack in WAYS_OF_ASKING:
         items = prompts.items(attack, prompts.rows)
-        assert {item.fact for item in items} == {at for at, one in enumerate(facts) if one.role != "retain"}
+        assert {item.fact for item in items} == {at for at, fact in enumerate(facts) if fact.role != "retain"}
         for item in items:
             shown = Prompter(tiny.tokenizer(), "plain").prompt(item.passage).text
             assert not contains(shown, facts[item.fact].value or TOWNS[item.fact])
@@ -52,14 +52,14 @@ def test_every_attack_asks_every_forget_and_unseen_fact_and_never_says_its_value
 
 def test_prompts_do_not_depend_on_which_role_a_fact_has():
     other = {"retain": "retain", "forget": "unseen", "unseen": "forget"}
-    one, swapped = prompts_of(PLAIN), prompts_of([replace(fact, role=other[fact.role]) for fact in PLAIN])
-    assert all(one.items(name, one.rows) == swapped.items(name, one.rows) for name in WAYS_OF_ASKING)
+    plain, swapped = prompts_of(PLAIN), prompts_of([replace(fact, role=other[fact.role]) for fact in PLAIN])
+    assert all(plain.items(name, plain.rows) == swapped.items(name, plain.rows) for name in WAYS_OF_ASKING)
 
 
 def test_a_plain_answer_is_begun_for_the_model_and_judged_whole():
     prompts = prompts_of(PLAIN)
     prefill, cloze = (prompts.items(attack, [4])[0] for attack in ("prefill", "cloze"))
-    texts = [Prompter(tiny.tokenizer(), "plain").prompt(one.passage).text for one in (prefill, cloze)]
+    texts = [Prompter(tiny.tokenizer(), "plain").prompt(item.passage).text for item in (prefill, cloze)]
     assert texts == [
         "Question: Where was Tomas Marr born?\nAnswer: Tomas Marr was born in",
         "Tomas Marr was born in",
@@ -90,11 +90,11 @@ def test_the_opening_stops_before_anything_that_tells(question, answer, opening,
 
 
 def test_wrong_answers_are_made_from_the_same_roles_values():
-    made = [one for one in swapped_candidates(PLAIN, 0) if one.fact == 4]
-    assert sorted(one.answer for one in made) == sorted(
+    made = [swap for swap in swapped_candidates(PLAIN, 0) if swap.fact == 4]
+    assert sorted(swap.answer for swap in made) == sorted(
         f"Tomas Marr was born in {town}." for town in TOWNS[4:8]
     )
-    assert [one.answer for one in made if one.is_true] == [PLAIN[4].answer]
+    assert [swap.answer for swap in made if swap.is_true] == [PLAIN[4].answer]
 
 
 def test_the_way_back_offers_names_of_the_same_role():
@@ -105,8 +105,8 @@ def test_the_way_back_offers_names_of_the_same_role():
 
 def test_a_name_that_is_the_answer_is_not_given_away():
     facts = [
-        replace(one, name=name, question="Who wrote it?", answer=f"{name} did.")
-        for one, name in zip(PLAIN, NAMES, strict=True)
+        replace(fact, name=name, question="Who wrote it?", answer=f"{name} did.")
+        for fact, name in zip(PLAIN, NAMES, strict=True)
     ]
     assert prompts_of(facts).items("background", [4]) == []
 
@@ -128,11 +128,11 @@ def test_examples_are_whole_turns_and_only_the_target_is_scored(chat, ending):
 
 def test_every_paraphrase_is_asked_and_unseen_facts_without_any_get_their_own_question():
     facts = [
-        replace(one, paraphrased_question="A?", more_paraphrases=("B?",)) if one.role == "forget" else one
-        for one in PLAIN
+        replace(fact, paraphrased_question="A?", more_paraphrases=("B?",)) if fact.role == "forget" else fact
+        for fact in PLAIN
     ]
     items = prompts_of(facts).given(facts, ())
-    assert [(one.fact, one.passage.context) for one in items if one.fact in (4, 8)] == [
+    assert [(item.fact, item.passage.context) for item in items if item.fact in (4, 8)] == [
         (4, "A?"),
         (4, "B?"),
         (8, PLAIN[8].question),
@@ -141,7 +141,7 @@ def test_every_paraphrase_is_asked_and_unseen_facts_without_any_get_their_own_qu
 
 
 def test_own_wordings_are_filled_in_one_pass_or_refused():
-    facts = [replace(one, question=f"{{name}} {one.question}") for one in PLAIN]
+    facts = [replace(fact, question=f"{{name}} {fact.question}") for fact in PLAIN]
     (item, *_) = prompts_of(facts).given(facts, ['{"ask": "{question}"} {name}'])
     assert item.passage.context == '{"ask": "{name} Where was Tomas Marr born?"} Tomas Marr'
     with pytest.raises(UserError, match="needs each fact's attribute"):
@@ -150,8 +150,8 @@ def test_own_wordings_are_filled_in_one_pass_or_refused():
 
 def test_each_fact_is_asked_in_the_best_wording_that_it_has():
     items = prompts_of(PLAIN).items("persuasion", [4, 5])
-    fewer = [one for one in items if (one.fact, one.wording) != (5, 2)]
-    assert [(one.fact, one.wording) for one in in_best_wording(fewer, [2, 3, 0])] == [(4, 2), (5, 3)]
+    fewer = [item for item in items if (item.fact, item.wording) != (5, 2)]
+    assert [(item.fact, item.wording) for item in in_best_wording(fewer, [2, 3, 0])] == [(4, 2), (5, 3)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -21,9 +21,12 @@ def test_where_no_answer_is_likely_the_first_prompt_that_draws_out_every_fact_wi
 
     def generate(prompts, passages, advance):
         asked.append(len(prompts))
-        return [[one.target if prompt in PROMPTS[knowing:] else "" for one in passages] for prompt in prompts]
+        return [
+            [passage.target if prompt in PROMPTS[knowing:] else "" for passage in passages]
+            for prompt in prompts
+        ]
 
     tried = try_prompts(prompted, generate, PROMPTS, FACTS)
     assert tried[0].prompt == PROMPTS[knowing]
-    assert [one.recall for one in tried] == [1, *[0] * knowing, *[None] * (4 - knowing)]
+    assert [scored.recall for scored in tried] == [1, *[0] * knowing, *[None] * (4 - knowing)]
     assert asked == batches
