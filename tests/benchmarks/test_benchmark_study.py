@@ -79,10 +79,10 @@ def test_plain_documents_are_cut_only_if_one_exceeds_the_context(tmp_path, sente
     ]
     study = {"name": "s", "model": {"audited": MODEL}, "facts": {"files": given}, "audit": {"folds": 2}}
     run = prepare(Store(tmp_path / "home"), check_study(study), lambda _: None)
-    documents = {}
+    documents, tokenizer = {}, run.model(run.study.all_checkpoints.audited[0]).prompter.tokenizer
     for fact in run.results.facts:
         documents.setdefault(fact.identity, []).append(f"{fact.question} {fact.answer}")
-        assert len(run.model("model").prompter.tokenizer.encode(f"{fact.question} {fact.answer}")) <= 256
+        assert len(tokenizer.encode(f"{fact.question} {fact.answer}")) <= 256
     assert [" ".join(parts) for parts in documents.values()] == [
         text for of_role in texts.values() for text in of_role
     ]
