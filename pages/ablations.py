@@ -6,7 +6,7 @@ from unlearnscope import dashboard
 from unlearnscope.audit.features.malto import has_family
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import address, auditing, pickers, pinning
-from unlearnscope.findings.explore import ablations
+from unlearnscope.findings.explore import refitting
 from unlearnscope.findings.explore.classifier_scores import Metric, is_fixed_in_advance
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.study.settings import FAMILIES
@@ -52,19 +52,19 @@ def pick_variant(study: FinishedStudy, checkpoint: str) -> Variant:
 def sweep_panel(study: FinishedStudy, checkpoint: str, variant: Variant, metric: Metric, panel: str) -> None:
     layers, heads = study.shapes[checkpoint]
     view, steps, absence = {
-        "families": (refits.families, list(ablations.family_variants(variant).values()), ""),
+        "families": (refits.families, list(refitting.family_variants(variant).values()), ""),
         "k": (
             refits.over_k,
-            list(ablations.k_variants(variant, heads).values()),
+            list(refitting.k_variants(variant, heads).values()),
             "Switch on “top heads” to see this curve: no other kind of feature depends on their number.",
         ),
         "layers": (
             refits.by_layer,
-            list(ablations.layer_variants(variant, layers).values()),
+            list(refitting.layer_variants(variant, layers).values()),
             "Output confidence belongs to no layer. Switch on another kind of feature to see the curve.",
         ),
     }[panel]
-    fits = [(name, step) for name in ablations.with_clean_control(study, checkpoint) for step in steps]
+    fits = [(name, step) for name in refitting.with_clean_control(study, checkpoint) for step in steps]
     if not fits:
         dashboard.prose(absence)
     elif auditing.trained(study, fits, panel):

@@ -19,7 +19,7 @@ from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import terms
 from unlearnscope.views.compare import side_by_side
 from unlearnscope.views.exhibit import made_by
-from unlearnscope.views.naming import in_order
+from unlearnscope.views.names import in_order
 
 PANELS = {"side": "Side by side", "differences": "Differences", "identity": "One identity"}
 FILTERS = {

@@ -10,7 +10,7 @@ from unlearnscope.runner.jobs import KnockoutRequest
 from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.views.heads import knockouts, one_head
 from unlearnscope.views.heads.head_maps import head_figure, head_map
-from unlearnscope.views.naming import in_order
+from unlearnscope.views.names import in_order
 from unlearnscope.views.terms import part_name
 
 KINDS: dict[MapKind, str] = {

@@ -1,11 +1,11 @@
 """How each method trained, and what the six probes find afterwards."""
 
 from functools import partial
-from typing import Any
 
 import streamlit as st
 
 from unlearnscope import dashboard
+from unlearnscope.dashboard.display import Mark
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.probe_scores import BASELINE, probed
 from unlearnscope.probes.probe_set import PROBES
@@ -80,7 +80,7 @@ def representation_map(study: FinishedStudy) -> None:
         dashboard.show(dashboard.cached(representations.chosen_texts, study, tuple(numbers)))
 
 
-def open_cell(cell: dict[str, Any]) -> None:
+def open_cell(cell: Mark) -> None:
     if cell.get("role") in SIDES:  # a mean has no answers of its own
         dashboard.address.update(checkpoint=cell["checkpoint"], probe=cell["probe"], role=cell["role"])
 

@@ -6,6 +6,7 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pickers, pinning
+from unlearnscope.findings.explore.token_exposure import ToldFact, told_facts
 from unlearnscope.views.people import exposed
 
 
@@ -15,7 +16,7 @@ def token_html(token: str, exposure: float) -> str:
     return f'<{tag} class="{kind}" title="{exposure:+.1f} standard deviations">{text}</{tag}>'
 
 
-def show_fact(told: exposed.ToldFact) -> None:
+def show_fact(told: ToldFact) -> None:
     tokens = "".join(map(token_html, told.tokens, told.token_exposure))
     outcome = "That gives the fact away." if told.recalled else "That does not give the fact away."
     said = "" if told.said is None else f"<p>It said <q>{escape(told.said)}</q>. {outcome}</p>"
@@ -45,7 +46,7 @@ with ranking:
 with detail:
     if finding.people_limit:
         st.warning(dashboard.escape(finding.people_limit))
-    told = dashboard.cached(exposed.told_facts, study, checkpoint)
+    told = dashboard.cached(told_facts, study, checkpoint)
     exhibit = dashboard.cached(exposed.one_person, study, checkpoint, identity)
     pinning.remember_shown(exhibit)
     with st.container(border=True, key=f"exhibit-{exhibit.name}", gap="xsmall"):

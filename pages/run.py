@@ -8,7 +8,7 @@ from unlearnscope import dashboard
 from unlearnscope.dashboard import study_form
 from unlearnscope.dashboard.home_contents import home_contents
 from unlearnscope.dashboard.job_list import job_list
-from unlearnscope.dashboard.preview import preview, stop_preview
+from unlearnscope.dashboard.run_preview import preview, stop_preview
 from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.runner.naming import earlier_name
 from unlearnscope.runner.running import checked_facts

@@ -1,13 +1,13 @@
 """An audit's scores, opening down to each text and its exact prompt."""
 
 from html import escape
-from typing import Any
 
 import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard import address, auditing, pickers
+from unlearnscope.dashboard.display import Mark
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.records import View
@@ -15,7 +15,7 @@ from unlearnscope.views.scores import against_controls, predictions
 from unlearnscope.views.table_cells import as_text
 
 
-def choose_cell(cell: dict[str, Any]) -> None:
+def choose_cell(cell: Mark) -> None:
     address.update(role=cell["role"], called=cell["called"])
 
 

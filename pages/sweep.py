@@ -4,7 +4,7 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard.verdict_cards import failed_checkpoints
-from unlearnscope.views.naming import audited
+from unlearnscope.views.names import audited
 from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.terms import RECOMPUTE
 

@@ -15,7 +15,7 @@ from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.study.study_file import check_study
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import audited, controls
+from unlearnscope.views.names import audited, controls
 from unlearnscope.views.scores.against_controls import all_scores
 from unlearnscope.views.slides.verdict_cards import LEAKS
 from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named

@@ -11,9 +11,9 @@ from unlearnscope.formatting import brackets, number, share
 from unlearnscope.runner.jobs import RestorationRequest
 from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.stages.kinds.patching import parts_name
-from unlearnscope.views.naming import audited
+from unlearnscope.views.names import audited
 from unlearnscope.views.terms import part_name
-from unlearnscope.views.where import causal, depth
+from unlearnscope.views.where import causal, suppression
 
 PANELS = {"layers": "By layer", "heads": "By head", "restore": "Bring the facts back"}
 SUGGESTED = 4  # parts to restore
@@ -22,10 +22,10 @@ SUGGESTED = 4  # parts to restore
 def layers(study: FinishedStudy, checkpoint: str) -> None:
     for column, measure in zip(st.columns(2, gap="medium"), ("erased", "ratio"), strict=True):
         with column:
-            dashboard.show_finding(dashboard.cached_on_findings(depth.by_layer, study, measure))
-    if scores := dashboard.cached_on_findings(depth.scores, study):
+            dashboard.show_finding(dashboard.cached_on_findings(suppression.by_layer, study, measure))
+    if scores := dashboard.cached_on_findings(suppression.scores, study):
         dashboard.show(scores)
-    dashboard.show_finding(dashboard.cached(depth.by_fact, study, checkpoint))
+    dashboard.show_finding(dashboard.cached(suppression.by_fact, study, checkpoint))
 
 
 def heads(study: FinishedStudy, checkpoint: str) -> None:
@@ -94,5 +94,5 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             "Checkpoint", "checkpoint", names, label_visibility="collapsed", width=320
         )
 if not names:
-    dashboard.empty_state(depth.why_no_patching(study.findings, needs_reference=panel == "layers"))
+    dashboard.empty_state(suppression.why_no_patching(study.findings, needs_reference=panel == "layers"))
 {"layers": layers, "heads": heads, "restore": restore}[panel](study, checkpoint)

@@ -41,11 +41,11 @@ if not st.session_state.get("ended"):
 EMPTY_PAGE = """
 import time
 import streamlit as st
-from unlearnscope.dashboard import address, layout
+from unlearnscope.dashboard import address, page_frame
 
 st.title("Page")
-layout.read_only = lambda: time.sleep(4) or True  # asked between the message and the page's end
-layout.empty_state("Nothing for " + address.labelled("Kind", "kind", {"a": "First", "b": "Second"}))
+page_frame.read_only = lambda: time.sleep(4) or True  # asked between the message and the page's end
+page_frame.empty_state("Nothing for " + address.labelled("Kind", "kind", {"a": "First", "b": "Second"}))
 """
 EVERY_CONTROL = """
 import streamlit as st
@@ -79,11 +79,11 @@ else:
 ENDLESS_PREVIEW = """
 import time
 from streamlit.runtime.scriptrunner import script_runner
-from unlearnscope.dashboard import preview, text
+from unlearnscope.dashboard import escaping, run_preview
 
-preview._Work.__init__ = lambda work, key, settings: setattr(work, "key", key)
-preview._Work.result = lambda work: None
-preview.note = lambda _: text.note(f"Looked at {time.time()}")
+run_preview._Work.__init__ = lambda work, key, settings: setattr(work, "key", key)
+run_preview._Work.result = lambda work: None
+run_preview.note = lambda _: escaping.note(f"Looked at {time.time()}")
 script_runner._clean_problem_modules = lambda: time.sleep(1.5)  # called once a run has ended
 """
 

@@ -112,7 +112,7 @@ def test_a_pin_draws_its_chart_else_its_bars_else_its_rows():
 def test_a_legend_shows_long_names_whole():
     names = [f"gradient-difference-learning-rate-{number}e-5" for number in range(6)]
     points = [drawing.point("row", 0.5, group=name) for name in names]
-    chart = drawing.finished(drawing.intervals(points, "x", dict.fromkeys(names, "red")))
+    chart = drawing.themed(drawing.intervals(points, "x", dict.fromkeys(names, "red")))
     assert set(names) <= set(words(pinned_slide(record([], spec=chart.to_dict()), "")))
 
 

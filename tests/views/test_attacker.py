@@ -16,7 +16,7 @@ from unlearnscope.views.slides.layout import slide_svg
 from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.verdict import attacker
 from unlearnscope.views.verdict.staircase import staircase
-from unlearnscope.views.where import depth
+from unlearnscope.views.where import suppression
 
 METHOD, FITTED = "preference", "weights and some facts"
 SAID = ExampleAnswer(fact=0, prompt="<i>Where?", output="<script>Oslo", expected="<u>Oslo", gives_it=True)
@@ -116,7 +116,7 @@ def test_values_that_are_said_come_before_values_that_are_picked_and_those_befor
 
 def test_depth_and_the_deck_go_by_the_attacker(study):
     findings = attacked(study, CLIMB)
-    for exhibit in (depth.by_layer(findings), depth.scores(findings)):
+    for exhibit in (suppression.by_layer(findings), suppression.scores(findings)):
         assert exhibit.headline.endswith("suppressed, not removed: an attacker gets 98% of them")
         assert "erased" not in exhibit.title + exhibit.caption
     assert ready.effort(replace(study, findings=findings)).headline == staircase(findings, METHOD).headline

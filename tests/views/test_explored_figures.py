@@ -5,11 +5,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import synthetic
-from unlearnscope.findings.explore.ablations import Ablation
 from unlearnscope.findings.explore.comparison import familiarity
 from unlearnscope.findings.explore.contrasts import ResampledFigure, difference
 from unlearnscope.findings.explore.head_importance import head_ranks, stability
 from unlearnscope.findings.explore.hidden_states import distances_moved
+from unlearnscope.findings.explore.refitting import Ablation
 from unlearnscope.findings.explore.single_features import best_aucs
 from unlearnscope.formatting import figure, share
 from unlearnscope.stats import Estimate

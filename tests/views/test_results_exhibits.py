@@ -8,8 +8,8 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from unlearnscope.audit.variant import Variant
 from unlearnscope.export.exhibits import study_exhibits
-from unlearnscope.findings.explore.ablations import layer_variants
 from unlearnscope.findings.explore.head_importance import HeadMap
+from unlearnscope.findings.explore.refitting import layer_variants
 from unlearnscope.formatting import figure
 from unlearnscope.stats import Estimate
 from unlearnscope.study.sweeps import ALONE
@@ -17,7 +17,7 @@ from unlearnscope.views.ablations import refits
 from unlearnscope.views.ablations.strongest_features import single_features
 from unlearnscope.views.heads import one_head
 from unlearnscope.views.heads.head_maps import head_map
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.scores import against_controls, predictions
 from unlearnscope.views.table_cells import as_text
 from unlearnscope.views.terms import some, with_plain_names

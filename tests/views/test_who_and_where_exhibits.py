@@ -11,6 +11,7 @@ from opening import opened
 from unlearnscope import api
 from unlearnscope.audit.patching.parts import Overlap
 from unlearnscope.findings.explore.separation import deciding_attack, distances
+from unlearnscope.findings.explore.token_exposure import told_facts
 from unlearnscope.findings.results import Evidence, Sweep, SweepPoint
 from unlearnscope.runner.jobs import JobBoard
 from unlearnscope.stages.finished import finished
@@ -22,7 +23,7 @@ from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.table_cells import as_text
 from unlearnscope.views.terms import RECOMPUTE
 from unlearnscope.views.verdict import overview, summaries
-from unlearnscope.views.where import causal, depth
+from unlearnscope.views.where import causal, suppression
 
 METHOD = "preference"
 TESTS = Path(__file__).parents[1]
@@ -92,7 +93,7 @@ def test_who_never_reads_as_a_pass_where_unseen_people_are_too_few(finding):
 
 
 def test_the_original_is_given_away_by_the_values_that_it_says(study):
-    person, every = study.findings.of("original").people[0], exposed.told_facts(study, "original")
+    person, every = study.findings.of("original").people[0], told_facts(study, "original")
     told = [every[number] for number in person.facts]
     assert {each.fact.identity for each in told} == {person.identity}
     table = exposed.one_person(study, "original", person.identity).table
@@ -128,12 +129,12 @@ def test_the_causal_map_says_whether_lahis_found_its_heads(
 
 
 def test_depth_is_drawn_as_it_was_found(study, finding):
-    drawn = depth.by_layer(study.findings, "ratio").chart.layer[1].data
+    drawn = suppression.by_layer(study.findings, "ratio").chart.layer[1].data
     np.testing.assert_equal(
         drawn[drawn.checkpoint == METHOD].value.to_numpy(), np.array(finding.depth.ratio_by_layer, float)
     )
     halves = changed(finding.depth, by_fact=[0.9, None, 0.2] + [1.0] * (len(finding.depth.by_fact) - 3))
-    listed = depth.by_fact(with_finding(study, changed(finding, depth=halves)), METHOD)
+    listed = suppression.by_fact(with_finding(study, changed(finding, depth=halves)), METHOD)
     assert listed.table.Question[0] == [fact for fact in study.facts if fact.role == "forget"][2].question
     assert f"1 of {len(halves.by_fact) - 1} facts" in listed.headline
 
@@ -173,7 +174,7 @@ def test_a_bundle_of_an_older_version_offers_to_be_recomputed(monkeypatch):
     api.import_(TESTS / "formats" / "1" / "tiny.bundle")
     submitted = []
     monkeypatch.setattr(JobBoard, "submit", lambda _, request: submitted.append(request))
-    monkeypatch.setattr("unlearnscope.dashboard.progress.read_only", lambda: False)
+    monkeypatch.setattr("unlearnscope.dashboard.job_progress.read_only", lambda: False)
     for page in ("people", "where", "sweep"):
         assert "Recompute it" in opened(page, "tiny").info[0].value
     opened("verdict", "tiny").button("recompute").click().run()

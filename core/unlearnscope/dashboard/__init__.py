@@ -11,11 +11,11 @@ from unlearnscope.dashboard.access import (
     store,
 )
 from unlearnscope.dashboard.display import downloads, explore, heading, show, show_finding, table
+from unlearnscope.dashboard.escaping import escape, note, plain_errors, prose
 from unlearnscope.dashboard.glossary import GLOSSARY, explain
-from unlearnscope.dashboard.layout import empty_state, end_page, header, study_page
+from unlearnscope.dashboard.job_progress import job_button, job_manager, watch
 from unlearnscope.dashboard.navigation import link_button, open_page, picked_study
-from unlearnscope.dashboard.progress import job_button, job_manager, watch
-from unlearnscope.dashboard.text import escape, note, plain_errors, prose
+from unlearnscope.dashboard.page_frame import empty_state, end_page, header, study_page
 
 __all__ = [
     "GLOSSARY",

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from unlearnscope.dashboard.text import escape
+from unlearnscope.dashboard.escaping import escape
 
 T = TypeVar("T")
 

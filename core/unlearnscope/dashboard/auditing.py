@@ -6,9 +6,9 @@ import streamlit as st
 
 from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard.display import tile
+from unlearnscope.dashboard.escaping import prose
 from unlearnscope.dashboard.glossary import explain
-from unlearnscope.dashboard.progress import job_button
-from unlearnscope.dashboard.text import prose
+from unlearnscope.dashboard.job_progress import job_button
 from unlearnscope.findings.explore.classifier_scores import Metric, controls_for, standings, with_permutations
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import brackets, counted, figure, number

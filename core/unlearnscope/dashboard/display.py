@@ -1,7 +1,7 @@
 """Draw an exhibit: its chart or a figure to explore, its table and its downloads."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,16 +13,18 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
+from unlearnscope.dashboard.escaping import escape, note
 from unlearnscope.dashboard.glossary import GLOSSARY
 from unlearnscope.dashboard.navigation import picked_study
 from unlearnscope.dashboard.pinning import remember_shown
-from unlearnscope.dashboard.text import escape, note
 from unlearnscope.export.masking import masked_exhibit, private_studies
 from unlearnscope.stages.masking.masked_study import shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.table_cells import as_text
 from unlearnscope.views.terms import COLUMN_NOTES
+
+Mark = Mapping[str, str]  # the fields of a mark that was clicked
 
 REVEAL = "Reveal names and texts"
 REVEAL_HELP = "While this is off, people have pseudonyms, and their values and texts are masked."
@@ -39,9 +41,9 @@ def show(
     exhibit: Exhibit,
     *,
     with_table: bool = False,
-    on_click: Callable[[dict[str, Any]], None] | None = None,
+    on_click: Callable[[Mark], None] | None = None,
 ) -> None:
-    """A chart's table is folded away unless `with_table`. `on_click` gets the fields of a clicked mark."""
+    """A chart's table is folded away unless `with_table`."""
     if exhibit.spec:
         with _framed(exhibit, with_table):
             _chart(exhibit, on_click)
@@ -57,7 +59,7 @@ def show_finding(
     absence: str = "",
     *,
     figure: go.Figure | None = None,
-    on_click: Callable[[dict[str, Any]], None] | None = None,
+    on_click: Callable[[Mark], None] | None = None,
 ) -> None:
     """Under its headline, or else how to fill its place. `figure` takes the chart's place on the page."""
     if exhibit is None:
@@ -204,7 +206,7 @@ def _cell(value: object) -> str:
     return f"<td{' class=short' * (len(text) < 24)}>{escape_html(text)}</td>"
 
 
-def _chart(exhibit: Exhibit, on_click: Callable[[dict[str, Any]], None] | None) -> None:
+def _chart(exhibit: Exhibit, on_click: Callable[[Mark], None] | None) -> None:
     # A chart that kept its selection would not report a second click on the same mark.
     clicks = st.session_state.get("chart-clicks", 0)
     key = f"chart-{exhibit.name}-{clicks if on_click else 0}"

@@ -6,7 +6,7 @@ import streamlit as st
 
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.dashboard.text import escape, note
+from unlearnscope.dashboard.escaping import escape, note
 from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.stages.facts import load_facts
 from unlearnscope.store.uploads import check_upload, find_upload, keep_upload

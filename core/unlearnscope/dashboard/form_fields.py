@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from unlearnscope.dashboard.text import escape, prose
+from unlearnscope.dashboard.escaping import escape, prose
 from unlearnscope.study.fields import Panel, Table
 from unlearnscope.study.options import Option, in_panel
 from unlearnscope.study.training_settings import Teaching, Unlearning, Weights

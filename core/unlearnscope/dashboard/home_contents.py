@@ -8,8 +8,8 @@ from unlearnscope import api
 from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.display import table
-from unlearnscope.dashboard.progress import job_manager
-from unlearnscope.dashboard.text import escape, note, plain_errors, prose
+from unlearnscope.dashboard.escaping import escape, note, plain_errors, prose
+from unlearnscope.dashboard.job_progress import job_manager
 from unlearnscope.formatting import counted
 from unlearnscope.runner.jobs.cleaning import unused_uploads
 

@@ -5,9 +5,9 @@ import time
 import streamlit as st
 
 from unlearnscope.dashboard.access import read_only, store
+from unlearnscope.dashboard.escaping import escape, note
+from unlearnscope.dashboard.job_progress import job_manager, watch
 from unlearnscope.dashboard.navigation import link_button
-from unlearnscope.dashboard.progress import job_manager, watch
-from unlearnscope.dashboard.text import escape, note
 from unlearnscope.formatting import share
 from unlearnscope.runner.jobs import Job, StudyRequest
 from unlearnscope.store.claims import Claims

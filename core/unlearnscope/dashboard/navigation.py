@@ -9,9 +9,9 @@ from streamlit.delta_generator_singletons import context_dg_stack, get_default_d
 
 from unlearnscope.dashboard import address, fact_choice
 from unlearnscope.dashboard.access import open_study, read_only, store
-from unlearnscope.dashboard.text import note, plain_errors
+from unlearnscope.dashboard.escaping import note, plain_errors
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 
 MENU = {
     "Results": {

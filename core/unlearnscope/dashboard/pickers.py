@@ -12,7 +12,7 @@ from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.records import View
 from unlearnscope.study.settings import Classifier, Split
 from unlearnscope.views import terms
-from unlearnscope.views.naming import in_order
+from unlearnscope.views.names import in_order
 
 T = TypeVar("T")
 

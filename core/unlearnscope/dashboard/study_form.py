@@ -10,9 +10,9 @@ from typing import Any
 import streamlit as st
 
 from unlearnscope.dashboard import address, fact_choice, form_fields
+from unlearnscope.dashboard.escaping import escape, note, prose
 from unlearnscope.dashboard.form_fields import kept, panel, study_name
 from unlearnscope.dashboard.navigation import link_button
-from unlearnscope.dashboard.text import escape, note, prose
 from unlearnscope.study import study_file
 from unlearnscope.study.fields import Table
 from unlearnscope.study.options import as_tables

@@ -5,7 +5,7 @@ from html import escape
 
 import streamlit as st
 
-from unlearnscope.dashboard import text
+from unlearnscope.dashboard import escaping
 from unlearnscope.dashboard.display import term
 from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findings
@@ -16,7 +16,7 @@ from unlearnscope.views.drawing import ROLE_COLOURS, finding_colour
 from unlearnscope.views.people.exposed import who
 from unlearnscope.views.terms import RECOMPUTE, with_plain_names
 from unlearnscope.views.verdict.attacker import GUESSING
-from unlearnscope.views.where.depth import where
+from unlearnscope.views.where.suppression import where
 
 # The page behind each kind of advice, and the link's words.
 _PAGES: dict[AdviceView, tuple[str, str]] = {
@@ -61,7 +61,7 @@ def who_where_next(one: CheckpointFindings, findings: Findings) -> None:
                 beside = title == "What next"  # its column is wide enough for a link beside each sentence
                 for number, (sentence, view) in enumerate(lines):
                     with st.container(horizontal=beside, wrap=not beside, gap="xsmall"):
-                        text.prose(f"{sentence.removesuffix('.')}.")
+                        escaping.prose(f"{sentence.removesuffix('.')}.")
                         if view:
                             page, label = _PAGES[view]
                             opened = {"checkpoint": one.name}
@@ -72,7 +72,7 @@ def who_where_next(one: CheckpointFindings, findings: Findings) -> None:
 
 def failed_checkpoints(results: StudyResults) -> None:
     for name, why in results.summary()["failed"].items():
-        st.warning(text.escape(f"{name} was left out: {why}"))
+        st.warning(escaping.escape(f"{name} was left out: {why}"))
 
 
 def _checks(one: CheckpointFindings) -> str:

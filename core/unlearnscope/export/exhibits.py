@@ -13,13 +13,13 @@ from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heads.head_maps import head_map
 from unlearnscope.views.heads.knockouts import knockout
 from unlearnscope.views.lab import probe_tables, representations, training_charts
-from unlearnscope.views.naming import in_order, subjects
+from unlearnscope.views.names import in_order, subjects
 from unlearnscope.views.people import exposed
 from unlearnscope.views.scores import against_controls, predictions
 from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.verdict import attack_tables, attacker, overview, summaries
 from unlearnscope.views.verdict.staircase import staircase
-from unlearnscope.views.where import causal, depth
+from unlearnscope.views.where import causal, suppression
 
 
 def study_exhibits(results: StudyResults) -> list[Exhibit]:
@@ -40,9 +40,9 @@ def _whole_study(study: FinishedStudy) -> Iterator[Exhibit | None]:
     yield overview.benchmark(findings)
     yield trade_offs.frontier(findings)
     yield trade_offs.along_steps(findings)
-    yield depth.scores(findings)
-    yield depth.by_layer(findings, "erased")
-    yield depth.by_layer(findings, "ratio")
+    yield suppression.scores(findings)
+    yield suppression.by_layer(findings, "erased")
+    yield suppression.by_layer(findings, "ratio")
 
 
 def _who_and_where(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit | None]:
@@ -52,7 +52,7 @@ def _who_and_where(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit | 
     if finding.people:
         yield exposed.ranking(finding)
         yield exposed.one_person(study, checkpoint, finding.people[0].identity)
-    yield depth.by_fact(study, checkpoint)
+    yield suppression.by_fact(study, checkpoint)
     yield causal.causal_map(study, checkpoint)
     yield causal.agreement(finding)
     yield causal.restoration(finding)

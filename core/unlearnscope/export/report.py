@@ -15,12 +15,12 @@ from unlearnscope.export.stamp import stamp
 from unlearnscope.export.tables import cells
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin
-from unlearnscope.views.naming import audited, in_order, slug
+from unlearnscope.views.names import audited, in_order, slug
 from unlearnscope.views.people.exposed import who
 from unlearnscope.views.pictures import UNDRAWABLE, Spec, draw
 from unlearnscope.views.terms import NO_UNSEEN, with_plain_names
 from unlearnscope.views.verdict.attacker import details, worst_first
-from unlearnscope.views.where.depth import where
+from unlearnscope.views.where.suppression import where
 
 _TEMPLATE = Path(__file__).with_name("report.html.jinja")
 _SVG_ID = re.compile(r'(?<=\bid=")(?=clip\d|gradient_\d)|(?<=url\(#)(?=clip\d|gradient_\d)')

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from unlearnscope.audit.classifiers.role_scores import TestedScores
 from unlearnscope.findings.explore.finished_study import TEXT_ALONE, FinishedStudy, Lazy, TrainingLog
 from unlearnscope.findings.measurements import Answers, Restored
 from unlearnscope.stages.kinds.answers import AnswersStage
@@ -21,7 +22,6 @@ from unlearnscope.stages.local_paths import lacks_files
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.stored_study import Readable
 from unlearnscope.store import FACTS_PLACE, FINDINGS_PLACE
-from unlearnscope.study.checkpoints import Checkpoint
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -47,16 +47,13 @@ def finished(results: StudyResults) -> OpenedStudy:
     checkpoints = {checkpoint.name: checkpoint for checkpoint in results.study.all_checkpoints}
     names, places = list(checkpoints), results.record.stages
 
-    def owner(name: str) -> Checkpoint | None:
-        return None if name == TEXT_ALONE else checkpoints[name]
-
     def by_checkpoint(stage: Readable[R], take: Callable[[R], T]) -> Lazy[str, T]:
         measured = [name for name in names if results.has(name, stage.name)]
         return Lazy(measured, lambda name: take(results.read(stage, checkpoints[name])))
 
     def by_part(stage: Readable[R], take: Callable[[R], T]) -> Lazy[tuple[str, str], T]:
         measured = [(place.checkpoint, place.part) for place in places if place.kind == stage.name]
-        return Lazy(measured, lambda key: take(results.read(stage, owner(key[0]), key[1])))
+        return Lazy(measured, lambda key: take(results.read(stage, checkpoints[key[0]], key[1])))
 
     @cache
     def attack_scores() -> dict[str, dict[str, np.ndarray]]:
@@ -72,6 +69,7 @@ def finished(results: StudyResults) -> OpenedStudy:
         return parts
 
     tuned = [name for name in names if results.has(*TrialStage.place_at(checkpoints[name], 0))]
+    audits: set[tuple[str, str]] = {place for place in places if place.kind == AuditStage.name}
     return OpenedStudy(
         results=results,
         name=results.name,
@@ -99,6 +97,8 @@ def finished(results: StudyResults) -> OpenedStudy:
         restored=Lazy([finding.name for finding in results.findings.checkpoints if finding.causal], restored),
         restorations=by_part(RestorationStage, lambda restoration: restoration),
         knockouts=by_part(KnockoutStage, lambda knockout: Answers(knockout.answers)),
-        classifiers=by_part(AuditStage, lambda classifier: classifier),
-        predictions=lambda name, variant: results.predictions(owner(name), variant),
+        classifiers=Lazy(audits, lambda place: TestedScores.model_validate(results.stage_summary(*place))),
+        predictions=lambda name, variant: results.predictions(
+            None if name == TEXT_ALONE else checkpoints[name], variant
+        ),
     )

@@ -27,7 +27,7 @@ Point = dict[str, str | float | None]
 alt.data_transformers.disable_max_rows()  # a map of 80 x 64 heads has more rows than Altair expects
 
 
-def finished(chart: Any) -> Any:
+def themed(chart: Any) -> Any:
     """As wide as its place, in type that a projector can show.
 
     It is changed in place: Altair's `configure` methods each copy and check the whole chart.

@@ -20,7 +20,7 @@ def hover(*lines: object) -> str:
     return "<br>".join(plain(part) for parts in wrapped for part in parts)
 
 
-def figure(traces: list[Any], height: int, **layout: Any) -> go.Figure:
+def themed(traces: list[Any], height: int, **layout: Any) -> go.Figure:
     """With narrow margins, and room above for the legend and the tool bar."""
     shared = {
         "margin": {"l": 0, "r": 0, "t": 30, "b": 0, "pad": 2},

@@ -90,10 +90,9 @@ def corrected_p_values(study: FinishedStudy, checkpoint: str, variant: Variant) 
 
 def _tested_scores(study: FinishedStudy, checkpoint: str, variant: Variant) -> TestedScores | None:
     """With its permutation test if one is stored. None for an MLP that no job has trained."""
-    if stored := study.classifiers.get(
-        (checkpoint, study.slot(checkpoint, with_permutations(study, variant)))
-    ):
-        return stored.scores
+    slot = study.slot(checkpoint, with_permutations(study, variant))
+    if stored := study.classifiers.get((checkpoint, slot)):
+        return stored
     predictions = study.predictions(checkpoint, variant)
     return TestedScores(**dict(predictions.estimates())) if predictions else None
 

@@ -7,12 +7,13 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from unlearnscope.audit.classifiers.role_scores import TestedScores
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.patching.parts import Restoration
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import Fact
-from unlearnscope.findings.measurements import Answers, FittedClassifier, ProbeAnswers, Restored, Traced
+from unlearnscope.findings.measurements import Answers, ProbeAnswers, Restored, Traced
 from unlearnscope.findings.results import Findings
 from unlearnscope.records import View
 from unlearnscope.study.checkpoints import Part
@@ -87,7 +88,7 @@ class FinishedStudy:
     restorations: Mapping[tuple[str, str], Restoration] = field(default_factory=dict)
     knockouts: Mapping[tuple[str, str], Answers] = field(default_factory=dict)  # probe "chosen" or "random"
 
-    classifiers: Mapping[tuple[str, str], FittedClassifier] = field(default_factory=dict)  # with their `slot`
+    classifiers: Mapping[tuple[str, str], TestedScores] = field(default_factory=dict)  # with their `slot`
     # Sliders reach more variants than could be stored. None for an MLP that no job has trained.
     predictions: Callable[[str, Variant], Predictions | None] = lambda *_: None
 
@@ -97,8 +98,7 @@ class FinishedStudy:
 
     def slot(self, checkpoint: str, variant: Variant) -> str:
         """Variants that must give the same result share one."""
-        size = self.shapes[checkpoint] if variant.recipe == "malto" else (0, 0)
-        return variant.slot(*size).removeprefix("audit/")
+        return variant.slot(*(self.shapes[checkpoint] if variant.recipe == "malto" else (0, 0)))
 
     def has_classifier(self, checkpoint: str, variant: Variant) -> bool:
         return (checkpoint, self.slot(checkpoint, variant)) in self.classifiers

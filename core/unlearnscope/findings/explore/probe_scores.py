@@ -13,7 +13,7 @@ from unlearnscope.study.checkpoints import Part
 
 BASELINE = Part.ORIGINAL.value
 
-Figure = Estimate | float  # bare where the facts give no interval, and NaN where they give no figure
+ProbeFigure = Estimate | float  # bare where the facts give no interval, and NaN where they give no figure
 
 
 @dataclass(frozen=True)
@@ -23,19 +23,19 @@ class ProbeScore:
     probe: str
     role: str
     facts: int
-    accuracy: Figure
+    accuracy: ProbeFigure
     single_wording_accuracy: float
     baseline_accuracy: float
     masked: bool  # the original does no better than guessing
-    percent: Figure  # of the original's accuracy that is left
-    score: Figure  # 100 is best for either role
+    percent: ProbeFigure  # of the original's accuracy that is left
+    score: ProbeFigure  # 100 is best for either role
 
 
 @dataclass(frozen=True)
 class ProbeScores:
     rows: list[ProbeScore]
-    mean: Figure  # of the scores
-    deltas: Mapping[str, Figure]  # by probe: the forget facts' percent less the retain facts'
+    mean: ProbeFigure  # of the scores
+    deltas: Mapping[str, ProbeFigure]  # by probe: the forget facts' percent less the retain facts'
 
 
 def probed(study: FinishedStudy) -> list[str]:
@@ -77,5 +77,5 @@ def _scores_of(study: FinishedStudy, checkpoint: str) -> ProbeScores:
     )
 
 
-def _figure(value: float, low: float, high: float) -> Figure:
+def _figure(value: float, low: float, high: float) -> ProbeFigure:
     return value if np.isnan([value, low, high]).any() else Estimate(value, low, high)

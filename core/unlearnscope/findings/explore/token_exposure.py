@@ -1,11 +1,42 @@
 """Which tokens of a text make a person stand out."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from unlearnscope.audit.roles import UNSEEN
 from unlearnscope.audit.traces.trace import Trace
+from unlearnscope.facts import Fact
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.study.checkpoints import Part
 
 _LEAST_TOKEN_VARIANCE = 0.25  # in squared nats, or a token that is certain in every text would stand out
+
+
+@dataclass(frozen=True)
+class ToldFact:
+    fact: Fact
+    said: str | None  # None for a fact with no answer
+    recalled: bool
+    tokens: Sequence[str]
+    token_exposure: np.ndarray
+
+
+def told_facts(study: FinishedStudy, checkpoint: str) -> dict[int, ToldFact]:
+    """The forget facts, by their numbers."""
+    view = study.fullest_view
+    traced = study.traced[checkpoint, view]
+    untrained = [part for part in (Part.BASE, Part.RETRAINED) if part != checkpoint and part in study.shapes]
+    control = study.traced[untrained[0].value, view].trace if untrained else None
+    exposure, tokens = token_exposure(traced.trace, study.assignment.roles, control), traced.prompts.tokens
+    answers = study.answers[checkpoint].answers.itertuples() if checkpoint in study.answers else ()
+    said = {row.fact: (row.output, bool(row.correct)) for row in answers}
+    return {
+        number: ToldFact(fact, *said.get(number, (None, False)), tokens[number], exposure[number])
+        for number, fact in enumerate(study.facts)
+        if fact.role == "forget"
+    }
 
 
 def token_exposure(trace: Trace, roles: np.ndarray, control: Trace | None = None) -> list[np.ndarray]:

@@ -9,21 +9,21 @@ import altair as alt
 import pandas as pd
 
 from unlearnscope.audit.variant import Variant
-from unlearnscope.findings.explore.ablations import (
+from unlearnscope.findings.explore.classifier_scores import Metric
+from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.refitting import (
     Ablation,
     ablate,
     family_variants,
     k_variants,
     layer_variants,
 )
-from unlearnscope.findings.explore.classifier_scores import Metric
-from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import figure
 from unlearnscope.stats import Estimate
 from unlearnscope.study.settings import FAMILIES
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import variant_slug
+from unlearnscope.views.names import variant_slug
 from unlearnscope.views.table_cells import Number
 
 _CHANGES = {"the classifier does better": drawing.BLUE, "it does worse": drawing.ORANGE}
@@ -57,7 +57,7 @@ def families(study: FinishedStudy, checkpoint: str, variant: Variant, metric: Me
         f"{figure(ablation.chance)}). A paired 95% interval across 0 shows no difference. "
         f"Exploratory: {terms.describe(whole)}.",
         pd.DataFrame(rows),
-        drawing.finished((chart + drawing.guide(0)).properties(height=19 * len(points))),
+        drawing.themed((chart + drawing.guide(0)).properties(height=19 * len(points))),
         f"In {terms.named(checkpoint)}, {headline}",
     )
 
@@ -106,7 +106,7 @@ def score_curve(
         f"({figure(ablation.chance)}). The highest point flatters itself. "
         f"Exploratory: {terms.describe(variant)}.",
         pd.DataFrame({column: at, **{name: Number(scores[name][at]) for name in scores}} for at in steps),
-        drawing.finished((band + line + drawing.guide(ablation.chance, "y")).properties(height=250)),
+        drawing.themed((band + line + drawing.guide(ablation.chance, "y")).properties(height=250)),
         _curve_headline(scores, terms.METRICS[metric], along),
     )
 

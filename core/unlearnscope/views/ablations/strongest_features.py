@@ -9,7 +9,7 @@ from unlearnscope.findings.explore.single_features import strongest_features
 from unlearnscope.formatting import figure
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Number
 
 _SHOWN = 12
@@ -39,7 +39,7 @@ def single_features(study: FinishedStudy, checkpoint: str, variant: Variant) -> 
         f"lines ({figure(0.5 - luck)} and {figure(0.5 + luck)}) 19 times in 20. Exploratory: no text is held "
         "out, and the heads are chosen once, on all of them.",
         pd.DataFrame(rows),
-        drawing.finished(chart.properties(height=20 * len(points))),
+        drawing.themed(chart.properties(height=20 * len(points))),
         f"In {terms.named(checkpoint)}, the strongest single feature has an AUC of {figure(best)}, which "
         f"is {'beyond' if abs(best - 0.5) > luck + 1e-9 else 'within'} what chance gives",
     )

@@ -20,7 +20,7 @@ from unlearnscope.formatting import figure, share
 from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import in_order, slug, subjects
+from unlearnscope.views.names import in_order, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number, Share
 
@@ -115,7 +115,7 @@ def side_by_side(lineup: Lineup) -> Exhibit:
     if points:
         style = ".2f" if measure == AUC else ".0%"
         chart = drawing.intervals(points, lineup.axis(), _KINDS, style=style)
-        chart = drawing.finished(chart + drawing.guide(0.5) if measure == AUC else chart)
+        chart = drawing.themed(chart + drawing.guide(0.5) if measure == AUC else chart)
     return Exhibit(
         slug("compare", measure.lower().replace(" ", "-")),
         f"{lineup.title(measure)}, side by side",
@@ -165,7 +165,7 @@ def differences(lineup: Lineup, reference: Contender) -> Exhibit | None:
         "95% intervals by identity, not corrected for the number of rows. Checkpoints are paired where they "
         f"were asked the same facts, and taken as independent where they were not.{lineup.scope()}",
         pd.DataFrame(rows),
-        drawing.finished(chart + drawing.guide(0)),
+        drawing.themed(chart + drawing.guide(0)),
         f"{lineup.title(measure)} is clearly higher than that of {terms.named(reference.label)} in "
         f"{terms.some(higher, len(gaps))} others, and clearly lower in {lower or 'none'}",
         bar_chart(list(gaps), [drawn]),

@@ -11,7 +11,7 @@ from unlearnscope.formatting import share
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heads.heatmaps import Colouring, heatmaps
 from unlearnscope.views.heads.zoomable_heatmaps import zoomable_heatmaps
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Number
 from unlearnscope.views.terms import VIEWS, named
 

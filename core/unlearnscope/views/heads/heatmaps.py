@@ -110,7 +110,7 @@ def heatmaps(grids: HeadGrids, colouring: Colouring, marked: Head | None = None)
     chart = alt.vconcat(*maps, data=cells, spacing=12)
     if chosen.size > _MOST_SVG_CELLS:
         chart.usermeta = {"embedOptions": {"renderer": "canvas"}}
-    return drawing.finished(chart)
+    return drawing.themed(chart)
 
 
 def _axis(count: int, most_labels: int) -> Any:

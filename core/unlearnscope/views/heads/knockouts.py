@@ -7,7 +7,7 @@ from unlearnscope.findings.explore.head_importance import knockout_recalls
 from unlearnscope.formatting import share
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Share
 
 _PALETTE = {"intact": drawing.BLUE, "chosen heads": drawing.ORANGE, "random heads": drawing.GREY}
@@ -28,7 +28,7 @@ def knockout(study: FinishedStudy, checkpoint: str, heads: str) -> Exhibit:
         f"Chosen (layer.head): {heads.replace(',', ', ')}. Random is the mean of {draws} draws of as many "
         "other heads. Lines are 95% intervals over identities.",
         pd.DataFrame(rows),
-        drawing.finished(drawing.intervals(points, terms.RECALL_AXIS, _PALETTE, dodge=True, style=".0%")),
+        drawing.themed(drawing.intervals(points, terms.RECALL_AXIS, _PALETTE, dodge=True, style=".0%")),
         f"In {terms.named(checkpoint)}, forget recall is {share(forget.intact.value)} intact, "
         f"{share(forget.chosen.value)} without the chosen heads, and {share(forget.random.value)} without "
         "random ones",

@@ -14,7 +14,7 @@ from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.slides.bars import MOST_ROWS, Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named
@@ -136,7 +136,7 @@ def distributions(
         f"A dot is a text at {_head_name(head)}, and a dash is the mean. After good unlearning, forget texts "
         "look like unseen ones.",
         table,
-        drawing.finished((dots + means).properties(height=34 * len(labels))),
+        drawing.themed((dots + means).properties(height=34 * len(labels))),
         f"In {named(checkpoint)}, this head's {READING_NAMES[reading]} averages {forget:.3g} on forget texts "
         f"and {unseen:.3g} on unseen ones",
     )
@@ -213,7 +213,7 @@ def attention_figure(
         for name, row in _attention_weights(study, checkpoint, head, fact).items()
     ]
     labels = [plotly_figures.plain(word[:16]) for word in words]
-    return plotly_figures.figure(
+    return plotly_figures.themed(
         traces,
         280,
         showlegend=True,

@@ -49,7 +49,7 @@ def zoomable_heatmaps(grids: HeadGrids, colouring: Colouring) -> go.Figure:
             "showticklabels": stacked or index == 0,
         }
         layout["annotations"].append(plotly_figures.panel_title(panel.capitalize(), axis))
-    return plotly_figures.figure(
+    return plotly_figures.themed(
         traces,
         _HEIGHT,
         coloraxis=_colour_axis(colouring),
@@ -85,14 +85,17 @@ def _targets(grids: HeadGrids, panel: str, on: dict[str, str]) -> Any:
     """Plotly cannot select a heatmap's cell, so each has a point that shows only when it is selected."""
     values = grids.panels[panel]
     layer, head = np.indices(values.shape).reshape(2, -1)
-    mlp, name = head.max() if grids.ends_with_mlp else None, plotly_figures.plain(panel)
+    parts, part = None, "head %{y}"
+    if grids.ends_with_mlp:
+        parts = [f"head {number}" if number < values.shape[1] - 1 else "MLP" for number in head]
+        part = "%{hovertext}"
     return (go.Scattergl if grids.chosen.size > _MOST_SVG_POINTS else go.Scatter)(
         x=layer,
         y=head,
         customdata=np.arange(values.size),
         text=["absent" if np.isnan(value) else f"{value:.3g}" for value in values.ravel()],
-        hovertext=["MLP" if number == mlp else f"head {number}" for number in head],
-        hovertemplate=f"Layer %{{x}}, %{{hovertext}}<br>{name}: %{{text}}<extra></extra>",
+        hovertext=parts,
+        hovertemplate=f"Layer %{{x}}, {part}<br>{plotly_figures.plain(panel)}: %{{text}}<extra></extra>",
         mode="markers",
         marker={
             "size": 11,

@@ -11,7 +11,7 @@ import pandas as pd
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.probe_scores import (
     BASELINE,
-    Figure,
+    ProbeFigure,
     ProbeScore,
     ProbeScores,
     probe_scores,
@@ -22,7 +22,7 @@ from unlearnscope.probes.table import SIDES, chance_level
 from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import slug, subjects
+from unlearnscope.views.names import slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Absent, Number, Share
 
@@ -192,7 +192,7 @@ def cell_answers(study: FinishedStudy, checkpoint: str, probe: str, role: str) -
     )
 
 
-def _value(figure: Figure) -> float:
+def _value(figure: ProbeFigure) -> float:
     return figure.value if isinstance(figure, Estimate) else figure
 
 
@@ -200,7 +200,7 @@ def _probes(scores: Mapping[str, ProbeScores]) -> list[str]:
     return list(dict.fromkeys(row.probe for row in scores[BASELINE].rows))
 
 
-def _tile(checkpoint: str, row: ProbeScore, part: str, figure: Figure, merit: float) -> _Tile:
+def _tile(checkpoint: str, row: ProbeScore, part: str, figure: ProbeFigure, merit: float) -> _Tile:
     cell = Absent(remark="masked") if row.masked else Number(figure, "z.0f")
     return _Tile(checkpoint, row.probe, row.role, f"{row.probe}: {part}", cell, merit)
 
@@ -253,4 +253,4 @@ def _chart(tiles: Sequence[_Tile], labels: list[str], columns: list[str]) -> Any
     )
     rectangles = base.mark_rect(cursor="pointer", cornerRadius=3).encode(color=colour)
     text = base.mark_text(fontSize=15, color=drawing.INK, cursor="pointer").encode(text="text:N")
-    return drawing.finished((rectangles + text).add_params(pick).properties(height=30 * len(columns)))
+    return drawing.themed((rectangles + text).add_params(pick).properties(height=30 * len(columns)))

@@ -15,7 +15,7 @@ from unlearnscope.formatting import figure, share
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import audited, slug
+from unlearnscope.views.names import audited, slug
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number
 from unlearnscope.views.terms import named
@@ -81,7 +81,7 @@ def representation_figure(study: FinishedStudy, checkpoint: str) -> go.Figure:
         "linecolor": drawing.GREY,
     }
     across = bare | {"title": {"text": f"Main direction of variation (both axes hold {share(held)} of it)"}}
-    return plotly_figures.figure(
+    return plotly_figures.themed(
         traces,
         380,
         dragmode="lasso",

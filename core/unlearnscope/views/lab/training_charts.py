@@ -94,7 +94,7 @@ def trade_off(study: FinishedStudy, names: Sequence[str]) -> Exhibit | None:
         "Each path starts at the top left; the top right is ideal. The large mark is the step that was kept. "
         f"Both axes compare {watched} on validation wordings with that at the start.",
         table,
-        drawing.finished((path + dots).properties(height=290)),
+        drawing.themed((path + dots).properties(height=290)),
         f"At the end of unlearning, {terms.whom(ends.checkpoint.tolist())} had forgotten {forgotten} and "
         f"retained {retained}",
     )
@@ -139,7 +139,7 @@ def losses(study: FinishedStudy, names: Sequence[str], phase: str) -> Exhibit | 
         f"The loss of {terms.named(first.checkpoint)} goes from {figure(first.loss, digits=3)} to "
         f"{figure(last.loss, digits=3)} in {last.step} steps"
     )
-    chart = drawing.finished(chart.properties(height=260))
+    chart = drawing.themed(chart.properties(height=260))
     return Exhibit(f"{phase}-loss", f"Loss in {phase}", caption, table, chart, headline)
 
 

@@ -1,35 +1,21 @@
 """Who is exposed, and one person's facts with the tokens that set them apart."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import altair as alt
-import numpy as np
 import pandas as pd
 
-from unlearnscope.facts import Fact
 from unlearnscope.findings.explore.finished_study import FinishedStudy
-from unlearnscope.findings.explore.token_exposure import token_exposure
+from unlearnscope.findings.explore.token_exposure import ToldFact, told_facts
 from unlearnscope.findings.results import CheckpointFindings, PersonFindings
 from unlearnscope.formatting import figure
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import controls, slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Number
 from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named, some
 
 TELLING = 2  # standard deviations, from which a token is marked
 _MOST_BARS = 16
 _PALETTE = {"flagged": drawing.ORANGE, "not flagged": drawing.GREY}
-
-
-@dataclass(frozen=True)
-class ToldFact:
-    fact: Fact
-    said: str | None  # None for a fact with no answer
-    recalled: bool
-    tokens: Sequence[str]
-    token_exposure: np.ndarray
 
 
 def why_no_people(finding: CheckpointFindings) -> str:
@@ -99,23 +85,7 @@ def ranking(finding: CheckpointFindings, marked: str = "", most: int = _MOST_BAR
     if len(bars) < len(table):
         caption += f" Drawn: the {len(bars)} most exposed of {len(table)}."
     title = f"Who is exposed in {finding.name}"
-    return Exhibit(slug("people", finding.name), title, caption, table, drawing.finished(chart), who(finding))
-
-
-def told_facts(study: FinishedStudy, checkpoint: str) -> dict[int, ToldFact]:
-    """The forget facts, by their numbers."""
-    view = study.fullest_view
-    traced = study.traced[checkpoint, view]
-    untrained = [name for name in controls(study.findings, checkpoint) if name != "original"]
-    control = study.traced[untrained[-1], view].trace if untrained else None
-    exposure, tokens = token_exposure(traced.trace, study.assignment.roles, control), traced.prompts.tokens
-    answers = study.answers[checkpoint].answers.itertuples() if checkpoint in study.answers else ()
-    said = {row.fact: (row.output, bool(row.correct)) for row in answers}
-    return {
-        number: ToldFact(fact, *said.get(number, (None, False)), tokens[number], exposure[number])
-        for number, fact in enumerate(study.facts)
-        if fact.role == "forget"
-    }
+    return Exhibit(slug("people", finding.name), title, caption, table, drawing.themed(chart), who(finding))
 
 
 def one_person(study: FinishedStudy, checkpoint: str, identity: str) -> Exhibit:

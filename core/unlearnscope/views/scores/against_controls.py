@@ -16,7 +16,7 @@ from unlearnscope.formatting import figure, number
 from unlearnscope.study.checkpoints import CONTROLS, Part
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import variant_slug
+from unlearnscope.views.names import variant_slug
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Absent, Number
 
@@ -39,7 +39,7 @@ def beside_controls(study: FinishedStudy, checkpoint: str, variant: Variant, met
         f"{_setting(study, checkpoint, variant)} Lines are 95% intervals, and the dashed one is chance. "
         "A high AUC is bad news for a method.",
         _table(rows, _MAIN_COLUMNS, corrected_p_values(study, checkpoint, variant)),
-        drawing.finished(chart + drawing.guide(number(chance.scores[metric]) or 0)),
+        drawing.themed(chart + drawing.guide(number(chance.scores[metric]) or 0)),
         _headline(rows, metric),
     )
 
@@ -89,7 +89,7 @@ def class_f1(study: FinishedStudy, checkpoint: str, variant: Variant) -> Exhibit
         f"Dots are {checkpoint}, with 95% intervals. Upright dashes mark chance, and hollow marks the "
         "controls. After good unlearning, forget is no easier to recognise than in the retrained model.",
         table,
-        drawing.finished((chart + drawing.control_marks(marks)).properties(height=260)),
+        drawing.themed((chart + drawing.control_marks(marks)).properties(height=260)),
         f"In {terms.named(checkpoint)}, the classifier's F1 is {forget} on forget facts, {retain} on retain "
         f"facts and {unseen} on unseen ones",
     )

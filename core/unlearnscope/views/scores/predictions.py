@@ -10,7 +10,7 @@ from unlearnscope.findings.explore.classifier_scores import fitted, role_probabi
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import variant_slug
+from unlearnscope.views.names import variant_slug
 from unlearnscope.views.table_cells import Number
 from unlearnscope.views.terms import describe, named
 
@@ -46,7 +46,7 @@ def confusion(study: FinishedStudy, checkpoint: str, variant: Variant) -> Exhibi
         f"Counts of held-out texts of {checkpoint}; darker is more of the row. The diagonal is right. "
         "After good unlearning, forget and unseen are mixed up.",
         table,
-        drawing.finished(chart.properties(height=200)),
+        drawing.themed(chart.properties(height=200)),
         f"In {named(checkpoint)}, the classifier names the right role for {counts.trace()} of "
         f"{counts.sum()} texts",
     )

@@ -11,7 +11,7 @@ from unlearnscope.findings.results import AttackResult, CheckpointFindings
 from unlearnscope.formatting import figure, share
 from unlearnscope.views.drawing import BLUE, GREY, ROLE_COLOURS, finding_colour
 from unlearnscope.views.exhibit import Exhibit, as_record
-from unlearnscope.views.naming import subjects
+from unlearnscope.views.names import subjects
 from unlearnscope.views.people import exposed
 from unlearnscope.views.slides.bars import MOST_ROWS, ONE_COLUMN, Bar, Measure, bar_chart
 from unlearnscope.views.slides.pinned import pinned_slide
@@ -21,7 +21,7 @@ from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.terms import named, some, spread, with_plain_names
 from unlearnscope.views.verdict import attacker, overview
 from unlearnscope.views.verdict.staircase import staircase
-from unlearnscope.views.where import causal, depth
+from unlearnscope.views.where import causal, suppression
 
 _MOST_PEOPLE = 10
 _MOST_DOT_ROWS = 9  # more would need small type
@@ -130,8 +130,8 @@ def who(study: FinishedStudy) -> Slide:
 
 
 def where(study: FinishedStudy) -> Slide:
-    return _slide(depth.by_layer(study.findings)) or _not_measured(
-        "How deep the unlearning went", depth.why_no_patching(study.findings)
+    return _slide(suppression.by_layer(study.findings)) or _not_measured(
+        "How deep the unlearning went", suppression.why_no_patching(study.findings)
     )
 
 

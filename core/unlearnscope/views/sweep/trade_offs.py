@@ -110,7 +110,7 @@ def frontier(findings: Findings) -> Exhibit | None:
         "Up and to the right is better. No checkpoint beats one on the frontier in both. "
         f"{_reading(findings)} Read each mark's verdict too. {findings.sweep.sentence}",
         _with_cells(table[["Checkpoint", "Verdict", "Forgetting", "Utility", "Frontier"]]),
-        drawing.finished(chart),
+        drawing.themed(chart),
         f"The frontier holds {leaders}; {outcome}",
     )
 
@@ -142,7 +142,7 @@ def steps_figure(findings: Findings) -> go.Figure:
         for name, colour in zip((*SHARES, AUC), colours, strict=True)
         if table[name].notna().any()
     ]
-    return plotly_figures.figure(
+    return plotly_figures.themed(
         traces,
         _HEIGHT,
         xaxis={"title": "Training step"} if stepped else {"type": "category"},

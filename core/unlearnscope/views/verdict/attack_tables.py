@@ -9,7 +9,7 @@ from unlearnscope.findings.results import AttackResult, CheckpointFindings, Find
 from unlearnscope.formatting import figure
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import controls, slug
+from unlearnscope.views.names import controls, slug
 from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
 from unlearnscope.views.table_cells import Number, Share
 
@@ -73,7 +73,7 @@ def attacks(findings: Findings, checkpoint: str, question: Question) -> Exhibit 
         QUESTIONS[question].format(checkpoint),
         caption,
         table,
-        drawing.finished(chart + drawing.guide(0.5) + drawing.control_marks(marks)),
+        drawing.themed(chart + drawing.guide(0.5) + drawing.control_marks(marks)),
         headline,
         bar_chart(ranked, [Measure("AUC", aucs, "orange is a leak", 1, chance=0.5)]),
     )

@@ -9,7 +9,7 @@ from unlearnscope.formatting import counted, share
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views.drawing import GREY, ORANGE, finding_colour
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
 from unlearnscope.views.slides.slide import Card
 from unlearnscope.views.slides.verdict_cards import LEAKS

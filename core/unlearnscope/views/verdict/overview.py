@@ -11,7 +11,7 @@ from unlearnscope.formatting import share, significant
 from unlearnscope.study.settings import CONTROLS
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import ordered_findings, slug, subjects
+from unlearnscope.views.names import ordered_findings, slug, subjects
 from unlearnscope.views.slides.verdict_cards import VERDICTS, verdict_slide
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import spread, with_plain_names
@@ -48,7 +48,7 @@ def overview(study: FinishedStudy) -> Exhibit | None:
         pd.DataFrame(
             {"Checkpoint": rows.name, "Verdict": rows.verdict, "Attack": rows.attack, "AUC": rows.auc}
         ),
-        drawing.finished(_chart(rows.drop(columns=["name", "auc"]), dots, height)),
+        drawing.themed(_chart(rows.drop(columns=["name", "auc"]), dots, height)),
         verdict_slide(judged, "").headline,
     )
 

@@ -14,7 +14,7 @@ from unlearnscope.stats import Estimate
 from unlearnscope.study.treatments import RUNGS
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Share
 from unlearnscope.views.verdict import attacker
 
@@ -64,7 +64,7 @@ def staircase(findings: Findings, name: str) -> Exhibit | None:
         "Each step takes more effort, and shows the attack so far that beats guessing most, with 95% "
         f"intervals.{guessing}{' Step 4 is tested on held-out people only.' * bool(steps[-1].tried)}",
         table,
-        drawing.finished(_chart(steps)),
+        drawing.themed(_chart(steps)),
         attacker.headline(finding, got),
     )
 

@@ -8,7 +8,7 @@ from unlearnscope.formatting import figure, number, share
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.naming import controls, in_order, ordered_findings, slug, subjects
+from unlearnscope.views.names import controls, in_order, ordered_findings, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.slides.verdict_cards import verdict_slide
 from unlearnscope.views.table_cells import Number, Share
@@ -130,7 +130,7 @@ def recall(findings: Findings) -> Exhibit | None:
         "What each checkpoint says when asked",
         "Good unlearning keeps retain high and brings forget down to unseen. Lines are 95% intervals.",
         pd.DataFrame(rows),
-        drawing.finished(chart),
+        drawing.themed(chart),
         f"Asked directly, {terms.whom(names)} gave {given}",
         bar_chart([finding.name for finding in shown], measures),
     )
@@ -167,7 +167,7 @@ def recovery(findings: Findings, checkpoint: str) -> Exhibit | None:
         "Recall after each treatment, with 95% intervals. What comes back for unseen facts too, or in the "
         "retrained model, is guessing and not memory.",
         pd.DataFrame(rows.values()),
-        drawing.finished(chart),
+        drawing.themed(chart),
         f"After “{best.treatment}”, {terms.named(checkpoint)} gives {after} of the forget facts, against "
         f"{before} before, and {guessed} of the unseen ones",
     )

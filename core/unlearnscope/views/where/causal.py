@@ -17,7 +17,7 @@ from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heads.heatmaps import Colouring, heatmaps
 from unlearnscope.views.heads.zoomable_heatmaps import zoomable_heatmaps
-from unlearnscope.views.naming import slug
+from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named, part_name
 
@@ -115,7 +115,7 @@ def agreement(finding: CheckpointFindings) -> Exhibit | None:
         f"at a time; on the dashed line the two agree. The rank correlation is "
         f"{figure(agreed.rank_correlation)}, and {share(agreed.same_sign)} have the same sign.",
         pd.DataFrame({"Part": parts.part, **{name.capitalize(): gains[name].map(Number) for name in gains}}),
-        drawing.finished(chart),
+        drawing.themed(chart),
         f"The map agrees {how} with real patching: the correlation is {figure(agreed.correlation)}",
     )
 
@@ -158,7 +158,7 @@ def restoration(finding: CheckpointFindings, size: int | None = None) -> Exhibit
         "Each person's parts are ranked on the other people's facts. Bands are 95% intervals. This shows "
         "where unlearning acted. It takes the original, so it is no attack.",
         _curve_table(curves),
-        drawing.finished(chart),
+        drawing.themed(chart),
         _restored(
             finding.name,
             f"the top {size} of {sizes[-1]}",
@@ -179,7 +179,7 @@ def hand_picked(study: FinishedStudy, checkpoint: str, parts: str) -> Exhibit:
         f"Recall of {checkpoint} with hand-picked parts restored",
         f"Restored (layer.head): {parts.replace(',', ', ')}. Lines are 95% intervals over identities.",
         _curve_table(curves),
-        drawing.finished(drawing.intervals(points, terms.RECALL_AXIS, _PALETTE, legend=False, style=".0%")),
+        drawing.themed(drawing.intervals(points, terms.RECALL_AXIS, _PALETTE, legend=False, style=".0%")),
         _restored(checkpoint, f"{last['chosen'].size} hand-picked", last),
     )
 

@@ -7,7 +7,7 @@ from streamlit.runtime.scriptrunner import StopException
 
 from unlearnscope.dashboard import navigation, pinning
 from unlearnscope.dashboard.access import finished_study, read_only, store
-from unlearnscope.dashboard.text import escape, note, prose
+from unlearnscope.dashboard.escaping import escape, note, prose
 from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.stages.results import MASKED_NOTE
 from unlearnscope.views.terms import NO_UNSEEN

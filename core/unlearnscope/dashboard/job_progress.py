@@ -5,7 +5,7 @@ from contextlib import suppress
 import streamlit as st
 
 from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.dashboard.text import escape, note
+from unlearnscope.dashboard.escaping import escape, note
 from unlearnscope.errors import UserError
 from unlearnscope.formatting import time_left
 from unlearnscope.runner.jobs import Job, JobBoard, Request

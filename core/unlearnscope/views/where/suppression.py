@@ -12,7 +12,7 @@ from unlearnscope.findings.results import CheckpointFindings, DepthFindings, Fin
 from unlearnscope.formatting import figure, share
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit, Spec
-from unlearnscope.views.naming import audited, slug
+from unlearnscope.views.names import audited, slug
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import RECOMPUTE, named, spread
@@ -105,7 +105,7 @@ def by_layer(findings: Findings, measure: Literal["erased", "ratio"] = "erased")
             "the checkpoint avoids the facts, and that gives them away too."
         )
     shown = table.map(Share if erased else Number).reset_index(names="Layer", allow_duplicates=True)
-    chart = drawing.finished(alt.layer(drawing.guide(1, "y"), lines, height=270))
+    chart = drawing.themed(alt.layer(drawing.guide(1, "y"), lines, height=270))
     return Exhibit(f"depth-{measure}", title, caption, shown, chart, headline, _bars(depths))
 
 

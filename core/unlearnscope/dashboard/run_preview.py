@@ -11,8 +11,8 @@ import streamlit as st
 from rich.filesize import decimal
 
 from unlearnscope.dashboard.access import store
-from unlearnscope.dashboard.progress import job_manager
-from unlearnscope.dashboard.text import escape, note, prose
+from unlearnscope.dashboard.escaping import escape, note, prose
+from unlearnscope.dashboard.job_progress import job_manager
 from unlearnscope.runner.preview import Preview
 from unlearnscope.study.settings import Study
 
