@@ -10,7 +10,7 @@ import argparse
 from random import Random
 from typing import Any
 
-from unlearnscope.cli.printing import progress_display
+from unlearnscope.cli.terminal import progress_display
 from unlearnscope.formatting import figure, number, share
 from unlearnscope.runner.running import run_study
 from unlearnscope.stages.finished import finished
@@ -19,17 +19,16 @@ from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study, read_preset
 from unlearnscope.unlearn import stopping
-from unlearnscope.unlearn.catalog import REWIND
 from unlearnscope.unlearn.texts import reworded
 
 
 def studied(preset: str, seed: int, lean: bool) -> StudyResults:
     table: dict[str, Any] = read_preset(preset).model_dump()
-    cures = [entry for entry in table["unlearn"] if entry["method"] == REWIND]
+    cures = [entry for entry in table["unlearn"] if entry["method"] == "rewind"]
     table |= {
         "name": f"cure-{preset}-{seed}",
         "seed": seed,
-        "unlearn": cures or [{"method": REWIND, "wordings": 4}],
+        "unlearn": cures or [{"method": "rewind", "wordings": 4}],
         "probes": None,
     }
     table["teach"]["retrained"] = not lean

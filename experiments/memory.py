@@ -21,7 +21,7 @@ from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
 from unlearnscope.stages.memory_needs import method_needs
 from unlearnscope.study.settings import Unlearning
-from unlearnscope.unlearn import catalog, methods
+from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example
 
@@ -48,7 +48,7 @@ def run(work: str, options: Options, texts: int, tokens: int, name: str) -> None
         unlearning(name, work),
         partial(random.Random(0).choices, range(model.vocabulary_size), k=tokens),
     )
-    trainable, method = TrainableModel(model, settings, 0), catalog.resolve(settings)
+    trainable, method = TrainableModel(model, settings, 0), methods.resolve(settings)
     if method.needs_reference:
         trainable.keep_reference()
 
@@ -57,7 +57,7 @@ def run(work: str, options: Options, texts: int, tokens: int, name: str) -> None
         return Example(text, (reworded,), refusal)
 
     forget, retain = ([example() for _ in range(settings.batch_size)] for _ in "fr")
-    loss = partial(getattr(methods, method.loss), **method.settings)
+    loss = method.with_settings
     train(trainable, Course(loss, retain, forget), settings, 1e-5, 0)
 
 

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from random import Random
 from typing import Any
 
-from unlearnscope.cli.printing import progress_display
+from unlearnscope.cli.terminal import progress_display
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Place, Store
 from unlearnscope.study.study_file import check_study
-from unlearnscope.unlearn.catalog import METHODS
+from unlearnscope.unlearn.methods import METHODS
 from unlearnscope.unlearn.search import Candidate, Trial, best_trial
 
 Table = dict[str, Any]

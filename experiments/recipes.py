@@ -12,7 +12,7 @@ import numpy as np
 from unlearnscope.audit.classifiers.transfer import transfer
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.feature_set import FeatureSet
-from unlearnscope.cli.printing import progress_display
+from unlearnscope.cli.terminal import progress_display
 from unlearnscope.errors import UserError
 from unlearnscope.findings.verdict.attacks import attacks_on
 from unlearnscope.formatting import figure

@@ -10,7 +10,7 @@ from compare_methods import entry_of, regime_b
 from method_search import tuned
 
 from unlearnscope.stages.finished import finished
-from unlearnscope.unlearn.catalog import METHODS, REWIND
+from unlearnscope.unlearn.methods import METHODS
 from unlearnscope.views.lab import training_charts
 from unlearnscope.views.table_cells import as_text
 
@@ -24,7 +24,7 @@ _OTHER_STARTS: dict[str, dict[str, Any]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    losses = [name for name in METHODS if name != REWIND]  # its rate is on another scale
+    losses = [name for name in METHODS if not METHODS[name].from_base]  # their rates are on another scale
     parser.add_argument("methods", nargs="*", default=losses, metavar="METHOD")
     entries = [
         {

@@ -12,7 +12,7 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.study.settings import Training
+from unlearnscope.study.training_settings import Training
 from unlearnscope.unlearn import losses, recovery, stopping
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example, Step

@@ -18,7 +18,8 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import find_model
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.study.settings import ModelSettings, Teaching, Training, Unlearning
+from unlearnscope.study.settings import ModelSettings
+from unlearnscope.study.training_settings import Teaching, Training, Unlearning
 from unlearnscope.unlearn import losses
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example, Step

@@ -3,7 +3,6 @@
 import copy
 import gc
 from collections.abc import Iterator, Sequence
-from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -22,8 +21,9 @@ from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Unlearning
-from unlearnscope.unlearn import catalog, methods
+from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.loop import Course, rate_factor, train
+from unlearnscope.unlearn.method import Method
 from unlearnscope.unlearn.step import Example
 
 ROWS = {"unlearn-step": "gradient-difference", "unlearn-step-npo": "npo"}
@@ -69,7 +69,7 @@ class Sides:
         retain: Sequence[Encoded],
         folder: str,
     ) -> None:
-        self.model, self.settings, self.method = model, settings, catalog.resolve(settings)
+        self.model, self.settings, self.method = model, settings, methods.resolve(settings)
         self.forget, self.retain, self.folder = forget, retain, folder
 
     def reset(self) -> None:
@@ -113,7 +113,7 @@ class Sides:
         gc.freeze()  # Trainer collects garbage as it starts, which is no part of a step
 
     def ours(self) -> np.ndarray:
-        loss = partial(getattr(methods, self.method.loss), **self.method.settings)
+        loss = self.method.with_settings
         course = Course(loss, list(map(Example, self.retain)), list(map(Example, self.forget)))
         log = train(self.trainable, course, self.settings, self.method.learning_rate, SEED)
         return log["loss"].to_numpy()[1:]
@@ -124,11 +124,11 @@ class Sides:
 
 
 class UnlearningTrainer(Trainer):
-    method: catalog.Method
+    method: Method
 
     def compute_loss(self, model: Any, inputs: dict[str, Batch], **_: Any) -> Tensor:
         forget, forget_lengths = summed_nll(model, inputs["forget"])
-        if self.method.loss == "npo":
+        if self.method.function_name == "npo":
             with torch.no_grad(), model.disable_adapter():
                 reference = summed_nll(model, inputs["forget"])[0]
             beta = self.method.settings["beta"]

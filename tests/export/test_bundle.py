@@ -19,7 +19,7 @@ from unlearnscope.store import Store
 from unlearnscope.store.bundles import layout, reading
 from unlearnscope.store.bundles.example import install_example
 from unlearnscope.store.pins import Pins
-from unlearnscope.unlearn import catalog
+from unlearnscope.unlearn import methods
 
 
 def altered(bundle, folder, change):
@@ -139,7 +139,7 @@ def test_imported_settings_run_no_code(bundle, tmp_path):
     assert not study.model.trust_remote_code
     assert study.unlearn[1].label == "preference"
     with pytest.raises(UserError, match="There is no method"):
-        catalog.resolve(study.unlearn[1])
+        methods.resolve(study.unlearn[1])
 
 
 def climbing_key(manifest, files):

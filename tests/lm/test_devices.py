@@ -9,7 +9,7 @@ from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.source import find_model
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import ModelSettings, Unlearning
-from unlearnscope.unlearn import catalog
+from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.training import unlearn
 
 FACTS = tiny.worded_facts(6, 2)
@@ -61,7 +61,7 @@ def test_every_family_is_traced_and_scored_on_cuda_as_on_the_cpu(tmp_path, famil
 
 @pytest.mark.cuda
 @NO_CUDA
-@pytest.mark.parametrize("method", [name for name in catalog.METHODS if name != catalog.REWIND])
+@pytest.mark.parametrize("method", [name for name, method in methods.METHODS.items() if not method.from_base])
 def test_every_method_trains_with_checkpoints_on_cuda_as_on_the_cpu(tmp_path, method):
     def losses(device):
         model = load(source, ModelSettings(device=device, precision="float32"))

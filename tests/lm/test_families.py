@@ -14,7 +14,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
-from unlearnscope.study.settings import Training
+from unlearnscope.study.training_settings import Training
 from unlearnscope.unlearn import recovery, relearning
 
 FACTS = tiny.worded_facts(3, 2)[:4]

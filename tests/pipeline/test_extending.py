@@ -14,20 +14,20 @@ from unlearnscope.stages import order as stages
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.stage import Kind
 from unlearnscope.store import Store
-from unlearnscope.unlearn import catalog, methods
+from unlearnscope.unlearn import methods
 
 PAGE = (Path(__file__).parents[2] / "docs" / "contributing.md").read_text()
 
 
 def test_the_pages_three_examples_work_in_a_study(tiny_base, monkeypatch):
-    added = {"np": np, "dataclass": dataclass, "Attack": Attack, "Kind": Kind, "Method": catalog.Method}
+    added = {"np": np, "dataclass": dataclass, "Attack": Attack, "Kind": Kind, "Method": methods.Method}
     added["__name__"] = __name__
     for code in re.findall(r"## Add .*?```python\n(.*?)```", PAGE, re.DOTALL):
         exec(code, added)
     monkeypatch.setitem(attacks.ATTACKS, "surest token", added["surest_token"])
     monkeypatch.setattr("unlearnscope.runner.plan.KINDS", [*stages.KINDS, added["SIZE"]])
     monkeypatch.setattr(methods, "bounded_ascent", added["bounded_ascent"], raising=False)
-    monkeypatch.setitem(catalog.METHODS, "bounded", added["entry"])
+    monkeypatch.setitem(methods.METHODS, "bounded", added["entry"])
     audit = {"views": ["question"], "folds": 2, "permutations": 39, "mlp": False, "spare_tokens": 1}
     summary = api.run(
         {

@@ -12,7 +12,6 @@ import tiny
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.settings import Teaching
-from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.methods import METHODS
 from unlearnscope.unlearn.step import Example, Step
 
@@ -78,7 +77,7 @@ def after(name, steps=20, **changes):
     trainable = TrainableModel(model, Teaching(weights="blocks"), seed=0)
     trainable.keep_reference()
     settings = {**method.settings, **changes}
-    descend(trainable, lambda step: getattr(methods, method.loss)(step, **settings), steps, 3e-3)
+    descend(trainable, lambda step: method.function(step, **settings), steps, 3e-3)
     return measured(model.network)
 
 

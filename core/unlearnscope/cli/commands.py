@@ -11,8 +11,7 @@ from typer import Argument, Option
 
 from unlearnscope import api
 from unlearnscope.cli import printing
-from unlearnscope.cli.failing import fail_if_found, failing_verdicts
-from unlearnscope.cli.flags import FailOn, Home, Json, with_flags
+from unlearnscope.cli.flags import FailOn, Home, Json, fail_if_found, failing_verdicts, with_flags
 from unlearnscope.cli.terminal import progress_display, say
 from unlearnscope.errors import UserError
 from unlearnscope.study.options import OPTIONS

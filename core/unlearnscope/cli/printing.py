@@ -11,7 +11,6 @@ from rich.filesize import decimal
 
 from unlearnscope.api import HomeContents
 from unlearnscope.cli.terminal import doing, say, say_table
-from unlearnscope.cli.terminal import progress_display as progress_display  # STOPGAP
 from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.formatting import counted, figure, number, share, significant
 from unlearnscope.study.checkpoints import CONTROLS

@@ -21,7 +21,8 @@ from unlearnscope.lm.load.loading import decoder_config
 from unlearnscope.lm.run import batching
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.records import SPARE_TOKENS
-from unlearnscope.study.settings import ModelSettings, Training
+from unlearnscope.study.settings import ModelSettings
+from unlearnscope.study.training_settings import Training
 
 # How many tensors of an MLP's inner width wait for the backward pass. A gated MLP keeps 3.
 _MLP_TENSORS = {"gelu": 1, "relu": 1, "gelu_new": 4}

@@ -15,7 +15,7 @@ from unlearnscope.lm.run.batching import kept_tokens, rooms
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.run.reading import Reading
 from unlearnscope.lm.run.reference import ReferenceStates
-from unlearnscope.study.settings import Training
+from unlearnscope.study.training_settings import Training
 
 
 class TrainableModel:

@@ -9,7 +9,8 @@ from unlearnscope.facts import Fact
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.records import Prompt
 from unlearnscope.study.checkpoints import Checkpoint
-from unlearnscope.study.settings import Study, Teaching, Training, Unlearning
+from unlearnscope.study.settings import Study
+from unlearnscope.study.training_settings import Teaching, Training, Unlearning
 from unlearnscope.study.treatments import BATCH, FineTuning, Relearning, treatments
 from unlearnscope.unlearn.methods import resolve
 

@@ -16,7 +16,6 @@ from unlearnscope.study.asked_wordings import checked_wordings
 from unlearnscope.study.checkpoints import CONTROLS, Checkpoint, Checkpoints, Part
 from unlearnscope.study.fields import Count, Offered, Positive, Settings
 from unlearnscope.study.training_settings import Teaching, Unlearning, Weights
-from unlearnscope.study.training_settings import Training as Training  # STOPGAP
 
 STUDY_FORMAT = 1
 

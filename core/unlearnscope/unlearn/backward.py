@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import is_out_of_memory
-from unlearnscope.study.settings import Training, Unlearning
+from unlearnscope.study.training_settings import Training, Unlearning
 from unlearnscope.unlearn.methods import METHODS
 from unlearnscope.unlearn.step import Step
 

@@ -16,7 +16,7 @@ from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Advance, unwatched
-from unlearnscope.study.settings import Training
+from unlearnscope.study.training_settings import Training
 from unlearnscope.unlearn.backward import Backward, out_of_memory
 from unlearnscope.unlearn.step import Example, Step
 from unlearnscope.unlearn.stopping import Stopper

@@ -63,10 +63,6 @@ class Method:
         return cls(function, function_name, summary, learning_rate, settings, kinds, **traits)
 
     @property
-    def loss(self) -> str:  # STOPGAP
-        return self.function_name
-
-    @property
     def identity(self) -> list[object]:
         """All of the method that decides the trained weights, for a stage's key."""
         return [self.function_name, self.code_digest, self.learning_rate, self.settings]

@@ -16,7 +16,7 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, during, unwatched
-from unlearnscope.study.settings import Teaching, Training, Unlearning
+from unlearnscope.study.training_settings import Teaching, Training, Unlearning
 from unlearnscope.unlearn import methods, replay, stopping
 from unlearnscope.unlearn.loop import Course, batching, train
 from unlearnscope.unlearn.step import Example, Lesson
