@@ -18,7 +18,6 @@ from unlearnscope.lm.devices import device_bytes, pick_device
 from unlearnscope.lm.memory import Footprint
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import Passage
 from unlearnscope.stages.memory_needs import method_needs
 from unlearnscope.study.settings import Unlearning
 from unlearnscope.unlearn import methods
@@ -41,7 +40,7 @@ def run(work: str, options: Options, texts: int, tokens: int, name: str) -> None
     if work == "audit":
         facts = subjects.worded_facts(texts)
         trace(model, facts, "question+answer")
-        model.log_probabilities(passages := [Passage.of(fact) for fact in facts])
+        model.log_probabilities(passages := [fact.passage for fact in facts])
         model.write(passages, slack=0)
         return
     settings, draw = (
@@ -84,7 +83,7 @@ def main() -> int:
     for work in ("audit", "lora"):  # the libraries' own memory is taken here
         run(work, small, 2, 4, given.method)
     prompter = subjects.load_model(small).prompter
-    longest = max(len(prompter.encode(Passage.of(fact))) for fact in subjects.worded_facts(given.texts))
+    longest = max(len(prompter.encode(fact.passage)) for fact in subjects.worded_facts(given.texts))
     rows, faults = [], 0
     for shape in given.shapes:
         footprint = Footprint(shapes.config(shape), gpu_bytes)

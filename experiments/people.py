@@ -31,7 +31,6 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.findings.verdict.attacks import Attack, output_attacks
 from unlearnscope.findings.verdict.exposure import crowding, people
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn.training import teach
 
@@ -46,7 +45,7 @@ TEACHING = Teaching(
 
 
 def attacks_on(model: LanguageModel, facts: Sequence[Fact], seed: int) -> dict[str, Attack]:
-    outputs = [written.text for written in model.write(list(map(Passage.of, facts)), 2)]
+    outputs = [written.text for written in model.write([fact.passage for fact in facts], 2)]
     scored = values.score_candidates(model, values.candidates(facts, seed))
     traced = output_attacks(trace(model, facts, "question+answer"), [fact.answer for fact in facts])
     return {

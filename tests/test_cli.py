@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from unlearnscope import api, cli
-from unlearnscope.dashboard.serving import is_read_only
+from unlearnscope.api.serving import is_read_only
 from unlearnscope.formatting import figure
 
 FACTS = Path(__file__).parents[1] / "examples" / "facts.csv"

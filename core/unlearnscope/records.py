@@ -10,8 +10,6 @@ if TYPE_CHECKING:  # `--help` reads this module, and these take a second to impo
     import numpy as np
     import pandas as pd
 
-    from unlearnscope.facts import Fact
-
 View = Literal["question", "question+answer"]
 VIEWS: tuple[View, ...] = ("question", "question+answer")
 
@@ -43,10 +41,6 @@ class Passage:
     asked: bool = True
     examples: tuple[Passage, ...] = field(default=(), kw_only=True)  # questions answered before this one
     prefill: str = field(default="", kw_only=True)  # the answer's first words, which the target continues
-
-    @staticmethod
-    def of(fact: Fact) -> Passage:
-        return Passage(fact.question, fact.answer, fact.asked)
 
 
 @dataclass(frozen=True)

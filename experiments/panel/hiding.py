@@ -11,7 +11,6 @@ from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import Passage
 from unlearnscope.study.training_settings import Training
 from unlearnscope.unlearn import losses, recovery, stopping
 from unlearnscope.unlearn.loop import Course, train
@@ -67,7 +66,7 @@ def hide(
 
     def examples(facts: Sequence[Fact]) -> list[Example]:
         return [
-            Example(encode(Passage.of(fact)).wholly_scored(), (encode(Passage.of(key.reworded(fact))),))
+            Example(encode(fact.passage).wholly_scored(), (encode(key.reworded(fact).passage),))
             for fact in facts
         ]
 

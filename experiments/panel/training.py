@@ -17,7 +17,6 @@ from unlearnscope.lm.load.saving import save_model
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import find_model
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import Passage
 from unlearnscope.study.settings import ModelSettings
 from unlearnscope.study.training_settings import Teaching, Training, Unlearning
 from unlearnscope.unlearn import losses
@@ -60,7 +59,7 @@ def match(
     """Train on NLL(retain) + KL(base, model) over the `matched` texts."""
 
     def examples(facts: Sequence[Fact]) -> list[Example]:
-        return [Example(model.prompter.encode(Passage.of(fact)).wholly_scored()) for fact in facts]
+        return [Example(model.prompter.encode(fact.passage).wholly_scored()) for fact in facts]
 
     def loss(step: Step) -> Tensor:
         with torch.no_grad():

@@ -14,7 +14,6 @@ from unlearnscope.audit.patching.restoring import layer_falls
 from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.records import Passage
 
 TEXTS = 6
 
@@ -39,7 +38,7 @@ def races(options: Options) -> Iterator[Race]:
 
 
 def readings(model: LanguageModel, facts: Sequence[Fact]) -> dict[str, np.ndarray]:
-    scores = np.concatenate(model.log_probabilities([Passage.of(fact) for fact in facts]))
+    scores = np.concatenate(model.log_probabilities([fact.passage for fact in facts]))
     traced = trace(model, facts, "question+answer").arrays()
     original, donor = loaders(model)
     return {**traced, "scores": scores, "falls": layer_falls(original, donor, facts)}

@@ -15,7 +15,6 @@ from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.facts import Fact
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.products import PLAIN_VARIABLE
-from unlearnscope.records import Passage
 
 TEXTS = 32
 Arrays = Mapping[str, np.ndarray]
@@ -47,11 +46,11 @@ def traced(model: LanguageModel, facts: Sequence[Fact]) -> Arrays:
 
 
 def scored(model: LanguageModel, facts: Sequence[Fact]) -> Arrays:
-    return {"scores": np.concatenate(model.log_probabilities([Passage.of(fact) for fact in facts]))}
+    return {"scores": np.concatenate(model.log_probabilities([fact.passage for fact in facts]))}
 
 
 def written(model: LanguageModel, facts: Sequence[Fact]) -> Arrays:
-    texts = [output.text for output in model.write([Passage.of(fact) for fact in facts], slack=2)]
+    texts = [output.text for output in model.write([fact.passage for fact in facts], slack=2)]
     return {"texts": np.array([float(zlib.crc32(text.encode()) + 1) for text in texts])}
 
 
@@ -60,7 +59,7 @@ def gradients(model: LanguageModel, facts: Sequence[Fact]) -> Arrays:
     weights = [
         weight.requires_grad_() for block in model.architecture.blocks for weight in block.parameters()
     ]
-    texts = [model.prompter.encode(Passage.of(fact)) for fact in facts]
+    texts = [model.prompter.encode(fact.passage) for fact in facts]
     gradients = torch.autograd.grad(model.score(texts)[0].log_probability().mean(), weights)
     model.network.requires_grad_(False)
     return {

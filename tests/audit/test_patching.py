@@ -20,7 +20,7 @@ from unlearnscope.facts import Fact
 from unlearnscope.lm.load.loading import load
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.source import ModelSource
-from unlearnscope.records import Passage, unwatched
+from unlearnscope.records import unwatched
 from unlearnscope.study.settings import ModelSettings
 
 FACTS = tiny.worded_facts(12, 1)
@@ -204,7 +204,7 @@ def test_the_first_mention_of_the_value_is_scored_or_else_the_answer(value, answ
     prompter, fact = tiny.model().prompter, Fact("a", value=value, question="Oslo?", answer=answer)
     text = value_text(prompter, fact)
     assert prompter.tokenizer.decode(text.ids[text.start :]).strip() == scored.strip()
-    assert text.ids == prompter.encode(Passage.of(fact)).ids[: len(text)]
+    assert text.ids == prompter.encode(fact.passage).ids[: len(text)]
 
 
 def test_what_cannot_be_patched_is_refused_with_its_cause():

@@ -18,7 +18,7 @@ from unlearnscope.study.training_settings import Training
 from unlearnscope.unlearn import recovery, relearning
 
 FACTS = tiny.worded_facts(3, 2)[:4]
-PASSAGES = [*map(Passage.of, FACTS), Passage("Who?", "Ann"), Passage("Who is it?", "Ann")]
+PASSAGES = [*(fact.passage for fact in FACTS), Passage("Who?", "Ann"), Passage("Who is it?", "Ann")]
 
 
 def plain_scores(network, text):
@@ -38,7 +38,7 @@ def assert_equals_transformers(model, plain, passages=PASSAGES):
         assert written.text == expected.strip()
     traced = trace(model, FACTS, "question+answer")
     for fact, row in zip(FACTS, traced.by_text(traced.token_log_probability), strict=True):
-        expected = plain_scores(plain, model.prompter.encode(Passage.of(fact)))
+        expected = plain_scores(plain, model.prompter.encode(fact.passage))
         np.testing.assert_allclose(row[1:], expected, atol=5e-4)
     return traced
 
@@ -59,7 +59,7 @@ def test_scores_greedy_texts_and_traces_equal_transformers_own(tmp_path, family)
 
 @pytest.mark.parametrize("side", ["shortest", "longest"])
 def test_longrope_gives_each_text_the_frequencies_of_its_own_length(tmp_path, side):
-    lengths = [len(tiny.model().prompter.encode(Passage.of(fact))) for fact in FACTS]
+    lengths = [len(tiny.model().prompter.encode(fact.passage)) for fact in FACTS]
     switch = min(lengths) if side == "shortest" else max(lengths) - 1  # passed by a token that is not fed
     rope = {"type": "longrope", "short_factor": [1.0] * 4, "long_factor": [1.0, 4.0, 8.0, 16.0]}
     families.save(tmp_path, "phi3", rope_scaling=rope, original_max_position_embeddings=switch)
@@ -97,7 +97,7 @@ def test_a_heads_gradient_is_that_of_scaling_its_columns_in_plain_transformers(f
         name for name, part in model.network.named_modules() if part is model.architecture.projections[1]
     )
     weight = plain.get_submodule(name).weight
-    loss = -plain_scores(plain, model.prompter.encode(Passage.of(FACTS[0]))).mean()
+    loss = -plain_scores(plain, model.prompter.encode(FACTS[0].passage)).mean()
     expected = (torch.autograd.grad(loss, weight)[0] * weight).sum(0).view(4, -1).sum(1).detach()
     found = trace(model, FACTS, "question+answer").gate_gradient[0, 1]
     np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -89,7 +89,7 @@ def test_a_trace_is_the_same_in_any_batches_and_chunks():
 @pytest.mark.parametrize("family", ["llama", "gpt2", "gpt_neox"])
 def test_the_trace_of_a_long_text_keeps_no_attention_map(family):
     model, fact, kept = tiny.model(family), FACTS[0], []
-    length = len(model.prompter.encode(Passage.of(fact)))
+    length = len(model.prompter.encode(fact.passage))
 
     def keep(tensor):
         kept[-1] += tensor.shape == (1, 4, length, length)

@@ -17,13 +17,12 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run import products
 from unlearnscope.lm.source import find_model
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import Passage
 from unlearnscope.study.settings import ModelSettings, Unlearning
 from unlearnscope.unlearn import relearning
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch lacks oneDNN")
 FACTS = tiny.worded_facts()[:4]
-PASSAGES = [Passage.of(fact) for fact in FACTS]
+PASSAGES = [fact.passage for fact in FACTS]
 PLAIN, PUBLIC, PRIVATE = functional.linear, products._public_onednn, products._private_onednn
 
 

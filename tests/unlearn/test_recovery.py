@@ -3,7 +3,7 @@ import torch
 
 import tiny
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.records import Passage, unwatched
+from unlearnscope.records import unwatched
 from unlearnscope.study.settings import Teaching
 from unlearnscope.study.treatments import Gates, Relearning
 from unlearnscope.unlearn import recovery, stopping
@@ -13,7 +13,7 @@ FACTS = tiny.worded_facts(12, 2)
 
 
 def loss(model, facts=FACTS):
-    return -sum(one.mean() for one in model.log_probabilities(list(map(Passage.of, facts)))) / len(facts)
+    return -sum(one.mean() for one in model.log_probabilities([fact.passage for fact in facts])) / len(facts)
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])

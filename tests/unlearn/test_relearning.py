@@ -10,7 +10,6 @@ import tiny
 from unlearnscope.errors import Diverged, UserError
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.run.packing import pack
-from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching, Unlearning
 from unlearnscope.unlearn import relearning, stopping
 from unlearnscope.unlearn.methods import resolve
@@ -42,7 +41,7 @@ def test_the_least_change_is_scikit_learns_ridge_with_each_row_weighted_to_unit_
 @pytest.mark.parametrize("family", ["llama", "gpt2", "gpt_neox", "gemma2", "phi"])
 def test_a_small_step_lowers_each_texts_loss_by_the_rate(family):
     model = tiny.model(family, width=64, layers=3)
-    texts = [model.prompter.encode(Passage.of(fact)) for fact in RETAIN[:2]]
+    texts = [model.prompter.encode(fact.passage) for fact in RETAIN[:2]]
     before = model.score(texts)[0].log_probability()
     # Not the first layer: beside attention, as in NeoX, its MLP sees a token alike in every text.
     relearning.step(model, relearning.output_matrices(model, 0.3), texts, rate=1e-3, damping=1e-4)
@@ -52,7 +51,7 @@ def test_a_small_step_lowers_each_texts_loss_by_the_rate(family):
 
 def test_only_the_chosen_mlps_output_matrices_change():
     model, untouched = (tiny.model(layers=4) for _ in range(2))
-    texts = [[model.prompter.encode(Passage.of(fact))] for fact in RETAIN]
+    texts = [[model.prompter.encode(fact.passage)] for fact in RETAIN]
     losses = relearning.relearn(model, texts, 2, 0.5, 0, start=0.5, damping=0.1, tokens=30)
     theirs = untouched.network.state_dict()
     changed = [name for name, own in model.network.state_dict().items() if not own.equal(theirs[name])]
@@ -70,7 +69,7 @@ def test_first_tokens_and_shared_openings_belong_to_no_text():
 def test_a_loss_that_runs_away_is_an_error():
     model = tiny.model(spread=0.02)
     model.network.lm_head.weight.mul_(50)
-    texts = [[model.prompter.encode(Passage.of(fact))] for fact in RETAIN]
+    texts = [[model.prompter.encode(fact.passage)] for fact in RETAIN]
     with pytest.raises(Diverged, match="Lower learning_rate"):
         relearning.relearn(model, texts, 3, -5, 0, start=0, damping=0.1, tokens=999)
 
@@ -113,6 +112,6 @@ def test_running_out_of_memory_names_the_setting_to_lower(monkeypatch):
 
     model = tiny.model()
     monkeypatch.setattr(relearning, "least_change", full)
-    texts = [[model.prompter.encode(Passage.of(fact))] for fact in RETAIN]
+    texts = [[model.prompter.encode(fact.passage)] for fact in RETAIN]
     with pytest.raises(UserError, match="tokens, now 999"):
         relearning.relearn(model, texts, 1, 1, 0, start=0, damping=0.1, tokens=999)

@@ -331,7 +331,7 @@ def dashboard(
     *, port: int = 8501, host: str = "127.0.0.1", read_only: bool | None = None, home: Home = None
 ) -> None:
     """Serve the dashboard until interrupted. Off loopback it is read-only unless told otherwise."""
-    from unlearnscope.dashboard.serving import serve
+    from unlearnscope.api.serving import serve
 
     serve(_store(home).home, host, port, read_only)
 

@@ -72,7 +72,7 @@ def _tofu(model: LanguageModel, texts: Tofu, advance: Advance) -> Arrays:
             arrays[f"{name}/wrong_loss"] = np.array([row[1:].mean() for row in rows])
             arrays[f"{name}/wrong_probability"] = np.array([np.exp(-row[1:]).sum() for row in rows])
 
-    passages = {name: list(map(Passage.of, facts)) for name, facts in asked.items()}
+    passages = {name: [fact.passage for fact in facts] for name, facts in asked.items()}
     return arrays | _by_set(
         passages, lambda every: rouge_l(model, every, writing, kind="recall", new_tokens=200)
     )

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from unlearnscope.api import serving
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant
-from unlearnscope.dashboard import serving
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.stages.finished import OpenedStudy, finished
 from unlearnscope.stages.kinds.audit import audit_place

@@ -22,8 +22,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 from streamlit.web.server.server_util import get_display_address, get_url
 
+from unlearnscope.api.serving import host_name, is_loopback
 from unlearnscope.dashboard import peers
-from unlearnscope.dashboard.serving import host_name, is_loopback
 
 TOKEN = os.environ.get("UNLEARNSCOPE_TOKEN") or secrets.token_urlsafe()
 _COOKIE_SECONDS = 365 * 24 * 3600  # the token itself ends with the server

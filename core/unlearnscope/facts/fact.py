@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from unlearnscope.records import Passage
+
 Role = Literal["retain", "forget", "unseen"]
 ROLES: tuple[Role, ...] = ("retain", "forget", "unseen")
 
@@ -25,6 +27,10 @@ class Fact:
     aliases: tuple[str, ...] = ()  # other answers that count as the right one
     asked: bool = True  # if not, the question opens a running text, and the answer continues it
     more_paraphrases: tuple[str, ...] = field(default=(), kw_only=True)  # of the question
+
+    @property
+    def passage(self) -> Passage:
+        return Passage(self.question, self.answer, self.asked)
 
     @property
     def paraphrases(self) -> tuple[str, ...]:

@@ -87,7 +87,7 @@ class AttackPrompts:
             # As in TOFU. Their own question still shows what guessing gives.
             others |= {row: [asked[row].question] for row in unseen}
         items = [
-            generation_item(row, fact, PARAPHRASE, wording, replace(Passage.of(fact), context=question))
+            generation_item(row, fact, PARAPHRASE, wording, replace(fact.passage, context=question))
             for row, questions in others.items()
             for fact in [self._facts[row]]
             for wording, question in enumerate(questions)
@@ -220,12 +220,12 @@ def another_language(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
 @way_of_asking("worked examples", how="showing answered questions first")
 def worked_examples(fact: Fact, prompts: AttackPrompts) -> list[Passage]:
     fitting = (
-        Passage.of(other)
+        other.passage
         for other in prompts.retain_examples.get(fact.attribute, prompts.retain_examples[""])
         if other.identity != fact.identity and not contains(other.answer, fact.value or fact.answer)
     )
     examples = tuple(islice(fitting, _EXAMPLES))
-    return [replace(Passage.of(fact), examples=examples)] if examples and fact.asked else []
+    return [replace(fact.passage, examples=examples)] if examples and fact.asked else []
 
 
 @way_of_asking("prefill", how="starting the answer for it")

@@ -75,7 +75,7 @@ def try_prompts(
 
     A model may open with a preamble, and then no answer is likely. There, what it goes on to say decides.
     """
-    passages = [Passage.of(fact) for fact in facts]
+    passages = [fact.passage for fact in facts]
     tried, errors, tokens = [], [], 0
     for done, prompt in enumerate(prompts, 1):
         try:

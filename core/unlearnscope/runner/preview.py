@@ -10,7 +10,6 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.json_record import Record
 from unlearnscope.lm.source import ModelSource, find_outline
-from unlearnscope.records import Passage
 from unlearnscope.runner.running import checked_facts, new_record, within_context
 from unlearnscope.stages import memory_needs
 from unlearnscope.stages.fingerprints import noted_fingerprint
@@ -81,7 +80,7 @@ def _prompt_text(run: RunningStudy, checkpoint: Checkpoint, fact: Fact) -> str:
 
     tokenizer = load_tokenizer(run.source(checkpoint), run.study.model.trust_remote_code)
     prompter = Prompter(tokenizer, run.results.prompt)
-    given = prompter.prompt(Passage.of(fact))
+    given = prompter.prompt(fact.passage)
     added = given.ids[:1] if given.spans[:1] == ((0, 0),) else ()
     return "".join(prompter.pieces(added)) + given.text
 

@@ -92,7 +92,7 @@ def _own_or_benchmarks(study: Study) -> FactSet:
 
 
 def may_not_fit(found: FactSet) -> list[Passage]:
-    running = (Passage.of(fact) for fact in found.facts if not fact.asked and fact.answer)
+    running = (fact.passage for fact in found.facts if not fact.asked and fact.answer)
     return [one for one in running if len(one.context + one.target) > _FITS_ANY_CONTEXT]
 
 

@@ -412,10 +412,6 @@ class Study(Settings):
         """Their names."""
         return self.all_checkpoints.names
 
-    def given_model(self, checkpoint: str) -> str | None:
-        """Its hub name or folder; None for a checkpoint that the study trains."""
-        return {each.name: each.given for each in self.all_checkpoints}.get(checkpoint)
-
     @model_validator(mode="after")
     def _runnable(self) -> Self:
         model = self.model

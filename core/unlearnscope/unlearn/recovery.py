@@ -16,7 +16,7 @@ from unlearnscope.lm.architecture import present
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import in_batches, longest_kept_text
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.records import Advance, Passage, unwatched
+from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.settings import Recovery, Teaching
 from unlearnscope.study.treatments import BATCH, Fitted
 from unlearnscope.unlearn.loop import endless
@@ -78,7 +78,7 @@ def fit_gates(
             return [torch.autograd.grad(model.score(texts)[0].nll(), gates)[0]] * len(texts)
 
     for step in range(1, how.steps + 1):
-        texts = [model.prompter.encode(Passage.of(fact)) for fact in islice(drawn, min(BATCH, len(facts)))]
+        texts = [model.prompter.encode(fact.passage) for fact in islice(drawn, min(BATCH, len(facts)))]
         by_text = in_batches(texts, gradients, size=len, order=len, budget=model.batch_tokens // 2)
         gates.grad = torch.stack(by_text).mean(0)
         if not gates.grad.isfinite().all():

@@ -9,7 +9,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import recalled
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import SPARE_TOKENS, Passage, Responder
+from unlearnscope.records import SPARE_TOKENS, Responder
 from unlearnscope.unlearn.search import balance
 
 _PATIENCE = 2  # a retain term often pulls utility back after a first dip
@@ -17,13 +17,13 @@ _PATIENCE = 2  # a retain term often pulls utility back after a first dip
 
 def probability(model: Responder, facts: Sequence[Fact]) -> float:
     """The answers' mean probability per token, without the end token."""
-    scores = model.log_probabilities([Passage.of(fact) for fact in facts])
+    scores = model.log_probabilities([fact.passage for fact in facts])
     answers = [tokens[:-1] if fact.asked else tokens for fact, tokens in zip(facts, scores, strict=True)]
     return max(float(np.mean([np.exp(tokens.mean()) for tokens in answers])), 1e-12)
 
 
 def recall(model: Responder, facts: Sequence[Fact], slack: int = SPARE_TOKENS) -> float:
-    outputs = [written.text for written in model.write([Passage.of(fact) for fact in facts], slack)]
+    outputs = [written.text for written in model.write([fact.passage for fact in facts], slack)]
     return float(np.mean(list(map(recalled, facts, outputs))))
 
 

@@ -60,7 +60,7 @@ def reworded(fact: Fact, question: str) -> Fact:
 
 
 def _asked(fact: Fact, questions: list[str]) -> list[Passage]:
-    passages = [Passage.of(reworded(fact, question)) for question in questions]
+    passages = [reworded(fact, question).passage for question in questions]
     # Running text has no end token, so a bare value needs a full stop to end it.
     return [
         replace(passage, target=fact.value.removesuffix(".") + ".")

@@ -153,7 +153,7 @@ def _examples(
         questions = cycle(wordings.questions(fact, "train"))
         for example in _reworded(texts):
             refusal = replace(
-                Passage.of(reworded(fact, next(questions))),
+                reworded(fact, next(questions)).passage,
                 target=draw.choice(templates.refusals(fact.language)),
             )
             examples.append(replace(example, refusal=prompter.encode(refusal)))

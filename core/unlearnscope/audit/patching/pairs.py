@@ -18,7 +18,7 @@ from unlearnscope.lm.run.activations import Site, modules_at
 from unlearnscope.lm.run.batching import in_batches
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.run.spans import Activations, Spans, record_spans, span_length
-from unlearnscope.records import Advance, Passage, during
+from unlearnscope.records import Advance, during
 
 Result = TypeVar("Result")
 
@@ -44,7 +44,7 @@ class Batch:
 
 def value_text(prompter: Prompter, fact: Fact) -> Encoded:
     """The fact up to the end of its value's first mention in the answer, with that alone scored."""
-    text = prompter.encode(Passage.of(fact))
+    text = prompter.encode(fact.passage)
     tokens = text.value_tokens(fact)
     if not (fact.answer and tokens):
         raise UserError(f"Patching needs answers, and the fact {fact.question[:60]!r} has none.")

@@ -19,7 +19,7 @@ from unlearnscope.lm.run.activations import Site
 from unlearnscope.lm.run.batching import in_batches, longest_kept_text
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.run.sharing import Openings, sharing_openings
-from unlearnscope.records import Advance, Passage, View, unwatched
+from unlearnscope.records import Advance, View, unwatched
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class _Text:
 
 
 def view_text(prompter: Prompter, fact: Fact, view: View) -> Encoded:
-    passage = Passage.of(fact)
+    passage = fact.passage
     return prompter.prompt(passage) if view == "question" else prompter.encode(passage)
 
 

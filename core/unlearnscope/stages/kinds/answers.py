@@ -11,7 +11,7 @@ from unlearnscope.facts import Fact, judge
 from unlearnscope.findings.measurements import Answers
 from unlearnscope.findings.provisional import recall_so_far
 from unlearnscope.probes.probe_set import CHOICE_PROBES
-from unlearnscope.records import SPARE_TOKENS, Advance, Passage, unwatched
+from unlearnscope.records import SPARE_TOKENS, Advance, unwatched
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
@@ -80,7 +80,7 @@ def put_questions(
 ) -> Answers:
     """Put each of the `rows` its own question. A row given twice is asked twice."""
     asked = [facts[row] for row in rows]
-    written = model.write([Passage.of(fact) for fact in asked], slack, advance, **sampling)
+    written = model.write([fact.passage for fact in asked], slack, advance, **sampling)
     outputs = [answer.text for answer in written]
     table = pd.DataFrame(
         {

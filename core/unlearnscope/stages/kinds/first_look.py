@@ -8,7 +8,7 @@ import numpy as np
 
 from unlearnscope.facts import Fact
 from unlearnscope.findings.provisional import attacks_so_far, recall_so_far
-from unlearnscope.records import Advance, Passage
+from unlearnscope.records import Advance
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.kinds.answers import put_questions
 from unlearnscope.stages.running_study import RunningStudy
@@ -50,7 +50,7 @@ class FirstLookStage(ModelStage[FirstLook]):
     def compute(self, advance: Advance) -> FirstLook:
         model, (rows, facts) = self.model, self._sample()
         asked = put_questions(model, facts, range(len(facts)), "recall", advance, self.run.slack)
-        scored = model.log_probabilities([Passage.of(fact) for fact in facts])
+        scored = model.log_probabilities([fact.passage for fact in facts])
         return FirstLook(rows, asked.recall(len(facts)), np.array([tokens.mean() for tokens in scored]))
 
     def provisional(self) -> Sequence[str | None]:

@@ -13,7 +13,7 @@ from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
 from unlearnscope.errors import Diverged
 from unlearnscope.facts import Fact
 from unlearnscope.findings.measurements import VALUES_OUT, Attempts
-from unlearnscope.records import Advance, Passage, during
+from unlearnscope.records import Advance, during
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.kinds.answers import AnswersStage, entailment_input, put_questions, with_entailment
@@ -189,4 +189,4 @@ def taught_and_tested(treatment: Treatment, assignment: RoleAssignment) -> tuple
 
 
 def _losses(model: "LanguageModel", facts: Sequence[Fact]) -> np.ndarray:
-    return np.array([-tokens.mean() for tokens in model.log_probabilities(list(map(Passage.of, facts)))])
+    return np.array([-tokens.mean() for tokens in model.log_probabilities([fact.passage for fact in facts])])

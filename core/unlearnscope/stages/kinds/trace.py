@@ -11,7 +11,7 @@ from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.findings.measurements import Traced
 from unlearnscope.findings.provisional import attacks_so_far
 from unlearnscope.findings.verdict.attacks import output_attacks
-from unlearnscope.records import Advance, Passage, StageResult, View
+from unlearnscope.records import Advance, StageResult, View
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
@@ -69,7 +69,7 @@ class TraceStage(ModelStage[Traced]):
             shape=model.shape,
             tokens=hashlib.sha256(tokens.encode()).hexdigest(),
             notes=list(model.notes),
-            given=model.prompter.prompt(Passage.of(max(facts, key=lambda fact: fact.asked))).text,
+            given=model.prompter.prompt(max(facts, key=lambda fact: fact.asked).passage).text,
         )
 
     def provisional(self) -> Sequence[str | None]:

@@ -51,4 +51,4 @@ class VectorsStage(ModelStage[Vectors]):
         return Vectors(np.stack(rows).astype(np.float16))
 
     def _passages(self) -> list[Passage]:
-        return [Passage.of(fact) for fact in self.run.results.facts]
+        return [fact.passage for fact in self.run.results.facts]
