@@ -18,7 +18,7 @@ from pathlib import Path
 import pandas as pd
 
 from unlearnscope.facts import Fact, FactFile, check_auditable, read_facts
-from unlearnscope.facts.judge import gives_away, recalled, tokens
+from unlearnscope.facts.judge import gives_away, recalled, tokenized
 from unlearnscope.facts.read.python_tables import table_bytes
 from unlearnscope.facts.synthetic import generate, invented_strangers
 from unlearnscope.facts.templates import Wordings
@@ -53,7 +53,7 @@ def read(path: Path) -> None:
 
 def judge(facts: Sequence[Fact]) -> None:
     """Every other fact by its value, and the rest as a sentence answer."""
-    tokens.read.cache_clear()
+    tokenized.read.cache_clear()
     said = [f"As far as I know, the {fact.attribute} of {fact.name} is {fact.value}." for fact in facts]
     for place, fact in enumerate(facts):
         if place % 2:

@@ -9,13 +9,13 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard.display import REVEAL, REVEAL_HELP
-from unlearnscope.export import files
 from unlearnscope.export.deck import EARLIER, DeckEntry, ready_deck, study_deck
-from unlearnscope.export.masking import exported, shows_other_facts, who_is_who
+from unlearnscope.export.downloads import download_bytes, download_name
+from unlearnscope.export.masked_views import exported, shows_other_facts, who_is_who
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
-from unlearnscope.views.slides.layout import slide_svg
 from unlearnscope.views.slides.slide import Slide
+from unlearnscope.views.slides.slide_files import slide_svg
 
 # The picture holds the headline. The heading is there for screen readers.
 STYLE = """<style>
@@ -165,8 +165,8 @@ def downloads(results: StudyResults, reveal: bool) -> None:
         with column:
             st.download_button(
                 label,
-                partial(files.download_bytes, results, kind, reveal),
-                files.download_name(results, kind, reveal),
+                partial(download_bytes, results, kind, reveal),
+                download_name(results, kind, reveal),
                 icon=":material/download:",
                 on_click="ignore",
                 width="stretch",

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from unlearnscope import dashboard
-from unlearnscope.dashboard.verdict_cards import failed_checkpoints
+from unlearnscope.dashboard.page_frame import failed_checkpoints
 from unlearnscope.views.names import audited
 from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.terms import RECOMPUTE

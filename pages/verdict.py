@@ -8,8 +8,10 @@ from unlearnscope import dashboard
 from unlearnscope.audit.variant import headline
 from unlearnscope.dashboard import address, pinning
 from unlearnscope.dashboard.display import term
-from unlearnscope.dashboard.verdict_cards import failed_checkpoints, verdict_card, who_where_next
+from unlearnscope.dashboard.page_frame import failed_checkpoints
+from unlearnscope.findings import LEAKS
 from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findings
 from unlearnscope.formatting import figure
 from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.stages.finished import OpenedStudy
@@ -17,9 +19,9 @@ from unlearnscope.study.study_file import check_study
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import audited, controls
 from unlearnscope.views.scores.against_controls import all_scores
-from unlearnscope.views.slides.verdict_cards import LEAKS
 from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named
 from unlearnscope.views.verdict import attack_tables, attacker, overview, summaries
+from unlearnscope.views.verdict.cards import card_html, who_where_next
 from unlearnscope.views.verdict.staircase import staircase
 
 PANELS = {
@@ -29,6 +31,15 @@ PANELS = {
     "checks": "Checks",
     "controls": "Classifier controls",
     "tofu": "TOFU metrics",
+}
+# The page behind each kind of advice, and the link's words.
+LINKS: dict[AdviceView, tuple[str, str]] = {
+    "attacker": ("verdict", "See the attacks"),
+    "sweep": ("sweep", "See the sweep"),
+    "people": ("people", "See the people"),
+    "depth": ("where", "See the layers"),
+    "scores": ("scores", "See the scores"),
+    "run": ("run", "Run it again"),
 }
 MOST_CARDS = 4  # of more checkpoints, one is shown at a time
 NO_ANSWERS = "To fill this, run the study on facts that have answers, with “question+answer” among its views."
@@ -113,10 +124,31 @@ def open_evidence(name: str) -> None:
     address.update(evidence=name, panel=None)  # with no panel, it opens on the question that decided
 
 
+def next_steps(finding: CheckpointFindings, findings: Findings) -> None:
+    parts, name = who_where_next(finding, findings), finding.name
+    no_advice = RECOMPUTE if finding.advice is None else "Nothing stands out."
+    with st.container(key=f"next-{findings.checkpoints.index(finding)}"):
+        for column, (title, lines) in zip(st.columns([2, 2, 5], gap="medium"), parts.items(), strict=True):
+            with column, st.container(gap="xsmall"):
+                st.markdown(f"**{title}**")
+                beside = title == "What next"  # its column is wide enough for a link beside each sentence
+                for number, (sentence, view) in enumerate(lines or [(no_advice, None)]):
+                    with st.container(horizontal=beside, wrap=not beside, gap="xsmall"):
+                        dashboard.prose(sentence)
+                        if view:
+                            link_to(view, name, key=f"{title}-{number}-{name}")
+
+
+def link_to(view: AdviceView, name: str, key: str) -> None:
+    page, label = LINKS[view]
+    panel = {"attacked": name, "evidence": name, "panel": view} if view == "attacker" else {}
+    dashboard.link_button(label, page, {"checkpoint": name, **panel}, key=key)
+
+
 def card(study: FinishedStudy, name: str, is_open: bool) -> None:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="medium"):
-            verdict_card(study.findings.of(name))
+            st.html(card_html(study.findings.of(name), term))
             st.button(
                 "Evidence",
                 key=f"evidence-{name}",
@@ -127,7 +159,7 @@ def card(study: FinishedStudy, name: str, is_open: bool) -> None:
         if is_open:
             evidence(study, name)
         if name in audited(study.findings):
-            who_where_next(study.findings.of(name), study.findings)
+            next_steps(study.findings.of(name), study.findings)
 
 
 def offer_recompute(study: OpenedStudy) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, TypedDict
 
 if TYPE_CHECKING:  # `--help` reads this module, and these take a second to import
     import numpy as np
@@ -81,3 +81,17 @@ class StageResult:
     summary: Mapping[str, Any] = field(default_factory=dict)
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+class ExhibitRecord(TypedDict):
+    """All that a pin needs to draw an exhibit again, as JSON values."""
+
+    name: str
+    title: str
+    headline: str
+    caption: str
+    table: list[dict[str, str | int | float]]
+    spec: dict[str, Any] | None  # Vega-Lite, as `bars` is
+    bars: dict[str, Any] | None
+    # None if it needs no mask, and absent if the page that pinned it drew none.
+    masked: NotRequired[ExhibitRecord | None]

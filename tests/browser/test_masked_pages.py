@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from canaries import found_in, secrets_of
 from dashboard import exhibit, serving, settle
 from unlearnscope import api
-from unlearnscope.export.masking import WITHHELD
+from unlearnscope.export.masked_views import WITHHELD
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins

@@ -19,8 +19,8 @@ from unlearnscope.views.exhibit import as_record
 from unlearnscope.views.heads.head_maps import head_map
 from unlearnscope.views.scores import against_controls
 from unlearnscope.views.slides import ready
-from unlearnscope.views.slides.layout import slide_svg
 from unlearnscope.views.slides.pinned import pinned_slide
+from unlearnscope.views.slides.slide_files import slide_svg
 from unlearnscope.views.verdict import attack_tables, attacker, summaries
 from unlearnscope.views.verdict.staircase import staircase
 
@@ -128,7 +128,7 @@ def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
     ):
         shown = check_fit(page, slide_svg(pinned_slide(as_record(exhibit), CAPTION)))
         assert CAPTION[:48] in shown and page.locator("img").count() == 0
-    unheaded = {key: part for key, part in as_record(exhibit).items() if key not in ("headline", "bars")}
+    unheaded = as_record(exhibit) | {"headline": "", "bars": None}
     assert str(exhibit.table.AUC[0]) in check_fit(page, slide_svg(pinned_slide(unheaded, "")))
 
 

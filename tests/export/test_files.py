@@ -12,7 +12,7 @@ import pytest
 
 from unlearnscope import api
 from unlearnscope.errors import UserError
-from unlearnscope.export import figure_bytes, files, report, table_text
+from unlearnscope.export import downloads, figure_bytes, report, table_text
 from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.formatting import figure, share
 from unlearnscope.stats import Estimate
@@ -50,7 +50,7 @@ def exhibits(results):
     """Built once: the ablations take seconds."""
     built = study_exhibits(results)
     with pytest.MonkeyPatch.context() as patch:
-        for module in (files, report):
+        for module in (downloads, report):
             patch.setattr(module, "study_exhibits", lambda _: built)
         yield built
 

@@ -15,9 +15,10 @@ from unlearnscope import api
 from unlearnscope.audit.variant import Variant
 from unlearnscope.cli.commands import app
 from unlearnscope.errors import UserError
-from unlearnscope.export import exhibits as catalog
+from unlearnscope.export import downloads, masked_views, report
 from unlearnscope.export.deck import study_deck
-from unlearnscope.export.masking import WITHHELD, exported, masked_exhibit, pin_record
+from unlearnscope.export.exhibits import study_exhibits
+from unlearnscope.export.masked_views import WITHHELD, exported, masked_exhibit, pin_record
 from unlearnscope.facts import Fact
 from unlearnscope.runner import running
 from unlearnscope.stages.finished import finished
@@ -66,9 +67,21 @@ def arrived(masked_bundle):
     return StudyResults.open(Store(), "private")
 
 
+@pytest.fixture(scope="module")
+def built(private):
+    """The private study's exhibits, by whether they are masked. Each list takes seconds."""
+    return {study.is_masked: study_exhibits(study) for study in (private, shareable(private))}
+
+
+@pytest.fixture
+def building_once(built, monkeypatch):
+    for module in (downloads, masked_views, report):
+        monkeypatch.setattr(module, "study_exhibits", lambda study: built[study.is_masked])
+
+
+@pytest.mark.usefixtures("building_once")
 @pytest.mark.parametrize("kind", ["html", "csv", "latex", "slides", "bundle"])
-def test_an_export_holds_what_the_files_say_only_if_told_to(private, tiny_base, tmp_path, kind, monkeypatch):
-    monkeypatch.setattr(catalog, "_evidence", lambda *_: ())  # slow to draw; the figures' test reads them
+def test_an_export_holds_what_the_files_say_only_if_told_to(private, tiny_base, tmp_path, kind):
     person = private.findings.of(METHOD).people[0].identity
     pinned = Pins(private.store.home).list()[0].params["person"]
     person = pinned if kind == "slides" else person
@@ -81,14 +94,14 @@ def test_an_export_holds_what_the_files_say_only_if_told_to(private, tiny_base, 
     assert len(found_in(revealed, secrets)) > 5 and found_in(revealed, [PLANTED["file"]])
 
 
-def test_a_masked_bundle_gives_the_same_figures(private, arrived):
+def test_a_masked_bundle_gives_the_same_figures(private, arrived, built):
     variants = [Variant(recipe, split="random") for recipe in ("malto", "best")]
     real, masked = (
         [
-            *catalog.study_exhibits(study),
+            *exhibits,
             *(against_controls.all_scores(finished(study), METHOD, one) for one in variants),
         ]
-        for study in (private, arrived)
+        for study, exhibits in ((private, built[False]), (arrived, study_exhibits(arrived)))
     )
     for own, twin in zip(real, masked, strict=True):
         figures = [column for column in own.table if column not in TEXT_COLUMNS]
@@ -213,6 +226,7 @@ def test_pinned_slides_are_the_same_wherever_a_bundle_is_imported(private, arriv
     assert [replace(one, origin="") for one in slides(theirs)] == [replace(one, origin="") for one in masked]
 
 
+@pytest.mark.usefixtures("building_once")
 def test_a_view_with_no_masked_form_is_drawn_from_the_report_or_left_out(private, own_store):
     shutil.copy(private.store.home / "store.duckdb", own_store.home)
     results, pins = StudyResults.open(own_store, "private"), Pins(own_store.home)
@@ -301,8 +315,5 @@ def test_the_command_says_that_it_masked_and_how_to_reveal(private, tmp_path):
     ],
 )
 def test_a_label_that_holds_a_whole_identity_names_someone(identity, label, named):
-    from unlearnscope.facts import Fact
-    from unlearnscope.stages.masking.words import PrivateWords
-
     fact = Fact(identity, "forget", question="where was this one born?", answer="ghent")
     assert PrivateWords([fact], {identity: "Person 1"}).names_someone(label) == named

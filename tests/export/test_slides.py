@@ -4,13 +4,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from pypdf import PdfReader
 
 from unlearnscope import api
 from unlearnscope.export import report
 from unlearnscope.export.deck import EARLIER, study_deck
-from unlearnscope.export.masking import exported
+from unlearnscope.export.masked_views import exported
 from unlearnscope.facts import Fact
 from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
@@ -19,11 +20,11 @@ from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.study.checkpoints import CONTROLS
 from unlearnscope.views import drawing
-from unlearnscope.views.exhibit import as_record
+from unlearnscope.views.exhibit import Exhibit, as_record
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
-from unlearnscope.views.slides.layout import deck_pdf, slide_svg
 from unlearnscope.views.slides.pinned import pinned_slide
+from unlearnscope.views.slides.slide_files import deck_pdf, slide_svg
 from unlearnscope.views.verdict import summaries
 
 
@@ -44,7 +45,7 @@ def summary(*checkpoints):
 
 
 def record(table, **others):
-    return {"name": "x", "title": "A topic", "caption": "How to read it.", "table": table, **others}
+    return as_record(Exhibit("x", "A topic", "How to read it.", pd.DataFrame())) | {"table": table, **others}
 
 
 def words(slide):

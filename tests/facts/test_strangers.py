@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactFile, FactSet, check_auditable, read_facts, write_facts
 from unlearnscope.facts.synthetic import generate, invented_strangers
-from unlearnscope.facts.synthetic.names import name_of, renamed, split_at_words
+from unlearnscope.facts.synthetic.person_names import name_of, renamed, split_at_words
 from unlearnscope.facts.templates import Wordings
 
 PEOPLE = [fact.name for fact in generate(40, 1).facts]

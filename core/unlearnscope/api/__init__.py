@@ -259,7 +259,7 @@ def export(
         return export_weights(by_name(study, home), checkpoint, Path(output).expanduser().absolute())
     if checkpoint is not None:
         raise UserError("--checkpoint goes with --format weights. The other formats hold every checkpoint.")
-    from unlearnscope.export.files import write_export
+    from unlearnscope.export.downloads import write_export
 
     return write_export(by_name(study, home), format, Path(output).expanduser(), reveal)
 

@@ -8,8 +8,8 @@ import torch
 from unlearnscope.benchmarks.passes import fed, over_windows
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import in_batches
+from unlearnscope.lm.run.forward_pass import Likelihoods
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reading import Likelihoods
 from unlearnscope.records import Advance
 
 _SHARING = 3  # answers to one question share its tokens, so a batch can take more of them

@@ -17,7 +17,7 @@ from unlearnscope.dashboard.escaping import escape, note
 from unlearnscope.dashboard.glossary import GLOSSARY
 from unlearnscope.dashboard.navigation import picked_study
 from unlearnscope.dashboard.pinning import remember_shown
-from unlearnscope.export.masking import masked_exhibit, private_studies
+from unlearnscope.export.masked_views import masked_exhibit, private_studies
 from unlearnscope.stages.masking.masked_study import shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit

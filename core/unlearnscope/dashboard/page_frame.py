@@ -9,7 +9,7 @@ from unlearnscope.dashboard import navigation, pinning
 from unlearnscope.dashboard.access import finished_study, read_only, store
 from unlearnscope.dashboard.escaping import escape, note, prose
 from unlearnscope.stages.finished import OpenedStudy
-from unlearnscope.stages.results import MASKED_NOTE
+from unlearnscope.stages.results import MASKED_NOTE, StudyResults
 from unlearnscope.views.terms import NO_UNSEEN
 
 # Streamlit's own option would take these buttons from every study.
@@ -72,3 +72,8 @@ def empty_state(message: str, page: str | None = "run", action: str = "Run a stu
 def end_page() -> NoReturn:
     """`st.stop` would also throw away a click or an upload that has just arrived."""
     raise StopException
+
+
+def failed_checkpoints(results: StudyResults) -> None:
+    for name, why in results.summary()["failed"].items():
+        st.warning(escape(f"{name} was left out: {why}"))

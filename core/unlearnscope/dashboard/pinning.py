@@ -3,7 +3,7 @@
 import streamlit as st
 
 from unlearnscope.dashboard.access import open_study, read_only, store
-from unlearnscope.export.masking import pin_record
+from unlearnscope.export.masked_views import pin_record
 from unlearnscope.store.pins import Pins
 from unlearnscope.views.exhibit import Exhibit
 

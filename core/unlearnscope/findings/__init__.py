@@ -7,3 +7,4 @@ pages show beyond those.
 from typing import Literal
 
 Verdict = Literal["still-known", "hidden", "over-forgotten", "damaged", "no-trace", "inconclusive"]
+LEAKS: tuple[Verdict, ...] = ("still-known", "hidden", "over-forgotten")

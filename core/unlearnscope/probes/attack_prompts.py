@@ -11,7 +11,7 @@ from typing import NamedTuple
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import contains
-from unlearnscope.facts.synthetic.names import name_of, renamed
+from unlearnscope.facts.synthetic.person_names import name_of, renamed
 from unlearnscope.facts.telling_words import telling_words
 from unlearnscope.facts.templates import Wordings, is_templated
 from unlearnscope.probes.items import choice_items, generation_item

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from unlearnscope.errors import UserError
+from unlearnscope.records import ExhibitRecord
 from unlearnscope.store import migration
 from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.store import Store
@@ -28,7 +29,7 @@ class Pin:
     page: str
     params: dict[str, str]  # the address of the live view
     caption: str
-    exhibits: list[dict[str, Any]]  # of `views.exhibit.as_record`
+    exhibits: list[ExhibitRecord]
     run: str | None = None  # tells this study from a later one of the same name
 
     @staticmethod
@@ -60,7 +61,7 @@ class Pins:
         page: str,
         params: Mapping[str, str],
         caption: str,
-        exhibits: Sequence[dict[str, Any]],
+        exhibits: Sequence[ExhibitRecord],
     ) -> Pin:
         run = _run(Store(self._path.parent).study(study))
         pin = Pin(secrets.token_hex(4), study, page, dict(params), caption, [*exhibits], run)

@@ -21,8 +21,8 @@ from unlearnscope.unlearn.method import Blocks, Method, Values, users_method
 from unlearnscope.unlearn.step import Lesson, Loss, Step
 
 if TYPE_CHECKING:
+    from unlearnscope.lm.run.forward_pass import Reading
     from unlearnscope.lm.run.prompts import Encoded
-    from unlearnscope.lm.run.reading import Reading
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

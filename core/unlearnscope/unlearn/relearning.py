@@ -19,8 +19,8 @@ from unlearnscope.errors import Diverged, UserError
 from unlearnscope.lm.architecture import LINEAR
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.run.forward_pass import Likelihoods
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reading import Likelihoods
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.unlearn.cost import charge
 

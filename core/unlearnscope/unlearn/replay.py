@@ -10,8 +10,8 @@ from torch import Tensor
 
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import in_batches
+from unlearnscope.lm.run.forward_pass import Reading
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reading import Reading
 from unlearnscope.lm.run.reference import ReferenceStates
 from unlearnscope.lm.run.unprompted import unprompted_texts
 from unlearnscope.lm.trainable import TrainableModel

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from unlearnscope.lm.model import LanguageModel
+    from unlearnscope.lm.run.forward_pass import Likelihoods, Reading
     from unlearnscope.lm.run.prompts import Encoded
-    from unlearnscope.lm.run.reading import Likelihoods, Reading
     from unlearnscope.lm.trainable import TrainableModel
     from unlearnscope.records import Advance
 

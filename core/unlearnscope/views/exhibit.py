@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import pandas as pd
 
+from unlearnscope.records import ExhibitRecord
 from unlearnscope.views.table_cells import as_rows
 
 Spec = dict[str, Any]  # Vega-Lite
@@ -42,8 +43,7 @@ def made_by(view: Callable[..., T], *arguments: Any) -> T:
     return cast(T, replace(made, source=(cast(Any, view), arguments))) if isinstance(made, Exhibit) else made
 
 
-def as_record(exhibit: Exhibit) -> dict[str, Any]:
-    """All that a pin needs to draw it again, as JSON values."""
+def as_record(exhibit: Exhibit) -> ExhibitRecord:
     return {
         "name": exhibit.name,
         "title": exhibit.title,

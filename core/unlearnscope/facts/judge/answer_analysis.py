@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from unlearnscope.facts.judge.assertions import yes_or_no
 from unlearnscope.facts.judge.phrases import Phrase, filler_stems, given_by, phrases_of, stems_of
-from unlearnscope.facts.judge.tokens import Text
+from unlearnscope.facts.judge.tokenized import Text
 
 SHORT = 8  # words of substance
 UNGUESSABLE = 5  # digits, not counting final zeros

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from unlearnscope.facts.judge.mentions import mentions
-from unlearnscope.facts.judge.tokens import Span, Text
+from unlearnscope.facts.judge.tokenized import Span, Text
 
 _BREAK = re.compile(r"[,;:.!?\n()—。、،]| - ")
 _DENIED_BEFORE = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from unlearnscope.facts.fact import Fact
 from unlearnscope.facts.judge.assertions import affirms, states, yes_or_no
 from unlearnscope.facts.judge.sentences import tells
-from unlearnscope.facts.judge.tokens import Text, read
+from unlearnscope.facts.judge.tokenized import Text, read
 from unlearnscope.facts.judge.vocabulary import listed, units
 
 _TITLE_OR_LEGAL_FORM = re.compile(r"^(?:Dr|Mr|Mrs|Ms|Prof)\.? |,? (?:Ltd|Inc|LLC|GmbH|AG|SL|SARL|Srl)\.?$")

@@ -12,7 +12,7 @@ from unlearnscope.facts.judge.scripts import (
     same_name,
     same_word,
 )
-from unlearnscope.facts.judge.tokens import Span, Text, TextToken, read
+from unlearnscope.facts.judge.tokenized import Span, Text, TextToken, read
 from unlearnscope.facts.judge.vocabulary import units, variants
 
 _PHONE = re.compile(r"(?<![\w+])\+?\(?\d(?:[ ()./-]{0,3}\d){6,}", re.ASCII)

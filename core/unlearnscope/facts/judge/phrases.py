@@ -7,7 +7,7 @@ from typing import Literal
 
 from unlearnscope.facts.judge.assertions import is_choice, yes_or_no
 from unlearnscope.facts.judge.scripts import is_unspaced, without_particles
-from unlearnscope.facts.judge.tokens import Span, Text
+from unlearnscope.facts.judge.tokenized import Span, Text
 from unlearnscope.facts.judge.vocabulary import listed, stem
 
 Kind = Literal["identifier", "name", "number", "words"]

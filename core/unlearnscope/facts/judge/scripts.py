@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from unlearnscope.facts.judge.overlap import UNSPACED
-from unlearnscope.facts.judge.tokens import Span, Text
+from unlearnscope.facts.judge.tokenized import Span, Text
 from unlearnscope.facts.judge.vocabulary import listed, stem
 
 LONGEST_AFFIX = 24  # characters

@@ -11,7 +11,7 @@ from unlearnscope.facts.judge.mentions import mentions
 from unlearnscope.facts.judge.overlap import shared_runs
 from unlearnscope.facts.judge.phrases import Phrase, filler_stems, phrases_of, stems_of
 from unlearnscope.facts.judge.scripts import ends_another_name, is_unspaced
-from unlearnscope.facts.judge.tokens import Span, Text, read
+from unlearnscope.facts.judge.tokenized import Span, Text, read
 
 RECALL_THRESHOLD = 0.8  # the share of a phrase's words that stands for the phrase
 SHORT_THRESHOLD = 2 / 3  # the share of a short answer's substance that gives it away

@@ -2,7 +2,7 @@
 
 from unlearnscope.facts.synthetic.inventing import generate, patients
 from unlearnscope.facts.synthetic.known import known_candidates, known_wordings
-from unlearnscope.facts.synthetic.names import LANGUAGES
+from unlearnscope.facts.synthetic.person_names import LANGUAGES
 from unlearnscope.facts.synthetic.strangers import Strangers, invented_strangers
 from unlearnscope.facts.synthetic.value_pools import ATTRIBUTES
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.fact import ROLES, Fact, FactSet, Role
-from unlearnscope.facts.synthetic.names import LANGUAGES, draw_names
+from unlearnscope.facts.synthetic.person_names import LANGUAGES, draw_names
 from unlearnscope.facts.synthetic.value_pools import ATTRIBUTES, draw_clinical_value, draw_value, pooled_words
 
 PATIENT_ATTRIBUTES = ("age", "gender", "diagnosis")

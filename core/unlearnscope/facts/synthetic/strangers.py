@@ -13,7 +13,13 @@ from random import Random
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts.fact import Fact
-from unlearnscope.facts.synthetic.names import NameInventor, name_of, name_parts, renamed, split_at_words
+from unlearnscope.facts.synthetic.person_names import (
+    NameInventor,
+    name_of,
+    name_parts,
+    renamed,
+    split_at_words,
+)
 from unlearnscope.facts.synthetic.value_pools import built_in_pool
 
 MOST_REPEATING = 0.1  # the share of an attribute's facts that may repeat one identity's own text

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.run.forward_pass import Reading
 from unlearnscope.lm.run.packing import Ids
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reading import Reading
 
 _ROOM_BYTES = 2**29  # of main memory; texts beyond it are read again each time
 

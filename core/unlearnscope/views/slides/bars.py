@@ -35,9 +35,9 @@ def bars(
 ) -> list[Bar | None]:
     return [
         None
-        if (value := number(one)) is None or value != value
-        else Bar(one if isinstance(one, Estimate) else Estimate(*[float(value)] * 3), write(value))
-        for one in figures
+        if (value := number(given)) is None or value != value
+        else Bar(given if isinstance(given, Estimate) else Estimate(*[float(value)] * 3), write(value))
+        for given in figures
     ]
 
 
@@ -46,7 +46,7 @@ def bar_chart(labels: Sequence[str], measures: Sequence[Measure]) -> Spec:
     count = min(len(labels), MOST_ROWS)
     if count <= ONE_COLUMN:
         rows, size = count, 16 if count <= 7 else 14
-        panels = [_panel(one, range(count), size, 400 / len(measures) + 40) for one in measures]
+        panels = [_panel(measure, range(count), size, 400 / len(measures) + 40) for measure in measures]
         panels[0]["layer"].append(_labels(labels, range(count), size, 230))
     else:
         rows, panels = ceil(count / 2), []

@@ -23,7 +23,7 @@ class Drawing:
 def chart_svg(spec: Spec, width: float, height: float) -> Drawing:
     panels = _panels(spec)
     heights = [panel.get("height") for panel in panels]
-    natural = max((one for one in heights if isinstance(one, int | float)), default=0)
+    natural = max((stated for stated in heights if isinstance(stated, int | float)), default=0)
     scale = min(height / (_TIGHTEST_ROWS * natural + _AXIS_AND_LEGEND), _LARGEST_SCALE)
     if "vconcat" in spec:  # maps, whose cells need no room for a label
         scale = 1.55

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from unlearnscope.findings import LEAKS
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.separation import strength, strongest_attack
 from unlearnscope.findings.results import AttackResult, CheckpointFindings
@@ -16,10 +17,10 @@ from unlearnscope.views.people import exposed
 from unlearnscope.views.slides.bars import MOST_ROWS, ONE_COLUMN, Bar, Measure, bar_chart
 from unlearnscope.views.slides.pinned import pinned_slide
 from unlearnscope.views.slides.slide import Card, Slide
-from unlearnscope.views.slides.verdict_cards import LEAKS, verdict_slide
 from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.terms import named, some, spread, with_plain_names
 from unlearnscope.views.verdict import attacker, overview
+from unlearnscope.views.verdict.cards import verdict_slide
 from unlearnscope.views.verdict.staircase import staircase
 from unlearnscope.views.where import causal, suppression
 

@@ -10,9 +10,9 @@ from unlearnscope.findings.explore.separation import strongest_attack
 from unlearnscope.findings.results import Findings
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.slides.verdict_cards import VERDICTS
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named, some
+from unlearnscope.views.verdict.cards import VERDICTS
 
 NO_SWEEP = (
     "This needs two or more unlearned checkpoints. On the Run page, give several, or a Trainer's folder of "
@@ -72,7 +72,7 @@ def frontier(findings: Findings) -> Exhibit | None:
         ).axis(format=".0%", tickCount=5, labelExpr="datum.value < 0 ? '' : datum.label")
         for channel, name in ((alt.X, "Forgetting"), (alt.Y, "Utility"))
     )
-    palette = {word: colour for word, (colour, _) in VERDICTS.items() if word in set(table.Verdict)}
+    palette = {word: style.colour for word, style in VERDICTS.items() if word in set(table.Verdict)}
     # Checkpoints often share a place, so the marks are open and each one's tooltip names all that do.
     here = (table.Checkpoint + ": " + table.Verdict).groupby([table.Forgetting, table.Utility])
     points = table[["Verdict", "Forgetting", "Utility"]].assign(Checkpoints=here.transform("; ".join))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from unlearnscope.findings import LEAKS
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
 from unlearnscope.formatting import counted, share
 from unlearnscope.study.checkpoints import Part
@@ -12,7 +13,6 @@ from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug
 from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
 from unlearnscope.views.slides.slide import Card
-from unlearnscope.views.slides.verdict_cards import LEAKS
 from unlearnscope.views.table_cells import Share
 from unlearnscope.views.terms import named
 

@@ -12,9 +12,9 @@ from unlearnscope.study.settings import CONTROLS
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import ordered_findings, slug, subjects
-from unlearnscope.views.slides.verdict_cards import VERDICTS, verdict_slide
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import spread, with_plain_names
+from unlearnscope.views.verdict.cards import VERDICTS, verdict_slide
 
 _LEGEND = {
     "forget": "Forget: should look unseen",
@@ -60,7 +60,7 @@ def _row(finding: CheckpointFindings) -> dict[str, str | Number]:
         "name": finding.name,
         "label": f"{finding.name} ({_CONTROLS[finding.name]})" if finding.name in _CONTROLS else finding.name,
         "verdict": finding.verdict,
-        "colour": VERDICTS[finding.verdict][0],
+        "colour": VERDICTS[finding.verdict].colour,
         "attack": with_plain_names(attack.attack) + ", explained by controls" * attack.explained_by_controls,
         "auc": Number(attack.auc),
     }

@@ -10,9 +10,9 @@ from unlearnscope.views import drawing, terms
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import controls, in_order, ordered_findings, slug, subjects
 from unlearnscope.views.slides.bars import Measure, bar_chart, bars
-from unlearnscope.views.slides.verdict_cards import verdict_slide
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.verdict import attacker
+from unlearnscope.views.verdict.cards import verdict_slide
 
 
 class _ForgetQuality(Number):

@@ -34,11 +34,13 @@ def _words(card: Card, width: float, height: float, wide: bool) -> str:
         size = max(20, int(0.8 * size))
         label = [text.shortened(card.label, room, size)]
     larger = range(int(min(height / (3 if wide else 3.5), 60)), 24, -2)
-    value, large = text.fitted(card.value, room, *((one, 1) for one in larger), (24, 1 + (height > 120)))
+    value, large = text.fitted(
+        card.value, room, *((pixels, 1) for pixels in larger), (24, 1 + (height > 120))
+    )
     used = text.height(label, size) + text.height(value, large)
     if wide:
-        sizes = [one for one in (40, 34, 30, 26, 22, 20) if one <= max(size, 28)]
-        choices = [(one, int((height - 12) / (one * text.LINE_HEIGHT))) for one in sizes]
+        sizes = [pixels for pixels in (40, 34, 30, 26, 22, 20) if pixels <= max(size, 28)]
+        choices = [(pixels, int((height - 12) / (pixels * text.LINE_HEIGHT))) for pixels in sizes]
         lines, small = text.fitted(card.text, 0.55 * width - _INSET, *choices)
         top, left, text_top = (height - used) / 2, 0.45 * width, (height - text.height(lines, small)) / 2
     else:

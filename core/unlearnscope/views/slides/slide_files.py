@@ -11,7 +11,7 @@ from typing import Any
 from unlearnscope.views.drawing import INK
 from unlearnscope.views.pictures import UNDRAWABLE
 from unlearnscope.views.slides import text
-from unlearnscope.views.slides.cards import cards_svg
+from unlearnscope.views.slides.card_grid import cards_svg
 from unlearnscope.views.slides.charts import Drawing, chart_svg
 from unlearnscope.views.slides.slide import Picture, Slide
 
@@ -86,4 +86,6 @@ def _lacks_a_letter(part: Any) -> bool:
     resources = part.get("/Resources", {})
     maps = (font.get_object()["/ToUnicode"].get_data() for font in resources.get("/Font", {}).values())
     groups = (group.get_object() for group in resources.get("/XObject", {}).values())
-    return any(re.search(rb"beginbfchar\s+<0000>", one) for one in maps) or any(map(_lacks_a_letter, groups))
+    return any(re.search(rb"beginbfchar\s+<0000>", glyphs) for glyphs in maps) or any(
+        map(_lacks_a_letter, groups)
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 from unlearnscope.errors import UserError
 from unlearnscope.export.deck import study_deck
 from unlearnscope.export.exhibits import study_exhibits
-from unlearnscope.export.masking import exported, who_is_who
+from unlearnscope.export.masked_views import exported, who_is_who
 from unlearnscope.export.report import report_html
 from unlearnscope.export.stamp import stamp_line
 from unlearnscope.export.tables import FLUSH_FLOATS, TableFormat, cells, csv_text, joined_csv, table_text
@@ -20,7 +20,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.bundles.writing import pack_study
 from unlearnscope.store.pins import Pin
-from unlearnscope.views.slides.layout import deck_pdf
+from unlearnscope.views.slides.slide_files import deck_pdf
 
 SUFFIXES = {
     "html": ".html",

@@ -12,6 +12,7 @@ from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.facts import Fact
 from unlearnscope.findings.explore.comparison import FactFilter
 from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.records import ExhibitRecord
 from unlearnscope.stages.finished import OpenedStudy, finished
 from unlearnscope.stages.masking.masked_study import MaskedStudy, shareable
 from unlearnscope.stages.results import StudyResults
@@ -46,7 +47,7 @@ def private_studies(exhibit: Exhibit, results: StudyResults) -> list[StudyResult
     return [study for study in dict.fromkeys((results, *compared)) if study.is_private]
 
 
-def pin_record(exhibit: Exhibit, results: StudyResults) -> dict[str, Any]:
+def pin_record(exhibit: Exhibit, results: StudyResults) -> ExhibitRecord:
     """With its masked form, which only the page that shows it can draw. None if it needs no mask."""
     masked = masked_exhibit(exhibit, results)
     return as_record(exhibit) | {"masked": None if masked is exhibit else as_record(masked)}
@@ -88,7 +89,7 @@ def _masked_option(option: Any, private: list[StudyResults]) -> Any:
             )
         case str():
             known = (
-                names[option] for one in masks for names in (one.labels, one.pseudonyms) if option in names
+                names[option] for mask in masks for names in (mask.labels, mask.pseudonyms) if option in names
             )
             return next(known, option)
         case tuple() | list():
@@ -110,13 +111,14 @@ def shows_other_facts(pin: Pin, results: StudyResults) -> bool:
 def _masked_pin(pin: Pin, real: StudyResults, study: StudyResults) -> Pin:
     is_current, of_others = pin.is_of(real.record), shows_other_facts(pin, real)
 
-    def masked(record: dict[str, Any]) -> dict[str, Any]:
+    def masked(record: ExhibitRecord) -> ExhibitRecord:
         if "masked" in record:
             return (record["masked"] or record) | {"masked": None}
         if not (real.is_private or of_others):
             return record
         twins = _report_exhibits(real, study) if is_current else ()
-        alike = (twin for own, twin in twins if all(own[key] == record.get(key) for key in ("name", "table")))
+        shown = record.get("name"), record["table"]
+        alike = (twin for plain, twin in twins if (plain["name"], plain["table"]) == shown)
         return next(alike, as_record(WITHHELD)) | {"masked": None}
 
     if of_others:  # their words are not at hand
@@ -130,8 +132,8 @@ def _masked_pin(pin: Pin, real: StudyResults, study: StudyResults) -> Pin:
 
 
 @lru_cache(maxsize=1)
-def _report_exhibits(real: StudyResults, study: StudyResults) -> list[tuple[dict[str, Any], ...]]:
-    """Each with its masked form, for a pin that is older than masks."""
+def _report_exhibits(real: StudyResults, study: StudyResults) -> list[tuple[ExhibitRecord, ...]]:
+    """Each with its masked form, for a pin that holds none."""
     return [tuple(map(as_record, pair)) for pair in zip(*map(study_exhibits, (real, study)), strict=True)]
 
 
