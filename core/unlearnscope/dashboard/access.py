@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -40,11 +39,6 @@ def _written(revision: str, _store: Store) -> Mapping[str, object]:
     return _store.written()
 
 
-@_cache(32)
-def _arrays(key: Hashable, _make: Callable[[], T]) -> T:
-    return _make()
-
-
 @_cache(4)
 def _results(key: Hashable, _record: StudyRecord) -> StudyResults:
     return CachedResults(store(), _record)
@@ -56,9 +50,6 @@ class CachedStore(Store):
 
     def table(self, key: str, name: str) -> pd.DataFrame:
         return _small(("table", self.edition(key), name), partial(super().table, key, name)).copy(deep=False)
-
-    def arrays(self, key: str) -> dict[str, np.ndarray]:
-        return _arrays(self.edition(key), partial(super().arrays, key))
 
     def studies(self) -> list[str]:
         return list(_small(("studies", self._revision()), super().studies))

@@ -24,14 +24,14 @@ def facts_file(home: Path, given: Any, name: str) -> str | None:
 def audited_folders(home: Path, given: Any, tokenizer: Any) -> tuple[Any, str]:
     """The setting `audited`, and a word for it in the study's name."""
     if isinstance(given, Mapping):
-        return {name: model_folder(home, one, tokenizer) for name, one in given.items()}, "sweep"
+        return {name: model_folder(home, model, tokenizer) for name, model in given.items()}, "sweep"
     models = list(given) if isinstance(given, list | tuple) else [given]
-    folders = [folder for one in models if (folder := model_folder(home, one, tokenizer))]
+    folders = [folder for model in models if (folder := model_folder(home, model, tokenizer))]
     if not folders:
         raise UserError("Give at least one model to audit.")
     shared = Path(os.path.commonpath([Path(folder).resolve() for folder in folders]))
     label = next((part for part in reversed(shared.parts[1:]) if not re.search(r"[*?]", part)), "sweep")
-    if len(folders) > 1 and not any(isinstance(one, str | Path) for one in models):
+    if len(folders) > 1 and not any(isinstance(model, str | Path) for model in models):
         return {f"model-{number}": folder for number, folder in enumerate(folders, 1)}, "in-memory"
     return folders, label
 

@@ -64,7 +64,7 @@ def _holds_all(store: Store, record: StudyRecord, earlier: StudyRecord) -> bool:
 
     def verdicts(study: StudyRecord) -> set[tuple[str, str]]:
         findings: Mapping[str, Any] = store.summary(study.stages.get(FINDINGS_PLACE, "")) or {}
-        return {(found["name"], found["verdict"]) for found in findings.get("checkpoints", ())}
+        return {(checkpoint["name"], checkpoint["verdict"]) for checkpoint in findings.get("checkpoints", ())}
 
     measured = {place: key for place, key in earlier.stages.items() if place != FINDINGS_PLACE}
     return measured.items() <= record.stages.items() and verdicts(earlier) <= verdicts(record)

@@ -209,10 +209,8 @@ def _finished_record(run: RunningStudy) -> StudyRecord:
     stages = {
         place: key for place, key in record.stages.items() if place.checkpoint not in record.provenance.failed
     }
-    versions, given = (
-        stage_versions(),
-        [checkpoint for checkpoint in run.study.all_checkpoints if checkpoint.given],
-    )
+    versions = stage_versions()
+    given = [checkpoint for checkpoint in run.study.all_checkpoints if checkpoint.given]
     return replace(record, stages=stages).amended(
         stage_versions={place.kind: versions[place.kind] for place in stages},
         fingerprints={checkpoint.name: run.fingerprint(checkpoint) for checkpoint in given},

@@ -56,55 +56,59 @@ def study_wordings(study: Study) -> Wordings:
 
 def study_facts(study: Study) -> FactSet:
     """With every question and answer worded."""
-    found = _own_or_benchmarks(study)
-    check_auditable(found, optional=["unseen"])
-    facts, notes = tuple(map(study_wordings(study).complete, found.facts)), found.notes
+    loaded = _own_or_benchmarks(study)
+    check_auditable(loaded, optional=["unseen"])
+    facts, notes = tuple(map(study_wordings(study).complete, loaded.facts)), loaded.notes
     if unanswered := sum(not fact.answer for fact in facts):
         lack = f"{unanswered} of the {len(facts)} facts have no answer"
         if study.teach or study.unlearn:
             raise UserError(f"{lack}, and training needs one. Add an answer or value column.")
         notes += (f"{lack}, so only the question view is audited and recall is not measured.",)
-    return FactSet(facts, notes, found.system)
+    return FactSet(facts, notes, loaded.system)
 
 
-def with_strangers(study: Study, found: FactSet) -> tuple[FactSet, synthetic.Strangers | None]:
+def with_strangers(study: Study, given: FactSet) -> tuple[FactSet, synthetic.Strangers | None]:
     """With invented unseen facts, if the study asks for them and they can be made."""
     if not study.facts.invent_unseen:
-        return found, None
-    if "unseen" in found.role_counts():
+        return given, None
+    if "unseen" in given.role_counts():
         raise UserError("The facts have unseen ones already. Leave out --invent-unseen.")
     forget, others = (
-        [fact for fact in found.facts if (fact.role == "forget") == own] for own in (True, False)
+        [fact for fact in given.facts if (fact.role == "forget") == is_forget] for is_forget in (True, False)
     )
     try:
         made = synthetic.invented_strangers(forget, others, study.seed)
     except UserError as error:
-        return replace(found, notes=(*found.notes, f"No unseen facts were invented. {error}")), None
-    return FactSet((*found.facts, *made.facts), (*found.notes, *made.notes), found.system), made
+        return replace(given, notes=(*given.notes, f"No unseen facts were invented. {error}")), None
+    return FactSet((*given.facts, *made.facts), (*given.notes, *made.notes), given.system), made
 
 
 def _own_or_benchmarks(study: Study) -> FactSet:
     if not (asked := study.benchmark):
         return load_facts(study.facts, study.seed)
     texts = benchmark_texts(asked)
-    found = load_facts(study.facts, study.seed) if study.facts.stated else BENCHMARKS[asked.name].facts(texts)
-    return replace(found, notes=(*found.notes, *texts.notes))
+    fact_set = (
+        load_facts(study.facts, study.seed) if study.facts.stated else BENCHMARKS[asked.name].facts(texts)
+    )
+    return replace(fact_set, notes=(*fact_set.notes, *texts.notes))
 
 
-def may_not_fit(found: FactSet) -> list[Passage]:
-    running = (fact.passage for fact in found.facts if not fact.asked and fact.answer)
-    return [one for one in running if len(one.context + one.target) > _FITS_ANY_CONTEXT]
+def may_not_fit(given: FactSet) -> list[Passage]:
+    running = (fact.passage for fact in given.facts if not fact.asked and fact.answer)
+    return [passage for passage in running if len(passage.context + passage.target) > _FITS_ANY_CONTEXT]
 
 
-def fitted(found: FactSet, tests: Sequence[Callable[[Passage], bool]]) -> FactSet:
+def fitted(whole: FactSet, tests: Sequence[Callable[[Passage], bool]]) -> FactSet:
     """If one document is too long for a model, all are cut alike: else length might tell the roles apart."""
-    cut, width = found, WINDOW_CHARACTERS
-    while width >= _FITS_ANY_CONTEXT / 2 and not all(fits(one) for one in may_not_fit(cut) for fits in tests):
+    cut, width = whole, WINDOW_CHARACTERS
+    while width >= _FITS_ANY_CONTEXT / 2 and not all(
+        fits(passage) for passage in may_not_fit(cut) for fits in tests
+    ):
         note = (
             f"Some documents are longer than the model's context, so all were cut into windows of about "
             f"{width} characters. A document's windows share its identity."
         )
-        cut = replace(found, facts=tuple(in_windows(found.facts, width)), notes=(*found.notes, note))
+        cut = replace(whole, facts=tuple(in_windows(whole.facts, width)), notes=(*whole.notes, note))
         width //= 2
     return cut
 

@@ -60,21 +60,19 @@ class FindingsStage(Stage[Concluded]):
     def inputs(self) -> Mapping[str, Any]:
         results = self.run.results
         study, provenance = results.study, results.provenance
-        inputs = {
+        return {
             "stages": sorted(results.record.stages.items()),
             "random": study.roles_are_random,
             "read": not study.facts.built_in,
-            "given": [checkpoint.name for checkpoint in study.all_checkpoints if checkpoint.given],
+            "checkpoints": [(each.name, each.part, bool(each.given)) for each in study.all_checkpoints],
             "sweep": study.sweep,
-            "attacks": [study.audit.effort, study.audit.ask],
+            "attacks": [study.audit.effort, study.audit.ask, study.audit.spare_tokens],
+            "tests": [study.seed, study.audit.permutations, study.audit.k],
             "strangers": provenance.strangers,
             "prompt": provenance.prompt,
             "files": provenance.choice_files,
-            "registered": registered(),
+            "registered": registered(),  # so that a new attack or check reaches a stored study
         }
-        if not results.assignment.has_unseen:  # else the classifiers' keys hold these
-            inputs["audit"] = [study.seed, study.audit.permutations, study.audit.k]
-        return inputs
 
     def compute(self, advance: Advance) -> Concluded:
         findings, attacks = conclude(measured_study(self.run.results), advance)

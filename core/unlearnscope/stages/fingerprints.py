@@ -60,5 +60,5 @@ def _note(state: object, home: Path) -> Path:
 
 def file_states(source: ModelSource) -> FileStates:
     """A copy can keep a file's size and time of modification, but not its time of change."""
-    found = [(str(path), path.stat()) for paths in source.files() for path in paths]
-    return [(path, of.st_ino, of.st_size, of.st_mtime_ns, of.st_ctime_ns) for path, of in found]
+    stats = [(str(path), path.stat()) for paths in source.files() for path in paths]
+    return [(path, of.st_ino, of.st_size, of.st_mtime_ns, of.st_ctime_ns) for path, of in stats]

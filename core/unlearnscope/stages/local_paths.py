@@ -55,11 +55,11 @@ def notes_without_folders(value: Any, folders: list[str], is_free_text: bool = F
     """Of JSON. The known `folders` go first, as a path with spaces has no visible end."""
     if isinstance(value, dict):
         return {
-            key: notes_without_folders(own, folders, is_free_text or key in _FREE_TEXT)
-            for key, own in value.items()
+            key: notes_without_folders(part, folders, is_free_text or key in _FREE_TEXT)
+            for key, part in value.items()
         }
     if isinstance(value, list):
-        return [notes_without_folders(own, folders, is_free_text) for own in value]
+        return [notes_without_folders(part, folders, is_free_text) for part in value]
     if not (is_free_text and isinstance(value, str)):
         return value
     for folder in sorted(folders, key=len, reverse=True):

@@ -64,7 +64,7 @@ class StudyResults(StoredStudy):
         ]
         return {
             "study": self.name,
-            **provenance.model_dump(mode="json", exclude={"rules"}),
+            **provenance.as_json(),
             **findings,
             "notes": list(filter(None, notes)),
             "outdated": self.outdated,

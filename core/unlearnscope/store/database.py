@@ -149,16 +149,16 @@ class Database:
                 ) from error
             raise
         try:
-            (found,) = connection.execute("SELECT format FROM meta").fetchall()[0]
+            (stated,) = connection.execute("SELECT format FROM meta").fetchall()[0]
         except (duckdb.CatalogException, duckdb.BinderException):
-            found = None
-        if found == STORE_FORMAT:
+            stated = None
+        if stated == STORE_FORMAT:
             return connection
         connection.close()
-        if found is None:
+        if stated is None:
             raise RunStopped(f"{self.path} is a database of some other program. Choose another home.")
         raise RunStopped(
-            f"The store {self.path} has format {found}, and this release reads format {STORE_FORMAT}. "
+            f"The store {self.path} has format {stated}, and this release reads format {STORE_FORMAT}. "
             "Upgrade unlearnscope, or choose another home."
         )
 

@@ -77,7 +77,7 @@ class Pins:
             for pin in arriving:
                 # An id is unique in the home, and another study may have come with the same pins.
                 second_id = hashlib.sha256(f"{study}/{pin.id}".encode()).hexdigest()[:8]
-                owners = {one.id: one.study for one in (*pins, *added)}
+                owners = {held.id: held.study for held in (*pins, *added)}
                 if study not in (owners.get(pin.id), owners.get(second_id)):
                     own_id = second_id if pin.id in owners else pin.id
                     params = {**pin.params, "study": study}
@@ -94,11 +94,11 @@ class Pins:
         """As it was before it, or a slide of it, was removed. `place` is among its study's pins."""
 
         def restored(pins: list[Pin]) -> list[Pin]:
-            if any(one.id == pin.id for one in pins):  # its caption and its place may have changed since
-                return [replace(one, exhibits=pin.exhibits) if one.id == pin.id else one for one in pins]
-            own = [one for one in pins if one.study == pin.study]
-            own.insert(place, pin)
-            return [*(one for one in pins if one.study != pin.study), *own]
+            if any(held.id == pin.id for held in pins):  # its caption and its place may have changed since
+                return [replace(held, exhibits=pin.exhibits) if held.id == pin.id else held for held in pins]
+            of_study = [held for held in pins if held.study == pin.study]
+            of_study.insert(place, pin)
+            return [*(held for held in pins if held.study != pin.study), *of_study]
 
         self._change(restored)
 
@@ -133,10 +133,10 @@ class Pins:
             chosen = next((pin for pin in pins if pin.id == pin_id), None)
             if chosen is None:
                 return pins
-            own = [pin for pin in pins if pin.study == chosen.study]
-            place = own.index(chosen)
-            own.insert(max(place + steps, 0), own.pop(place))
-            return [*(pin for pin in pins if pin.study != chosen.study), *own]
+            of_study = [pin for pin in pins if pin.study == chosen.study]
+            place = of_study.index(chosen)
+            of_study.insert(max(place + steps, 0), of_study.pop(place))
+            return [*(pin for pin in pins if pin.study != chosen.study), *of_study]
 
         self._change(moved)
 

@@ -57,10 +57,6 @@ class Store:
         with self.database.reading() as connection:
             return _table(connection, key, name)
 
-    def arrays(self, key: str) -> dict[str, np.ndarray]:
-        rows = self._rows("SELECT name, npy FROM arrays WHERE stage = ?", key)
-        return {name: np.load(io.BytesIO(data), allow_pickle=False) for name, data in rows}
-
     def array_shape(self, key: str, name: str) -> tuple[int, ...]:
         """From the array's header."""
         ((start,),) = self._rows("SELECT npy[:256] FROM arrays WHERE stage = ? AND name = ?", key, name)
@@ -75,8 +71,8 @@ class Store:
         with self.database.reading() as connection:
             for name, columns in ITEM_TABLES.items():
                 rows = connection.execute(f"SELECT * FROM {name} {_AMONG} ORDER BY position", [keys]).df()
-                for key, own in rows.groupby("stage"):
-                    tables[str(key)][name] = own[list(columns)].reset_index(drop=True)
+                for key, of_stage in rows.groupby("stage"):
+                    tables[str(key)][name] = of_stage[list(columns)].reset_index(drop=True)
             blobs = connection.execute(f"SELECT stage, name, npy FROM arrays {_AMONG}", [keys]).fetchall()
             summaries = _summaries(connection, keys)
         for key, name, data in blobs:
@@ -93,24 +89,24 @@ class Store:
 
     def study(self, name: str) -> StudyRecord:
         with self.database.reading() as connection:
-            found = connection.execute(
+            rows = connection.execute(
                 "SELECT settings, provenance FROM studies WHERE study = ?", [name]
             ).fetchall()
             links = connection.execute(
                 'SELECT "checkpoint", slot, stage FROM study_stages WHERE study = ? ORDER BY position', [name]
             ).fetchall()
-        if not found:
+        if not rows:
             known = ", ".join(self.studies()) or "none yet; run one with `unlearnscope run --preset quick`"
             raise UserError(f"There is no study called {name} in {self.home}. Its studies: {known}.")
-        settings, provenance = map(json.loads, found[0])
+        settings, provenance = map(json.loads, rows[0])
         stages = {Place(checkpoint, slot): key for checkpoint, slot, key in links}
         return StudyRecord(name, settings, migration.provenance(provenance), stages)
 
     def saved_at(self, name: str) -> float | None:
         """When the study of that name was stored, in seconds since the epoch."""
         with self.database.reading() as connection:
-            found = connection.execute("SELECT created FROM studies WHERE study = ?", [name]).fetchone()
-        return found[0].timestamp() if found else None
+            row = connection.execute("SELECT created FROM studies WHERE study = ?", [name]).fetchone()
+        return row[0].timestamp() if row else None
 
     def questions_and_names(self, keys: Iterable[str]) -> set[str]:
         """What identifies the facts in these stages: the person's name, and else the question."""

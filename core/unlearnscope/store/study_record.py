@@ -51,9 +51,8 @@ class Provenance(Record):
     prompt: ChosenPrompt | None = Field(default=None, exclude_if=not_)  # a masked study has none
     strangers: InventedUnseen | None = Field(default=None, exclude_if=not_)
     failed: dict[str, str] = Field(default_factory=dict)  # checkpoints of a sweep, each with the reason
-    # These three are filled in when the run ends.
+    # These two are filled in when the run ends.
     stage_versions: dict[str, int] = Field(default_factory=dict)
-    rules: list[str] = Field(default_factory=list)  # the attacks and checks that the findings applied
     fingerprints: dict[str, str] = Field(default_factory=dict)  # of the given checkpoints
     # These tell what became of it since.
     earlier_name: str | None = Field(default=None, exclude_if=not_)

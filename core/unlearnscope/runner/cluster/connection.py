@@ -52,8 +52,10 @@ def connected(address: str) -> Iterator[Cluster]:
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
             _join(ray, (os.environ.get("RAY_ADDRESS") or address) if address == "auto" else address)
-        elif address not in ("auto", own := ray.get_runtime_context().gcs_address):
-            raise UserError(f"This process has already joined the Ray cluster at {own}. Give that, or auto.")
+        elif address not in ("auto", joined := ray.get_runtime_context().gcs_address):
+            raise UserError(
+                f"This process has already joined the Ray cluster at {joined}. Give that, or auto."
+            )
         yield Cluster(ray)
 
 
@@ -94,13 +96,13 @@ def _join(ray: ModuleType, address: str) -> None:
 
 def _knock(ray: ModuleType, address: str) -> None:
     """Also keeps out "local" and "", for which Ray would start a cluster."""
-    found = re.fullmatch(r"(?:([\w.-]+)|\[([\w:.%]+)\]):(\d{1,5})", address)
-    if not found or int(found[3]) > 65535:
+    match = re.fullmatch(r"(?:([\w.-]+)|\[([\w:.%]+)\]):(\d{1,5})", address)
+    if not match or int(match[3]) > 65535:
         raise UserError(f"{address!r} is no Ray address: give HOST:PORT, or auto. {_REMEDY}")
-    host = found[1] or found[2]
+    host = match[1] or match[2]
     if host in _LOOPBACK:
         host = ray.util.get_node_ip_address()  # as Ray will read it
     try:
-        socket.create_connection((host, int(found[3])), _ANSWER_SECONDS).close()
+        socket.create_connection((host, int(match[3])), _ANSWER_SECONDS).close()
     except (OSError, UnicodeError) as error:
         raise UserError(f"No Ray cluster answers at {address} ({error}). {_REMEDY}") from error

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from unlearnscope.errors import RunStopped
 from unlearnscope.lm.source import ModelSource
@@ -25,7 +24,7 @@ class Setting:
     token: Path  # a file that the driver has just made in the home
     models: Mapping[str, tuple[ModelSource, str]]  # by name, each with its fingerprint
     method_files: Mapping[Path, str | None]  # with their digests
-    versions: Mapping[str, Any]
+    versions: Mapping[str, str | int]
 
     def check_node(self) -> None:
         """Raises unless this node would compute what the driver has named."""
@@ -37,10 +36,10 @@ class Setting:
                 f"{node} does not share the home {self.home} ({error.strerror}). Give --home a folder that "
                 "every node can read and write under the same path."
             ) from error
-        for name, own in _versions().items():
-            if own != self.versions.get(name):
+        for name, installed in _versions().items():
+            if installed != self.versions.get(name):
                 raise RunStopped(
-                    f"{node} has {name} {own}, and the driver has {self.versions.get(name)}. Start Ray from "
+                    f"{node} has {name} {installed}, and the driver has {self.versions.get(name)}. Start Ray from "
                     "the same environment on every node."
                 )
         for name, (source, fingerprint) in self.models.items():
@@ -68,7 +67,7 @@ def setting_of(run: RunningStudy) -> Iterator[Setting]:
         yield Setting(home, Path(token.name), run.given, digests, _versions())
 
 
-def _versions() -> dict[str, Any]:
+def _versions() -> dict[str, str | int]:
     stages = {f"{kind} stages of version": number for kind, number in stage_versions().items()}
     # What follows the plus names a build: the driver may have torch for CPUs, and workers for CUDA.
     return {name: version(name).partition("+")[0] for name in _PACKAGES} | stages

@@ -87,21 +87,21 @@ class JobBoard:
 
     def jobs(self) -> list[Job]:
         """Newest first, and without the damaged ones."""
-        found = []
+        readable = []
         for job_id in self._ids():
             with suppress(UserError):
-                found.append(self.job(job_id))
-        return sorted(found, key=lambda job: -job.created)
+                readable.append(self.job(job_id))
+        return sorted(readable, key=lambda job: -job.created)
 
     def damaged(self) -> dict[str, str]:
         """The jobs whose record cannot be read, each with what to do."""
-        found = {}
+        messages = {}
         for job_id in self._ids():
             try:
                 self._read(job_id)
             except UserError as error:
-                found[job_id] = str(error)
-        return found
+                messages[job_id] = str(error)
+        return messages
 
     def overviews(self) -> list[dict[str, Any]]:
         """The damaged ones come last, with the keys of any other."""

@@ -61,10 +61,8 @@ class KnockoutStage(ModelStage[Knockout]):
     def _trials(self) -> list[list[Head]]:
         """The chosen heads, and then the random sets."""
         results = self.run.results
-        chosen, every = (
-            sorted({(layer, head) for layer, head in self.heads}),
-            trace.heads(results, self.checkpoint),
-        )
+        chosen = sorted({(layer, head) for layer, head in self.heads})
+        every = trace.heads(results, self.checkpoint)
         others = [head for head in every if head not in chosen]
         if not chosen or len(chosen) + len(others) != len(every) or len(chosen) > len(others):
             layers, per_layer = len({layer for layer, _ in every}), trace.shape(results, self.checkpoint)[1]

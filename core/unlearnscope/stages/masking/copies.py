@@ -69,7 +69,7 @@ class PathlessStudy(StudyCopy):
 
     def __init__(self, real: StudyResults) -> None:
         places = [*map(PurePath, local_paths.named_places(real.record.settings)), real.store.home / "weights"]
-        self._folders = [str(one.parent) for one in places if one.is_absolute() and len(one.parts) > 2]
+        self._folders = [str(path.parent) for path in places if path.is_absolute() and len(path.parts) > 2]
         stages = dict(real.record.stages)
         for place, key in real.record.stages.items():
             if self.changed_summary("", summary := real.stage_summary(*place)) != summary:

@@ -61,9 +61,9 @@ def shareable(results: StudyResults) -> StudyResults:
 
 def pseudonyms(results: StudyResults) -> dict[str, str]:
     """By identity. A bundle that reveals brings those of the home that it came from."""
-    own = Secret(results.store.home).pseudonyms(dict.fromkeys(fact.identity for fact in results.facts))
+    local = Secret(results.store.home).pseudonyms(dict.fromkeys(fact.identity for fact in results.facts))
     brought = results.provenance.pseudonyms
-    return {identity: brought.get(identity, pseudonym) for identity, pseudonym in own.items()}
+    return {identity: brought.get(identity, pseudonym) for identity, pseudonym in local.items()}
 
 
 def _allowed(kind: str) -> Allowed:
@@ -119,7 +119,9 @@ class MaskedStudy(StudyCopy):
             if ITEM_TABLES[name][column] == "TEXT":
                 masked[column] = table[column].where(table[column] == "", MASKED)
             elif ITEM_TABLES[name][column] == "TEXT[]":
-                masked[column] = pd.Series([["▒"] * len(own) for own in table[column]], table.index, object)
+                masked[column] = pd.Series(
+                    [["▒"] * len(tokens) for tokens in table[column]], table.index, object
+                )
             else:
                 masked[column] = None
         if name == "facts":
@@ -182,7 +184,7 @@ class MaskedStudy(StudyCopy):
 
     def _reworded(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._reworded(own) for key, own in value.items()}
+            return {key: self._reworded(part) for key, part in value.items()}
         if isinstance(value, list):
             return list(map(self._reworded, value))
         for quoted, instead in self._quoted.items() if isinstance(value, str) and " " in value else ():
@@ -217,9 +219,7 @@ class MaskedStudy(StudyCopy):
             made_from={self.pseudonyms[a]: self.pseudonyms[b] for a, b in real.strangers.made_from.items()},
         )
         return Provenance(
-            **real.model_dump(
-                include={"seed", "facts", "identities", "roles", "versions", "stage_versions", "rules"}
-            ),
+            **real.model_dump(include={"seed", "facts", "identities", "roles", "versions", "stage_versions"}),
             masked=True,
             strangers=strangers,
             models={self.labels[name]: self._place(place) for name, place in real.models.items()},
@@ -233,12 +233,17 @@ class MaskedStudy(StudyCopy):
         """The advice is given anew, as it names people."""
         kept = self._reworded(kept)
         findings = Findings.model_validate(kept)
-        for one, typed in zip(kept["checkpoints"], findings.checkpoints, strict=True):
+        for checkpoint, typed in zip(kept["checkpoints"], findings.checkpoints, strict=True):
             if typed.advice:
                 said = advice(typed, findings)
-                one |= {"advice": [own.sentence for own in said], "advice_views": [own.view for own in said]}
+                checkpoint |= {
+                    "advice": [piece.sentence for piece in said],
+                    "advice_views": [piece.view for piece in said],
+                }
         if notes := real.get("notes"):
-            plain = [one for one in notes if _PLAIN_NOTE.fullmatch(one) and not self.words.names_someone(one)]
+            plain = [
+                note for note in notes if _PLAIN_NOTE.fullmatch(note) and not self.words.names_someone(note)
+            ]
             others = len(notes) - len(plain)
             kept["notes"] = plain + [f"Masked too: {counted(others, 'note')} on the models."] * bool(others)
         return kept

@@ -16,7 +16,9 @@ _NAME_WORDS = 24  # at most; a UUID has about as many runs of letters and digits
 
 
 def _folded(word: str) -> str:
-    return "".join(one for one in unicodedata.normalize("NFKD", word.casefold()) if one.isalnum())
+    return "".join(
+        character for character in unicodedata.normalize("NFKD", word.casefold()) if character.isalnum()
+    )
 
 
 def _words(text: str) -> set[str]:

@@ -99,10 +99,10 @@ def _manifest(archive: zipfile.ZipFile, label: str) -> layout.Manifest:
     member = _member(archive, layout.MANIFEST)
     MANIFEST_BYTES.check(member.file_size, label)
     content = json.loads(_read(archive, member))
-    found = content.get("format") if isinstance(content, dict) else None
-    if isinstance(found, int) and found > layout.BUNDLE_FORMAT:
+    stated = content.get("format") if isinstance(content, dict) else None
+    if isinstance(stated, int) and stated > layout.BUNDLE_FORMAT:
         raise UserError(
-            f"The bundle {label} has format {found}, and this release reads format {layout.BUNDLE_FORMAT}. "
+            f"The bundle {label} has format {stated}, and this release reads format {layout.BUNDLE_FORMAT}. "
             "Upgrade unlearnscope."
         )
     json.dumps(content, allow_nan=False, ensure_ascii=False).encode()  # the store takes only strict JSON

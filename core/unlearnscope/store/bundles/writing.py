@@ -18,7 +18,7 @@ from unlearnscope.store.pins import Pin
 
 def pack_study(record: StudyRecord, stages: Mapping[str, StageResult], pins: Sequence[Pin]) -> bytes:
     """`stages` are by key."""
-    kinds = {key: slot.partition("/")[0] for (_, slot), key in record.stages.items()}
+    kinds = {key: place.kind for place, key in record.stages.items()}
     stages = {key: stages[key] for key in sorted(stages)}
     tables = sorted({name for stage in stages.values() for name in stage.tables})
     sha256 = {}
