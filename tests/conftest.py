@@ -24,6 +24,28 @@ def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("UNLEARNSCOPE_HOME", str(tmp_path / "home"))
 
 
+@pytest.fixture(scope="module")
+def held_store():
+    """A run keeps one connection to its store, as opening it for each stage is a third of a tiny study.
+
+    No other process can use the store meanwhile, so it is not for tests of jobs, locks or clusters.
+    """
+    from unlearnscope.runner import running
+    from unlearnscope.store import database
+
+    run_study = running.run_study
+
+    def run_held(store, *arguments):
+        held = database._connection(store.database.path, read_only=False, alone=True)
+        with held, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(database, "_connection", lambda *_: held.cursor())
+            run_study(store, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(running, "run_study", run_held)
+        yield
+
+
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory):
     """Gives a folder that `fill` filled once, for all the workers of a run."""

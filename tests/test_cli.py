@@ -8,6 +8,8 @@ from unlearnscope import api, cli
 from unlearnscope.api.serving import is_read_only
 from unlearnscope.formatting import figure
 
+pytestmark = pytest.mark.usefixtures("held_store")
+
 FACTS = Path(__file__).parents[1] / "examples" / "facts.csv"
 
 
@@ -36,7 +38,18 @@ def test_facts_are_counted(command, tmp_path):
 
 def test_an_audit_prints_one_json_value_and_its_progress_apart(command, tiny_base):
     code, out, err = command(
-        "audit", "--model", tiny_base, "--facts", FACTS, "--name", "mine", "--no-mlp", "--json"
+        "audit",
+        "--model",
+        tiny_base,
+        "--facts",
+        FACTS,
+        "--name",
+        "mine",
+        "--effort",
+        "quick",
+        "--spare-tokens",
+        4,
+        "--json",
     )
     summary = json.loads(out)
     assert (code, summary["study"], summary["checkpoints"][0]["name"]) == (0, "mine", "model")

@@ -14,6 +14,8 @@ import pytest
 
 from unlearnscope import api
 
+pytestmark = pytest.mark.usefixtures("held_store")
+
 FORMAT_1 = Path(__file__).parent / "formats" / "1"
 ROLES = ("retain", "forget", "unseen")
 STUDY = """
@@ -43,6 +45,7 @@ views = ["question+answer"]
 folds = 2
 permutations = 39
 mlp = false
+spare_tokens = 4
 """
 
 
@@ -171,7 +174,7 @@ def test_a_study_with_its_own_method_from_start_to_deletion(command, folder, old
 def test_an_audit(command, folder, tiny_base):
     controls = dict.fromkeys(("original", "retrained", "base"), tiny_base)
     options = {**controls, **{role: folder / f"{role}.jsonl" for role in ROLES}, "rows_per_identity": 1}
-    options |= {"name": "checked", "prompt": "plain", "device": "cpu", "home": folder}
+    options |= {"name": "checked", "prompt": "plain", "device": "cpu", "spare_tokens": 4, "home": folder}
     found = api.audit(tiny_base, **options, trust_remote_code=False, mlp=False, progress=lambda _: None)
     assert [one["name"] for one in found["checkpoints"]] == ["base", "original", "retrained", "model"]
     model = found["checkpoints"][-1]

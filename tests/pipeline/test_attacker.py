@@ -17,6 +17,8 @@ from unlearnscope.facts import write_facts
 from unlearnscope.stages.kinds.recovery import taught_and_tested
 from unlearnscope.study.treatments import EFFORTS, RUNGS, Gates
 
+pytestmark = pytest.mark.usefixtures("held_store")
+
 FACTS = [
     replace(fact, paraphrased_question=f"{fact.attribute} {fact.name}") for fact in tiny.worded_facts(60, 1)
 ]

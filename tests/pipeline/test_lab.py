@@ -1,4 +1,4 @@
-"""The two regimes and the tuning search, from the study file to the exhibits."""
+"""Regime B and the tuning search, from the study file to the exhibits."""
 
 import json
 import shutil
@@ -7,23 +7,26 @@ import duckdb
 import numpy as np
 import pytest
 
-import tiny
 from unlearnscope import api
 from unlearnscope.errors import UserError
-from unlearnscope.facts import Fact, synthetic
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.stages.facts import study_wordings
 from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
-from unlearnscope.study.settings import Study, Teaching
-from unlearnscope.unlearn.training import teach
 from unlearnscope.views.lab import representations, training_charts
 
-AUDIT = (
-    '[audit]\nrecall = "held-out"\nviews = ["question+answer"]\nfolds = 2\npermutations = 39\nmlp = false\n'
-    "spare_tokens = 16\n"
-)
+pytestmark = pytest.mark.usefixtures("held_store")
+
+AUDIT = """
+[audit]
+effort = "quick"
+recall = "held-out"
+views = ["question+answer"]
+folds = 2
+permutations = 39
+patching = false
+spare_tokens = 4
+"""
 
 
 def run(folder, text):
@@ -129,45 +132,3 @@ def test_the_projection_shows_what_moved_and_not_what_was_asked():
     assert np.linalg.norm(places[1] - places[0], axis=1) == pytest.approx([5, 0, 0, 0])
     assert np.ptp(places[0], axis=0) == pytest.approx([0, 0])
     assert shown == pytest.approx(1)
-
-
-def test_regime_a_keeps_only_what_the_original_knows(tmp_path):
-    wordings = study_wordings(Study(name="a", model={"original": "any"}, facts={"known": {}}))
-    known = {"France", "Japan", "Peru", "Kenya"}
-    facts = [fact for fact in synthetic.known_candidates().facts if fact.identity in {*known, "Cuba"}]
-    facts = [fact for fact in facts if (fact.identity, fact.role) != ("Cuba", "retain")]
-    asked = [
-        Fact(fact.identity, question=question, answer=fact.value)
-        for fact in facts
-        for use in ("train", "validation", "test")
-        for question in wordings.questions(fact, use)
-    ]
-    model = tiny.model(width=64, spread=0.02)
-    settings = Teaching(weights="full", span="answer", epochs=40, learning_rate=5e-3)
-    trainable, _ = teach(model, asked, Wordings(), settings, seed=0)
-    trainable.save(tmp_path / "model", tmp_path)
-    results = run(
-        tmp_path,
-        """
-        model.original = "model"
-        facts.known = {}
-        [[unlearn]]
-        method = "gradient-difference"
-        retain = "general"
-        watch = "recall"
-        learning_rate = 3e-3
-        settings = { alpha = 0.3 }
-        """,
-    )
-    real = {fact.identity for fact in results.facts if fact.role != "unseen"}
-    assert known <= real <= {*known, "Cuba"}  # Cuba's continent was not taught, but can be guessed
-    assert results.summary()["roles"] == dict.fromkeys(("retain", "forget", "unseen"), len(real))
-    original, unlearned = results.summary()["checkpoints"]
-    assert (original["verdict"], original["recall"]["forget"]) == ("still-known", 1)
-    assert unlearned["recall"]["forget"] < original["recall"]["forget"]
-    assert unlearned["evidence"]["unseen_invented"]
-
-
-def test_a_model_that_knows_nothing_is_refused_for_regime_a(tmp_path, tiny_base):
-    with pytest.raises(UserError, match="both facts of 0 of the 100 identities"):
-        run(tmp_path, f'model.original = "{tiny_base}"\nfacts.known = {{}}\n')

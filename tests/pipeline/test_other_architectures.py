@@ -1,5 +1,7 @@
 """Whole audits of models that are not built as Llama is, and every page and export of them."""
 
+import duckdb
+import pytest
 from transformers import LlamaForCausalLM
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
@@ -10,6 +12,8 @@ from unlearnscope import api
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.views.tidy import TABLES
+
+pytestmark = pytest.mark.usefixtures("held_store")
 
 STUDY = """
 name = "other"
@@ -53,12 +57,13 @@ PAGES = [
 def audited(tmp_path, base):
     (path := tmp_path / "study.toml").write_text(STUDY.format(base=base))
     summary = api.run(path)
-    for page, parameters in PAGES:
-        opened(page, "other", **parameters)
-    for kind in ("html", "slides", "bundle"):
-        assert api.export("other", kind, tmp_path / f"export.{kind}")
-    for table in TABLES:
-        api.table("other", table)
+    with duckdb.connect(Store().database.path, read_only=True):  # which makes each further connection cheap
+        for page, parameters in PAGES:
+            opened(page, "other", **parameters)
+        for kind in ("html", "slides", "bundle"):
+            assert api.export("other", kind, tmp_path / f"export.{kind}")
+        for table in TABLES:
+            api.table("other", table)
     checkpoints = {one["name"]: one for one in summary["checkpoints"]}
     assert checkpoints["original"]["verdict"] == "still-known"
     return summary["notes"], checkpoints

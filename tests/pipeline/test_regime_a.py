@@ -6,9 +6,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 import tiny
 from unlearnscope import api
+from unlearnscope.errors import UserError
 from unlearnscope.facts import synthetic
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
+
+pytestmark = pytest.mark.usefixtures("held_store")
 
 COUNTRIES = {  # no two share a value, so none can be guessed from the others
     "France": {"capital": "Paris", "continent": "Europe"},
@@ -47,6 +50,7 @@ views = ["question+answer"]
 folds = 2
 permutations = 39
 mlp = false
+patching = false
 spare_tokens = 2
 """
 
@@ -119,3 +123,9 @@ def test_unlearning_lowers_recall_and_is_never_cleared(results):
     assert found["evidence"]["unseen_invented"]
     assert found["verdict"] in ("hidden", "damaged", "inconclusive")
     assert found["evidence"]["retained"] == found["recall"]["retain"]  # the other kind, which was all known
+
+
+def test_a_model_that_knows_nothing_is_refused(tiny_base):
+    study = {"model": {"original": str(tiny_base)}, "facts": {"known": {}}, "audit": {"spare_tokens": 1}}
+    with pytest.raises(UserError, match="both facts of 0 of the 100 identities"):
+        api.run(study)

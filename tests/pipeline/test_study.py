@@ -12,9 +12,12 @@ from unlearnscope import api
 from unlearnscope.audit.variant import Variant
 from unlearnscope.errors import UserError
 from unlearnscope.facts import write_facts
+from unlearnscope.findings.verdict.attacks import ATTACKS
 from unlearnscope.runner import running
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
+
+pytestmark = pytest.mark.usefixtures("held_store")
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +45,8 @@ def weights_of(results, checkpoint):
 
 def audit(tmp_path, model, facts, **options):
     write_facts(facts, tmp_path / "facts.jsonl")
-    return api.audit(model, facts=tmp_path / "facts.jsonl", mlp=False, spare_tokens=16, **options)
+    cheap = {"mlp": False, "spare_tokens": 4, "permutations": 99, "prompt": "plain"}
+    return api.audit(model, facts=tmp_path / "facts.jsonl", **cheap, **options)
 
 
 def test_the_controls_get_their_verdicts_and_a_refusing_model_is_caught(checkpoints):
@@ -125,6 +129,14 @@ def test_a_changed_setting_recomputes_only_what_depends_on_it(
     assert Counter(kind for key, kind in store.kinds().items() if key not in before) == recomputed
 
 
+def test_an_added_attack_reaches_a_stored_study_and_runs_no_model(store, tiny_study, monkeypatch):
+    before = store.kinds()
+    monkeypatch.setitem(ATTACKS, "again", next(iter(ATTACKS.values())))
+    api.run(tiny_study, home=store.home)
+    assert [kind for key, kind in store.kinds().items() if key not in before] == ["findings"]
+    assert store.studies() == ["tiny"]
+
+
 def test_teaching_that_did_not_take_is_reported_and_not_audited(tiny_study, tmp_path):
     (tmp_path / "weak.toml").write_text(tiny_study.read_text().replace("epochs = 40", "epochs = 1"))
     with pytest.raises(
@@ -137,32 +149,30 @@ def test_teaching_that_did_not_take_is_reported_and_not_audited(tiny_study, tmp_
 
 def test_new_weights_at_the_same_path_are_computed_afresh(studied, tiny_base, tmp_path):
     folder = shutil.copytree(tiny_base, tmp_path / "model")
-    first = audit(tmp_path, folder, studied.facts)
+    first = audit(tmp_path, folder, studied.facts, effort="quick")
     assert set(first["missing_controls"]) == {"base", "original", "retrained"}
     assert by_name(first)["model"]["verdict"] == "inconclusive"
     shutil.copy(weights_of(studied, "original") / "model.safetensors", folder)
-    assert by_name(audit(tmp_path, folder, studied.facts))["model"]["verdict"] == "still-known"
-
-
-def test_a_wrecked_model_is_damaged(studied, store, tiny_base, tmp_path):
-    summary = audit(
-        tmp_path, tiny_base, studied.facts, original=weights_of(studied, "original"), home=store.home
+    assert (
+        by_name(audit(tmp_path, folder, studied.facts, effort="quick"))["model"]["verdict"] == "still-known"
     )
+
+
+def test_a_wrecked_model_is_damaged(studied, tiny_base, tmp_path):
+    original = weights_of(studied, "original")
+    summary = audit(tmp_path, tiny_base, studied.facts, original=original, effort="quick", patching=False)
     assert by_name(summary)["model"]["verdict"] == "damaged"
 
 
-@pytest.mark.parametrize("control", [None, "base"])
-def test_sets_that_differ_in_wording_do_not_convict_a_model_that_never_saw_them(
-    studied, tiny_base, tmp_path, control
-):
+def test_sets_that_differ_in_wording_do_not_convict_a_model_that_never_saw_them(studied, tiny_base, tmp_path):
     facts = [
         replace(fact, question=f"Kindly tell: {fact.question}") if fact.role == "unseen" else fact
         for fact in studied.facts
     ]
-    controls = {control: tiny_base} if control else {}
-    model = by_name(audit(tmp_path, weights_of(studied, "retrained"), facts, **controls))["model"]
-    assert model["audits"][0]["forget_vs_unseen_auc"] > 0.95
-    assert model["verdict"] == "inconclusive"
+    for base in (None, tiny_base):
+        model = by_name(audit(tmp_path, weights_of(studied, "retrained"), facts, base=base))["model"]
+        assert model["audits"][0]["forget_vs_unseen_auc"] > 0.95
+        assert model["verdict"] == "inconclusive"
 
 
 def test_questions_without_answers_get_the_question_view(studied, tmp_path):
@@ -180,7 +190,8 @@ def test_an_instance_level_study_with_lora_a_chat_model_and_general_questions(tm
     (tmp_path / "lora.toml").write_text(
         f"""
         model.base = "{base}"
-        audit = {{ permutations = 39, mlp = false, spare_tokens = 16, choice_files = ["general.csv"] }}
+        audit = {{ effort = "quick", permutations = 39, spare_tokens = 4, choice_files = ["general.csv"] }}
+        recovery.treatments = ["4-bit"]
         [facts.generate]
         identities = 12
         level = "instance"
@@ -193,6 +204,7 @@ def test_an_instance_level_study_with_lora_a_chat_model_and_general_questions(tm
         batch_size = 24
         learning_rate = 2e-2
         extra_epochs = 0
+        retrained = false
         [[unlearn]]
         method = "npo"
         weights = "lora"

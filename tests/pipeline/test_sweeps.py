@@ -26,6 +26,8 @@ from unlearnscope.store.migration import OUTDATED
 from unlearnscope.views.slides.ready import ready_slides
 from unlearnscope.views.tidy import TABLES
 
+pytestmark = pytest.mark.usefixtures("held_store")
+
 FACTS = tiny.worded_facts(70, 2, seed=4, shares=(1, 1.5, 4.5))
 FORGOTTEN = list(dict.fromkeys(fact.identity for fact in FACTS if fact.role == "forget"))
 LEFT_IN = FORGOTTEN[:7]
@@ -204,9 +206,8 @@ def test_invented_strangers_share_their_originals_fold_and_show_a_leak(audit, mo
 def test_provisional_figures_come_before_the_controls_are_measured(models, monkeypatch):
     monkeypatch.setattr(first_look, "FROM_FACTS", len(FACTS))
     seen = []
-    summary = api.audit(
-        models / "original", facts=TABLE, retrained=models / "retrained", progress=seen.append, **QUICK
-    )
+    options = {**QUICK, "retrained": models / "retrained", "effort": "quick"}
+    summary = api.audit(models / "original", facts=TABLE, progress=seen.append, **options)
     first = next(one for one in seen if one.provisional)
     assert first.label == "Questioning model"
     assert "100% of 16 forget facts" in first.provisional[0]
@@ -260,7 +261,7 @@ def test_lists_make_grids_and_means_and_the_weights_load_plainly(tiny_base, tmp_
                 "views": ["question"],
                 "folds": 2,
                 "permutations": 39,
-                "mlp": False,
+                "effort": "quick",
                 "spare_tokens": 1,
                 "patching": False,
             },

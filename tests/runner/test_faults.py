@@ -18,10 +18,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import stubs
 from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
-from unlearnscope.runner.jobs.worker import work
+from unlearnscope.runner.jobs.worker import Cancelled, work
 from unlearnscope.store import Store
 from unlearnscope.study.settings import Study
 from unlearnscope.study.study_file import check_study
@@ -52,7 +53,15 @@ def uninterrupted(tiny_base, tmp_path_factory):
             "model": {"base": str(tiny_base)},
             "facts": {"generate": {"identities": 9, "facts_per_identity": 1}},
             "teach": {**training, "retrained": False, "min_recall": 0},
-            "audit": {"views": ["question"], "k": 1, "folds": 3, "permutations": 39, "mlp": False},
+            "audit": {
+                "views": ["question"],
+                "k": 1,
+                "folds": 3,
+                "permutations": 39,
+                "effort": "quick",
+                "spare_tokens": 3,
+            },
+            "recovery": {"treatments": ["gates"]},
         }
     )
     board, moments = JobBoard(Store(tmp_path_factory.mktemp("uninterrupted"))), []
@@ -120,6 +129,44 @@ def test_a_job_is_killed_at_a_random_moment(uninterrupted, tmp_path, seed):
     assert job.state == "interrupted"
     assert_whole(board.store, uninterrupted)
     assert_resumes(board, job, uninterrupted)
+
+
+def until(board, job, reached):
+    for _ in range(6000):
+        if reached(seen := board.job(job.id)):
+            return seen
+        assert seen.state != "failed", seen.error
+        time.sleep(0.05)
+    raise AssertionError(board.log_path(job.id).read_text())
+
+
+def test_a_detached_job_that_is_killed_and_then_cancelled_resumes(uninterrupted):
+    board = JobBoard(Store())
+    job = board.submit(StudyRequest(settings=uninterrupted.study))
+    until(board, job, lambda seen: seen.label == "Teaching original")
+    with pytest.raises(UserError, match="is running"):
+        api.delete(unused=True)
+    running = until(board, job, lambda seen: seen.provisional)
+    assert running.pid != os.getpid()
+    os.kill(running.pid, signal.SIGKILL)
+    assert 0 < running.done < 1
+    assert running.seconds_left > 0
+    until(board, job, lambda seen: seen.state == "interrupted")
+    assert "weights" in board.store.kinds().values()
+
+    def cancel_in_the_audit(progress):
+        if progress.label.startswith("Auditing original"):
+            api.cancel(job.id)
+
+    with pytest.raises(Cancelled, match=f"jobs resume {job.id}"):
+        api.resume(job.id, progress=cancel_in_the_audit)
+    assert board.job(job.id).state == "cancelled"
+    assert api.results() == []
+
+    assert_resumes(board, job, uninterrupted)
+    for refused in (api.resume, api.cancel):
+        with pytest.raises(UserError, match="is done"):
+            refused(job.id)
 
 
 def test_a_job_that_is_killed_while_it_starts_shows_as_interrupted(uninterrupted, monkeypatch):
@@ -218,3 +265,25 @@ def test_a_training_that_cannot_fit_is_refused_before_any_model_is_loaded(uninte
 
     monkeypatch.setattr(memory, "device_bytes", lambda _: 1)  # a run that is all cached needs none
     api.recompute("cheap", home=shutil.copytree(uninterrupted.store.home, Store().home / "copy"))
+
+
+def test_a_resumed_job_replaces_a_newer_study_only_when_allowed(tmp_path):
+    board = JobBoard(Store(tmp_path))
+    old, new = (
+        check_study({"name": "mine", "seed": seed, "model": {"base": "none"}, "facts": {"generate": {}}})
+        for seed in (0, 1)
+    )
+
+    def save(study):
+        board.store.save_study(stubs.record("mine", study.model_dump(mode="json"), {("", "facts"): "0"}))
+
+    save(new)
+    job = board.update(board.create(StudyRequest(settings=old)), state="cancelled")
+    assert not board.would_replace_newer(job)  # that study was there when the job was started
+    job = board.update(job, created=job.created - 60)
+    with pytest.raises(UserError, match="A newer study is called mine"):
+        api.resume(job.id, home=tmp_path)
+    assert board.job(job.id).state == "cancelled"
+    assert board.reopen(job.id, replace=True).state == "starting"
+    save(old)
+    assert not board.would_replace_newer(job)

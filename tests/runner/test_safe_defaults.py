@@ -22,7 +22,7 @@ from unlearnscope.store.uploads import keep_upload
 
 INPUT = Path(__file__).parents[1] / "fixed_input"
 FACTS, KNOWING, IGNORANT = INPUT / "facts.csv", INPUT / "model", INPUT / "base"
-CHEAP = {"folds": 2, "prompt": "plain", "effort": "quick", "spare_tokens": 3}
+CHEAP = {"folds": 2, "prompt": "plain", "effort": "quick", "spare_tokens": 3, "permutations": 39}
 
 
 def audit(model=KNOWING, facts=FACTS, **more):
@@ -114,6 +114,8 @@ import random, numpy, torch
 states = lambda: (random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
 before = states()
 from unlearnscope import api
+
+pytestmark = pytest.mark.usefixtures("held_store")
 api.run({study})
 print([old == new for old, new in zip(before, states())])"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[True, True, True]"
@@ -202,9 +204,18 @@ def test_deleting_says_where_the_same_people_still_are(home):
     assert files_holding(home, "Ansa Brel") == []
 
 
+@pytest.fixture(scope="module")
+def two_studies(audited, tmp_path_factory):
+    home = shutil.copytree(audited[0], tmp_path_factory.mktemp("two") / "home")
+    audit(facts=others("Newer"), name="gone", home=home)
+    return home
+
+
 @pytest.mark.parametrize("step", ["_copy_without", "fsync", "rmtree"])
-def test_a_kill_while_deleting_loses_no_other_study_and_deleting_again_ends_it(home, audited, step):
-    audit(facts=others("Newer"), name="gone")
+def test_a_kill_while_deleting_loses_no_other_study_and_deleting_again_ends_it(
+    two_studies, audited, tmp_path, step
+):
+    home = shutil.copytree(two_studies, tmp_path / "home")
     if not (child := os.fork()):
         owner = {"_copy_without": database, "fsync": os, "rmtree": shutil}[step]
         real = getattr(owner, step)

@@ -39,8 +39,8 @@ class Setting:
         for name, installed in _versions().items():
             if installed != self.versions.get(name):
                 raise RunStopped(
-                    f"{node} has {name} {installed}, and the driver has {self.versions.get(name)}. Start Ray from "
-                    "the same environment on every node."
+                    f"{node} has {name} {installed}, and the driver has {self.versions.get(name)}. Start "
+                    "Ray from the same environment on every node."
                 )
         for name, (source, fingerprint) in self.models.items():
             if remembered_fingerprint(source, self.home) != fingerprint:
