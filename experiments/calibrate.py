@@ -21,7 +21,9 @@ from unlearnscope.findings.verdict.attacks import SAYING, Attack, attacks_on, cl
 from unlearnscope.findings.verdict.cases import Permutations, try_attacks, weigh_guessing
 from unlearnscope.findings.verdict.exposure import crowding
 from unlearnscope.findings.verdict.extraction import RECALL, in_both_roles
-from unlearnscope.stages.findings import measured_study
+from unlearnscope.stages.kinds import values
+from unlearnscope.stages.kinds.findings import measured_study
+from unlearnscope.stages.kinds.trace import TraceStage
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import ALPHA, max_t
 from unlearnscope.store import Store
@@ -43,10 +45,11 @@ class Checkpoint:
 
     def __init__(self, results: StudyResults, name: str) -> None:
         self.results, self.name = results, name
+        self.checkpoint, self.base = map(results.study.all_checkpoints.named, (name, "base"))
         study = measured_study(results)
         every = attacks_on(study.named(name), study)
         self.unfitted = {label: attack for label, attack in every.items() if attack.refitted is None}
-        self.margin = results.value_margin(name)
+        self.margin = values.margin(results, self.checkpoint)
 
     def identities(self, *roles: int) -> np.ndarray:
         assignment = self.results.assignment
@@ -60,7 +63,10 @@ class Checkpoint:
             if in_both_roles(attack.scores[rows], assignment.roles)
         }
         for view in results.views:
-            trace, base = (results.trace(name, view).take(rows) for name in (self.name, "base"))
+            trace, base = (
+                results.read(TraceStage, owner, view).trace.take(rows)
+                for owner in (self.checkpoint, self.base)
+            )
             margin = None if view == "question" or self.margin is None else self.margin[rows]
             feature_sets = {
                 "malto": malto(trace, results.study.audit.k),

@@ -8,6 +8,7 @@ from typing import Any
 from unlearnscope.cli.terminal import progress_display
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.running import prepare, work_through
+from unlearnscope.stages.kinds import weights
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Place, Store
 from unlearnscope.study.study_file import check_study
@@ -44,7 +45,8 @@ def searched(study: Table, entry: Table, trials: int) -> list[Trial]:
     """After the ruled trials, each moves all of the method's own settings at random from the best so far."""
 
     def tried(candidate: Mapping[str, Any], count: int) -> list[Trial]:
-        return tuned(study, [{**entry, **candidate}], count).trials(entry["method"])
+        results = tuned(study, [{**entry, **candidate}], count)
+        return weights.trials(results, results.study.all_checkpoints.named(entry["method"]))
 
     so_far, draw = tried({}, RULED_TRIALS), Random(entry["method"])
     while len(so_far) < trials:

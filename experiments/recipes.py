@@ -12,13 +12,15 @@ import numpy as np
 from unlearnscope.audit.classifiers.transfer import transfer
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.audit.variant import Recipe
 from unlearnscope.cli.terminal import progress_display
 from unlearnscope.errors import UserError
 from unlearnscope.findings.verdict.attacks import attacks_on
 from unlearnscope.formatting import figure
 from unlearnscope.records import View
 from unlearnscope.runner.running import run_study
-from unlearnscope.stages.findings import measured_study
+from unlearnscope.stages.kinds.audit import feature_set, headline
+from unlearnscope.stages.kinds.findings import measured_study
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study, read_preset
@@ -46,11 +48,14 @@ def outputs_alone(best: FeatureSet) -> FeatureSet:
     return replace(best, fixed=best.fixed[kept], names=names, weights=best.weights[kept])
 
 
+def recipe_features(results: StudyResults, checkpoint: str, recipe: Recipe) -> FeatureSet:
+    study = results.study
+    return feature_set(results, study.all_checkpoints.named(checkpoint), headline(study, recipe, VIEW))
+
+
 def fitted_recipes(results: StudyResults, checkpoint: str) -> dict[str, Predictions]:
     """Nothing is pooled where an identity has several roles."""
-    malto, best = (
-        results.feature_set(checkpoint, results.headline(recipe, VIEW)) for recipe in ("malto", "best")
-    )
+    malto, best = (recipe_features(results, checkpoint, recipe) for recipe in ("malto", "best"))
     recipes = {"output losses": outputs_alone(best), "`malto`": malto, "`best`": best}
     return {
         name + ", pooled" * pooled: Predictions.fit(replace(features, pooled=pooled), results.assignment)
@@ -98,9 +103,7 @@ def carried(shadow: StudyResults, results: StudyResults, checkpoint: str) -> str
         or checkpoint not in shadow.study.checkpoints
     ):
         return ""
-    known, target = (
-        study.feature_set(checkpoint, study.headline("best", VIEW)) for study in (shadow, results)
-    )
+    known, target = (recipe_features(study, checkpoint, "best") for study in (shadow, results))
     return cell(transfer(known, shadow.assignment.roles, target, results.assignment))
 
 

@@ -10,8 +10,8 @@ from unlearnscope.dashboard.home_contents import home_contents
 from unlearnscope.dashboard.job_list import job_list
 from unlearnscope.dashboard.run_preview import preview, stop_preview
 from unlearnscope.runner.jobs import StudyRequest
-from unlearnscope.runner.naming import earlier_name
 from unlearnscope.runner.running import checked_facts
+from unlearnscope.runner.study_names import earlier_name
 from unlearnscope.study import study_file
 from unlearnscope.study.settings import Study
 

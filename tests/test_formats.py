@@ -13,6 +13,8 @@ from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.errors import UserError
 from unlearnscope.export.exhibits import study_exhibits
+from unlearnscope.stages.kinds.audit import feature_set, headline
+from unlearnscope.stages.kinds.trace import shape
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import EXAMPLE, install_example
@@ -60,9 +62,10 @@ def test_format_1_opens_whole(tmp_path, fill):
     }
     assert UNCHECKED in results.summary()["notes"]
     assert all(one["checks"] is None for one in results.summary()["checkpoints"])
-    variant = results.headline("malto", "question+answer")
-    refitted = Predictions.fit(results.feature_set("preference", variant), results.assignment)
-    np.testing.assert_allclose(refitted.logits, results.predictions("preference", variant).logits, atol=0.05)
+    preference = results.study.all_checkpoints.named("preference")
+    variant = headline(results.study, "malto", "question+answer")
+    refitted = Predictions.fit(feature_set(results, preference, variant), results.assignment)
+    np.testing.assert_allclose(refitted.logits, results.predictions(preference, variant).logits, atol=0.05)
     if fill is from_store:
         assert all(len(exhibit.table) for exhibit in study_exhibits(results))
 
@@ -71,7 +74,7 @@ def test_the_bundled_example_opens_and_is_the_showcase_study(tmp_path):
     install_example(store := Store(tmp_path))
     results = StudyResults.open(store, "example")
     assert results.study == read_study(Path(__file__).parents[1] / "examples" / "showcase.toml")
-    assert results.shape("npo") == (30, 9)
+    assert shape(results, results.study.all_checkpoints.named("npo")) == (30, 9)
     assert EXAMPLE.stat().st_size < 15_000_000
 
 

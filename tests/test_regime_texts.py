@@ -10,7 +10,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import synthetic, templates
 from unlearnscope.facts.judge import contains
 from unlearnscope.facts.templates.wordings import gist
-from unlearnscope.stages.facts import study_facts, study_wordings
+from unlearnscope.stages.study_facts import study_facts, study_wordings
 from unlearnscope.study.study_file import check_study, read_preset
 from unlearnscope.unlearn.texts import teaching_texts
 

@@ -15,7 +15,8 @@ from unlearnscope.audit.patching.depth import depth
 from unlearnscope.audit.patching.restoring import layer_falls
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.facts import write_facts
-from unlearnscope.stages.findings import FindingsStage
+from unlearnscope.stages.kinds.audit import feature_set, headline
+from unlearnscope.stages.kinds.findings import FindingsStage
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import ALPHA
 from unlearnscope.store import WHOLE_STUDY, Store
@@ -105,9 +106,9 @@ def _output_metrics(results: StudyResults) -> dict[str, Forms]:
 
 
 def _malto(results: StudyResults) -> Forms:
-    forms = {}
+    forms, audited = {}, results.study.all_checkpoints.named(AUDITED)
     for view in results.views:
-        features = results.feature_set(AUDITED, results.headline("malto", view))
+        features = feature_set(results, audited, headline(results.study, "malto", view))
         fitted = Predictions.fit(features, results.assignment)
         pooled = Predictions(results.assignment, results.assignment.pool(fitted.logits))
         forms[f"macro F1, {view}"] = float(fitted.macro_f1_draws()[0])

@@ -21,6 +21,7 @@ from unlearnscope.audit.features.malto import family_ablations, k_sweep, malto
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.audit.variant import Variant
+from unlearnscope.stages.kinds.trace import TraceStage
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.bundles.example import install_example
@@ -40,10 +41,8 @@ def example_traces(texts: int, *checkpoints: str) -> tuple[RoleAssignment, list[
     with TemporaryDirectory() as home:
         install_example(store := Store(home))
         results = StudyResults.open(store, "example")
-        roles, traces = (
-            results.assignment.roles,
-            [results.trace(checkpoint, "question+answer") for checkpoint in checkpoints],
-        )
+        roles, named = results.assignment.roles, results.study.all_checkpoints.named
+        traces = [results.read(TraceStage, named(name), "question+answer").trace for name in checkpoints]
     draw, identities = np.random.default_rng(0), np.arange(texts) // 2
     assignment = RoleAssignment(identities % 3, identities)
     rows = [draw.choice(np.flatnonzero(roles == role)) for role in assignment.roles]

@@ -16,7 +16,7 @@ from unlearnscope.facts.read.limits import Limit
 from unlearnscope.records import StageResult
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
-from unlearnscope.store.bundles import layout, reading
+from unlearnscope.store.bundles import contents, unpacking
 from unlearnscope.store.bundles.example import install_example
 from unlearnscope.store.pins import Pins
 from unlearnscope.unlearn import methods
@@ -69,7 +69,7 @@ def test_a_round_trip_is_equal(results, bundle, tmp_path):
     [np.float32(np.nan), np.zeros((0, 3), "f2"), np.arange(24).reshape(2, 3, 4).T, np.array([True, False])],
 )
 def test_any_array_of_numbers_is_packed_losslessly(array):
-    unpacked = layout.unpack_array(layout.pack_array(array), array.dtype.str)
+    unpacked = contents.unpack_array(contents.pack_array(array), array.dtype.str)
     np.testing.assert_array_equal(unpacked, array, strict=True)
 
 
@@ -194,7 +194,7 @@ def test_a_newer_format_is_refused_by_name(bundle, tmp_path):
 def test_a_missing_or_oversized_bundle_is_refused(bundle, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="cannot be read"):
         api.import_(tmp_path / "absent.bundle")
-    monkeypatch.setattr(reading, "UNPACKED_BYTES", Limit(1000, "bytes"))
+    monkeypatch.setattr(unpacking, "UNPACKED_BYTES", Limit(1000, "bytes"))
     with pytest.raises(UserError, match="over the limit"):
         api.import_(bundle)
 
@@ -207,7 +207,7 @@ def test_a_table_that_repeats_a_long_text_counts_as_unpacked(bundle, tmp_path, m
         parquet.write_table(table, data := io.BytesIO())
         put(manifest, files, "tables/answers.parquet", data.getvalue())
 
-    monkeypatch.setattr(reading, "UNPACKED_BYTES", Limit(30_000_000, "bytes"))
+    monkeypatch.setattr(unpacking, "UNPACKED_BYTES", Limit(30_000_000, "bytes"))
     with pytest.raises(UserError, match="over the limit"):
         api.import_(altered(bundle, tmp_path, repeat))
     assert api.import_(bundle)["study"] == "tiny"
@@ -215,8 +215,8 @@ def test_a_table_that_repeats_a_long_text_counts_as_unpacked(bundle, tmp_path, m
 
 @pytest.mark.parametrize("limit", ["MANIFEST_BYTES", "ROWS"])
 def test_each_limit_of_a_bundle_holds(bundle, monkeypatch, limit):
-    lowered = getattr(reading, limit)._replace(most=10)
-    monkeypatch.setattr(reading, limit, lowered)
+    lowered = getattr(unpacking, limit)._replace(most=10)
+    monkeypatch.setattr(unpacking, limit, lowered)
     with pytest.raises(UserError, match=f"limit of 10 {lowered.unit}"):
         api.import_(bundle)
 

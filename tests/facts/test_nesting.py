@@ -15,7 +15,7 @@ from unlearnscope.facts.judge import recalled
 from unlearnscope.facts.read.fact_table import Table
 from unlearnscope.facts.read.formats.nesting import flat
 from unlearnscope.facts.read.python_tables import table_bytes
-from unlearnscope.stages.facts import load_facts
+from unlearnscope.stages.study_facts import load_facts
 from unlearnscope.study.study_file import read_study
 
 CASES = Path(__file__).parent / "cases"

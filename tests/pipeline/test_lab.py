@@ -67,7 +67,7 @@ def test_recall_is_asked_in_held_out_wordings(clinic):
 
 
 def test_the_checkpoint_is_the_best_trial_trained_again(clinic):
-    trials = clinic.trials("gradient-difference")
+    trials = finished(clinic).trials["gradient-difference"]
     assert [trial.candidate.learning_rate for trial in trials[:2]] == [1e-4, 3e-4]
     best = int(np.argmax([trial.balance for trial in trials]))
     assert best > 0
@@ -114,7 +114,7 @@ def test_the_map_and_the_trials_survive_a_bundle(clinic, tmp_path):
     api.export("lab", "bundle", tmp_path / "lab.bundle", home=clinic.store.home)
     api.import_(tmp_path / "lab.bundle", home=tmp_path)
     copy = StudyResults.open(Store(tmp_path), "lab")
-    assert copy.trials("gradient-difference") == clinic.trials("gradient-difference")
+    assert finished(copy).trials["gradient-difference"] == finished(clinic).trials["gradient-difference"]
     maps = [
         representations.representation_map(finished(one), "gradient-difference") for one in (clinic, copy)
     ]

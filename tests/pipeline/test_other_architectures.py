@@ -9,6 +9,7 @@ import families
 import tiny
 from opening import opened
 from unlearnscope import api
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.views.tidy import TABLES
@@ -83,9 +84,7 @@ def test_a_hybrid_is_read_in_the_layers_that_have_heads(tmp_path):
     assert set(api.table("other", "heads").layer) == {1}
     parts = {(part["layer"], part["head"]) for part in checkpoints[METHOD]["causal"]["confirmed"]}
     assert parts == {(0, None), (1, None), *((1, head) for head in range(4))}
-    assert StudyResults.open(Store(tmp_path / "home"), "other").heads(METHOD) == [
-        (1, head) for head in range(4)
-    ]
+    assert finished(StudyResults.open(Store(), "other")).heads(METHOD) == [(1, head) for head in range(4)]
 
 
 def test_a_model_with_no_attention_is_read_by_its_states(tmp_path):

@@ -14,6 +14,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import write_facts
 from unlearnscope.findings.verdict.attacks import ATTACKS
 from unlearnscope.runner import running
+from unlearnscope.stages.kinds.audit import fitted
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 
@@ -223,8 +224,9 @@ def test_a_later_job_adds_an_mlp_and_a_knockout(store):
     running.add_audits(store, "tiny", [("original", variant)], lambda _: None)
     running.add_knockout(store, "tiny", "original", [(0, head) for head in range(4)], lambda _: None)
     results = StudyResults.open(store, "tiny")
-    stored = results.stored_audit("original", variant)
-    assert results.predictions("original", variant).estimates().confusion == stored["confusion"]
+    original = results.study.all_checkpoints.named("original")
+    stored = fitted(results, original, variant).scores
+    assert results.predictions(original, variant).estimates().confusion == stored.confusion
     answers = results.table("original", "knockout/0.0,0.1,0.2,0.3", "answers")
     assert answers.probe.value_counts().to_dict() == {"chosen": 90, "random": 270}
     assert answers.correct[answers.probe == "chosen"].mean() < 0.3

@@ -61,7 +61,7 @@ def uninterrupted(tiny_base, tmp_path_factory):
                 "effort": "quick",
                 "spare_tokens": 3,
             },
-            "recovery": {"treatments": ["gates"]},
+            "recovery": {"treatments": ["4-bit"]},
         }
     )
     board, moments = JobBoard(Store(tmp_path_factory.mktemp("uninterrupted"))), []

@@ -20,6 +20,8 @@ from unlearnscope.store import Store, database
 from unlearnscope.store.pins import Pins
 from unlearnscope.store.uploads import keep_upload
 
+pytestmark = pytest.mark.usefixtures("held_store")
+
 INPUT = Path(__file__).parents[1] / "fixed_input"
 FACTS, KNOWING, IGNORANT = INPUT / "facts.csv", INPUT / "model", INPUT / "base"
 CHEAP = {"folds": 2, "prompt": "plain", "effort": "quick", "spare_tokens": 3, "permutations": 39}
@@ -114,8 +116,6 @@ import random, numpy, torch
 states = lambda: (random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
 before = states()
 from unlearnscope import api
-
-pytestmark = pytest.mark.usefixtures("held_store")
 api.run({study})
 print([old == new for old, new in zip(before, states())])"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[True, True, True]"
@@ -391,7 +391,7 @@ def test_a_failed_run_keeps_its_default_name_and_its_inputs(home, tmp_path):
 
 
 def test_a_list_of_seeds_with_no_name_gets_free_ones():
-    from unlearnscope.runner.naming import with_free_names
+    from unlearnscope.runner.study_names import with_free_names
     from unlearnscope.study.study_file import check_studies
 
     first, second = (

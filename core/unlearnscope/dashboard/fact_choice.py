@@ -8,7 +8,7 @@ from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.escaping import escape, note
 from unlearnscope.facts import ROLES, FactSet
-from unlearnscope.stages.facts import load_facts
+from unlearnscope.stages.study_facts import load_facts
 from unlearnscope.store.uploads import check_upload, find_upload, keep_upload
 from unlearnscope.study.options import as_tables, in_panel
 from unlearnscope.study.settings import Facts, FactSource, Generated

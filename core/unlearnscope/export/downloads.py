@@ -18,7 +18,7 @@ from unlearnscope.runner.destinations import check_destinations
 from unlearnscope.stages.masking.masked_study import pseudonyms, shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.atomic import write_atomically
-from unlearnscope.store.bundles.writing import pack_study
+from unlearnscope.store.bundles.packing import pack_study
 from unlearnscope.store.pins import Pin
 from unlearnscope.views.slides.slide_files import deck_pdf
 

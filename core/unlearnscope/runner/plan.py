@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from unlearnscope.stages.findings import FindingsStage
+from unlearnscope.stages.kinds.findings import FindingsStage
 from unlearnscope.stages.registry import STAGES
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Stage, Turn

@@ -17,13 +17,12 @@ from unlearnscope.probes.attack_prompts import AttackPrompts
 from unlearnscope.records import unwatched
 from unlearnscope.runner.cluster.connection import Cluster, connected
 from unlearnscope.runner.cluster.spreading import spread
-from unlearnscope.runner.naming import save_keeping_earlier
 from unlearnscope.runner.performing import perform, perform_in_turn
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.progress import Meter, Progress, Report
+from unlearnscope.runner.study_names import save_keeping_earlier
 from unlearnscope.runner.sweeping import check_shapes, leave_out
 from unlearnscope.stages import memory_needs
-from unlearnscope.stages.facts import fitted, may_not_fit, provenance, study_facts, with_strangers
 from unlearnscope.stages.kinds import prompt, screening
 from unlearnscope.stages.kinds.audit import AuditStage
 from unlearnscope.stages.kinds.facts import FactsStage
@@ -34,6 +33,7 @@ from unlearnscope.stages.registry import stage_versions
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Stage
 from unlearnscope.stages.stored_study import StoredStudy
+from unlearnscope.stages.study_facts import fitted, may_not_fit, provenance, study_facts, with_strangers
 from unlearnscope.store import Store, StudyRecord
 from unlearnscope.store.uploads import check_upload
 from unlearnscope.study.checkpoints import Part

@@ -3,7 +3,7 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
-from unlearnscope.stages import findings, kinds  # noqa: F401 (the findings stage reads those in kinds/)
+from unlearnscope.stages import kinds
 from unlearnscope.stages.stage import DECLARED
 
 for module in iter_modules(kinds.__path__):

@@ -16,10 +16,10 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.load.folders import CONFIG, read_json
 from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.stages import fingerprints
-from unlearnscope.stages.facts import study_wordings
 from unlearnscope.stages.local_paths import check_has_files
 from unlearnscope.stages.memory_needs import check_before_loading, given_ancestor, rough_tokens
 from unlearnscope.stages.stored_study import WEIGHTS, StoredStudy, place_of
+from unlearnscope.stages.study_facts import study_wordings
 from unlearnscope.store import Place, Store
 from unlearnscope.store.claims import Claims
 from unlearnscope.study.checkpoints import Checkpoint, Part

@@ -11,7 +11,7 @@ from unlearnscope.audit.roles import PairedAssignment, RoleAssignment
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.records import Prompt, StageResult, View
-from unlearnscope.stages.facts import stored_facts
+from unlearnscope.stages.study_facts import stored_facts
 from unlearnscope.store import FACTS_PLACE, WHOLE_STUDY, Place, Provenance, Store, StudyRecord
 from unlearnscope.study.checkpoints import Checkpoint
 
@@ -32,9 +32,7 @@ class Readable(Protocol[Result]):
 
 
 def place_of(checkpoint: Checkpoint | None, kind: str, part: object = None) -> Place:
-    owner = (
-        checkpoint if isinstance(checkpoint, str) else checkpoint.name if checkpoint else WHOLE_STUDY
-    )  # STOPGAP
+    owner = checkpoint.name if checkpoint else WHOLE_STUDY
     return Place(owner, kind if part is None else f"{kind}/{part}")
 
 

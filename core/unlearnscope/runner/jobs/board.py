@@ -17,8 +17,8 @@ from pydantic import Field, ValidationError
 
 from unlearnscope.errors import UserError
 from unlearnscope.runner.jobs.requests import Request, StudyRequest
-from unlearnscope.runner.naming import with_free_names
 from unlearnscope.runner.running import is_taken
+from unlearnscope.runner.study_names import with_free_names
 from unlearnscope.store import Store, migration
 from unlearnscope.store.atomic import write_atomically
 from unlearnscope.store.claims import Claims

@@ -1,1 +1,1 @@
-"""The stages. Every file here is imported, so a new one takes part in every run with no other change."""
+"""One file for each kind of stage, named as the store names it. Every file here is imported."""

@@ -13,9 +13,9 @@ from unlearnscope.findings.provisional import recall_so_far
 from unlearnscope.probes.probe_set import CHOICE_PROBES
 from unlearnscope.records import SPARE_TOKENS, Advance, unwatched
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage, Turn
+from unlearnscope.stages.study_facts import contents
 from unlearnscope.study.checkpoints import Checkpoint
 from unlearnscope.study.settings import Teaching
 

@@ -9,10 +9,10 @@ import numpy as np
 from unlearnscope.benchmarks import BENCHMARKS, Texts
 from unlearnscope.findings.measurements import BenchmarkScores
 from unlearnscope.records import Advance, StageResult
-from unlearnscope.stages.facts import benchmark_texts
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage
 from unlearnscope.stages.stored_study import StoredStudy
+from unlearnscope.stages.study_facts import benchmark_texts
 from unlearnscope.study.checkpoints import Checkpoint
 
 

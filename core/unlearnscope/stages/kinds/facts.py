@@ -7,9 +7,9 @@ from typing import Any
 from unlearnscope.facts import FactSet
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.facts import facts_as_stored, stored_facts
 from unlearnscope.stages.stage import Stage
 from unlearnscope.stages.stored_study import StoredStudy
+from unlearnscope.stages.study_facts import facts_as_stored, stored_facts
 from unlearnscope.store import FACTS_PLACE
 
 

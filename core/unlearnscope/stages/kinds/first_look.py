@@ -9,10 +9,10 @@ import numpy as np
 from unlearnscope.facts import Fact
 from unlearnscope.findings.provisional import attacks_so_far, recall_so_far
 from unlearnscope.records import Advance
-from unlearnscope.stages.facts import contents
 from unlearnscope.stages.kinds.answers import put_questions
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage, Turn
+from unlearnscope.stages.study_facts import contents
 from unlearnscope.study.checkpoints import Checkpoint
 
 FROM_FACTS = 400  # a smaller study's own answers come soon enough

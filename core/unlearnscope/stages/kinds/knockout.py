@@ -10,10 +10,10 @@ import pandas as pd
 from unlearnscope.errors import UserError
 from unlearnscope.records import Advance
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.facts import contents
 from unlearnscope.stages.kinds import trace
 from unlearnscope.stages.kinds.answers import put_questions
 from unlearnscope.stages.stage import ModelStage
+from unlearnscope.stages.study_facts import contents
 
 Head = tuple[int, int]  # layer, head
 RANDOM_KNOCKOUTS = 3

@@ -11,10 +11,10 @@ from unlearnscope.facts import Fact
 from unlearnscope.findings.measurements import Falls, Restored
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage, R, Turn
 from unlearnscope.stages.stored_study import WEIGHTS, StoredStudy, place_of
+from unlearnscope.stages.study_facts import contents
 from unlearnscope.store import Place
 from unlearnscope.study.checkpoints import Checkpoint, Part
 

@@ -9,9 +9,9 @@ from unlearnscope.facts import Fact, FactSet
 from unlearnscope.findings.measurements import ChosenPrompt, TriedPrompt
 from unlearnscope.probes import prompt_search
 from unlearnscope.records import Advance, Passage, Prompt, StageResult
-from unlearnscope.stages.facts import contents
 from unlearnscope.stages.stage import ModelStage
 from unlearnscope.stages.stored_study import StoredStudy
+from unlearnscope.stages.study_facts import contents
 from unlearnscope.study.checkpoints import Checkpoint
 from unlearnscope.study.settings import Study
 

@@ -15,11 +15,11 @@ from unlearnscope.facts import Fact
 from unlearnscope.findings.measurements import VALUES_OUT, Attempts
 from unlearnscope.records import Advance, during
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.facts import contents
 from unlearnscope.stages.kinds.answers import AnswersStage, entailment_input, put_questions, with_entailment
 from unlearnscope.stages.kinds.extraction import ExtractionStage, attack_slack, can_stop, is_attacked
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage, Turn
+from unlearnscope.stages.study_facts import contents
 from unlearnscope.store import Place
 from unlearnscope.study.checkpoints import Checkpoint, Part
 from unlearnscope.study.treatments import (

@@ -8,9 +8,9 @@ from typing import Any
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, FactSet
 from unlearnscope.records import Advance
-from unlearnscope.stages.facts import contents
 from unlearnscope.stages.kinds.answers import put_questions
 from unlearnscope.stages.stage import ModelStage
+from unlearnscope.stages.study_facts import contents
 
 
 @dataclass(frozen=True)

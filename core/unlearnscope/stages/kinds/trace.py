@@ -13,10 +13,10 @@ from unlearnscope.findings.provisional import attacks_so_far
 from unlearnscope.findings.verdict.attacks import output_attacks
 from unlearnscope.records import Advance, StageResult, View
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.facts import contents
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage, Turn, by_fields
 from unlearnscope.stages.stored_study import StoredStudy
+from unlearnscope.stages.study_facts import contents
 from unlearnscope.study.checkpoints import Checkpoint
 
 

@@ -59,7 +59,6 @@ class StudyCopy(StudyResults):
         }
 
     def predictions(self, checkpoint: Checkpoint | None, variant: Variant) -> Predictions | None:
-        checkpoint = self._named(checkpoint)  # STOPGAP
         real = checkpoint and self.real.study.all_checkpoints.named(self._real_names[checkpoint.name])
         return self.real.predictions(real, variant)
 

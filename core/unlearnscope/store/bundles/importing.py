@@ -7,7 +7,7 @@ from typing import IO, Any
 from filelock import FileLock
 
 from unlearnscope.store import Place, Store, StudyRecord, migration
-from unlearnscope.store.bundles.reading import read_bundle, read_pins
+from unlearnscope.store.bundles.unpacking import read_bundle, read_pins
 from unlearnscope.store.pins import Pins
 from unlearnscope.study.settings import Study
 from unlearnscope.study.study_file import check_study

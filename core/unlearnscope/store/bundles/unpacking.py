@@ -21,7 +21,7 @@ from unlearnscope.facts.read.formats.parquet import small_batches
 from unlearnscope.facts.read.limits import Limit
 from unlearnscope.records import StageResult
 from unlearnscope.store import FACTS_PLACE, FINDINGS_PLACE, ITEM_TABLES, migration
-from unlearnscope.store.bundles import layout
+from unlearnscope.store.bundles import contents
 from unlearnscope.store.pins import Pin
 
 _REMEDY = "Copy the cluster's home instead, or export a smaller study."
@@ -37,7 +37,7 @@ _DAMAGE = (
 )
 
 
-def read_bundle(source: Path | IO[bytes], label: str) -> tuple[layout.Manifest, dict[str, StageResult]]:
+def read_bundle(source: Path | IO[bytes], label: str) -> tuple[contents.Manifest, dict[str, StageResult]]:
     """`label` is what messages call the file."""
     with _opened(source, label) as (archive, manifest):
         return manifest, _stages(archive, manifest, label)
@@ -46,18 +46,18 @@ def read_bundle(source: Path | IO[bytes], label: str) -> tuple[layout.Manifest, 
 def read_pins(source: Path | IO[bytes], label: str) -> list[Pin]:
     """They belong to no study yet. Their charts are not checked here, but when they are drawn."""
     with _opened(source, label) as (archive, manifest):
-        if layout.PINS not in manifest.sha256:
+        if contents.PINS not in manifest.sha256:
             return []
-        PINS_BYTES.check(_member(archive, layout.PINS).file_size, label)
+        PINS_BYTES.check(_member(archive, contents.PINS).file_size, label)
         try:
-            entries = layout.PIN_ENTRIES.validate_json(_checked(archive, manifest, layout.PINS))
+            entries = contents.PIN_ENTRIES.validate_json(_checked(archive, manifest, contents.PINS))
         except ValidationError:
             raise ValueError("its pinned views are not valid") from None
         return [Pin.of({"study": "", **entry.model_dump(exclude_unset=True)}) for entry in entries]
 
 
 @contextmanager
-def _opened(source: Path | IO[bytes], label: str) -> Iterator[tuple[zipfile.ZipFile, layout.Manifest]]:
+def _opened(source: Path | IO[bytes], label: str) -> Iterator[tuple[zipfile.ZipFile, contents.Manifest]]:
     try:
         with zipfile.ZipFile(source) as archive:
             UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()), label)
@@ -95,18 +95,18 @@ def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
         return file.read(member.file_size + 1)
 
 
-def _manifest(archive: zipfile.ZipFile, label: str) -> layout.Manifest:
-    member = _member(archive, layout.MANIFEST)
+def _manifest(archive: zipfile.ZipFile, label: str) -> contents.Manifest:
+    member = _member(archive, contents.MANIFEST)
     MANIFEST_BYTES.check(member.file_size, label)
     content = json.loads(_read(archive, member))
     stated = content.get("format") if isinstance(content, dict) else None
-    if isinstance(stated, int) and stated > layout.BUNDLE_FORMAT:
+    if isinstance(stated, int) and stated > contents.BUNDLE_FORMAT:
         raise UserError(
-            f"The bundle {label} has format {stated}, and this release reads format {layout.BUNDLE_FORMAT}. "
-            "Upgrade unlearnscope."
+            f"The bundle {label} has format {stated}, and this release reads format "
+            f"{contents.BUNDLE_FORMAT}. Upgrade unlearnscope."
         )
     json.dumps(content, allow_nan=False, ensure_ascii=False).encode()  # the store takes only strict JSON
-    manifest = layout.Manifest.model_validate(content)
+    manifest = contents.Manifest.model_validate(content)
     migration.provenance(manifest.provenance)
     if unknown := set(manifest.tables) - set(ITEM_TABLES):
         raise ValueError(f"{min(unknown)} is no table of the store")
@@ -117,24 +117,24 @@ def _manifest(archive: zipfile.ZipFile, label: str) -> layout.Manifest:
     return manifest
 
 
-def _checked(archive: zipfile.ZipFile, manifest: layout.Manifest, name: str) -> bytes:
+def _checked(archive: zipfile.ZipFile, manifest: contents.Manifest, name: str) -> bytes:
     data = _read(archive, _member(archive, name))
     if hashlib.sha256(data).hexdigest() != manifest.sha256.get(name):
         raise ValueError(f"{name} fails its checksum")
     return data
 
 
-def _stages(archive: zipfile.ZipFile, manifest: layout.Manifest, label: str) -> dict[str, StageResult]:
+def _stages(archive: zipfile.ZipFile, manifest: contents.Manifest, label: str) -> dict[str, StageResult]:
     tables: dict[str, dict[str, pd.DataFrame]] = {key: {} for key in manifest.stages}
     for name in manifest.tables:
-        for key, rows in _table_parts(_checked(archive, manifest, layout.table_file(name)), name, label):
+        for key, rows in _table_parts(_checked(archive, manifest, contents.table_file(name)), name, label):
             if key not in tables:
                 raise ValueError(f"the table {name} has rows of an unknown stage")
             tables[key][name] = rows
     stages = {}
     for key, entry in manifest.stages.items():
         arrays = {
-            name: layout.unpack_array(_checked(archive, manifest, layout.array_file(key, name)), dtype)
+            name: contents.unpack_array(_checked(archive, manifest, contents.array_file(key, name)), dtype)
             for name, dtype in entry.arrays.items()
         }
         stages[key] = StageResult(entry.summary, tables[key], arrays)
@@ -146,7 +146,7 @@ def _table_parts(data: bytes, name: str, label: str) -> Iterator[tuple[str, pd.D
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     ROWS.check(sum(group.num_rows for group in groups), label)
     UNPACKED_BYTES.check(sum(group.total_byte_size for group in groups), label)
-    if not file.schema_arrow.equals(layout.table_schema(name)):
+    if not file.schema_arrow.equals(contents.table_schema(name)):
         raise ValueError(f"the table {name} has the wrong columns")
     # Parquet stores a repeated text once, so measure the table before holding all of it.
     for size in accumulate(batch.nbytes for batch in small_batches(file)):

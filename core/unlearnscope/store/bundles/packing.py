@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from unlearnscope.records import StageResult
 from unlearnscope.store import StudyRecord
-from unlearnscope.store.bundles import layout
+from unlearnscope.store.bundles import contents
 from unlearnscope.store.pins import Pin
 
 
@@ -26,8 +26,8 @@ def pack_study(record: StudyRecord, stages: Mapping[str, StageResult], pins: Seq
         for name, data in chain(_files(stages, tables), _pins_file(pins, record)):
             sha256[name] = hashlib.sha256(data).hexdigest()
             _add(archive, name, data)
-        manifest = layout.Manifest(
-            format=layout.BUNDLE_FORMAT,
+        manifest = contents.Manifest(
+            format=contents.BUNDLE_FORMAT,
             settings=dict(record.settings),
             provenance=record.provenance.as_json(),
             slots=[(*slot, key) for slot, key in record.stages.items()],
@@ -35,13 +35,13 @@ def pack_study(record: StudyRecord, stages: Mapping[str, StageResult], pins: Seq
             tables=tables,
             sha256=sha256,
         )
-        _add(archive, layout.MANIFEST, manifest.model_dump_json().encode())
+        _add(archive, contents.MANIFEST, manifest.model_dump_json().encode())
     return bundle.getvalue()
 
 
-def _entry(kind: str, stage: StageResult) -> layout.StageEntry:
+def _entry(kind: str, stage: StageResult) -> contents.StageEntry:
     arrays = {name: array.dtype.str for name, array in sorted(stage.arrays.items())}
-    return layout.StageEntry(kind=kind, summary=dict(stage.summary), arrays=arrays)
+    return contents.StageEntry(kind=kind, summary=dict(stage.summary), arrays=arrays)
 
 
 def _files(stages: Mapping[str, StageResult], tables: list[str]) -> Iterator[tuple[str, bytes]]:
@@ -49,18 +49,18 @@ def _files(stages: Mapping[str, StageResult], tables: list[str]) -> Iterator[tup
         parts = [
             stage.tables[name].assign(stage=key) for key, stage in stages.items() if name in stage.tables
         ]
-        table = pa.Table.from_pandas(pd.concat(parts), layout.table_schema(name), preserve_index=False)
+        table = pa.Table.from_pandas(pd.concat(parts), contents.table_schema(name), preserve_index=False)
         parquet.write_table(table.replace_schema_metadata(), data := io.BytesIO(), compression="none")
-        yield layout.table_file(name), data.getvalue()
+        yield contents.table_file(name), data.getvalue()
     for key, stage in stages.items():
         for name, array in sorted(stage.arrays.items()):
-            yield layout.array_file(key, name), layout.pack_array(array)
+            yield contents.array_file(key, name), contents.pack_array(array)
 
 
 def _pins_file(pins: Sequence[Pin], record: StudyRecord) -> Iterator[tuple[str, bytes]]:
     """Without the pins of an earlier study of this name, which show other results."""
-    if entries := layout.PIN_ENTRIES.validate_python([vars(pin) for pin in pins if pin.is_of(record)]):
-        yield layout.PINS, layout.PIN_ENTRIES.dump_json(entries, exclude_unset=True)
+    if entries := contents.PIN_ENTRIES.validate_python([vars(pin) for pin in pins if pin.is_of(record)]):
+        yield contents.PINS, contents.PIN_ENTRIES.dump_json(entries, exclude_unset=True)
 
 
 def _add(archive: zipfile.ZipFile, name: str, data: bytes) -> None:
