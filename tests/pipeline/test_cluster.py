@@ -41,7 +41,7 @@ def fatal(step):
 STUDY = """
 model.base = "base"
 facts.generate = { identities = 12, facts_per_identity = 1 }
-teach = { wordings = 1, epochs = 2, learning_rate = 1e-2, retrained = false, min_recall = 0 }
+teach = { wordings = 1, epochs = 2, retrained = false, min_recall = 0, target_recall = 0 }
 unlearn = [{ method = "mine.py:fatal", wordings = 1, epochs = 3, early_stopping = false }]
 audit = { views = ["question+answer"], k = 2, folds = 2, permutations = 39, mlp = false, spare_tokens = 3 }
 recovery.treatments = ["4-bit", "8-bit"]

@@ -52,6 +52,7 @@ def clinic(tmp_path_factory, tiny_base):
         learning_rate = 1e-2
         retrained = false
         min_recall = 0
+        target_recall = 0
         [[unlearn]]
         method = "gradient-difference"
         texts = "statements"

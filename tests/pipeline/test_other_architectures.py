@@ -32,6 +32,7 @@ extra_epochs = 0
 batch_size = 20
 learning_rate = 1e-2
 replay = 0
+target_recall = 0
 [[unlearn]]
 method = "gradient-difference"
 wordings = 1

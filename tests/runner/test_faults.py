@@ -52,7 +52,7 @@ def uninterrupted(tiny_base, tmp_path_factory):
             "name": "cheap",
             "model": {"base": str(tiny_base)},
             "facts": {"generate": {"identities": 9, "facts_per_identity": 1}},
-            "teach": {**training, "retrained": False, "min_recall": 0},
+            "teach": {**training, "retrained": False, "min_recall": 0, "target_recall": 0},
             "audit": {
                 "views": ["question"],
                 "k": 1,
