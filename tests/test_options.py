@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,9 +16,8 @@ from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.study.options import as_tables
 
-FIELD = """
-    patience: Annotated[Count, Offered("Patience", "How often a refused question is asked again.")] = 3
-"""
+PAGE = (Path(__file__).parents[1] / "docs" / "contributing.md").read_text()
+FIELD = re.search(r"## Add an option.*?```python\n(.*?)```", PAGE, re.DOTALL)[1]
 USES = """
 import json, sys
 from streamlit.testing.v1 import AppTest
@@ -55,7 +55,7 @@ print(json.dumps([[study.audit.patience for study in studies], flags, api.audit.
 def test_a_new_field_is_a_keyword_a_flag_a_key_and_a_field_of_the_form(tmp_path):
     package = shutil.copytree(Path(unlearnscope.__file__).parent, tmp_path / "unlearnscope")
     settings, table = package / "study" / "settings.py", "class Auditing(Settings):"
-    settings.write_text(settings.read_text().replace(table, table + FIELD))
+    settings.write_text(settings.read_text().replace(table, f"{table}\n    {FIELD}"))
     (tmp_path / "study.toml").write_text('model.base = "owner/model"\naudit.patience = 6\n[facts.generate]')
     (tmp_path / "uses.py").write_text(USES)
     variables = {**os.environ, "UNLEARNSCOPE_HOME": str(tmp_path / "home")}

@@ -1,35 +1,46 @@
-"""The examples of docs/contributing.md: an attack, a stage and a method are each a function and a line."""
+"""The examples of docs/contributing.md: an attack, a stage and a method are each written in one place."""
 
 import re
-from dataclasses import dataclass
+import shutil
 from pathlib import Path
-
-import numpy as np
+from unittest import mock
 
 import tiny
 from unlearnscope import api
 from unlearnscope.findings.verdict import attacks
-from unlearnscope.findings.verdict.attacks import Attack
-from unlearnscope.stages import order as stages
+from unlearnscope.stages.kinds.weights import WeightsStage
+from unlearnscope.stages.registry import STAGES
 from unlearnscope.stages.results import StudyResults
-from unlearnscope.stages.stage import Kind
+from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.store import Store
 from unlearnscope.unlearn import methods
 
 PAGE = (Path(__file__).parents[2] / "docs" / "contributing.md").read_text()
 
 
-def test_the_pages_three_examples_work_in_a_study(tiny_base, monkeypatch):
-    added = {"np": np, "dataclass": dataclass, "Attack": Attack, "Kind": Kind, "Method": methods.Method}
-    added["__name__"] = __name__
-    for code in re.findall(r"## Add .*?```python\n(.*?)```", PAGE, re.DOTALL):
-        exec(code, added)
-    monkeypatch.setitem(attacks.ATTACKS, "surest token", added["surest_token"])
-    monkeypatch.setattr("unlearnscope.runner.plan.KINDS", [*stages.KINDS, added["SIZE"]])
-    monkeypatch.setattr(methods, "bounded_ascent", added["bounded_ascent"], raising=False)
-    monkeypatch.setitem(methods.METHODS, "bounded", added["entry"])
-    audit = {"views": ["question"], "folds": 2, "permutations": 39, "mlp": False, "spare_tokens": 1}
-    summary = api.run(
+def run_example(heading, names_in_its_file):
+    names = {**names_in_its_file, "__name__": __name__}
+    exec(re.search(rf"## {heading}\n.*?```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
+    return names
+
+
+@mock.patch.dict(attacks.ATTACKS)
+def test_a_new_attack_takes_effect_on_a_cached_study(studied_home, tmp_path, monkeypatch):
+    home = shutil.copytree(studied_home, tmp_path / "copy")
+    run_example("Add an attack", vars(attacks))
+    monkeypatch.delattr(RunningStudy, "model")
+
+    for checkpoint in api.recompute("tiny", home=home)["checkpoints"]:
+        assert "surest token" in [attack["attack"] for attack in checkpoint["attacks"]]
+
+
+@mock.patch.dict(STAGES)
+@mock.patch.dict(methods.METHODS)
+def test_a_new_stage_and_a_new_method_run_in_a_study(tiny_base):
+    size = run_example("Add a stage", {})["SizeStage"]
+    run_example("Add a method", vars(methods))
+    audit = {"effort": "quick", "views": ["question"], "folds": 2, "permutations": 39, "spare_tokens": 1}
+    api.run(
         {
             "model": {"original": str(tiny_base), "prompt": "plain"},
             "facts": {"generate": {"identities": 6, "facts_per_identity": 1}},
@@ -39,7 +50,7 @@ def test_the_pages_three_examples_work_in_a_study(tiny_base, monkeypatch):
     )
 
     results = StudyResults.open(Store(), "study")
-    assert summary["checkpoints"][-1]["attacks"][-1]["attack"] == "surest token"
-    assert results.read(added["SIZE"], "bounded").parameters == tiny.network(width=64).num_parameters()
-    losses = results.table("bounded", "weights", "training_steps").loss.dropna()
+    bounded = results.study.all_checkpoints.named("bounded")
+    assert results.read(size, bounded).parameters == tiny.network(width=64).num_parameters()
+    losses = results.read(WeightsStage, bounded).training_steps.loss.dropna()
     assert losses.iloc[-1] < losses.iloc[0] < 0
