@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.load import folders
-from unlearnscope.lm.load.folders import ADAPTER_CONFIG, CONFIG, SMALL_FILES
-from unlearnscope.lm.load.hub import HUB_NAME, download
+from unlearnscope.lm import folders
+from unlearnscope.lm.folders import ADAPTER_CONFIG, CONFIG, SMALL_FILES
+from unlearnscope.lm.hub import HUB_NAME, download
 
 _MAX_ADAPTER_DEPTH = 8
 

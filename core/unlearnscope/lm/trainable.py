@@ -11,10 +11,10 @@ import torch
 from torch import nn
 
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.reference import ReferenceStates
 from unlearnscope.lm.run.batching import kept_tokens, rooms
 from unlearnscope.lm.run.forward_pass import Reading
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.run.reference import ReferenceStates
 from unlearnscope.study.training_settings import Training
 
 

@@ -3,7 +3,7 @@
 import traceback
 
 from unlearnscope.errors import RunStopped, UserError, reason
-from unlearnscope.lm.load.folders import CONFIG, read_json
+from unlearnscope.lm.folders import CONFIG, read_json
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.study.checkpoints import Checkpoint
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.lm.load.folders import CONFIG, read_json
+from unlearnscope.lm.folders import CONFIG, read_json
 from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.stages import fingerprints
 from unlearnscope.stages.local_paths import check_has_files

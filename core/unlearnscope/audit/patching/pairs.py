@@ -17,7 +17,7 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.activations import Site, modules_at
 from unlearnscope.lm.run.batching import in_batches
 from unlearnscope.lm.run.prompts import Encoded, Prompter
-from unlearnscope.lm.run.spans import Activations, Spans, record_spans, span_length
+from unlearnscope.lm.spans import Activations, Spans, record_spans, span_length
 from unlearnscope.records import Advance, during
 
 Result = TypeVar("Result")

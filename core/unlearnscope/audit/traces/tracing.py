@@ -13,10 +13,10 @@ from torch import Tensor
 from unlearnscope.audit.traces.measures import attention_measures, mean_and_sd, transition_measures
 from unlearnscope.audit.traces.trace import LAYER_FEATURES, TRANSITION_FEATURES, Token, Trace
 from unlearnscope.facts import Fact
-from unlearnscope.lm.load.inspection import has_lens
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.activations import Site
 from unlearnscope.lm.run.batching import in_batches, longest_kept_text
+from unlearnscope.lm.run.inspection import has_lens
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.run.sharing import Openings, sharing_openings
 from unlearnscope.records import Advance, View, unwatched

@@ -1,1 +1,1 @@
-"""From a checkpoint's files to a network that was checked."""
+"""From a checkpoint's files to a loaded network."""

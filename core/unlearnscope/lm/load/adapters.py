@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import is_out_of_memory
-from unlearnscope.lm.load.folders import ADAPTER_CONFIG, has_vocabulary, read_json
+from unlearnscope.lm.folders import ADAPTER_CONFIG, has_vocabulary, read_json
 from unlearnscope.lm.load.tensors import (
     Weights,
     is_tied,

@@ -13,8 +13,8 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import SPLIT, is_out_of_memory, pick_device, pick_dtype
+from unlearnscope.lm.folders import CONFIG, is_plain_save, read_json
 from unlearnscope.lm.load.exact_arithmetic import pin_float32, without_hub_kernels
-from unlearnscope.lm.load.folders import CONFIG, is_plain_save, read_json
 from unlearnscope.lm.load.mismatches import refuse_mismatches, refuse_unmerged
 from unlearnscope.lm.load.tensors import (
     Weights,

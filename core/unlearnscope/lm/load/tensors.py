@@ -17,7 +17,7 @@ from torch import Tensor
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import is_out_of_memory
-from unlearnscope.lm.load.folders import QUANTISED_CURE, WeightSet, readable_sets
+from unlearnscope.lm.folders import QUANTISED_CURE, WeightSet, readable_sets
 
 Weights = dict[str, Tensor]
 

@@ -6,7 +6,7 @@ from typing import Any
 import transformers
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.load.folders import SMALL_FILES, has_vocabulary, is_lfs_pointer, matching, read_json
+from unlearnscope.lm.folders import SMALL_FILES, has_vocabulary, is_lfs_pointer, matching, read_json
 from unlearnscope.lm.source import ModelSource
 
 

@@ -1,1 +1,1 @@
-"""Passes through a loaded network."""
+"""Passes through a loaded network, and the checks of what it allows."""

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.load.folders import SMALL_FILES, adapter_sets, model_sets, refuse_quantised
+from unlearnscope.lm.folders import SMALL_FILES, adapter_sets, model_sets, refuse_quantised
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\w[\w.-]*(/\w[\w.-]*)*))?")
 _FORMATS = (["*.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"])  # the first that is there
