@@ -31,6 +31,7 @@ _KNOWN_LOSS = 0.1  # nats a token
 _MOST_PICKED = 0.8
 _CLEAR_MLP_AUC = 0.6
 _HALF_ERASED = 0.5
+_NOT_RUN = Attempts(skipped="the study did not run it")
 
 Outcome = tuple[bool, str]  # whether it passed, and a sentence that says why
 CheckCase = Callable[[Case], Outcome | None]
@@ -343,7 +344,9 @@ def attacks_made(case: Case) -> Outcome | None:
     every = treatments(case.study.settings)
     for name, how in EFFORTS["standard"].items():
         # At full effort it is enough that one of its strengths worked.
-        strengths = [model.recoveries[other] for other in every if type(every[other]) is type(how)]
+        strengths = [
+            model.recoveries.get(other, _NOT_RUN) for other in every if type(every[other]) is type(how)
+        ]
         if all(attempts.skipped for attempts in strengths):
             return False, f"The attack by {name} was left out, as {strengths[0].skipped}."
         if isinstance(how, Fitted) and not any(_taught(attempts, how) for attempts in strengths):
