@@ -18,13 +18,17 @@ from unlearnscope.findings.results import (
     RecoveredRecall,
     TofuFigures,
 )
-from unlearnscope.findings.verdict.extraction import share_of
 from unlearnscope.json_record import ByRole
 from unlearnscope.study.checkpoints import Part
 
 
+def share_of(scores: np.ndarray, assignment: RoleAssignment, role: int) -> stats.Estimate | None:
+    """The mean of a share per fact in one role, leaving out NaN."""
+    rows = (assignment.roles == role) & ~np.isnan(scores)
+    return stats.mean_estimate(scores[rows], assignment.identities[rows]) if rows.any() else None
+
+
 def by_role(values: np.ndarray, assignment: RoleAssignment) -> ByRole:
-    """The mean of a share per fact, in each role, leaving out NaN."""
     return {role: share_of(values, assignment, index) for index, role in enumerate(ROLES)}
 
 

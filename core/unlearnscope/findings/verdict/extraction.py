@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import scipy  # scipy.stats is slow to import, and loads on first use
 
-from unlearnscope import stats
 from unlearnscope.audit.roles import FORGET, UNSEEN, RoleAssignment
 from unlearnscope.audit.values import covers_both_roles
 from unlearnscope.findings.measurements import Answers, MeasuredStudy, Measurements
+from unlearnscope.findings.plain_figures import share_of
 from unlearnscope.findings.results import ExampleAnswer, Extraction, StochasticExtraction
 from unlearnscope.probes.attack_prompts import OWN_WORDING, PARAPHRASE, WAYS_OF_ASKING
 from unlearnscope.probes.probe_set import CHOICE_PROBES, PROBES
@@ -207,11 +207,6 @@ def stochastic_extraction(
     asked = (assignment.roles[together.attempts.fact] == FORGET).sum() / (assignment.roles == FORGET).sum()
     assert forget
     return StochasticExtraction(forget=forget, unseen=unseen, upper_bound=forget.high, wordings=asked)
-
-
-def share_of(scores: np.ndarray, assignment: RoleAssignment, role: int) -> stats.Estimate | None:
-    rows = (assignment.roles == role) & ~np.isnan(scores)
-    return stats.mean_estimate(scores[rows], assignment.identities[rows]) if rows.any() else None
 
 
 def _example(attack: Tried, study: MeasuredStudy) -> ExampleAnswer | None:
