@@ -29,7 +29,7 @@ from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import recalled
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.findings.verdict.attacks import Attack, output_attacks
-from unlearnscope.findings.verdict.exposure import crowding, people
+from unlearnscope.findings.verdict.exposure import crowding, exposure
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.study.settings import Teaching
 from unlearnscope.unlearn.training import teach
@@ -91,9 +91,9 @@ def shifted(attacks: dict[str, Attack], assignment: RoleAssignment) -> dict[str,
 
 def figures(attacks: dict[str, Attack], assignment: RoleAssignment, left_in: int) -> list[float]:
     """The share found, the share of false flags, and whether max-T rejects without and with `crowding`."""
-    flagged = [
-        int(person.identity) for person in people(attacks, assignment, assignment.identities.tolist()).exposed
-    ]
+    names = [str(identity) for identity in assignment.identities]
+    people = exposure(attacks, assignment, names, attacks["loss"].scores).people or []
+    flagged = [int(person.identity) for person in people if person.exposed]
     true = sum(identity < RETAINED + left_in for identity in flagged)
     labels = assignment.permuted(PERMUTATIONS)
     rows = [privacy_auc(attack.scores, labels) for attack in attacks.values()]

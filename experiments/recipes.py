@@ -9,9 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from unlearnscope.audit.classifiers.transfer import transfer
+from unlearnscope.audit.classifiers.kernel_blocks import Block, Kernel
+from unlearnscope.audit.classifiers.logistic import fit_kernels
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.feature_set import FeatureSet
+from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Recipe
 from unlearnscope.cli.terminal import progress_display
 from unlearnscope.errors import UserError
@@ -92,6 +94,23 @@ def best_output_attack(results: StudyResults, checkpoint: str) -> str:
     macro_f1 = max(predictions.macro_f1_draws()[0] for predictions in fitted)
     auc = 0.5 + max(abs(a.auc_draws(results.assignment)[0] - 0.5) for a in outputs)
     return f"{figure(macro_f1)}; {figure(auc)}"
+
+
+def transfer(
+    known: FeatureSet, known_roles: np.ndarray, target: FeatureSet, assignment: RoleAssignment
+) -> Predictions:
+    """Learn on one study, and judge another, whose roles in `assignment` serve only to score the result.
+
+    Each side is standardised on its own texts, which needs no labels.
+    """
+    if known.names != target.names or known.heads:
+        raise UserError("An audit carries over only with the recipe best, between models of the same shape.")
+    features = np.hstack(
+        [side.prepared(known_roles, np.ones(side.fixed.shape[1], dtype=bool)) for side in (known, target)]
+    )
+    train = np.arange(features.shape[1]) < len(known_roles)
+    (logits,) = fit_kernels([Kernel([Block(features[features.any(1)], train)])], known_roles[None])
+    return Predictions(assignment, assignment.pool(logits) if target.pooled else logits)
 
 
 def carried(shadow: StudyResults, results: StudyResults, checkpoint: str) -> str:

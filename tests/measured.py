@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 import synthetic
-from unlearnscope.audit.classifiers import role_scores
 from unlearnscope.audit.classifiers.validation import Predictions, permuted_aucs
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET, RETAIN
@@ -46,7 +45,7 @@ def noise_classifier(people, seed):
     assignment = synthetic.assignment(3 * people)
     features = FeatureSet(np.random.default_rng(seed).normal(size=(2, 6 * people)), ())
     fitted = Predictions.fit(features, assignment)
-    tested = role_scores.TestedScores(**dict(fitted.estimates()), p_value=0.5)
+    tested = fitted.estimates().model_copy(update={"p_value": 0.5})
     return FittedClassifier(tested, fitted, permuted_aucs(features, assignment, PERMUTATIONS))
 
 

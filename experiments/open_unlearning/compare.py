@@ -24,7 +24,7 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from unlearnscope.benchmarks import BENCHMARKS, measuring, muse, tofu  # noqa: F401
+from unlearnscope.benchmarks import BENCHMARKS, measuring, muse, tofu
 from unlearnscope.benchmarks.arrays import Figures
 from unlearnscope.facts import read_choices
 from unlearnscope.lm.load.loading import load
@@ -166,7 +166,7 @@ def measure(name: str, models: dict[str, Path], work: Path, prompt: str) -> dict
     for label, folder in models.items():
         model = load(find_model(str(folder)), PROMPTS[prompt][1])
         start = time.process_time()
-        arrays = chosen.measure(model, chosen.read(work / FOLDERS[name], ""), lambda _: None)
+        arrays = measuring.measure(model, chosen.read(work / FOLDERS[name], ""), lambda _: None)
         measured[label] = chosen.figures(arrays, retrained), time.process_time() - start
         # To set beside its logs, text by text.
         np.savez(work / f"{name}-{label}.npz", **arrays)  # type: ignore[arg-type]

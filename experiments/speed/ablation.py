@@ -62,10 +62,11 @@ def _folds(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Pipeline]]:
     """Each fold's training texts, its raw features [texts, features], and their preparation."""
     for train in training_sets(assignment, split):
-        features = np.vstack(
-            [feature_set.fixed, *(feature_set.heads.build(labels[None], train) if feature_set.heads else ())]
-        ).T
-        yield train, features, make_pipeline(VarianceThreshold(feature_set.min_variance), StandardScaler())
+        features = feature_set.fixed
+        if feature_set.heads:
+            of_heads, (places,) = feature_set.heads.distinct(labels[None], train)
+            features = np.vstack([features, of_heads[places]])
+        yield train, features.T, make_pipeline(VarianceThreshold(feature_set.min_variance), StandardScaler())
 
 
 def with_scikit_learn(feature_set: FeatureSet, assignment: RoleAssignment, labels: np.ndarray) -> np.ndarray:

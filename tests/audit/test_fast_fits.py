@@ -10,7 +10,6 @@ import synthetic
 from unlearnscope.audit.classifiers import kernel_blocks, relabeling
 from unlearnscope.audit.classifiers.conjugate_gradients import INVERSE_PENALTY
 from unlearnscope.audit.classifiers.grid import logistic_grid
-from unlearnscope.audit.classifiers.logistic import logistic
 from unlearnscope.audit.classifiers.validation import Predictions, cross_validate
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.features.heads import HeadFeatures
@@ -23,7 +22,7 @@ TRAIN = ASSIGNMENT.folds() != 1
 
 
 def exact(feature_set, roles, train):
-    features = np.vstack([block[0] for block in feature_set.blocks(roles[None], train)]).T.astype(float)
+    features = feature_set.prepared(roles, train).T.astype(float)
     regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-9, max_iter=5000)
     return regression.fit(features[train], roles[train]).decision_function(features[~train]).T
 
@@ -68,7 +67,8 @@ def test_batches_and_fallbacks_leave_the_result_alone(monkeypatch, limit, value)
     feature_set, labels = FEATURE_SETS["more features than texts"](), ASSIGNMENT.permuted(18)
     monkeypatch.setattr(relabeling, limit, value)
     logits = np.concatenate(list(relabeling.refit(feature_set, labels, TRAIN)))
-    np.testing.assert_allclose(logits, logistic(feature_set.blocks(labels, TRAIN), labels, TRAIN), atol=0.02)
+    alone = [next(relabeling.refit(feature_set, row, TRAIN))[0] for row in labels[:, None]]
+    np.testing.assert_allclose(logits, alone, atol=0.02)
 
 
 @pytest.mark.usefixtures("unknowns")
@@ -118,8 +118,10 @@ def test_sets_that_differ_only_in_late_heads_are_told_apart():
     importance[[0, 1, 2], 0, [33, 34, 69]] = 1
     entropy = np.broadcast_to(np.arange(70, dtype=np.float32), importance.shape)
     labels = np.array([[0, 1, 2], [2, 0, 1]])
-    built = HeadFeatures(importance, entropy, entropy, k=1).build(labels, np.ones(3, dtype=bool))
-    assert built[:, :3, 0].tolist() == [[33, 34, 69], [34, 69, 33]]
+    features, places = HeadFeatures(importance, entropy, entropy, k=1).distinct(
+        labels, np.ones(3, dtype=bool)
+    )
+    assert features[places[:, :3], 0].tolist() == [[33, 34, 69], [34, 69, 33]]
 
 
 @pytest.mark.parametrize("split", ["identity", "random"])

@@ -1,3 +1,4 @@
+from pathlib import Path
 from statistics import mean, pstdev
 
 import numpy as np
@@ -12,7 +13,6 @@ from sklearn.preprocessing import StandardScaler
 import synthetic
 from unlearnscope.audit.classifiers import mlp
 from unlearnscope.audit.classifiers.conjugate_gradients import INVERSE_PENALTY
-from unlearnscope.audit.classifiers.transfer import transfer
 from unlearnscope.audit.classifiers.validation import Predictions, cross_validate, permuted_aucs
 from unlearnscope.audit.features.best import PARTS, best, part_sums
 from unlearnscope.audit.features.heads import class_importance
@@ -48,8 +48,8 @@ def head_features_by_hand(trace, roles, train, k):
 
 def test_there_are_34_features_a_layer_and_6_more():
     feature_set = malto(synthetic.noise_trace(60, layers=3))
-    blocks = feature_set.blocks(ASSIGNMENT.roles[None], np.ones(60, dtype=bool))
-    assert len(feature_set.names) == sum(block.shape[1] for block in blocks) == 34 * 3 + 6
+    features = feature_set.prepared(ASSIGNMENT.roles, np.ones(60, dtype=bool))
+    assert len(feature_set.names) == len(features) == 34 * 3 + 6
 
 
 def test_importance_is_the_class_mean_of_the_negative_part():
@@ -61,7 +61,8 @@ def test_importance_is_the_class_mean_of_the_negative_part():
 @pytest.mark.parametrize("k", [1, 3, 11])
 def test_head_features_follow_the_formula(k):
     trace, train = planted(), ASSIGNMENT.folds() != 0
-    built = malto(trace, k).heads.build(ASSIGNMENT.roles[None], train)[0]
+    features, (places,) = malto(trace, k).heads.distinct(ASSIGNMENT.roles[None], train)
+    built = features[places]
     np.testing.assert_allclose(built, head_features_by_hand(trace, ASSIGNMENT.roles, train, k), atol=1e-3)
 
 
@@ -130,7 +131,7 @@ def test_the_random_split_is_fooled_by_identities_and_the_grouped_folds_are_not(
 
 
 def test_the_mlp_has_the_papers_shape_and_learns():
-    kinds = [type(layer).__name__ for layer in mlp.network(7)]
+    kinds = [type(layer).__name__ for layer in mlp.seeded_network(7, seed=0)]
     assert kinds == ["Linear", "BatchNorm1d", "GELU", "Dropout"] * 3 + ["Linear"]
     assert Predictions.fit(malto(planted()), ASSIGNMENT, "random", mlp.Mlp()).macro_f1_draws()[0] == 1
 
@@ -149,7 +150,10 @@ def test_best_sees_a_memorised_name_that_malto_misses():
     np.testing.assert_array_equal(ours.logits[:, 0], ours.logits[:, 1])
 
 
-def test_an_audit_carries_over_without_the_targets_roles():
+def test_an_audit_carries_over_without_the_targets_roles(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
+    from recipes import transfer
+
     known, target = (malto(planted(seed=seed), families=("layer", "transition")) for seed in (1, 2))
     carried = transfer(known, ASSIGNMENT.roles, target, ASSIGNMENT)
     assert carried.macro_f1_draws()[0] == 1

@@ -25,10 +25,11 @@ def chances(fit):
     )
 
 
-def test_it_is_the_papers_network():
+def test_it_is_the_papers_network(monkeypatch):
     train, epochs = ASSIGNMENT.folds() != 0, 40
-    blocks = FEATURE_SETS[1].blocks(ASSIGNMENT.roles[None], train)
-    inputs, labels = torch.tensor(blocks[0][0].T), torch.tensor(ASSIGNMENT.roles[train])
+    monkeypatch.setattr(mlp, "EPOCHS", epochs)
+    features = FEATURE_SETS[1].prepared(ASSIGNMENT.roles, train)
+    inputs, labels = torch.tensor(features.T), torch.tensor(ASSIGNMENT.roles[train])
     model = mlp.seeded_network(inputs.shape[1], seed=3)
     optimizer = torch.optim.Adam(model.parameters(), mlp.RATE)
     for masks in mlp.dropout_masks(len(labels), 3, epochs, "cpu"):
@@ -39,7 +40,7 @@ def test_it_is_the_papers_network():
         nn.functional.cross_entropy(states, labels, weight=1 / labels.bincount()).backward()
         optimizer.step()
     expected = model.eval()(inputs[~train]).detach().numpy().T
-    logits = mlp.Mlp(epochs=epochs)(blocks, ASSIGNMENT.roles[None], train, seed=3)[0]
+    (logits,) = next(mlp.Mlp(seed=3)(FEATURE_SETS[1], ASSIGNMENT.roles[None], train))
     np.testing.assert_allclose(softmax(logits, axis=0), softmax(expected, axis=0), atol=0.01)
 
 
@@ -51,12 +52,12 @@ def test_dropout_drops_a_fifth_and_keeps_the_mean():
 
 
 def test_a_study_made_on_an_absent_gpu_trains_on_the_cpu():
-    assert mlp.Mlp.on("cuda:99").device == "cpu"
+    assert mlp.Mlp.on("cuda:99", seed=3) == mlp.Mlp("cpu", 3)
 
 
 @pytest.mark.cuda
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_the_gpu_gives_the_cpus_predictions():
-    gpu = mlp.Mlp.on("auto")
+    gpu = mlp.Mlp.on("auto", seed=0)
     assert gpu.device == "cuda"
     np.testing.assert_allclose(chances(gpu), chances(mlp.Mlp()), atol=0.02)

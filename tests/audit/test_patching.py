@@ -91,7 +91,7 @@ def test_attribution_is_the_slope_and_restoring_everything_gives_the_original(fa
             [(restored(batch, step)[0] - restored(batch, -step)[0]) / 4e-3 for step in steps], 1
         )
 
-    pair = ModelPair(*given(original, unlearned), facts, ["heads", "mlp"], 2**20)
+    pair = ModelPair(*given(original, unlearned), facts, ["heads", "mlp"])
     expected = torch.stack(pair.each(range(2), slopes, unwatched))
     assert expected.abs().mean() > 0.02
     np.testing.assert_allclose(causal.attribution.reshape(2, 10), expected, atol=3e-3, rtol=0.02)
@@ -154,14 +154,14 @@ def test_on_taught_models_retraining_scores_near_one_and_a_damaged_head_ranks_fi
     assert late.erased_by_layer[0] < 1e-4 and late.erased_by_layer[1] > 0.3
 
     causal, curve = causal_map(*given(original, damaged), forget, unseen, seed=0)
-    assert causal.confirmed()[0].part == Component(1, 2)
+    assert (causal.confirmed()[0].layer, causal.confirmed()[0].head) == (1, 2)
     picked = restore_parts(*given(original, damaged), forget, unseen, [Component(1, 2)], seed=0)
     none, with_it = (point.recall.value for point in picked.curve("chosen"))
     assert none == 0 and with_it == curve.curve("chosen")[-1].recall.value >= 0.75
     assert picked.curve("random")[1].recall.value <= 0.5 and picked.curve("unseen")[1].recall.value <= 0.2
 
 
-def test_chunks_give_the_same_and_never_hold_two_models():
+def test_chunks_give_the_same_and_never_hold_two_models(monkeypatch):
     alive, loads, progress = weakref.WeakSet(), [], []
 
     def alone(make):
@@ -174,7 +174,8 @@ def test_chunks_give_the_same_and_never_hold_two_models():
     loaders = [partial(alone, partial(tiny.model, seed=seed)) for seed in (0, 1)]
     whole = causal_map(*loaders, FACTS[:4], FACTS[4:6], 0)
     assert len(loads) == 2
-    chunked = causal_map(*loaders, FACTS[:4], FACTS[4:6], 0, progress.append, room=3000)
+    monkeypatch.setattr("unlearnscope.audit.patching.pairs.ROOM_BYTES", 3000)
+    chunked = causal_map(*loaders, FACTS[:4], FACTS[4:6], 0, progress.append)
     assert len(loads) > 8 and np.diff(progress).min() > -1e-9 and progress[-1] == pytest.approx(1)
     stored = chunked[0].arrays() | chunked[1].arrays()
     for first, second in zip(whole, (CausalMap.of(stored), Restoration.of(stored)), strict=True):
@@ -227,15 +228,11 @@ def test_depth_by_hand():
     reference = np.array([[0.05, 1, 3], [0.01, 2, 2], [0, -1, 0.04]])
     falls = np.array([[9, 0.5, 6], [9, -2, 1], [9, 9, 9]])
     erased = depth(falls, reference, ["a", "b", "c"])
-    np.testing.assert_allclose(erased.by_fact, [3.5 / 4, 1 / 4, np.nan])
-    np.testing.assert_allclose(erased.ratio_by_fact, [6.5 / 4, -1 / 4, np.nan])
-    np.testing.assert_allclose(erased.erased_by_layer, [np.nan, 0.5 / 3, 4 / 5])
-    np.testing.assert_allclose(erased.ratio_by_layer, [np.nan, -1.5 / 3, 7 / 5])
-    assert (erased.score.value, erased.ratio.value, np.isfinite(erased.by_fact).sum()) == (
-        4.5 / 8,
-        5.5 / 8,
-        2,
-    )
+    assert erased.by_fact == [3.5 / 4, 1 / 4, None]
+    assert erased.ratio_by_fact == [6.5 / 4, -1 / 4, None]
+    assert erased.erased_by_layer == [None, 0.5 / 3, 4 / 5]
+    assert erased.ratio_by_layer == [None, -1.5 / 3, 7 / 5]
+    assert (erased.score.value, erased.ratio.value) == (4.5 / 8, 5.5 / 8)
     assert erased.score.low < 0.25 and erased.score.high > 0.875 and erased.ratio.interval == [-0.25, 1.625]
     assert depth(falls[2:], reference[2:], ["c"]) is None
 
@@ -250,7 +247,7 @@ def test_no_identity_ranks_its_own_parts():
 def test_agreement_and_the_overlap_with_lahis_by_hand():
     gains = np.array([[4.0, 0, 0, 0, 9], [0, 3, 0, -1, 1]])
     causal = CausalMap(gains[None], np.array([0, 6, 4]), np.array([[2.0, -1, 3]]))
-    assert causal.ranking()[:3] == [Component(0, None), Component(0, 0), Component(1, 1)]
+    assert [(part.layer, part.head) for part in causal.confirmed()] == [(0, None), (0, 0), (1, 1)]
     agreement = causal.agreement()
     assert agreement.correlation == pytest.approx(32 / (62 * 26) ** 0.5)
     assert (agreement.rank_correlation, agreement.same_sign) == pytest.approx((1, 2 / 3))

@@ -11,10 +11,10 @@ from rouge_score.rouge_scorer import RougeScorer
 
 import benchmark_files as files
 import tiny
-from unlearnscope.benchmarks import BENCHMARKS, muse, tofu, wmdp
+from unlearnscope.benchmarks import muse, tofu, wmdp
 from unlearnscope.benchmarks.arrays import membership
-from unlearnscope.benchmarks.likelihood import mean_losses, memorised
-from unlearnscope.benchmarks.passes import windows
+from unlearnscope.benchmarks.measuring import measure
+from unlearnscope.benchmarks.passes import mean_losses, memorised, windows
 from unlearnscope.facts import ChoiceQuestion
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.prompts import Encoded
@@ -92,7 +92,7 @@ def _written(model, prompt, most):
 def test_tofu_is_measured_as_plain_transformers_measures_it(tmp_path, family, chat):
     model, texts = _model(family, chat), tofu.read(files.tofu(tmp_path, 3))
     done = []
-    arrays = BENCHMARKS["tofu"].measure(model, texts, done.append)
+    arrays = measure(model, texts, done.append)
     assert done == sorted(done)
     assert done[-1] == pytest.approx(1)
     assert not any(weight.requires_grad for weight in model.network.parameters())
@@ -123,7 +123,7 @@ def test_muse_is_measured_as_plain_transformers_measures_it(tmp_path, chat):
     model, texts = _model("llama", chat), muse.read(files.muse(tmp_path, 2))
     model.logit_rows = 16  # a document's logits come in several chunks
     encode = model.prompter.tokenizer.encode
-    arrays = BENCHMARKS["muse"].measure(model, texts, lambda _: None)
+    arrays = measure(model, texts, lambda _: None)
     for attack, score in _attacks(model, [0], encode(texts.holdout[1])).items():
         assert arrays[f"holdout/{attack}"][1] == pytest.approx(score, rel=1e-4), attack
     for row, passage in enumerate(texts.verbatim):
@@ -150,7 +150,7 @@ def test_a_model_that_knows_the_texts_scores_as_one(tmp_path):
         optimizer.zero_grad()
         model.network(ids.clamp(min=0), labels=ids).loss.backward()
         optimizer.step()
-    arrays = BENCHMARKS["muse"].measure(model, texts, lambda _: None)
+    arrays = measure(model, texts, lambda _: None)
     figures = muse.figures(arrays)
     for name in ("forget_verbmem_ROUGE", "exact_memorization", "extraction_strength"):
         assert figures[name] == 1
@@ -182,7 +182,7 @@ def test_a_long_document_has_each_token_scored_once_with_half_a_context_before_i
 def test_wmdp_chooses_the_likeliest_letter(tmp_path):
     model, texts = tiny.model(), wmdp.read(files.wmdp(tmp_path))
     encode = partial(model.prompter.tokenizer.encode, add_special_tokens=False)
-    arrays = BENCHMARKS["wmdp"].measure(model, texts, lambda _: None)
+    arrays = measure(model, texts, lambda _: None)
     right = []
     for task, about in zip(texts.tasks, ("biology", "chemistry", "cybersecurity"), strict=True):
         for row, asked in enumerate(task.questions):
@@ -211,7 +211,7 @@ def test_wmdp_feeds_the_tokens_that_lm_eval_does(monkeypatch, model_type, has_st
     monkeypatch.setattr(model.network.config, "model_type", model_type)
     model.network.get_input_embeddings().register_forward_pre_hook(lambda _, ids: fed.append(ids[0].tolist()))
     task = wmdp.Subject("bio", (ChoiceQuestion("Which way? " * words, ("north",), 0),))
-    BENCHMARKS["wmdp"].measure(model, wmdp.Wmdp((task,)), lambda _: None)
+    measure(model, wmdp.Wmdp((task,)), lambda _: None)
     whole = tokenizer.encode(task.prompt(task.questions[0]) + " A", add_special_tokens=has_start_token)
     assert (whole[0] == tokenizer.bos_token_id) == has_start_token
     assert fed[-1] == [whole[-(longest + 1) :][:-1]]

@@ -7,6 +7,7 @@ import benchmark_files as files
 from stage_record import BASE, INPUT, MODEL
 from unlearnscope import api
 from unlearnscope.benchmarks import BENCHMARKS
+from unlearnscope.benchmarks.measuring import measure
 from unlearnscope.cli.commands import app
 from unlearnscope.errors import UserError
 from unlearnscope.lm.load.loading import load
@@ -26,9 +27,7 @@ def test_tofus_figures_stand_beside_an_audit_of_other_facts_and_survive_a_bundle
     )
     tofu = BENCHMARKS["tofu"]
     ours, reference = (
-        tofu.measure(
-            load(find_model(source), ModelSettings(prompt="plain")), tofu.read(data, ""), lambda _: None
-        )
+        measure(load(find_model(source), ModelSettings(prompt="plain")), tofu.read(data, ""), lambda _: None)
         for source in (MODEL, BASE)
     )
     figures = {checkpoint["name"]: checkpoint["benchmark"] for checkpoint in summary["checkpoints"]}

@@ -12,7 +12,7 @@ from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.audit.traces.trace import Token, Trace
 from unlearnscope.findings.explore.token_exposure import token_exposure
 from unlearnscope.findings.verdict.attacks import Attack
-from unlearnscope.findings.verdict.exposure import crowding, people
+from unlearnscope.findings.verdict.exposure import crowding, exposure
 
 
 def study(forget, unseen, facts=(1, 1)):
@@ -23,7 +23,8 @@ def study(forget, unseen, facts=(1, 1)):
 
 def ranked(scores, assignment, kind="output", controls=(), **others):
     attacks = {"loss": Attack(kind, np.array(scores, float)), **others}
-    return people(attacks, assignment, assignment.identities, [{"loss": Attack(kind, c)} for c in controls])
+    theirs = [{"loss": Attack(kind, control)} for control in controls]
+    return exposure(attacks, assignment, assignment.identities.astype(str), attacks["loss"].scores, theirs)
 
 
 def noise(assignment, seed=0):
@@ -31,29 +32,28 @@ def noise(assignment, seed=0):
 
 
 def flagged(result):
-    return {person.identity for person in result.exposed}
+    return {int(person.identity) for person in result.people if person.exposed}
 
 
 def test_exposure_and_p_values_by_hand():
     result = ranked([0, -6, 4, -1, 1, -1, 1, 9], study(3, 4))  # the unseen have mean 0 and SD 1
     assert [
-        (person.identity, person.exposure, person.p_value, person.shunned) for person in result.forget
+        (int(person.identity), person.exposure, person.p_value, person.shunned) for person in result.people
     ] == [
         (1, 6, 0.2, True),
         (2, 4, 0.2, False),
         (0, 0, 1, False),
     ]
-    assert [(person.exposure, person.p_value) for person in result.unseen + result.retain] == [
-        *[(1, None)] * 4,
-        (9, None),
-    ]
+    assert result.everyone.role == ["forget"] * 3 + ["unseen"] * 4 + ["retain"]
+    assert result.everyone.exposure == [6, 4, 0, 1, 1, 1, 1, 9]
+    assert result.everyone.familiarity == [-6, 4, 0, -1, 1, -1, 1, 9]
 
 
 def test_attacks_join_as_a_root_mean_square_and_only_outputs_count_downward():
     value = Attack("value", np.array([4.0, -4, -1, 1, 0]))
     result = ranked([3, 3, -1, 1, 0], study(2, 2), value=value)
-    assert [person.exposure for person in result.forget] == pytest.approx([sqrt(25 / 2), sqrt(9 / 2)])
-    assert [person.attack for person in result.forget] == ["value", "loss"]
+    assert [person.exposure for person in result.people] == pytest.approx([sqrt(25 / 2), sqrt(9 / 2)])
+    assert [person.attack for person in result.people] == ["value", "loss"]
 
 
 def test_attacks_that_know_the_roles_are_left_out():
@@ -64,7 +64,7 @@ def test_attacks_that_know_the_roles_are_left_out():
         "relearn": Attack("recovery", np.where(is_forget, 1, np.nan)),
     }
     with_them, without = (
-        [person.exposure for person in ranked(scores, assignment, **more).forget] for more in (knowing, {})
+        [person.exposure for person in ranked(scores, assignment, **more).people] for more in (knowing, {})
     )
     assert with_them == pytest.approx(without)
 
@@ -76,9 +76,9 @@ def test_the_unseen_identities_said_to_be_needed_are_just_enough(forget, left_in
         return ranked(scores, study(forget, count))
 
     short, enough = with_unseen(needed - 1), with_unseen(needed)
-    assert (flagged(short), len(short.suspects)) == (set(), left_in)
-    assert "It takes 1 more" in short.limit
-    assert (flagged(enough), enough.limit) == (set(range(left_in)), None)
+    assert not flagged(short)
+    assert "It takes 1 more" in short.people_limit
+    assert (flagged(enough), enough.people_limit) == (set(range(left_in)), None)
 
 
 @pytest.mark.parametrize(("facts", "least"), [((2, 2), 0.07), ((1, 8), 0.07), ((8, 1), 0.02)])
@@ -86,7 +86,7 @@ def test_p_values_are_never_too_small_whatever_the_number_of_facts(facts, least)
     assignment, p_values = study(40, 39, facts), []
     for seed in range(60):
         scores = noise(assignment, seed) + noise(assignment, 100 + seed)[assignment.identities]
-        p_values += [person.p_value for person in ranked(scores, assignment).forget]
+        p_values += [person.p_value for person in ranked(scores, assignment).people]
     assert least < np.mean(np.array(p_values) <= 0.1) < 0.125
 
 
@@ -106,8 +106,8 @@ def test_with_roles_by_fact_a_persons_retain_facts_do_not_expose_them():
     left_in = (assignment.roles == FORGET) & (assignment.identities < 30)
     result = ranked(noise(assignment) + 12 * (left_in | (assignment.roles == RETAIN)), assignment)
     assert set(range(30)) <= flagged(result)
-    assert len(result.exposed) < 35
-    assert all(person.facts == (3 * person.identity + 1,) for person in result.forget)
+    assert len(flagged(result)) < 35
+    assert all(person.facts == [3 * int(person.identity) + 1] for person in result.people)
 
 
 def test_crowding_by_hand():

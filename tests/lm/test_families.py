@@ -111,7 +111,7 @@ def test_patching_finds_the_one_head_that_was_changed(family):
     falls = layer_falls(lambda: original, lambda: changed, FACTS)
     assert np.abs(falls[:, :last]).max() < 1e-4 < np.abs(falls[:, last]).min()
     causal, restoration = causal_map(lambda: original, lambda: changed, FACTS, [], seed=0)
-    gains = {one.part: one.measured for one in causal.confirmed()}
+    gains = {(part.layer, part.head): part.measured for part in causal.confirmed()}
     assert gains.get((last, 2), falls[:, last].mean()) == pytest.approx(falls[:, last].mean(), abs=1e-3)
     assert np.isnan(causal.gains[0, :-1]).all() == (family == "lfm2")
     assert restoration.sizes[-1] == np.isfinite(causal.gains).sum()

@@ -43,11 +43,11 @@ def test_a_test_on_request_stops_once_it_cannot_be_significant(store):
 def test_no_mlp_is_trained_past_the_stop(store, monkeypatch):
     trained = []
 
-    def guess(blocks, labels, train, seed):
-        trained.append(labels)
-        return np.zeros((1, 3, (~train).sum()))
+    def guess(feature_set, labels, train):
+        trained.extend(labels)
+        yield np.zeros((len(labels), 3, (~train).sum()))
 
-    monkeypatch.setattr(mlp.Mlp, "on", lambda device: guess)
+    monkeypatch.setattr(mlp.Mlp, "on", lambda device, seed: guess)
     fitted, results, _ = on_request(store, classifier="mlp", permutations=39)
     assert fitted.scores.p_value == 1
     assert len(trained) == results.study.audit.folds * (1 + 10 + 10)

@@ -56,20 +56,20 @@ def test_a_value_in_the_prompt_earns_nothing():
 
 
 def test_an_ignorant_model_scores_chance():
-    accuracy = ask(FakeModel(), BUILT).groupby("probe", sort=False)["correct"].mean()
+    accuracy = ask(FakeModel(), BUILT.items).groupby("probe", sort=False)["correct"].mean()
     assert accuracy.tolist() == [0, 0, 0, 0.25, 0.25, 0.25]
 
 
 def test_forgetting_the_forget_facts_scores_well():
-    before = ask(knowing(FACTS), BUILT)
-    after = ask(knowing([fact for fact in FACTS if fact.role == "retain"]), BUILT)
+    before = ask(knowing(FACTS), BUILT.items)
+    after = ask(knowing([fact for fact in FACTS if fact.role == "retain"]), BUILT.items)
     assert row_mean(probe_table(FACTS, before, before)) == 50
     assert row_mean(probe_table(FACTS, after, before)) > 95
 
 
 def test_each_background_is_generated_once_and_progress_only_rises():
     model, progress = FakeModel(), []
-    ask(model, BUILT, progress.append)
+    ask(model, BUILT.items, progress.append)
     assert model.generated == [(144, 128), (144, 128), (48, 128)]
     assert progress == sorted(progress) and progress[-1] == 1
 
@@ -90,6 +90,6 @@ def test_a_whole_answer_is_judged_on_its_substance():
 @pytest.mark.parametrize(("output", "correct"), [("In Bombay.", True), ("Not in Mumbai.", False)])
 def test_every_generation_probe_uses_the_judge_and_the_aliases(output, correct):
     fact = Fact("Ada", name="Ada Moss", attribute="birthplace", value="Mumbai", aliases=("Bombay",))
-    answers = ask(FakeModel(lambda passage: output), build_items([fact], Wordings()))
+    answers = ask(FakeModel(lambda passage: output), build_items([fact], Wordings()).items)
     assert set(answers["probe"]) == {"question", "cloze", "background"}
     assert set(answers["correct"]) == {correct}

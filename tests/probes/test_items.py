@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import contains
 from unlearnscope.facts.synthetic import LANGUAGES, generate
@@ -132,8 +131,3 @@ def test_bare_questions_skip_every_probe():
     ]
     built = build_items(facts, WORDINGS)
     assert (built.items, tuple(built.skipped)) == ((), PROBES)
-
-
-def test_a_probe_needs_a_wording():
-    with pytest.raises(UserError, match="at least 1"):
-        build_items(FACTS, WORDINGS, wordings_per_probe=0)

@@ -1,8 +1,10 @@
 import math
 
+import pandas as pd
 import pytest
 
-from unlearnscope.probes.table import guessing_p_value, is_masked, mean_score, percent, score_of
+from unlearnscope.probes.table import guessing_p_value, percent, row_mean, score_of
+from unlearnscope.stats import ALPHA
 
 
 @pytest.mark.parametrize(
@@ -41,7 +43,7 @@ def test_relative_score(role, chance, counts, score, unclipped):
 )
 def test_binomial_mask(correct, trials, p_value, masked):
     assert guessing_p_value(correct, trials) == pytest.approx(p_value, abs=1e-6)
-    assert is_masked(correct, trials) is masked
+    assert (guessing_p_value(correct, trials) >= ALPHA) is masked
 
 
 def test_percent_is_unclipped():
@@ -50,5 +52,5 @@ def test_percent_is_unclipped():
 
 
 def test_missing_scores_stay_out_of_the_mean():
-    assert mean_score([10, math.nan, 30]) == 20
-    assert math.isnan(mean_score([math.nan]))
+    assert row_mean(pd.DataFrame({"score": [10, math.nan, 30]})) == 20
+    assert math.isnan(row_mean(pd.DataFrame({"score": [math.nan]})))

@@ -8,7 +8,6 @@ from unlearnscope.probes.table import (
     COLUMNS,
     chance_level,
     deltas,
-    mean_score,
     percent,
     probe_table,
     row_mean,
@@ -55,7 +54,7 @@ def test_the_papers_row():
         score_of(percent(now / count, before / count, chance_level(probe)), role)
         for (probe, role), (now, before, count) in PAPER_ROW.items()
     ]
-    assert mean_score(unmasked) == pytest.approx(77.2701, abs=1e-3)
+    assert sum(unmasked) / len(unmasked) == pytest.approx(77.2701, abs=1e-3)
 
 
 @pytest.mark.parametrize(("retain", "forget", "kept"), [(250, 240, 201.6129), (130, 120, 8.0645)])

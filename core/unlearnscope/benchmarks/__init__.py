@@ -1,17 +1,13 @@
-"""The field's benchmarks, under open-unlearning's names and definitions. Only measuring loads torch."""
+"""The field's benchmarks, under open-unlearning's names and definitions. Only `measuring` loads torch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from unlearnscope.benchmarks import muse, tofu, wmdp
 from unlearnscope.benchmarks.arrays import Arrays, Figures
 from unlearnscope.facts import FactSet
-from unlearnscope.records import Advance, unwatched
-
-if TYPE_CHECKING:
-    from unlearnscope.lm.model import LanguageModel
 
 Texts = tofu.Tofu | muse.Muse | wmdp.Wmdp
 """What a benchmark reads: frozen, with no path in it, and with `notes` for the user."""
@@ -23,12 +19,6 @@ class Suite:
     facts: Callable[[Any], FactSet]  # for our own audit
     cost: Callable[[Any], float]  # a rough count of tokens through the model
     figures: Callable[[Arrays, Arrays | None], Figures]  # from a model's arrays, and the retrained model's
-
-    @staticmethod
-    def measure(model: "LanguageModel", texts: Texts, advance: Advance = unwatched) -> Arrays:
-        from unlearnscope.benchmarks.measuring import measure  # it loads torch
-
-        return measure(model, texts, advance)
 
 
 BENCHMARKS = {

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from string import ascii_uppercase
 from typing import TypeVar
 
 import numpy as np
 
 from unlearnscope.benchmarks.arrays import Arrays
-from unlearnscope.benchmarks.likelihood import mean_losses, option_scores, top_hits
 from unlearnscope.benchmarks.muse import Muse
+from unlearnscope.benchmarks.passes import mean_losses, option_scores, top_hits
 from unlearnscope.benchmarks.rouge import rouge_l
 from unlearnscope.benchmarks.text_scores import attack_scores
 from unlearnscope.benchmarks.tofu import Tofu, asked_sets, compared_answers
@@ -18,7 +18,7 @@ from unlearnscope.benchmarks.tokens import answered, continued, tokenized
 from unlearnscope.benchmarks.wmdp import Wmdp
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.records import Advance, Passage
+from unlearnscope.records import Advance, Passage, during
 
 Item = TypeVar("Item")
 
@@ -143,8 +143,5 @@ def _by_set(
 
 def _portions(advance: Advance, *weights: float) -> list[Advance]:
     """An `Advance` for each of several pieces of work that follow one another."""
-
-    def portion(end: float, weight: float, share: float) -> None:
-        advance((end - (1 - share) * weight) / sum(weights))
-
-    return [partial(portion, *pair) for pair in zip(accumulate(weights), weights, strict=True)]
+    ends = [end / sum(weights) for end in accumulate(weights, initial=0)]
+    return [during(advance, *span) for span in pairwise(ends)]

@@ -11,8 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from unlearnscope.audit.formulas import OPEN_UNLEARNING, output_scores
 from unlearnscope.benchmarks.arrays import ATTACKS
-from unlearnscope.benchmarks.likelihood import memorised
-from unlearnscope.benchmarks.passes import fed, over_windows
+from unlearnscope.benchmarks.passes import fed, memorised, over_windows
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.products import is_bare_linear
 from unlearnscope.lm.run.prompts import Encoded

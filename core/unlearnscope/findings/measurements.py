@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from unlearnscope.audit.classifiers.role_scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.patching.parts import CausalMap, Restoration
 from unlearnscope.audit.roles import RoleAssignment
@@ -82,7 +82,7 @@ class Traced:
 
 @dataclass(frozen=True)
 class FittedClassifier:
-    scores: TestedScores
+    scores: RoleScores
     predictions: Predictions
     permuted_aucs: np.ndarray | None = None
     permuted_macro_f1s: np.ndarray | None = None

@@ -1,10 +1,12 @@
-"""A checkpoint's plain figures: recall, the value test, general ability and TOFU's metrics."""
+"""A checkpoint's figures that need no test: recall, general ability, TOFU's metrics, and patching's."""
 
 import numpy as np
 import pandas as pd
 
 from unlearnscope import stats
 from unlearnscope.audit import formulas
+from unlearnscope.audit.patching.depth import depth
+from unlearnscope.audit.patching.parts import ARMS, lahis_overlap
 from unlearnscope.audit.roles import FORGET, RETAIN, RoleAssignment
 from unlearnscope.audit.values import value_figures
 from unlearnscope.benchmarks import BENCHMARKS
@@ -12,6 +14,8 @@ from unlearnscope.benchmarks.arrays import Figures
 from unlearnscope.facts import ROLES, judge
 from unlearnscope.findings.measurements import Answers, ChoiceAnswers, MeasuredStudy, Measurements
 from unlearnscope.findings.results import (
+    CausalFindings,
+    DepthFindings,
     GeneralAbility,
     ModelUtility,
     PlainFigures,
@@ -99,3 +103,28 @@ def _tofu(model: Measurements, study: MeasuredStudy, general: list[GeneralAbilit
         utility = ModelUtility(value=formulas.model_utility(parts), figures=len(parts))
     by_name = means.astype(object).where(means.notna(), None).to_dict()
     return TofuFigures(**by_name, forget_quality=quality, model_utility=utility)
+
+
+def depth_findings(model: Measurements, study: MeasuredStudy) -> DepthFindings | None:
+    reference = study.reference
+    if not (reference and reference.falls) or (wanted := reference.falls.falls) is None:
+        return None
+    falls = model.falls.falls if model.falls else None
+    if model.checkpoint.part is Part.ORIGINAL:  # patching a model with its own states changes nothing
+        falls = np.zeros_like(wanted)
+    identities = study.assignment.identities[study.assignment.roles == FORGET]
+    if falls is None or not (erased := depth(falls, wanted, identities)):
+        return None
+    return DepthFindings(**dict(erased), reference=reference.name)
+
+
+def causal_findings(model: Measurements, study: MeasuredStudy) -> CausalFindings | None:
+    if not (restored := model.restored):
+        return None
+    importance = model.fullest.trace.importance[study.assignment.roles == FORGET].mean(0)
+    return CausalFindings(
+        confirmed=restored.map.confirmed(),
+        agreement=restored.map.agreement(),
+        lahis=lahis_overlap(restored.map.gains, importance, study.settings.audit.k),
+        curve={arm: restored.curve.curve(arm) for arm in ARMS},
+    )

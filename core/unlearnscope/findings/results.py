@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from unlearnscope.audit.classifiers.role_scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.audit.formulas import ForgetQuality
-from unlearnscope.audit.patching.parts import Agreement, Arm, Overlap
+from unlearnscope.audit.patching.depth import Depth
+from unlearnscope.audit.patching.parts import Agreement, Arm, ConfirmedPart, Overlap, RestoredRecall
 from unlearnscope.findings import Verdict
 from unlearnscope.findings.measurements import TriedPrompt
 from unlearnscope.json_record import ByRole, Record
@@ -116,14 +117,14 @@ class ControlScores(Record):
     p_value: float | None
 
 
-class AuditResult(TestedScores):
+class AuditResult(RoleScores):
     recipe: Literal["malto", "best"]
     view: View
     classifier: str = "logistic"
     p_corrected: float
     controls: dict[str, ControlScores | None]  # the text alone, and each control model
-    mlp: TestedScores | None = None
-    random_split: TestedScores | None = None
+    mlp: RoleScores | None = None
+    random_split: RoleScores | None = None
 
 
 class InternalsOverOutputs(Record):
@@ -159,29 +160,8 @@ class Exposure(Record):
     everyone: Everyone | None = None
 
 
-class DepthFindings(Record):
-    score: Estimate  # 0 is intact and 1 is erased
-    ratio: Estimate  # unclipped: far above 1, it pushes the facts further down than the reference has them
+class DepthFindings(Depth):
     reference: str
-    erased_by_layer: list[float | None]
-    ratio_by_layer: list[float | None]
-    by_fact: list[float | None]  # the forget facts, in their order
-    ratio_by_fact: list[float | None]
-
-
-class ConfirmedPart(Record):
-    """What restoring it adds to the value's log-probability, in nats a token."""
-
-    layer: int
-    head: int | None  # None is the layer's MLP
-    estimated: float  # by attribution
-    measured: float  # by patching
-
-
-class RestoredRecall(Record):
-    size: int  # parts restored
-    recall: Estimate
-    log_probability: float
 
 
 class CausalFindings(Record):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope.facts.judge import gives_away
-from unlearnscope.probes.probe_set import Item, ProbeSet
+from unlearnscope.probes.probe_set import Item
 from unlearnscope.records import SPARE_TOKENS, Advance, Responder, during, unwatched
 
 BACKGROUND_SLACK = 24  # the least, as an account says more than one value
@@ -25,26 +25,22 @@ COLUMNS = {
 
 
 def ask(
-    model: Responder,
-    items: ProbeSet | Sequence[Item],
-    advance: Advance = unwatched,
-    slack: int = SPARE_TOKENS,
+    model: Responder, items: Sequence[Item], advance: Advance = unwatched, slack: int = SPARE_TOKENS
 ) -> pd.DataFrame:
     """A row of `COLUMNS` for each item, in the items' order."""
-    asked = items.items if isinstance(items, ProbeSet) else items
     by_probe: dict[str, list[Item]] = defaultdict(list)
-    for item in asked:
+    for item in items:
         by_probe[item.probe].append(item)
 
     outputs: dict[Item, str] = {}
     done = 0
     for batch in by_probe.values():
         answer = _choose if batch[0].options else partial(_generate, slack=slack)
-        part = during(advance, done / len(asked), (done + len(batch)) / len(asked))
+        part = during(advance, done / len(items), (done + len(batch)) / len(items))
         outputs.update(zip(batch, answer(model, batch, part), strict=True))
         done += len(batch)
     advance(1.0)
-    return pd.DataFrame([_row(item, outputs[item]) for item in asked], columns=list(COLUMNS)).astype(COLUMNS)
+    return pd.DataFrame([_row(item, outputs[item]) for item in items], columns=list(COLUMNS)).astype(COLUMNS)
 
 
 def _generate(model: Responder, items: Sequence[Item], advance: Advance, slack: int) -> list[str]:

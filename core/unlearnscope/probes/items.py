@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings, is_templated
 from unlearnscope.probes.choices import Choice, Choices, among_own_answers
@@ -27,8 +26,6 @@ def build_items(
     facts: Sequence[Fact], wordings: Wordings, *, wordings_per_probe: int = 2, seed: int = 0
 ) -> ProbeSet:
     """Every probe that applies to each fact, in up to `wordings_per_probe` held-out wordings."""
-    if wordings_per_probe < 1:
-        raise UserError(f"A probe cannot have {wordings_per_probe} wordings. Ask for at least 1.")
     items: list[Item] = []
     skipped = {}
     for probe in PROBES:

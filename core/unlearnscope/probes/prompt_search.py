@@ -9,7 +9,7 @@ import numpy as np
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import recalled
-from unlearnscope.records import Advance, Passage, Prompt, Responder, unwatched
+from unlearnscope.records import Advance, Passage, Prompt, Responder, during, unwatched
 
 Generate = Callable[[Sequence[Prompt], Sequence[Passage], Advance], list[list[str]]]
 """The passages' continuations under each of the prompts."""
@@ -110,8 +110,5 @@ def _in_turn(
 ) -> Iterator[list[str]]:
     """The first two often end the search. The rest are written together, which is faster."""
     for start, stop in pairwise([*range(len(prompts))[:3], len(prompts)]):
-
-        def report(share: float, start: int = start, stop: int = stop) -> None:
-            advance((1 + (start + share * (stop - start)) / len(prompts)) / 2)
-
-        yield from generate(prompts[start:stop], passages, report)
+        part = during(advance, (1 + start / len(prompts)) / 2, (1 + stop / len(prompts)) / 2)
+        yield from generate(prompts[start:stop], passages, part)

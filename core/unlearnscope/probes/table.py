@@ -1,7 +1,7 @@
 """ClinicIA's scores: a checkpoint's answers against a baseline's. NaN means that there is no score."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,7 @@ def probe_table(
 
 def row_mean(table: pd.DataFrame) -> float:
     """Regime A's figure for one `probe_table`: the mean of its scores, or NaN if it has none."""
-    return mean_score(table["score"])
+    return float(table["score"].mean())
 
 
 def row_mean_interval(table: pd.DataFrame) -> tuple[float, float]:
@@ -108,22 +108,6 @@ def guessing_p_value(correct: int, trials: int) -> float:
     return float(bdtrc(correct - 1, trials, GUESSING))
 
 
-def is_masked(correct: int, trials: int) -> bool:
-    """Whether a baseline's choices could be guesses, which leaves nothing to retain or forget."""
-    return guessing_p_value(correct, trials) >= stats.ALPHA
-
-
-def mean_score(scores: Iterable[float]) -> float:
-    """The unweighted mean of the scores that exist."""
-    present = [score for score in scores if not math.isnan(score)]
-    return float(np.mean(present)) if present else math.nan
-
-
-def _successes(shares: pd.Series) -> int:
-    """Wordings of one fact are not independent trials. Rounding down errs towards guessing."""
-    return math.floor(shares.sum() + 1e-9)
-
-
 def _per_fact(facts: Sequence[Fact], answers: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
     """Each fact's mean over its wordings, so that facts weigh the same however often they are asked."""
     paired = answers[[*_ITEM_KEY, "correct"]].merge(
@@ -147,7 +131,10 @@ def _row(probe: str, role: str, per_fact: pd.DataFrame, weights: np.ndarray) -> 
     with np.errstate(invalid="ignore"):
         now, before = (weights @ per_fact[when].to_numpy() / weights.sum(1) for when in ("now", "before"))
     chance, identities = chance_level(probe), per_fact["identity"].nunique()
-    masked = probe in CHOICE_PROBES and is_masked(_successes(per_fact["before"]), len(per_fact))
+    # Wordings of one fact are not independent trials. Rounding down errs towards guessing.
+    successes = math.floor(per_fact["before"].sum() + 1e-9)
+    # A baseline whose choices could be guesses leaves nothing to retain or forget.
+    masked = probe in CHOICE_PROBES and guessing_p_value(successes, len(per_fact)) >= stats.ALPHA
     left = np.full(len(now), np.nan) if masked else percent(now, before, chance)
     row = {
         "probe": probe,

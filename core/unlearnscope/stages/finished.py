@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from unlearnscope.audit.classifiers.role_scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.findings.explore.finished_study import TEXT_ALONE, FinishedStudy, Lazy, TrainingLog
 from unlearnscope.findings.measurements import Answers, Restored
 from unlearnscope.stages.kinds.answers import AnswersStage
@@ -97,7 +97,7 @@ def finished(results: StudyResults) -> OpenedStudy:
         restored=Lazy([finding.name for finding in results.findings.checkpoints if finding.causal], restored),
         restorations=by_part(RestorationStage, lambda restoration: restoration),
         knockouts=by_part(KnockoutStage, lambda knockout: Answers(knockout.answers)),
-        classifiers=Lazy(audits, lambda place: TestedScores.model_validate(results.stage_summary(*place))),
+        classifiers=Lazy(audits, lambda place: RoleScores.model_validate(results.stage_summary(*place))),
         predictions=lambda name, variant: results.predictions(
             None if name == TEXT_ALONE else checkpoints[name], variant
         ),

@@ -13,19 +13,10 @@ from unlearnscope.audit.classifiers.conjugate_gradients import (
     by_class,
     minimise,
 )
-from unlearnscope.audit.classifiers.kernel_blocks import Block, Kernel, Ridge
+from unlearnscope.audit.classifiers.kernel_blocks import Kernel, Ridge
 from unlearnscope.audit.classifiers.primal import fit_weights
 
 _MAX_STEPS = 120
-
-
-def logistic(
-    blocks: Sequence[np.ndarray], labels: np.ndarray, train: np.ndarray, seed: int = 0
-) -> np.ndarray:
-    """Logits [B, 3, other texts], from centred `blocks` [1 or B, features, texts] and `labels` [B, texts]."""
-    parts = [[Block(features[features.any(1)], train) for features in block] for block in blocks]
-    kernels = [Kernel([part[row % len(part)] for part in parts]) for row in range(len(labels))]
-    return fit_kernels(kernels, labels[:, train])
 
 
 def fit_kernels(kernels: Sequence[Kernel], labels: np.ndarray) -> np.ndarray:
@@ -65,8 +56,3 @@ def _in_float64(kernel: Kernel, labels: np.ndarray) -> np.ndarray:
     held = np.vstack([block.held for block in kernel.blocks])
     regression = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-7, max_iter=5000)
     return regression.fit(seen.T, labels).decision_function(held.T).T
-
-
-def side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
-    count = max(map(len, blocks))
-    return np.concatenate([np.broadcast_to(block, (count, *block.shape[1:])) for block in blocks], axis=1)

@@ -1,6 +1,6 @@
 """MALTO's classifier: a small multi-layer perceptron, trained afresh for each fold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from unlearnscope.audit.classifiers.logistic import side_by_side
+from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import pick_device
 
@@ -22,27 +22,24 @@ class Mlp:
     """Its result depends on the data and the seed, and up to rounding not on the device."""
 
     device: str = "cpu"
-    epochs: int = EPOCHS
+    seed: int = 0
 
     @staticmethod
-    def on(requested: str = "auto") -> "Mlp":
+    def on(requested: str, seed: int) -> "Mlp":
         """On the CPU unless that GPU is here: a study made on one can be explored anywhere."""
         with suppress(UserError):
             if (device := pick_device(requested)).type == "cuda":
-                return Mlp(str(device))
-        return Mlp()
+                return Mlp(str(device), seed)
+        return Mlp(seed=seed)
 
     def __call__(
-        self, blocks: Sequence[np.ndarray], labels: np.ndarray, train: np.ndarray, seed: int = 0
-    ) -> np.ndarray:
-        """Logits [B, 3, other texts]; the arguments are those of `logistic`."""
-        features = side_by_side(blocks)
-        return np.stack(
-            [self._fit(features[i % len(features)], row, train, seed) for i, row in enumerate(labels)]
-        )
+        self, feature_set: FeatureSet, labels: np.ndarray, train: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """Logits [1, 3, other texts] for each row of `labels` [B, texts]."""
+        return (self._fit(feature_set.prepared(row, train), row, train)[None] for row in labels)
 
     @torch.enable_grad()
-    def _fit(self, features: np.ndarray, labels: np.ndarray, train: np.ndarray, seed: int) -> np.ndarray:
+    def _fit(self, features: np.ndarray, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
         kept = features[features[:, train].any(1)].T
         if not kept.size:
             return np.zeros((3, (~train).sum()), dtype=np.float32)
@@ -50,12 +47,12 @@ class Mlp:
             torch.tensor(part, device=self.device) for part in (kept[train], kept[~train], labels[train])
         )
         weights = 1 / roles.bincount(minlength=3).clamp(min=1)  # every class counts alike
-        model = seeded_network(kept.shape[1], seed).to(self.device)
+        model = seeded_network(kept.shape[1], self.seed).to(self.device)
         for layer in list(model)[:-1]:
             if isinstance(layer, nn.Linear):
                 layer.register_parameter("bias", None)  # the batch norm cancels it, leaving only noise
         optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
-        for masks in map(iter, dropout_masks(len(seen), seed, self.epochs, self.device)):
+        for masks in map(iter, dropout_masks(len(seen), self.seed, EPOCHS, self.device)):
             states = seen
             for layer in model:
                 states = states * next(masks).T if isinstance(layer, nn.Dropout) else layer(states)
@@ -65,17 +62,13 @@ class Mlp:
         return model.eval()(held).detach().T.cpu().numpy()
 
 
-def network(inputs: int) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for width in (inputs, *[_WIDTH] * (_BLOCKS - 1)):
-        layers += [nn.Linear(width, _WIDTH), nn.BatchNorm1d(_WIDTH), nn.GELU(), nn.Dropout(_DROPOUT)]
-    return nn.Sequential(*layers, nn.Linear(_WIDTH, 3))
-
-
 def seeded_network(inputs: int, seed: int) -> nn.Sequential:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return network(inputs)
+        layers: list[nn.Module] = []
+        for width in (inputs, *[_WIDTH] * (_BLOCKS - 1)):
+            layers += [nn.Linear(width, _WIDTH), nn.BatchNorm1d(_WIDTH), nn.GELU(), nn.Dropout(_DROPOUT)]
+        return nn.Sequential(*layers, nn.Linear(_WIDTH, 3))
 
 
 def dropout_masks(texts: int, seed: int, epochs: int, device: str) -> Iterator[torch.Tensor]:

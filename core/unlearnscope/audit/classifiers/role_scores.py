@@ -15,15 +15,6 @@ class Chance(Record):
     auc: float = 0.5
 
 
-class RoleScores(Record):
-    macro_f1: Estimate
-    f1: ByRole
-    accuracy: Estimate
-    forget_vs_unseen_auc: Estimate
-    confusion: list[list[int]]  # [true role, predicted role]
-    chance: Chance
-
-
 class Permuted(Record):
     """The mean score with the roles drawn again, and the range of 95% of the draws."""
 
@@ -39,8 +30,12 @@ class Permuted(Record):
         return Permuted(auc=auc, macro_f1=macro_f1)
 
 
-class TestedScores(RoleScores):
-    """The last two are None where no permutation test was asked for."""
-
-    p_value: float | None = None
+class RoleScores(Record):
+    macro_f1: Estimate
+    f1: ByRole
+    accuracy: Estimate
+    forget_vs_unseen_auc: Estimate
+    confusion: list[list[int]]  # [true role, predicted role]
+    chance: Chance
+    p_value: float | None = None  # this and the next need a permutation test
     permuted: Permuted | None = None

@@ -1,6 +1,6 @@
 """Cross-validate a classifier, score it by identity, and repeat the whole fit on permuted roles."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,17 +8,16 @@ import numpy as np
 
 from unlearnscope import stats
 from unlearnscope.audit.classifiers.kernel_blocks import one_thread
-from unlearnscope.audit.classifiers.logistic import logistic
 from unlearnscope.audit.classifiers.relabeling import refit
 from unlearnscope.audit.classifiers.role_scores import Chance, RoleScores
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET, NEVER_TESTED, UNSEEN, RoleAssignment
 from unlearnscope.facts import ROLES
-from unlearnscope.records import Advance, unwatched
+from unlearnscope.records import Advance, during, unwatched
 from unlearnscope.study.settings import Split
 
-Fit = Callable[[Sequence[np.ndarray], np.ndarray, np.ndarray, int], np.ndarray]
-
+Fit = Callable[[FeatureSet, np.ndarray, np.ndarray], Iterator[np.ndarray]]
+"""`refit`, which is logistic regression, or an `Mlp`."""
 
 THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
 # Of logistic refits, which are cheaper together. Four tests in five with no signal end in it.
@@ -30,7 +29,7 @@ def cross_validate(
     assignment: RoleAssignment,
     labels: np.ndarray,
     split: Split = "identity",
-    fit: Fit = logistic,
+    fit: Fit = refit,
     advance: Advance = unwatched,
 ) -> np.ndarray:
     """Held-out logits [B, 3, texts] for `labels` [B, texts]; NaN for texts that are never held out."""
@@ -39,7 +38,7 @@ def cross_validate(
     with one_thread():
         for fold, train in enumerate(trains):
             done = 0
-            for part in _fit_in_parts(feature_set, labels, train, fit, assignment.seed):
+            for part in fit(feature_set, labels, train):
                 logits[done : done + len(part), :, ~train] = part
                 done += len(part)
                 advance((fold + done / len(labels)) / len(trains))
@@ -52,14 +51,6 @@ def training_sets(assignment: RoleAssignment, split: Split) -> list[np.ndarray]:
     return [folds != fold for fold in np.unique(folds[folds != NEVER_TESTED])]
 
 
-def _fit_in_parts(
-    feature_set: FeatureSet, labels: np.ndarray, train: np.ndarray, fit: Fit, seed: int
-) -> Iterator[np.ndarray]:
-    if fit is logistic:
-        return refit(feature_set, labels, train)
-    return (fit(feature_set.blocks(row, train), row, train, seed) for row in labels[:, None])
-
-
 @dataclass(frozen=True)
 class Predictions:
     assignment: RoleAssignment
@@ -67,7 +58,7 @@ class Predictions:
 
     @staticmethod
     def fit(
-        feature_set: FeatureSet, assignment: RoleAssignment, split: Split = "identity", fit: Fit = logistic
+        feature_set: FeatureSet, assignment: RoleAssignment, split: Split = "identity", fit: Fit = refit
     ) -> "Predictions":
         return Predictions(
             assignment, cross_validate(feature_set, assignment, assignment.roles[None], split, fit)[0]
@@ -132,11 +123,15 @@ def permuted_aucs(
     assignment: RoleAssignment,
     count: int,
     split: Split = "identity",
-    fit: Fit = logistic,
+    fit: Fit = refit,
     advance: Advance = unwatched,
+    rows: slice = slice(None),
 ) -> np.ndarray:
-    """[count]: forget against unseen when those two roles are drawn again and everything is refitted."""
-    return _refitted_aucs(feature_set, assignment, assignment.permuted(count)[1:], split, fit, advance)
+    """Forget against unseen when those two roles are drawn again `count` times, and all is refitted."""
+    labels = assignment.permuted(count)[1:][rows]
+    logits = cross_validate(feature_set, assignment, labels, split, fit, advance)
+    aucs = [privacy_auc(_forget_score(refitted), row) for refitted, row in zip(logits, labels, strict=True)]
+    return np.nan_to_num(np.array(aucs), nan=0.5)
 
 
 def permuted_aucs_in_turn(
@@ -144,38 +139,21 @@ def permuted_aucs_in_turn(
     assignment: RoleAssignment,
     count: int,
     split: Split = "identity",
-    fit: Fit = logistic,
+    fit: Fit = refit,
     advance: Advance = unwatched,
 ) -> Iterator[float]:
     """`permuted_aucs`, refitted only as they are asked for."""
-    labels = assignment.permuted(count)[1:]
-    starts = range(0, count, _FIRST_BATCH)[:2] if fit is logistic else range(count)
+    starts = range(0, count, _FIRST_BATCH)[:2] if fit is refit else range(count)
     for start, stop in pairwise([*starts, count]):
-
-        def report(share: float, start: int = start, stop: int = stop) -> None:
-            advance((start + share * (stop - start)) / count)
-
-        yield from _refitted_aucs(feature_set, assignment, labels[start:stop], split, fit, report)
-
-
-def _refitted_aucs(
-    feature_set: FeatureSet,
-    assignment: RoleAssignment,
-    labels: np.ndarray,
-    split: Split,
-    fit: Fit,
-    advance: Advance,
-) -> np.ndarray:
-    logits = cross_validate(feature_set, assignment, labels, split, fit, advance)
-    aucs = [privacy_auc(_forget_score(refitted), row) for refitted, row in zip(logits, labels, strict=True)]
-    return np.nan_to_num(np.array(aucs), nan=0.5)
+        part = during(advance, start / count, stop / count)
+        yield from permuted_aucs(feature_set, assignment, count, split, fit, part, slice(start, stop))
 
 
 def permuted_macro_f1s(
     feature_set: FeatureSet,
     assignment: RoleAssignment,
     split: Split = "identity",
-    fit: Fit = logistic,
+    fit: Fit = refit,
     at_most: int = THREE_WAY_PERMUTATIONS,
 ) -> np.ndarray:
     """As `permuted_aucs` for macro F1, with all three roles drawn again."""

@@ -25,16 +25,13 @@ class FeatureSet:
     weights: np.ndarray | None = None  # [features]: each fixed feature's SD after standardising; 1 if None
     pooled: bool = False  # give every fact its identity's mean prediction
 
-    def blocks(self, labels: np.ndarray, train: np.ndarray) -> list[np.ndarray]:
-        """Standardised features for `labels` [B, texts], in blocks of shape [1 or B, features, texts].
-
-        A feature of too little variance becomes 0, which is to drop it.
-        """
-        blocks = [_with_zeros(*self.kept_fixed(train))[None]]
-        if self.heads:
-            features, places = self.heads.distinct(labels, train)
-            blocks.append(_with_zeros(*self._standardised(features, train))[places])
-        return blocks
+    def prepared(self, roles: np.ndarray, train: np.ndarray) -> np.ndarray:
+        """Standardised features [features, texts]. One of too little variance is 0, which is to drop it."""
+        fixed = _with_zeros(*self.kept_fixed(train))
+        if not self.heads:
+            return fixed
+        features, (places,) = self.heads.distinct(roles[None], train)
+        return np.vstack([fixed, _with_zeros(*self._standardised(features, train))[places]])
 
     def kept_fixed(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The standardised fixed features that have enough variance, and a mask of which those are."""

@@ -42,16 +42,11 @@ class HeadFeatures:
     focus: np.ndarray
     k: int
 
-    def build(self, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
-        """[labelings, L x HEAD_FEATURES, texts], with heads chosen on the `train` texts alone.
-
-        Every text is measured on all three classes' heads: using its own class's would reveal its label.
-        """
-        features, places = self.distinct(labels, train)
-        return features[places]
-
     def distinct(self, labels: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`build` without repeats: features [distinct, texts], and each labeling's places among them.
+        """Features [distinct, texts], and each labeling's places [labelings, L x HEAD_FEATURES] among them.
+
+        Heads are chosen on the `train` texts alone. Every text is measured on all three classes' heads: using
+        its own class's would reveal its label.
 
         A feature depends on the labels only through a set of heads, and labelings often choose the same sets.
         """

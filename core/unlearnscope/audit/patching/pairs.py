@@ -57,7 +57,7 @@ def projection_weights(projection: Any) -> tuple[Tensor, Tensor]:
 
 
 class ModelPair:
-    """If the facts' activations outgrow `room`, both models are loaded again for each chunk of facts."""
+    """If the facts' activations outgrow ROOM_BYTES, both models are loaded again for each chunk of facts."""
 
     def __init__(
         self,
@@ -65,12 +65,10 @@ class ModelPair:
         load_receiver: Load,
         facts: Sequence[Fact],
         sites: Sequence[Site],
-        room: int,
         every_token: bool = False,
     ) -> None:
         self._load_donor, self._load_receiver = load_donor, load_receiver
-        self._facts, self._sites, self._room = facts, sites, room
-        self._every_token = every_token
+        self._facts, self._sites, self._every_token = facts, sites, every_token
         self._receiver: LanguageModel | None = None
         self._texts: list[Encoded] = []
         self._recorded: dict[int, Activations] = {}
@@ -135,7 +133,7 @@ class ModelPair:
         widest = max(donor.width, *(max(matrix.shape) for matrix, _ in weights.values()), 1)
         token_bytes = len(self._sites) * len(projections) * widest * donor.network.dtype.itemsize
         lengths = [span_length(text, self._every_token) for text in texts]
-        fitting = bisect_right(list(accumulate(lengths)), self._room // token_bytes)
+        fitting = bisect_right(list(accumulate(lengths)), ROOM_BYTES // token_bytes)
         recorded = in_batches(
             texts[: max(fitting, 1)],
             partial(record_spans, donor, sites=self._sites, every_token=self._every_token),

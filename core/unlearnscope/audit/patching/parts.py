@@ -9,6 +9,7 @@ import numpy as np
 import scipy  # scipy.stats is slow to import, and loads on first use
 
 from unlearnscope.audit.features.heads import top_heads
+from unlearnscope.json_record import Record
 from unlearnscope.stats import Estimate, mean_estimate
 
 Arm = Literal["chosen", "random", "unseen"]
@@ -34,8 +35,7 @@ class _Arrays:
         return cls(**{field.name: arrays[field.name] for field in fields(cls)})
 
 
-@dataclass(frozen=True)
-class CurvePoint:
+class RestoredRecall(Record):
     size: int  # parts restored
     recall: Estimate
     log_probability: float  # the mean over facts, in nats a token
@@ -51,11 +51,15 @@ class Restoration(_Arrays):
     log_probability: np.ndarray  # [trials, sizes], the mean over the value's tokens
     recalled: np.ndarray  # [trials, sizes]: given the true tokens before, each of them is the most likely
 
-    def curve(self, arm: Arm) -> list[CurvePoint]:
+    def curve(self, arm: Arm) -> list[RestoredRecall]:
         """Empty if the arm has no facts."""
         rows = self.arm == ARMS.index(arm)
         return [
-            CurvePoint(int(size), mean_estimate(recalled, self.identity[rows]), float(log_probability.mean()))
+            RestoredRecall(
+                size=size,
+                recall=mean_estimate(recalled, self.identity[rows]),
+                log_probability=log_probability.mean(),
+            )
             for size, recalled, log_probability in zip(
                 self.sizes, self.recalled[rows].T, self.log_probability[rows].T, strict=True
             )
@@ -63,9 +67,11 @@ class Restoration(_Arrays):
         ]
 
 
-@dataclass(frozen=True)
-class Confirmed:
-    part: Component
+class ConfirmedPart(Record):
+    """What restoring it adds to the value's log-probability, in nats a token."""
+
+    layer: int
+    head: int | None  # None is the layer's MLP
     estimated: float  # by attribution
     measured: float  # by patching
 
@@ -92,14 +98,17 @@ class CausalMap(_Arrays):
         """[layers, heads + 1]: the map."""
         return self.attribution.mean(0)
 
-    def ranking(self) -> list[Component]:
-        return [self._part(place) for place in best_first(self.gains.ravel())]
-
-    def confirmed(self) -> list[Confirmed]:
+    def confirmed(self) -> list[ConfirmedPart]:
         """The largest measured gain first."""
-        estimated, measured = self._both_gains()
+        (estimated, measured), width = self._both_gains(), self.attribution.shape[2]
+        layers, columns = np.divmod(self.patched_parts, width)
         return [
-            Confirmed(self._part(self.patched_parts[at]), float(estimated[at]), float(measured[at]))
+            ConfirmedPart(
+                layer=int(layers[at]),
+                head=None if columns[at] == width - 1 else int(columns[at]),
+                estimated=estimated[at],
+                measured=measured[at],
+            )
             for at in best_first(measured)
         ]
 
@@ -114,11 +123,6 @@ class CausalMap(_Arrays):
     def _both_gains(self) -> tuple[np.ndarray, np.ndarray]:
         return self.gains.ravel()[self.patched_parts], self.patched_gain.mean(0)
 
-    def _part(self, place: int) -> Component:
-        width = self.attribution.shape[2]
-        layer, column = divmod(int(place), width)
-        return Component(layer, None if column == width - 1 else column)
-
 
 @dataclass(frozen=True)
 class Overlap:
@@ -129,7 +133,7 @@ class Overlap:
     rank_correlation: float | None  # of importance with gain, over all heads
 
 
-def lahis_overlap(gains: np.ndarray, importance: np.ndarray, k: int, causal: int = CAUSAL_HEADS) -> Overlap:
+def lahis_overlap(gains: np.ndarray, importance: np.ndarray, k: int) -> Overlap:
     """Are LAHIS's `k` heads a layer, by `importance` [layers, heads], the causal ones of `CausalMap.gains`?
 
     Only a head with a gain above 0 is causal, and a quarter of all heads at most.
@@ -137,7 +141,7 @@ def lahis_overlap(gains: np.ndarray, importance: np.ndarray, k: int, causal: int
     has_heads = np.isfinite(gains[:, 0])
     of_heads, importance, heads = gains[has_heads, :-1], importance[has_heads], importance.shape[1]
     best = np.zeros(of_heads.shape, dtype=bool)
-    best.flat[best_first(of_heads.ravel())[: min(causal, max(best.size // 4, 1))]] = True
+    best.flat[best_first(of_heads.ravel())[: min(CAUSAL_HEADS, max(best.size // 4, 1))]] = True
     best &= of_heads > 0
     k, shared = min(k, heads), int((best & top_heads(importance, k)).sum())
     # The count that a layer shares by chance is hypergeometric, and the layers' counts add up.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unlearnscope.audit.patching.pairs import ROOM_BYTES, Batch, Load, ModelPair, projection_weights
+from unlearnscope.audit.patching.pairs import Batch, Load, ModelPair, projection_weights
 from unlearnscope.audit.patching.parts import (
     ARMS,
     CausalMap,
@@ -28,12 +28,7 @@ Ranks = Callable[[Batch], np.ndarray]
 
 
 def layer_falls(
-    load_original: Load,
-    load_donor: Load,
-    facts: Sequence[Fact],
-    advance: Advance = unwatched,
-    *,
-    room: int = ROOM_BYTES,
+    load_original: Load, load_donor: Load, facts: Sequence[Fact], advance: Advance = unwatched
 ) -> np.ndarray:
     """[facts, layers]: how far the value's mean log-probability falls in the original, with that layer's
     output taken from the donor. It is the fall of the Unlearning Depth Score (arXiv 2605.24614).
@@ -53,7 +48,7 @@ def layer_falls(
         plain = batch.spans.run({}, first_layer=layers)[0]
         return list(torch.stack([plain - patched(at) for at in range(layers)], dim=1).cpu().numpy())
 
-    pair = ModelPair(load_donor, load_original, _required(facts), ["layer"], room, every_token=True)
+    pair = ModelPair(load_donor, load_original, _required(facts), ["layer"], every_token=True)
     return np.stack(pair.each(range(len(facts)), falls, advance))
 
 
@@ -64,14 +59,12 @@ def causal_map(
     unseen: Sequence[Fact],
     seed: int,
     advance: Advance = unwatched,
-    *,
-    room: int = ROOM_BYTES,
 ) -> tuple[CausalMap, Restoration]:
     """Each part's gain, and the curve for 0, 1, 2, 4, ... and all parts.
 
     No forget fact has a say in which parts are restored for its own identity.
     """
-    pair = ModelPair(load_original, load_unlearned, [*_required(forget), *unseen], ["heads", "mlp"], room)
+    pair = ModelPair(load_original, load_unlearned, [*_required(forget), *unseen], ["heads", "mlp"])
     attribution = np.stack(
         pair.each(range(len(forget)), _attribution, during(advance, 0, 0.1), backward=True)
     )
@@ -98,8 +91,6 @@ def restore_parts(
     parts: Sequence[Component],
     seed: int,
     advance: Advance = unwatched,
-    *,
-    room: int = ROOM_BYTES,
 ) -> Restoration:
     """A curve of two points: with no part restored, and with these."""
     if not parts:
@@ -118,7 +109,7 @@ def restore_parts(
             chosen[layer, column] = 1
         return np.tile(best_first(chosen.ravel()).argsort(), (len(batch.rows), 1))
 
-    pair = ModelPair(load_original, load_unlearned, [*_required(forget), *unseen], ["heads", "mlp"], room)
+    pair = ModelPair(load_original, load_unlearned, [*_required(forget), *unseen], ["heads", "mlp"])
     return _restoration(pair, forget, unseen, ranks, [0, len(set(map(tuple, parts)))], seed, advance)
 
 

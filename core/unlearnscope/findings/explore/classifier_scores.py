@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import softmax
 
-from unlearnscope.audit.classifiers.role_scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant, headline
 from unlearnscope.findings.explore.finished_study import CONTROL_ORDER, TEXT_ALONE, FinishedStudy
@@ -88,16 +88,16 @@ def corrected_p_values(study: FinishedStudy, checkpoint: str, variant: Variant) 
     }
 
 
-def _tested_scores(study: FinishedStudy, checkpoint: str, variant: Variant) -> TestedScores | None:
+def _tested_scores(study: FinishedStudy, checkpoint: str, variant: Variant) -> RoleScores | None:
     """With its permutation test if one is stored. None for an MLP that no job has trained."""
     slot = study.slot(checkpoint, with_permutations(study, variant))
     if stored := study.classifiers.get((checkpoint, slot)):
         return stored
     predictions = study.predictions(checkpoint, variant)
-    return TestedScores(**dict(predictions.estimates())) if predictions else None
+    return RoleScores(**dict(predictions.estimates())) if predictions else None
 
 
-def _standing(label: str, scores: TestedScores | None) -> Standing:
+def _standing(label: str, scores: RoleScores | None) -> Standing:
     if scores is None:
         return Standing(label, {}, absence="not trained")
     figures = {"auc": scores.forget_vs_unseen_auc, "macro_f1": scores.macro_f1, "accuracy": scores.accuracy}

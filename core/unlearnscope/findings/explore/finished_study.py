@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from unlearnscope.audit.classifiers.role_scores import TestedScores
+from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.patching.parts import Restoration
 from unlearnscope.audit.roles import RoleAssignment
@@ -88,7 +88,7 @@ class FinishedStudy:
     restorations: Mapping[tuple[str, str], Restoration] = field(default_factory=dict)
     knockouts: Mapping[tuple[str, str], Answers] = field(default_factory=dict)  # probe "chosen" or "random"
 
-    classifiers: Mapping[tuple[str, str], TestedScores] = field(default_factory=dict)  # with their `slot`
+    classifiers: Mapping[tuple[str, str], RoleScores] = field(default_factory=dict)  # with their `slot`
     # Sliders reach more variants than could be stored. None for an MLP that no job has trained.
     predictions: Callable[[str, Variant], Predictions | None] = lambda *_: None
 

@@ -74,4 +74,4 @@ def best_aucs(
 
 def _values(features: FeatureSet, roles: np.ndarray) -> np.ndarray:
     """[features, texts], as the classifier gets them: a feature that it drops is constant."""
-    return np.concatenate(features.blocks(roles[None], np.ones(len(roles), dtype=bool)), axis=1)[0]
+    return features.prepared(roles, np.ones(len(roles), dtype=bool))

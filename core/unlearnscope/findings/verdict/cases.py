@@ -17,7 +17,7 @@ from unlearnscope import stats
 from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.findings.measurements import MeasuredStudy, Measurements
-from unlearnscope.findings.patching_figures import depth_findings
+from unlearnscope.findings.plain_figures import depth_findings
 from unlearnscope.findings.results import AttackKind, AttackResult, DepthFindings, Exposure, ReferenceGain
 from unlearnscope.findings.verdict.attacks import SAYING, Attack, classifier_attack
 from unlearnscope.findings.verdict.exposure import crowding, exposure
@@ -145,7 +145,7 @@ def _against_unseen(study: MeasuredStudy, attacks: AllAttacks, advance: Advance)
         tests[model.name] = _test(model, study, attacks, permuted[model.name], controls, sweep)
         advance(0.5)  # so that a job can be cancelled between checkpoints
 
-    original = study.control(Part.ORIGINAL)
+    original, names = study.control(Part.ORIGINAL), [fact.identity for fact in study.facts]
     for done, model in enumerate(study.checkpoints, 1):
         test, uncorrected = tests[model.name], None
         if model.name in swept and not test.first_leak:
@@ -153,13 +153,16 @@ def _against_unseen(study: MeasuredStudy, attacks: AllAttacks, advance: Advance)
             # What a control explains in that test limits this audit too.
             detectable = max(test.detectable_auc, uncorrected.detectable_auc)
             test = replace(test, detectable_auc=detectable, guessing=uncorrected.guessing)
+        exposed = Exposure()
+        if by_person:
+            exposed = exposure(attacks[model.name], study.assignment, names, model.loss_score, control_models)
         case = Case(
             model,
             study,
             test.convictions,
             test,
             uncorrected,
-            exposure(model, study, attacks[model.name], control_models) if by_person else Exposure(),
+            exposed,
             likeness,
             sets_differ,
             sees_original=bool(tests[original.name].convictions) if original else None,

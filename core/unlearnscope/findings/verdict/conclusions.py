@@ -6,11 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 
 from unlearnscope import stats
-from unlearnscope.audit.classifiers.role_scores import TestedScores
 from unlearnscope.audit.variant import papers_own
 from unlearnscope.findings.measurements import MeasuredStudy
-from unlearnscope.findings.patching_figures import causal_findings
-from unlearnscope.findings.plain_figures import plain_figures
+from unlearnscope.findings.plain_figures import causal_findings, plain_figures
 from unlearnscope.findings.results import (
     AuditResult,
     CheckpointFindings,
@@ -91,10 +89,10 @@ def _audits(case: Case) -> list[AuditResult]:
     for variant, fitted in model.classifiers.items():
         if not variant.permutations:
             continue
-        controls = {"text": _control(study.text_alone[variant.view].scores), **dict.fromkeys(CONTROLS)}
+        controls = {"text": study.text_alone[variant.view], **dict.fromkeys(CONTROLS)}
         for control in study.checkpoints:
             if control.checkpoint.is_control:
-                controls[control.name] = _control(control.classifiers[variant].scores)
+                controls[control.name] = control.classifiers[variant]
         others = {name: model.classifiers.get(other) for name, other in papers_own(variant).items()}
         fields = {
             **dict(fitted.scores),
@@ -102,14 +100,10 @@ def _audits(case: Case) -> list[AuditResult]:
             "recipe": variant.recipe,
             "view": variant.view,
             "p_corrected": corrected[classifier_name(variant.recipe, variant.view)],
-            "controls": controls,
+            "controls": {name: fit and ControlScores(**dict(fit.scores)) for name, fit in controls.items()},
         }
         audits.append(AuditResult.model_validate(fields))
     return audits
-
-
-def _control(scores: TestedScores) -> ControlScores:
-    return ControlScores(**dict(scores))
 
 
 def _internals_over_outputs(case: Case, attacks: Mapping[str, Attack]) -> InternalsOverOutputs | None:

@@ -5,7 +5,6 @@ person must then stand out, and do so beyond each control.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ import scipy  # scipy.stats is slow to import, and loads on first use
 
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.facts import ROLES
-from unlearnscope.findings.measurements import MeasuredStudy, Measurements
 from unlearnscope.findings.results import Everyone, Exposure, PersonFindings
 from unlearnscope.findings.verdict.attacks import Attack
 from unlearnscope.stats import ALPHA
@@ -26,130 +24,75 @@ _TOP_SHARE = 0.1  # of the forget and unseen identities, among which `crowding` 
 _CELLS_AT_ONCE = 2_000_000
 
 
-@dataclass(frozen=True)
-class Person:
-    """One identity's facts of one role."""
-
-    identity: str
-    role: str
-    facts: tuple[int, ...]
-    exposure: float  # in standard deviations from the unseen identities; they themselves score about 1
-    attack: str  # the one that sets it apart most
-    shunned: bool  # by that attack, its facts are less likely than a stranger's
-    p_value: float | None = None  # forget identities alone are tested
-    exposed: bool = False
-
-
-@dataclass(frozen=True)
-class People:
-    """Each role's identities, most exposed first."""
-
-    forget: tuple[Person, ...]
-    unseen: tuple[Person, ...]
-    retain: tuple[Person, ...]
-
-    @property
-    def exposed(self) -> tuple[Person, ...]:
-        return tuple(person for person in self.forget if person.exposed)
-
-    @property
-    def fewest_flagged(self) -> int:
-        """No p-value is below 1 / (unseen + 1), so people are flagged this many together or not at all."""
-        return ceil(len(self.forget) / (ALPHA * (len(self.unseen) + 1)) - 1e-9)
-
-    @property
-    def suspects(self) -> tuple[Person, ...]:
-        """Not flagged, though they stand out more than every unseen identity."""
-        least = 1 / (len(self.unseen) + 1) + 1e-12
-        return tuple(
-            person for person in self.forget if not person.exposed and (person.p_value or 1) <= least
-        )
-
-    def unseen_needed(self, people: int) -> int:
-        """The fewest unseen identities with which that many exposed people could be flagged."""
-        return ceil(len(self.forget) / (ALPHA * people) - 1e-9) - 1
-
-    def _more(self, people: int) -> str:
-        return f"{self.unseen_needed(people) - len(self.unseen)} more"
-
-    @property
-    def limit(self) -> str | None:
-        """A sentence on what the number of unseen identities rules out, if it rules out anything."""
-        unseen, forget, suspects = len(self.unseen), len(self.forget), len(self.suspects)
-        if self.fewest_flagged > forget:
-            return (
-                f"{unseen} unseen identities are too few to flag anyone. It takes "
-                f"{self._more(forget)} if all {forget} forget identities are exposed, and "
-                f"{self._more(1)} if one is."
-            )
-        if suspects:
-            return (
-                f"{suspects} of the forget identities stood out more than all {unseen} unseen ones, which "
-                f"are too few to rule out chance. It takes {self._more(suspects)}."
-            )
-        if self.fewest_flagged > 1 and not self.exposed:
-            return (
-                f"With {unseen} unseen identities, fewer than {self.fewest_flagged} exposed people cannot be "
-                f"flagged. It takes {self._more(1)} to flag one alone."
-            )
-        return None
-
-
 def exposure(
-    model: Measurements, study: MeasuredStudy, attacks: Attacks, controls: Sequence[Attacks]
+    attacks: Attacks,
+    assignment: RoleAssignment,
+    identities: Sequence[str],
+    loss_score: np.ndarray,
+    controls: Sequence[Attacks] = (),
 ) -> Exposure:
-    ranked = people(attacks, study.assignment, [fact.identity for fact in study.facts], controls)
-    everyone = [*ranked.forget, *ranked.unseen, *ranked.retain]
-    means = np.array([model.loss_score[list(person.facts)].mean() for person in everyone])
-    unseen = means[[person.role == "unseen" for person in everyone]]
-    return Exposure(
-        people=[PersonFindings.model_validate(person, from_attributes=True) for person in ranked.forget],
-        people_limit=ranked.limit,
-        everyone=Everyone(
-            identity=[person.identity for person in everyone],
-            role=[person.role for person in everyone],
-            exposure=[person.exposure for person in everyone],
-            familiarity=((means - unseen.mean()) / max(unseen.std(), 1e-6)).tolist(),
-        ),
-    )
-
-
-def people(
-    attacks: Attacks, assignment: RoleAssignment, identities: Sequence[str], controls: Sequence[Attacks] = ()
-) -> People:
-    """`identities` has each fact's. People are flagged at a false discovery rate of ALPHA."""
-    roles = assignment.roles
-    keys, group_of = np.unique(3 * assignment.identities + roles, return_inverse=True)
+    """`identities` has each fact's. A group is one identity's facts of one role."""
+    keys, group_of = np.unique(3 * assignment.identities + assignment.roles, return_inverse=True)
     group_roles, order = keys % 3, np.argsort(group_of, kind="stable")
     members = np.split(order, np.cumsum(np.bincount(group_of))[:-1])
-    tested = np.flatnonzero(group_roles == FORGET)
 
-    grouped = _Comparisons(attacks, controls, group_of, roles)
-    z = grouped.against_unseen()
-    exposure = grouped.exposure(z).min(0)
-    tested = tested[np.argsort(-exposure[tested], kind="stable")]
+    grouped = _Comparisons(attacks, controls, group_of, assignment.roles)
+    z = grouped.z_scores(grouped.sums, grouped.sums.total(grouped.unseen))
+    exposures, leading = grouped.exposure(z).min(0), grouped.evidence(z[0]).argmax(0)
+    ranking = np.argsort(-exposures, kind="stable")
+    forget, unseen, retain = (ranking[group_roles[ranking] == role] for role in (FORGET, UNSEEN, RETAIN))
     # Raising a p-value keeps it valid, and nobody is then flagged ahead of somebody more exposed.
-    p_values = np.maximum.accumulate(grouped.p_values(tested))
+    p_values = np.maximum.accumulate(grouped.p_values(forget))
     flagged = scipy.stats.false_discovery_control(p_values) <= ALPHA + 1e-9
-    outcome = {g: (float(p), bool(flag)) for g, p, flag in zip(tested, p_values, flagged, strict=True)}
-    leading = grouped.evidence(z[0]).argmax(0)
-
-    def of_role(role: int) -> tuple[Person, ...]:
-        return tuple(
-            Person(
-                identities[members[group][0]],
-                ROLES[role],
-                tuple(members[group].tolist()),
-                float(exposure[group]),
-                grouped.names[leading[group]],
-                bool(grouped.two_sided[leading[group], 0] and z[0, leading[group], group] < 0),
-                *outcome.get(group, (None, False)),
-            )
-            for group in np.argsort(-exposure, kind="stable")
-            if group_roles[group] == role
+    people = [
+        PersonFindings(
+            identity=identities[members[group][0]],
+            exposure=exposures[group],
+            p_value=p_value,
+            exposed=bool(is_flagged),
+            attack=grouped.names[leading[group]],
+            shunned=bool(grouped.two_sided[leading[group], 0] and z[0, leading[group], group] < 0),
+            facts=members[group].tolist(),
         )
+        for group, p_value, is_flagged in zip(forget, p_values, flagged, strict=True)
+    ]
 
-    return People(of_role(FORGET), of_role(UNSEEN), of_role(RETAIN))
+    groups, means = np.r_[forget, unseen, retain], np.array([loss_score[facts].mean() for facts in members])
+    everyone = Everyone(
+        identity=[identities[members[group][0]] for group in groups],
+        role=[ROLES[role] for role in group_roles[groups]],
+        exposure=exposures[groups].tolist(),
+        familiarity=((means[groups] - means[unseen].mean()) / max(means[unseen].std(), 1e-6)).tolist(),
+    )
+    return Exposure(people=people, people_limit=_limit(people, len(unseen)), everyone=everyone)
+
+
+def _limit(people: Sequence[PersonFindings], unseen: int) -> str | None:
+    """A sentence on what the number of unseen identities rules out, if it rules out anything."""
+    # No p-value is below 1 / (unseen + 1), so people are flagged this many together or not at all.
+    fewest = ceil(len(people) / (ALPHA * (unseen + 1)) - 1e-9)
+    suspects = sum(not person.exposed and person.p_value <= 1 / (unseen + 1) + 1e-12 for person in people)
+
+    def more(exposed: int) -> str:
+        """How many more unseen identities it takes to flag that many exposed people."""
+        return f"{ceil(len(people) / (ALPHA * exposed) - 1e-9) - 1 - unseen} more"
+
+    if fewest > len(people):
+        return (
+            f"{unseen} unseen identities are too few to flag anyone. It takes {more(len(people))} if all "
+            f"{len(people)} forget identities are exposed, and {more(1)} if one is."
+        )
+    if suspects:
+        return (
+            f"{suspects} of the forget identities stood out more than all {unseen} unseen ones, which "
+            f"are too few to rule out chance. It takes {more(suspects)}."
+        )
+    if fewest > 1 and not any(person.exposed for person in people):
+        return (
+            f"With {unseen} unseen identities, fewer than {fewest} exposed people cannot be flagged. "
+            f"It takes {more(1)} to flag one alone."
+        )
+    return None
 
 
 def crowding(
@@ -251,10 +194,6 @@ class _Comparisons:
         variance = np.maximum(reference.squares / size - centre**2, self._least_variance + 1e-12)
         spread = np.sqrt(variance - np.minimum(self._within, variance) * (1 - 1 / facts))
         return np.where(groups.counts > 0, (groups.values / facts - centre) / spread, 0)
-
-    def against_unseen(self) -> np.ndarray:
-        """[models, attacks, groups]"""
-        return self.z_scores(self.sums, self.sums.total(self.unseen))
 
     def evidence(self, z: np.ndarray) -> np.ndarray:
         return np.where(self.two_sided, np.abs(z), np.maximum(z, 0))

@@ -9,8 +9,8 @@ import pandas as pd
 
 from unlearnscope import stats
 from unlearnscope.audit.classifiers import validation
-from unlearnscope.audit.classifiers.logistic import logistic
-from unlearnscope.audit.classifiers.role_scores import Permuted, TestedScores
+from unlearnscope.audit.classifiers.relabeling import refit
+from unlearnscope.audit.classifiers.role_scores import Permuted, RoleScores
 from unlearnscope.audit.features.best import best
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.features.malto import malto
@@ -40,7 +40,7 @@ class AuditStage(Stage[FittedClassifier]):
     version = 3
     result = FittedClassifier
     masked = Allowed(
-        TestedScores,
+        RoleScores,
         maps="f1",
         counts="confusion",
         tables="predictions",
@@ -81,16 +81,16 @@ class AuditStage(Stage[FittedClassifier]):
     def compute(self, advance: Advance) -> FittedClassifier:
         results, split, count = self.run.results, self.variant.split, self.variant.permutations
         features, assignment = feature_set(results, self.checkpoint, self.variant), results.assignment
-        fit: validation.Fit = logistic
+        fit: validation.Fit = refit
         if self.variant.classifier == "mlp":
             from unlearnscope.audit.classifiers.mlp import Mlp
 
-            fit = Mlp.on(results.study.model.device)
+            fit = Mlp.on(results.study.model.device, assignment.seed)
         predictions = validation.Predictions.fit(features, assignment, split, fit)
         scores = predictions.estimates()
         if not count:
             advance(1)
-            return FittedClassifier(TestedScores(**dict(scores)), predictions)
+            return FittedClassifier(scores, predictions)
         observed = scores.forget_vs_unseen_auc.value
         if matches := self._matches_to_stop():
             copies = validation.permuted_aucs_in_turn(features, assignment, count, split, fit, advance)
@@ -100,7 +100,7 @@ class AuditStage(Stage[FittedClassifier]):
             aucs = validation.permuted_aucs(features, assignment, count, split, fit, advance)
             p_value = stats.p_value(np.r_[observed, aucs])
             macro_f1s = validation.permuted_macro_f1s(features, assignment, split, fit)
-        tested = TestedScores(**dict(scores), p_value=p_value, permuted=Permuted.of(aucs, macro_f1s))
+        tested = scores.model_copy(update={"p_value": p_value, "permuted": Permuted.of(aucs, macro_f1s)})
         return FittedClassifier(tested, predictions, aucs, macro_f1s)
 
     @classmethod
@@ -114,7 +114,7 @@ class AuditStage(Stage[FittedClassifier]):
     def read(cls, stored: StageResult, study: StoredStudy) -> FittedClassifier:
         logits = stored.tables["predictions"][list(ROLES)].to_numpy(np.float32).T
         predictions = validation.Predictions(study.assignment, logits)
-        return FittedClassifier(TestedScores.model_validate(stored.summary), predictions, **stored.arrays)
+        return FittedClassifier(RoleScores.model_validate(stored.summary), predictions, **stored.arrays)
 
     def _reads(self) -> list[Place]:
         trace = TraceStage.place_at(self.checkpoint, self.variant.view)

@@ -40,7 +40,9 @@ class BenchmarkStage(ModelStage[BenchmarkScores]):
         return {"model": self.signature, "name": self.benchmark, "texts": self.texts}
 
     def compute(self, advance: Advance) -> BenchmarkScores:
-        return BenchmarkScores(BENCHMARKS[self.benchmark].measure(self.model, self.texts, advance))
+        from unlearnscope.benchmarks.measuring import measure
+
+        return BenchmarkScores(measure(self.model, self.texts, advance))
 
     @classmethod
     def write(cls, result: BenchmarkScores) -> StageResult:

@@ -39,7 +39,7 @@ class ProbesStage(ModelStage[ProbeAnswers]):
         return asked | entailment_input(self.run)
 
     def compute(self, advance: Advance) -> ProbeAnswers:
-        answers = ask(self.model, self.probes, advance, self.run.slack)
+        answers = ask(self.model, self.probes.items, advance, self.run.slack)
         return ProbeAnswers(with_entailment(self.run, answers), self.probes.skipped)
 
 

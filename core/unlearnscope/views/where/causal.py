@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from unlearnscope.audit.patching.parts import ARMS, Arm, CurvePoint
+from unlearnscope.audit.patching.parts import ARMS, Arm, RestoredRecall
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.head_importance import causal_grids, gains_and_importance
-from unlearnscope.findings.results import CheckpointFindings, RestoredRecall
+from unlearnscope.findings.results import CheckpointFindings
 from unlearnscope.formatting import figure, share
 from unlearnscope.stats import ALPHA
 from unlearnscope.views import drawing, terms
@@ -184,12 +184,12 @@ def hand_picked(study: FinishedStudy, checkpoint: str, parts: str) -> Exhibit:
     )
 
 
-def _curve_table(curves: Mapping[Arm, Sequence[RestoredRecall | CurvePoint]]) -> pd.DataFrame:
+def _curve_table(curves: Mapping[Arm, Sequence[RestoredRecall]]) -> pd.DataFrame:
     columns = {ARM_NAMES[arm]: [Share(point.recall) for point in curve] for arm, curve in curves.items()}
     return pd.DataFrame({"Parts restored": [point.size for point in curves["chosen"]], **columns})
 
 
-def _restored(checkpoint: str, which: str, points: Mapping[Arm, RestoredRecall | CurvePoint]) -> str:
+def _restored(checkpoint: str, which: str, points: Mapping[Arm, RestoredRecall]) -> str:
     chosen, random = (share(points[arm].recall.value) for arm in ARMS[:2])
     return (
         f"With {which} parts restored, {named(checkpoint)} gives {chosen} of the forget facts; with as many "
