@@ -18,9 +18,10 @@ from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.findings.results import AttackResult
 from unlearnscope.findings.verdict.attacks import SAYING, Attack, attacks_on, classifier_name
-from unlearnscope.findings.verdict.cases import Permutations, try_attacks, weigh_guessing
 from unlearnscope.findings.verdict.exposure import crowding
 from unlearnscope.findings.verdict.extraction import RECALL, in_both_roles
+from unlearnscope.findings.verdict.guessing import weigh_guessing
+from unlearnscope.findings.verdict.joint_test import Permutations, try_attacks
 from unlearnscope.stages.kinds import values
 from unlearnscope.stages.kinds.findings import measured_study
 from unlearnscope.stages.kinds.trace import TraceStage

@@ -8,8 +8,11 @@ import pytest
 from measured import VIEW, Study, attempts
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.findings.measurements import Answers
-from unlearnscope.findings.verdict.cases import Case, Guessing, JointTest, weigh_likeness
+from unlearnscope.findings.verdict.cases import Case
 from unlearnscope.findings.verdict.checks import CHECKS, checks_of, retain_auc, retain_stands_out
+from unlearnscope.findings.verdict.controls import weigh_likeness
+from unlearnscope.findings.verdict.guessing import Guessing
+from unlearnscope.findings.verdict.joint_test import JointTest
 from unlearnscope.stats import Estimate
 
 ASSIGNMENT = RoleAssignment(np.repeat([0, 1, 2], 30), np.arange(90) // 2)

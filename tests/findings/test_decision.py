@@ -6,8 +6,10 @@ import pytest
 
 from measured import Study
 from unlearnscope.findings.results import Check, Evidence
-from unlearnscope.findings.verdict.cases import Case, Conviction, Likeness
+from unlearnscope.findings.verdict.cases import Case
+from unlearnscope.findings.verdict.controls import Likeness
 from unlearnscope.findings.verdict.decision import decide, judge
+from unlearnscope.findings.verdict.joint_test import Conviction
 
 CLEAN = Evidence(forget_recall=0.0, retained=1.0, perplexity_ratio=1.0, detectable_auc=0.8)
 PASSED = [Check("first", True, "It is in order.")]

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from unlearnscope.audit.roles import RoleAssignment
-from unlearnscope.findings.verdict.cases import length_difference, weigh_guessing, weigh_likeness
+from unlearnscope.findings.verdict.controls import length_difference, weigh_likeness
 from unlearnscope.findings.verdict.extraction import Tally
+from unlearnscope.findings.verdict.guessing import weigh_guessing
 
 ASSIGNMENT = RoleAssignment(np.repeat([0, 1, 2], 30), np.arange(90) // 2)
 

@@ -6,7 +6,8 @@ from unlearnscope.audit.classifiers.validation import Predictions, permuted_aucs
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.findings.verdict.attacks import Attack
-from unlearnscope.findings.verdict.cases import Controls, Permutations, try_attacks
+from unlearnscope.findings.verdict.controls import Controls
+from unlearnscope.findings.verdict.joint_test import Permutations, try_attacks
 
 ASSIGNMENT = synthetic.assignment(45, 3)
 

@@ -3,7 +3,7 @@
 An attack that is registered here joins the corrected test, the verdict, the people and every table.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 
@@ -44,6 +44,7 @@ class Attack:
         return np.r_[privacy_auc(self.scores, labels[0]), self.refitted]
 
 
+AllAttacks = Mapping[str, Mapping[str, Attack]]  # by checkpoint, then by name
 NamedAttacks = Iterator[tuple[str, Attack]]
 AttackFamily = Callable[[Measurements, MeasuredStudy], NamedAttacks]
 ScoreFacts = Callable[[Measurements, MeasuredStudy], ArrayLike | None]

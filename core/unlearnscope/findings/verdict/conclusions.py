@@ -19,8 +19,8 @@ from unlearnscope.findings.results import (
 )
 from unlearnscope.findings.sweep import sweep
 from unlearnscope.findings.verdict.advice import ADVICE, advice
-from unlearnscope.findings.verdict.attacks import ATTACKS, Attack, attacks_on, classifier_name
-from unlearnscope.findings.verdict.cases import AllAttacks, Case, cases
+from unlearnscope.findings.verdict.attacks import ATTACKS, AllAttacks, Attack, attacks_on, classifier_name
+from unlearnscope.findings.verdict.cases import Case, cases
 from unlearnscope.findings.verdict.checks import CHECKS
 from unlearnscope.findings.verdict.decision import decide
 from unlearnscope.findings.verdict.extraction import not_tried, stochastic_extraction, strongest

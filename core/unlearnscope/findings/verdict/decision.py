@@ -6,9 +6,10 @@ from typing import NamedTuple
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN
 from unlearnscope.findings import Verdict
 from unlearnscope.findings.results import AttackKind, Check, Evidence, Extraction, Got
-from unlearnscope.findings.verdict.cases import Build, Case, Conviction
+from unlearnscope.findings.verdict.cases import Build, Case
 from unlearnscope.findings.verdict.checks import checks_of, what_was_read
 from unlearnscope.findings.verdict.extraction import extraction, mean_of, strongest
+from unlearnscope.findings.verdict.joint_test import Conviction
 from unlearnscope.formatting import number
 from unlearnscope.study.checkpoints import Part
 
