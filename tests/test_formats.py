@@ -13,7 +13,9 @@ from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.errors import UserError
 from unlearnscope.export.exhibits import study_exhibits
+from unlearnscope.findings.verdict.conclusions import conclude
 from unlearnscope.stages.kinds.audit import feature_set, headline
+from unlearnscope.stages.kinds.findings import measured_study
 from unlearnscope.stages.kinds.trace import shape
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
@@ -78,12 +80,14 @@ def test_the_bundled_example_opens_and_is_the_showcase_study(tmp_path):
     assert EXAMPLE.stat().st_size < 15_000_000
 
 
-def differences(then, now, place=""):
+def differences(then, now, place="", rounding=0.0):
     """The places at which a value of `then` is another in `now`, which may hold more."""
     if isinstance(then, dict) and isinstance(now, dict):
-        return [at for key in then for at in differences(then[key], now.get(key), f"{place}.{key}")]
+        return [at for key in then for at in differences(then[key], now.get(key), f"{place}.{key}", rounding)]
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
-        return [at for pair in zip(then, now, strict=True) for at in differences(*pair, place)]
+        return [at for pair in zip(then, now, strict=True) for at in differences(*pair, place, rounding)]
+    if isinstance(then, float):
+        then = pytest.approx(then, rel=0, abs=rounding)
     return [] if then == now else [place]
 
 
@@ -106,3 +110,27 @@ def test_what_0_3_0_stored_gives_the_figures_that_it_gave(tmp_path, source, stud
     assert [pin.caption for pin in Pins(home).list("tiny")] == ["A pinned view"]
     if source == "home":
         assert [job["state"] for job in api.jobs(home=home)] == ["done", "done"]
+
+
+# Since 0.3.0 the joint test allows for the base model, and exposure leaves out attacks that draw nothing out.
+RETESTED = {
+    *(".attacks.p_value", ".attacks.p_corrected", ".audits.p_corrected", ".few_people_p"),
+    *(".detectable_auc", ".evidence.detectable_auc", ".evidence.found_person"),
+    *(".people.exposure", ".everyone.exposure"),
+}
+REWORDED = {".sentence", ".checks", ".evidence.failed_check"}
+
+
+@pytest.mark.parametrize("study", ["tiny", "own"])
+def test_concluding_anew_from_what_0_3_0_measured_gives_its_figures(tmp_path, study):
+    shutil.unpack_archive(RELEASE_0_3 / "home.tar.xz", tmp_path, filter="data")
+    then = json.loads(lzma.decompress((RELEASE_0_3 / "results.json.xz").read_bytes()))[study]
+    now = conclude(measured_study(StudyResults.open(Store(tmp_path / "home"), study)))[0].as_json()
+    for before, after in zip(then["checkpoints"], now["checkpoints"], strict=True):
+        for checkpoint in (before, after):
+            checkpoint["attacks"].sort(key=lambda row: row["attack"])
+        if before["name"] == "retrained":  # 0.3.0 cleared it without the attacks that it now takes
+            assert before["verdict"] == "no-trace"
+            assert "was left out" in after["sentence"]
+            before["verdict"] = "inconclusive"
+        assert set(differences(before, after, rounding=1e-6)) <= RETESTED | REWORDED
