@@ -63,7 +63,7 @@ def test_a_head_is_switched_off_by_a_job(page, dashboard, study):
     page.get_by_role("button", name="Switch them off").click()
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     shown = rows(exhibit(page, "knockout"))["retain"]
-    answers = finished(StudyResults.open(Store(dashboard.home), "tiny")).knockouts["original", "1.2"].answers
+    answers = finished(StudyResults.open(Store(dashboard.home), "tiny")).knockouts["original", "1.2"]
     recall = answers[study.assignment.roles[answers.fact] == 0].groupby("probe").correct.mean()
     assert [cell.split()[0] for cell in shown[1:3]] == [share(recall.chosen), share(recall.random)]
 

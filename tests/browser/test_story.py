@@ -99,5 +99,5 @@ def test_compare_pairs_studies_of_the_same_facts_and_opens_an_identity(page, das
         store.delete_study("twin")
 
     dashboard.open(page, "compare", study="tiny", show="identity", identity=study.facts[0].identity)
-    said = study.answers["original"].answers.output[0]
+    said = study.answers["original"].output[0]
     expect(exhibit(page, "identity").locator("tr", has_text="original").first).to_contain_text(said)

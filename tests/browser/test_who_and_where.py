@@ -24,7 +24,7 @@ def test_a_click_on_a_person_shows_what_the_model_said_and_back_undoes_it(page, 
         exhibit(page, "people").locator(".mark-rect.role-mark path").nth(1).click,
         person=second.identity,
     )
-    said = study.answers[METHOD].answers.output[second.facts]
+    said = study.answers[METHOD].output[second.facts]
     expect(page.locator(".told q")).to_have_text(list(said))
     expect(page.locator(".told .tokens").first).to_contain_text(study.facts[second.facts[0]].question)
     page.go_back()

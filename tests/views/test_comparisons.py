@@ -28,7 +28,7 @@ def test_on_all_facts_the_figures_are_the_findings(study, attack):
 def test_a_filter_keeps_only_its_facts(study):
     person = next(fact.identity for fact in study.facts if fact.role == "forget")
     figures = compared_figures(study, "loss", FactFilter(identities=(person,)))["original"]
-    said = study.answers["original"].answers.correct
+    said = study.answers["original"].correct
     assert list(figures) == ["forget recall", "forget facts drawn out"]
     assert (
         figures["forget recall"].estimate.value

@@ -45,9 +45,6 @@ def _results(key: Hashable, _record: StudyRecord) -> StudyResults:
 
 
 class CachedStore(Store):
-    def summary(self, key: str) -> dict[str, Any] | None:
-        return _small(("summary", self.edition(key)), partial(super().summary, key))
-
     def table(self, key: str, name: str) -> pd.DataFrame:
         return _small(("table", self.edition(key), name), partial(super().table, key, name)).copy(deep=False)
 

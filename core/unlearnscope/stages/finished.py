@@ -9,7 +9,7 @@ import numpy as np
 
 from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.findings.explore.finished_study import TEXT_ALONE, FinishedStudy, Lazy, TrainingLog
-from unlearnscope.findings.measurements import Answers, Restored
+from unlearnscope.findings.measurements import Restored
 from unlearnscope.stages.kinds.answers import AnswersStage
 from unlearnscope.stages.kinds.audit import AuditStage
 from unlearnscope.stages.kinds.knockout import KnockoutStage
@@ -47,9 +47,18 @@ def finished(results: StudyResults) -> OpenedStudy:
     checkpoints = {checkpoint.name: checkpoint for checkpoint in results.study.all_checkpoints}
     names, places = list(checkpoints), results.record.stages
 
-    def by_checkpoint(stage: Readable[R], take: Callable[[R], T]) -> Lazy[str, T]:
-        measured = [name for name in names if results.has(name, stage.name)]
-        return Lazy(measured, lambda name: take(results.read(stage, checkpoints[name])))
+    def having(stage: Readable[object]) -> list[str]:
+        return [name for name in names if results.has(name, stage.name)]
+
+    def read_together(stage: Readable[R], take: Callable[[R], T]) -> Lazy[str, T]:
+        """For what a page shows of every checkpoint. It opens the store once."""
+
+        @cache
+        def every() -> dict[str, T]:
+            results.fetch(results.key(name, stage.name) for name in having(stage))
+            return {name: take(results.read(stage, checkpoints[name])) for name in having(stage)}
+
+        return Lazy(having(stage), lambda name: every()[name])
 
     def by_part(stage: Readable[R], take: Callable[[R], T]) -> Lazy[tuple[str, str], T]:
         measured = [(place.checkpoint, place.part) for place in places if place.kind == stage.name]
@@ -87,16 +96,18 @@ def finished(results: StudyResults) -> OpenedStudy:
         attack_scores=Lazy(names, lambda name: attack_scores()[name]),
         shapes=Lazy(names, lambda name: shape(results, checkpoints[name])),
         traced=by_part(TraceStage, lambda traced: traced),
-        answers=by_checkpoint(AnswersStage, lambda answers: answers),
-        probes=by_checkpoint(ProbesStage, lambda answers: answers),
-        training=by_checkpoint(
+        answers=Lazy(having(AnswersStage), lambda name: results.table(name, AnswersStage.name, "answers")),
+        probes=read_together(ProbesStage, lambda answers: answers),
+        training=read_together(
             WeightsStage, lambda run: TrainingLog(run.training_steps, run.kept_step, run.operations)
         ),
         trials=Lazy(tuned, lambda name: trials(results, checkpoints[name])),
-        vectors=by_checkpoint(VectorsStage, lambda stored: stored.vectors),
+        vectors=Lazy(
+            having(VectorsStage), lambda name: results.read(VectorsStage, checkpoints[name]).vectors
+        ),
         restored=Lazy([finding.name for finding in results.findings.checkpoints if finding.causal], restored),
         restorations=by_part(RestorationStage, lambda restoration: restoration),
-        knockouts=by_part(KnockoutStage, lambda knockout: Answers(knockout.answers)),
+        knockouts=by_part(KnockoutStage, lambda knockout: knockout.answers),
         classifiers=Lazy(audits, lambda place: RoleScores.model_validate(results.stage_summary(*place))),
         predictions=lambda name, variant: results.predictions(
             None if name == TEXT_ALONE else checkpoints[name], variant

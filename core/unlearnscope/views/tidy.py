@@ -58,8 +58,8 @@ def _checks(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
 def _facts(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     names = ("identity", "role", "question", "answer")
     table = pd.DataFrame({name: [getattr(fact, name) for fact in study.facts] for name in names})
-    if asked := study.answers.get(finding.name):
-        answers = asked.answers.set_index("fact")
+    if finding.name in study.answers:
+        answers = study.answers[finding.name].set_index("fact")
         table = table.assign(output=answers.output, recalled=answers.correct)
     if finding.depth:
         table.loc[table.role == "forget", "depth"] = np.array(finding.depth.by_fact, float)

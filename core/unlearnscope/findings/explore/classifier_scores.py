@@ -90,9 +90,9 @@ def corrected_p_values(study: FinishedStudy, checkpoint: str, variant: Variant) 
 
 def _tested_scores(study: FinishedStudy, checkpoint: str, variant: Variant) -> RoleScores | None:
     """With its permutation test if one is stored. None for an MLP that no job has trained."""
-    slot = study.slot(checkpoint, with_permutations(study, variant))
-    if stored := study.classifiers.get((checkpoint, slot)):
-        return stored
+    for kept in (with_permutations(study, variant), replace(variant, permutations=0)):
+        if stored := study.classifiers.get((checkpoint, study.slot(checkpoint, kept))):
+            return stored
     predictions = study.predictions(checkpoint, variant)
     return RoleScores(**dict(predictions.estimates())) if predictions else None
 

@@ -13,7 +13,7 @@ from unlearnscope.audit.patching.parts import Restoration
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import Fact
-from unlearnscope.findings.measurements import Answers, ProbeAnswers, Restored, Traced
+from unlearnscope.findings.measurements import ProbeAnswers, Restored, Traced
 from unlearnscope.findings.results import Findings
 from unlearnscope.records import View
 from unlearnscope.study.checkpoints import Part
@@ -77,7 +77,7 @@ class FinishedStudy:
     attack_scores: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)  # [facts], by attack
     shapes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # layers, and heads in each
     traced: Mapping[tuple[str, str], Traced] = field(default_factory=dict)  # with their view
-    answers: Mapping[str, Answers] = field(default_factory=dict)
+    answers: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     probes: Mapping[str, ProbeAnswers] = field(default_factory=dict)
     training: Mapping[str, TrainingLog] = field(default_factory=dict)
     trials: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
@@ -86,7 +86,7 @@ class FinishedStudy:
 
     # What jobs added, by checkpoint and the parts that were picked, as in "0.1,1.mlp".
     restorations: Mapping[tuple[str, str], Restoration] = field(default_factory=dict)
-    knockouts: Mapping[tuple[str, str], Answers] = field(default_factory=dict)  # probe "chosen" or "random"
+    knockouts: Mapping[tuple[str, str], pd.DataFrame] = field(default_factory=dict)  # answers
 
     classifiers: Mapping[tuple[str, str], RoleScores] = field(default_factory=dict)  # with their `slot`
     # Sliders reach more variants than could be stored. None for an MLP that no job has trained.

@@ -144,9 +144,9 @@ def quartiles_by_role(values: np.ndarray, roles: np.ndarray) -> pd.DataFrame:
 
 def knockout_recalls(study: FinishedStudy, checkpoint: str, heads: str) -> dict[str, KnockoutRecall]:
     """By role."""
-    assignment, silenced = study.assignment, study.knockouts[checkpoint, heads].answers
+    assignment, silenced = study.assignment, study.knockouts[checkpoint, heads]
     asked = (
-        study.answers[checkpoint].answers,
+        study.answers[checkpoint],
         *(silenced[silenced.probe == probe] for probe in ("chosen", "random")),
     )
     known = [answers.groupby("fact").correct.mean().to_numpy(float) for answers in asked]

@@ -30,7 +30,7 @@ def told_facts(study: FinishedStudy, checkpoint: str) -> dict[int, ToldFact]:
     untrained = [part for part in (Part.BASE, Part.RETRAINED) if part != checkpoint and part in study.shapes]
     control = study.traced[untrained[0].value, view].trace if untrained else None
     exposure, tokens = token_exposure(traced.trace, study.assignment.roles, control), traced.prompts.tokens
-    answers = study.answers[checkpoint].answers.itertuples() if checkpoint in study.answers else ()
+    answers = study.answers[checkpoint].itertuples() if checkpoint in study.answers else ()
     said = {row.fact: (row.output, bool(row.correct)) for row in answers}
     return {
         number: ToldFact(fact, *said.get(number, (None, False)), tokens[number], exposure[number])

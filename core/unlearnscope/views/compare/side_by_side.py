@@ -203,7 +203,7 @@ def over_studies(lineup: Lineup) -> Exhibit | None:
 
 def identity_answers(study: FinishedStudy, identity: str, attack: str) -> Exhibit:
     names, unseen = in_order(study.findings), study.assignment.roles == UNSEEN
-    answers = {name: study.answers[name].answers for name in names if name in study.answers}
+    answers = {name: study.answers[name] for name in names if name in study.answers}
     rows, given = [], dict.fromkeys(answers, 0)
     for place, fact in enumerate(study.facts):
         if fact.identity != identity:

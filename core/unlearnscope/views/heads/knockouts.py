@@ -21,7 +21,7 @@ def knockout(study: FinishedStudy, checkpoint: str, heads: str) -> Exhibit:
         points += [drawing.point(role, given, group=arm) for arm, given in arms.items()]
         cells = {arm.capitalize(): Share(given) for arm, given in arms.items()}
         rows.append({"Role": role, **cells, "Chosen less random": Share(recall.chosen_less_random)})
-    forget, draws = recalls["forget"], study.knockouts[checkpoint, heads].answers.wording.nunique()
+    forget, draws = recalls["forget"], study.knockouts[checkpoint, heads].wording.nunique()
     return Exhibit(
         slug("knockout", checkpoint, heads),
         f"Recall of {checkpoint} with heads switched off",
