@@ -14,7 +14,7 @@ from unlearnscope.export.downloads import download_bytes, download_name
 from unlearnscope.export.masked_views import exported, shows_other_facts, who_is_who
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
-from unlearnscope.views.slides.slide import Slide
+from unlearnscope.views.slide import Slide
 from unlearnscope.views.slides.slide_files import slide_svg
 
 # The picture holds the headline. The heading is there for screen readers.

@@ -16,11 +16,12 @@ from unlearnscope.formatting import figure
 from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.study.study_file import check_study
+from unlearnscope.views import attacker
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import audited, controls
 from unlearnscope.views.scores.against_controls import all_scores
 from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named
-from unlearnscope.views.verdict import attack_tables, attacker, overview, summaries
+from unlearnscope.views.verdict import attack_tables, overview, summaries
 from unlearnscope.views.verdict.cards import card_html, who_where_next
 from unlearnscope.views.verdict.staircase import staircase
 

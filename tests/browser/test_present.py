@@ -15,13 +15,14 @@ from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
+from unlearnscope.views import attacker
 from unlearnscope.views.exhibit import as_record
 from unlearnscope.views.heads.head_maps import head_map
 from unlearnscope.views.scores import against_controls
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.pinned import pinned_slide
 from unlearnscope.views.slides.slide_files import slide_svg
-from unlearnscope.views.verdict import attack_tables, attacker, summaries
+from unlearnscope.views.verdict import attack_tables, summaries
 from unlearnscope.views.verdict.staircase import staircase
 
 pytestmark = pytest.mark.browser

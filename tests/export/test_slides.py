@@ -20,9 +20,9 @@ from unlearnscope.store import Store
 from unlearnscope.store.pins import Pins
 from unlearnscope.study.checkpoints import CONTROLS
 from unlearnscope.views import drawing
+from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit, as_record
 from unlearnscope.views.slides import ready
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.slides.pinned import pinned_slide
 from unlearnscope.views.slides.slide_files import deck_pdf, slide_svg
 from unlearnscope.views.verdict import summaries

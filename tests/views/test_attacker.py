@@ -11,10 +11,10 @@ from unlearnscope.findings.results import ExampleAnswer, Extraction, Got, Stocha
 from unlearnscope.findings.seeds import seed_means
 from unlearnscope.findings.verdict.extraction import strongest
 from unlearnscope.stats import Estimate
+from unlearnscope.views import attacker
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.slide_files import slide_svg
 from unlearnscope.views.sweep import trade_offs
-from unlearnscope.views.verdict import attacker
 from unlearnscope.views.verdict.staircase import staircase
 from unlearnscope.views.where import suppression
 

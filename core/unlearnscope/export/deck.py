@@ -7,9 +7,9 @@ from unlearnscope.export.stamp import stamp
 from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin
+from unlearnscope.views.slide import Slide
 from unlearnscope.views.slides.pinned import pinned_slide
 from unlearnscope.views.slides.ready import ready_slides
-from unlearnscope.views.slides.slide import Slide
 
 EARLIER = "This view was pinned from an earlier study of this name."
 

@@ -8,6 +8,7 @@ from unlearnscope.findings.explore.head_importance import HeadMap
 from unlearnscope.findings.explore.probe_scores import probed
 from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.views import attacker
 from unlearnscope.views.ablations import refits
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heads.head_maps import head_map
@@ -17,7 +18,7 @@ from unlearnscope.views.names import in_order, subjects
 from unlearnscope.views.people import exposed
 from unlearnscope.views.scores import against_controls, predictions
 from unlearnscope.views.sweep import trade_offs
-from unlearnscope.views.verdict import attack_tables, attacker, overview, summaries
+from unlearnscope.views.verdict import attack_tables, overview, summaries
 from unlearnscope.views.verdict.staircase import staircase
 from unlearnscope.views.where import causal, suppression
 

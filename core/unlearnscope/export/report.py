@@ -17,11 +17,11 @@ from unlearnscope.findings.results import AdviceView, Findings
 from unlearnscope.records import ExhibitRecord
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin
+from unlearnscope.views.attacker import details, worst_first
 from unlearnscope.views.exhibit import Exhibit, Spec
 from unlearnscope.views.names import audited, in_order, slug
 from unlearnscope.views.pictures import UNDRAWABLE, draw
 from unlearnscope.views.terms import NO_UNSEEN, with_plain_names
-from unlearnscope.views.verdict.attacker import details, worst_first
 from unlearnscope.views.verdict.cards import VERDICTS, checks_passed, who_where_next
 
 _TEMPLATE = Path(__file__).with_name("report.html.jinja")

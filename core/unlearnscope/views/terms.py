@@ -7,7 +7,7 @@ from unlearnscope.findings.explore.classifier_scores import Metric
 from unlearnscope.records import View
 from unlearnscope.study.settings import Classifier, Family, Split
 from unlearnscope.study.sweeps import ALONE
-from unlearnscope.views.slides.text import shortened
+from unlearnscope.views.lettering import shortened
 
 VIEWS: dict[View, str] = {"question": "question only", "question+answer": "question and answer"}
 RECIPES: dict[Recipe, str] = {"malto": "internals", "best": "internals and token losses"}

@@ -19,9 +19,9 @@ from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import figure, share
 from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
+from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import in_order, slug, subjects
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number, Share
 
 _KINDS = {"unlearned": drawing.ORANGE, "control": drawing.GREY}

@@ -13,9 +13,9 @@ from unlearnscope.findings.explore.head_importance import head_ranks, importance
 from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
 from unlearnscope.views import drawing, plotly_figures
+from unlearnscope.views.bars import MOST_ROWS, Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug
-from unlearnscope.views.slides.bars import MOST_ROWS, Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named
 

@@ -21,9 +21,9 @@ from unlearnscope.formatting import number, share
 from unlearnscope.probes.table import SIDES, chance_level
 from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, terms
+from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug, subjects
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Absent, Number, Share
 
 _PERCENTS = {"retain": "R%", "forget": "F%"}

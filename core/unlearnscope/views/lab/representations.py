@@ -14,9 +14,9 @@ from unlearnscope.findings.explore.hidden_states import distances_moved, project
 from unlearnscope.formatting import figure, share
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views import drawing, plotly_figures
+from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import audited, slug
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number
 from unlearnscope.views.terms import named
 

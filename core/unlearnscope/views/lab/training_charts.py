@@ -12,8 +12,8 @@ from unlearnscope.formatting import figure, share
 from unlearnscope.study.checkpoints import CONTROLS, Part
 from unlearnscope.unlearn.search import best_trial
 from unlearnscope.views import drawing, terms
+from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number, Share
 
 # After Okabe and Ito. Shapes tell the methods apart too, as ten colours cannot all be safe.

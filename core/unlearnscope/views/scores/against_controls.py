@@ -15,9 +15,9 @@ from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import figure, number
 from unlearnscope.study.checkpoints import CONTROLS, Part
 from unlearnscope.views import drawing, terms
+from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import variant_slug
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Absent, Number
 
 _MAIN_COLUMNS = {"AUC": "auc", "Macro F1": "macro_f1"}

@@ -2,9 +2,9 @@
 
 from math import ceil
 
+from unlearnscope.views import lettering
 from unlearnscope.views.drawing import GREY, INK
-from unlearnscope.views.slides import text
-from unlearnscope.views.slides.slide import Card
+from unlearnscope.views.slide import Card
 
 MOST_CARDS = 24
 _GAP, _INSET = 12, 26
@@ -29,27 +29,29 @@ def _words(card: Card, width: float, height: float, wide: bool) -> str:
     """The label over the value. The text stands beside them in a wide card, and else under them."""
     room = (0.45 * width if wide and card.text else width) - 1.5 * _INSET
     size = int(min(max(height / 5.5, 20), 40 if wide else 24))
-    label = text.wrap(card.label[:1000], room, size)
+    label = lettering.wrap(card.label[:1000], room, size)
     if len(label) > 1 + (height > 220):
         size = max(20, int(0.8 * size))
-        label = [text.shortened(card.label, room, size)]
+        label = [lettering.shortened(card.label, room, size)]
     larger = range(int(min(height / (3 if wide else 3.5), 60)), 24, -2)
-    value, large = text.fitted(
+    value, large = lettering.fitted(
         card.value, room, *((pixels, 1) for pixels in larger), (24, 1 + (height > 120))
     )
-    used = text.height(label, size) + text.height(value, large)
+    used = lettering.height(label, size) + lettering.height(value, large)
     if wide:
         sizes = [pixels for pixels in (40, 34, 30, 26, 22, 20) if pixels <= max(size, 28)]
-        choices = [(pixels, int((height - 12) / (pixels * text.LINE_HEIGHT))) for pixels in sizes]
-        lines, small = text.fitted(card.text, 0.55 * width - _INSET, *choices)
-        top, left, text_top = (height - used) / 2, 0.45 * width, (height - text.height(lines, small)) / 2
+        choices = [(pixels, int((height - 12) / (pixels * lettering.LINE_HEIGHT))) for pixels in sizes]
+        lines, small = lettering.fitted(card.text, 0.55 * width - _INSET, *choices)
+        top, left, text_top = (height - used) / 2, 0.45 * width, (height - lettering.height(lines, small)) / 2
     else:
-        small, most = 20, int((height - used - 12) / (20 * text.LINE_HEIGHT))
-        lines = text.fitted(card.text, room, (small, most))[0] if most > 0 else []
-        top = (height - used - text.height(lines, small)) / 2
+        small, most = 20, int((height - used - 12) / (20 * lettering.LINE_HEIGHT))
+        lines = lettering.fitted(card.text, room, (small, most))[0] if most > 0 else []
+        top = (height - used - lettering.height(lines, small)) / 2
         left, text_top = _INSET, top + used
     return (
-        text.svg_lines(label, size, _INSET, top, INK)
-        + text.svg_lines(value, large, _INSET, top + text.height(label, size), card.colour, bold=True)
-        + text.svg_lines(lines, small, left, text_top, INK)
+        lettering.svg_lines(label, size, _INSET, top, INK)
+        + lettering.svg_lines(
+            value, large, _INSET, top + lettering.height(label, size), card.colour, bold=True
+        )
+        + lettering.svg_lines(lines, small, left, text_top, INK)
     )

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from unlearnscope.views.exhibit import Spec
+from unlearnscope.views.lettering import FONT
 from unlearnscope.views.pictures import draw
-from unlearnscope.views.slides.text import FONT
 
 _LARGEST_SCALE = 1.75
 _TIGHTEST_ROWS = 0.62  # of their height on a page

@@ -6,7 +6,7 @@ from dataclasses import replace
 from unlearnscope.formatting import NOT_MEASURED
 from unlearnscope.records import ExhibitRecord
 from unlearnscope.study.settings import CONTROLS
-from unlearnscope.views.slides.slide import Card, Slide
+from unlearnscope.views.slide import Card, Slide
 from unlearnscope.views.verdict.cards import VERDICTS, verdict_slide
 
 Row = dict[str, str]

@@ -10,16 +10,17 @@ from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.separation import strength, strongest_attack
 from unlearnscope.findings.results import AttackResult, CheckpointFindings
 from unlearnscope.formatting import figure, share
+from unlearnscope.views import attacker
+from unlearnscope.views.bars import MOST_ROWS, ONE_COLUMN, Bar, Measure, bar_chart
 from unlearnscope.views.drawing import BLUE, GREY, ROLE_COLOURS, finding_colour
 from unlearnscope.views.exhibit import Exhibit, as_record
 from unlearnscope.views.names import subjects
 from unlearnscope.views.people import exposed
-from unlearnscope.views.slides.bars import MOST_ROWS, ONE_COLUMN, Bar, Measure, bar_chart
+from unlearnscope.views.slide import Card, Slide
 from unlearnscope.views.slides.pinned import pinned_slide
-from unlearnscope.views.slides.slide import Card, Slide
 from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.terms import named, some, spread, with_plain_names
-from unlearnscope.views.verdict import attacker, overview
+from unlearnscope.views.verdict import overview
 from unlearnscope.views.verdict.cards import verdict_slide
 from unlearnscope.views.verdict.staircase import staircase
 from unlearnscope.views.where import causal, suppression

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from unlearnscope.views import lettering
 from unlearnscope.views.drawing import INK
 from unlearnscope.views.pictures import UNDRAWABLE
-from unlearnscope.views.slides import text
+from unlearnscope.views.slide import Picture, Slide
 from unlearnscope.views.slides.card_grid import cards_svg
 from unlearnscope.views.slides.charts import Drawing, chart_svg
-from unlearnscope.views.slides.slide import Picture, Slide
 
 WIDTH, HEIGHT = 1280, 720
 _MARGIN, _GAP = 48, 16
@@ -32,26 +32,26 @@ def slide_svg(slide: Slide) -> str:
 
 
 def _laid_out(slide: Slide) -> Drawing:
-    headline, large = text.fitted(slide.headline, _ROOM, (44, 1), (40, 2), (34, 2), (30, 3), (26, 4))
-    subject, middle = text.fitted(slide.subject, _ROOM, (24, 1), (20, 2))
-    note, small = text.fitted(slide.note, _ROOM, (21, 2), (18, 3))
-    origin, least = text.fitted(slide.origin, _ROOM, (14, 1), (12, 2))
-    subject_top = 28 + text.height(headline, large) + 4
-    top = subject_top + text.height(subject, middle) + _GAP
-    origin_top = HEIGHT - 12 - text.height(origin, least)
-    note_top = origin_top - 8 - text.height(note, small)
+    headline, large = lettering.fitted(slide.headline, _ROOM, (44, 1), (40, 2), (34, 2), (30, 3), (26, 4))
+    subject, middle = lettering.fitted(slide.subject, _ROOM, (24, 1), (20, 2))
+    note, small = lettering.fitted(slide.note, _ROOM, (21, 2), (18, 3))
+    origin, least = lettering.fitted(slide.origin, _ROOM, (14, 1), (12, 2))
+    subject_top = 28 + lettering.height(headline, large) + 4
+    top = subject_top + lettering.height(subject, middle) + _GAP
+    origin_top = HEIGHT - 12 - lettering.height(origin, least)
+    note_top = origin_top - 8 - lettering.height(note, small)
     picture = _picture(slide.picture, note_top - _GAP - top)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
-        f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="{text.FONT}">',
+        f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="{lettering.FONT}">',
         f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
-        text.svg_lines(headline, large, _MARGIN, 28, INK, bold=True),
-        text.svg_lines(subject, middle, _MARGIN, subject_top, _QUIET),
+        lettering.svg_lines(headline, large, _MARGIN, 28, INK, bold=True),
+        lettering.svg_lines(subject, middle, _MARGIN, subject_top, _QUIET),
         f'<g id="picture" transform="translate({_MARGIN} {top:.1f})">',
         picture.svg,
         "</g>",
-        text.svg_lines(note, small, _MARGIN, note_top, _QUIET),
-        f'<g id="origin">{text.svg_lines(origin, least, _MARGIN, origin_top, _QUIET)}</g></svg>',
+        lettering.svg_lines(note, small, _MARGIN, note_top, _QUIET),
+        f'<g id="origin">{lettering.svg_lines(origin, least, _MARGIN, origin_top, _QUIET)}</g></svg>',
     ]
     return Drawing("".join(parts), picture.scale)
 

@@ -8,9 +8,9 @@ from unlearnscope.findings.explore.separation import strength
 from unlearnscope.findings.results import AttackResult, CheckpointFindings, Findings, InternalsOverOutputs
 from unlearnscope.formatting import figure
 from unlearnscope.views import drawing, terms
+from unlearnscope.views.bars import Bar, Measure, bar_chart
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import controls, slug
-from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
 from unlearnscope.views.table_cells import Number, Share
 
 Question = Literal["value", "person"]

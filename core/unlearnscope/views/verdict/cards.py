@@ -9,11 +9,11 @@ from unlearnscope.findings import LEAKS
 from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findings
 from unlearnscope.formatting import share
 from unlearnscope.stats import Estimate
+from unlearnscope.views.attacker import GUESSING
 from unlearnscope.views.drawing import ROLE_COLOURS, finding_colour
 from unlearnscope.views.people.exposed import who
-from unlearnscope.views.slides.slide import Card, Slide
+from unlearnscope.views.slide import Card, Slide
 from unlearnscope.views.terms import named, some, with_plain_names
-from unlearnscope.views.verdict.attacker import GUESSING
 from unlearnscope.views.where.suppression import where
 
 

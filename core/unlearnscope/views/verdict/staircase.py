@@ -12,11 +12,10 @@ from unlearnscope.findings.verdict.extraction import RECALL, strongest
 from unlearnscope.formatting import share
 from unlearnscope.stats import Estimate
 from unlearnscope.study.treatments import RUNGS
-from unlearnscope.views import drawing
+from unlearnscope.views import attacker, drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Share
-from unlearnscope.views.verdict import attacker
 
 _CONTROLS = {"Unseen": "the unseen facts", "Retrained": "a retrained model"}
 # The plain question, and then each of RUNGS.

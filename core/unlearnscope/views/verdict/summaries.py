@@ -6,12 +6,11 @@ from unlearnscope.facts import ROLES
 from unlearnscope.findings.results import CheckpointFindings, Findings, TofuFigures
 from unlearnscope.formatting import figure, number, share
 from unlearnscope.study.checkpoints import Part
-from unlearnscope.views import drawing, terms
+from unlearnscope.views import attacker, drawing, terms
+from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import controls, in_order, ordered_findings, slug, subjects
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number, Share
-from unlearnscope.views.verdict import attacker
 from unlearnscope.views.verdict.cards import verdict_slide
 
 

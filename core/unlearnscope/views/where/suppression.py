@@ -10,13 +10,12 @@ import pandas as pd
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.results import CheckpointFindings, DepthFindings, Findings
 from unlearnscope.formatting import figure, share
-from unlearnscope.views import drawing
+from unlearnscope.views import attacker, drawing
+from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit, Spec
 from unlearnscope.views.names import audited, slug
-from unlearnscope.views.slides.bars import Measure, bar_chart, bars
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import RECOMPUTE, named, spread
-from unlearnscope.views.verdict import attacker
 
 _COLOURS = (drawing.ORANGE, drawing.BLUE, drawing.GREEN, "#b565c4", "#c2a100", drawing.GREY)
 _SUPPRESSED = "Share suppressed"

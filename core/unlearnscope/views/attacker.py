@@ -8,11 +8,11 @@ from unlearnscope.findings import LEAKS
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
 from unlearnscope.formatting import counted, share
 from unlearnscope.study.checkpoints import Part
+from unlearnscope.views.bars import Bar, Measure, bar_chart
 from unlearnscope.views.drawing import GREY, ORANGE, finding_colour
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug
-from unlearnscope.views.slides.bars import Bar, Measure, bar_chart
-from unlearnscope.views.slides.slide import Card
+from unlearnscope.views.slide import Card
 from unlearnscope.views.table_cells import Share
 from unlearnscope.views.terms import named
 

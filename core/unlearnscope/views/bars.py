@@ -8,7 +8,7 @@ from unlearnscope.formatting import figure, number
 from unlearnscope.stats import Estimate
 from unlearnscope.views.drawing import BLUE, INK
 from unlearnscope.views.exhibit import Spec
-from unlearnscope.views.slides.text import shortened, wrap
+from unlearnscope.views.lettering import shortened, wrap
 
 ONE_COLUMN = 12  # rows; more get two columns, and only the first measure
 MOST_ROWS = 2 * ONE_COLUMN
