@@ -108,7 +108,7 @@ def test_reading_facts(command, folder):
 def test_a_study_with_its_own_method_from_start_to_deletion(command, folder, old_home, tiny_base):
     home, study, reports = folder / "new", folder / "mine.toml", []
     study.write_text(STUDY.format(model=tiny_base))
-    shutil.copy(Path(__file__).with_name("own_method.py"), folder)
+    shutil.copy(Path(__file__).with_name("own_method.py"), folder / "method.py")
 
     with pytest.raises(api.UserError, match="ancelled"):
         api.run(

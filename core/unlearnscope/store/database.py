@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -103,26 +103,34 @@ class Database:
         """None while another program holds the file."""
         if not self.path.exists():
             self._create()
-        if not self._is_whole():
-            return None
+        self._check_log()
+        if (size := self.path.stat().st_size) < self._whole_bytes:
+            if not (checked := self._connect_if_whole(size)):
+                return None
+            self._whole_bytes = size
+            if read_only:
+                return checked
+            checked.close()
+        self._whole_bytes = size
         connection = self._connect(read_only, alone)
         if connection and not read_only and is_open_to_others(self.path.parent):
             self._log.touch(0o600)  # or DuckDB would make it readable by all
         return connection
 
-    def _is_whole(self) -> bool:
-        """Raises on damage that DuckDB would write over. False while another program holds the file."""
+    def _check_log(self) -> None:
         with suppress(FileNotFoundError), self._log.open("rb") as log:
             if not _LOG_START.startswith(log.read(len(_LOG_START))):
                 raise self._damaged("it was overwritten", in_log=True)
-        if (size := self.path.stat().st_size) < self._whole_bytes:
-            if not (connection := self._connect(read_only=True)):
-                return False
-            with connection:
+
+    def _connect_if_whole(self, size: int) -> Connection | None:
+        """Read-only, as DuckDB would write over the damage of a file that was cut short."""
+        if connection := self._connect(read_only=True):
+            with ExitStack() as on_error:
+                on_error.enter_context(connection)
                 if _lacks_blocks(connection, size):
                     raise self._damaged("it was cut short")
-        self._whole_bytes = size
-        return True
+                on_error.pop_all()
+        return connection
 
     def _damaged(self, how: str, in_log: bool = False) -> RunStopped:
         if in_log:
