@@ -69,7 +69,7 @@ def study_form() -> Table | str:
     left, right = st.columns([2, 3])
     with left:
         name = study_name(DEFAULT_NAMES["study"])
-    base = right.text_input("Base model", _SMALL_MODEL, help=_MODEL_HELP, **kept("base")).strip()
+    base = right.text_input("Base model", _SMALL_MODEL, help=_MODEL_HELP, **kept("to-teach")).strip()
     facts = _facts("study")
     methods = st.multiselect(
         "Unlearning methods",
