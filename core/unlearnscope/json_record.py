@@ -46,7 +46,7 @@ class Record(BaseModel):
 
 def _joined(value: Any, interval: Any) -> Any:
     if isinstance(value, dict):
-        return {role: _joined(own, interval[role]) for role, own in value.items()}
+        return {role: _joined(inner, interval[role]) for role, inner in value.items()}
     return None if value is None else Estimate(value, *interval)
 
 
