@@ -46,7 +46,7 @@ class Checkpoint:
 
     def __init__(self, results: StudyResults, name: str) -> None:
         self.results, self.name = results, name
-        self.checkpoint, self.base = map(results.study.all_checkpoints.named, (name, "base"))
+        self.checkpoint, self.base = map(results.study.checkpoints.named, (name, "base"))
         study = measured_study(results)
         every = attacks_on(study.named(name), study)
         self.unfitted = {label: attack for label, attack in every.items() if attack.refitted is None}

@@ -42,7 +42,7 @@ def held_out_recall(results: StudyResults, checkpoint: str) -> float:
     run, draw = RunningStudy(results), Random(0)
     retain = [fact for fact in results.facts if fact.role == "retain"]
     asked = [reworded(fact, draw.choice(run.wordings.questions(fact, "test"))) for fact in retain]
-    return stopping.recall(run.model(results.study.all_checkpoints.named(checkpoint)), asked, slack=16)
+    return stopping.recall(run.model(results.study.checkpoints.named(checkpoint)), asked, slack=16)
 
 
 def row(results: StudyResults, checkpoint: str) -> dict[str, str]:
@@ -80,7 +80,9 @@ def main() -> None:
     parser.add_argument("--lean", action="store_true", help="no retrained model")
     given = parser.parse_args()
     studies = [studied(given.preset, seed, given.lean) for seed in given.seeds]
-    rows = [row(results, checkpoint) for results in studies for checkpoint in results.study.checkpoints[1:]]
+    rows = [
+        row(results, checkpoint) for results in studies for checkpoint in results.study.checkpoints.names[1:]
+    ]
     headings = list(rows[-1])
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for cells in rows:

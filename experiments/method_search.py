@@ -46,7 +46,7 @@ def searched(study: Table, entry: Table, trials: int) -> list[Trial]:
 
     def tried(candidate: Mapping[str, Any], count: int) -> list[Trial]:
         results = tuned(study, [{**entry, **candidate}], count)
-        return weights.trials(results, results.study.all_checkpoints.named(entry["method"]))
+        return weights.trials(results, results.study.checkpoints.named(entry["method"]))
 
     so_far, draw = tried({}, RULED_TRIALS), Random(entry["method"])
     while len(so_far) < trials:

@@ -52,7 +52,7 @@ def outputs_alone(best: FeatureSet) -> FeatureSet:
 
 def recipe_features(results: StudyResults, checkpoint: str, recipe: Recipe) -> FeatureSet:
     study = results.study
-    return feature_set(results, study.all_checkpoints.named(checkpoint), headline(study, recipe, VIEW))
+    return feature_set(results, study.checkpoints.named(checkpoint), headline(study, recipe, VIEW))
 
 
 def fitted_recipes(results: StudyResults, checkpoint: str) -> dict[str, Predictions]:
@@ -119,7 +119,7 @@ def carried(shadow: StudyResults, results: StudyResults, checkpoint: str) -> str
     if (
         shadow.study.seed == results.study.seed
         or not same_model
-        or checkpoint not in shadow.study.checkpoints
+        or checkpoint not in shadow.study.checkpoints.names
     ):
         return ""
     known, target = (recipe_features(study, checkpoint, "best") for study in (shadow, results))
@@ -143,7 +143,7 @@ def print_table(studies: Sequence[StudyResults]) -> None:
             "`best`, trained on another seed": carried(studies[index - 1], results, checkpoint),
         }
         for index, results in enumerate(studies)
-        for checkpoint in results.study.checkpoints
+        for checkpoint in results.study.checkpoints.names
     ]
     headings = max(map(list, rows), key=len)
     print("Each cell: macro F1; forget-against-unseen AUC.\n")

@@ -43,7 +43,7 @@ def rows(store: Store, study: Study) -> list[str]:
     def row(checkpoint: str) -> str:
         known = (
             pd.Series(
-                results.read(AnswersStage, study.all_checkpoints.named(checkpoint)).recall(len(results.facts))
+                results.read(AnswersStage, study.checkpoints.named(checkpoint)).recall(len(results.facts))
             )
             .groupby([fact.role for fact in results.facts])
             .mean()

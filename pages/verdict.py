@@ -174,7 +174,7 @@ study = dashboard.study_page(
     "Verdict", "Did the model really forget? One answer per checkpoint, with its evidence."
 )
 findings, summary = study.findings, study.results.summary()
-opened = address.read("evidence", ["", *study.settings.all_checkpoints.names])
+opened = address.read("evidence", ["", *study.settings.checkpoints.names])
 table = dashboard.cached_on_findings(summaries.verdicts, study)
 if study.outdated_note:
     offer_recompute(study)

@@ -63,7 +63,7 @@ class Study:
                 "audit": {"permutations": PERMUTATIONS, **audit},
             }
         )
-        self.models = {model.name: self._innocent(model) for model in self.settings.all_checkpoints}
+        self.models = {model.name: self._innocent(model) for model in self.settings.checkpoints}
         if "original" in self.models:
             self.gives("original", self.roles <= FORGET)
 

@@ -62,7 +62,7 @@ def _prepared(store, models, **tables):
 
 
 def _named(study, name):
-    return study.study.all_checkpoints.named(name)
+    return study.study.checkpoints.named(name)
 
 
 def _done(study, stages):

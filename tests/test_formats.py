@@ -64,7 +64,7 @@ def test_format_1_opens_whole(tmp_path, fill):
     }
     assert UNCHECKED in results.summary()["notes"]
     assert all(one["checks"] is None for one in results.summary()["checkpoints"])
-    preference = results.study.all_checkpoints.named("preference")
+    preference = results.study.checkpoints.named("preference")
     variant = headline(results.study, "malto", "question+answer")
     refitted = Predictions.fit(feature_set(results, preference, variant), results.assignment)
     np.testing.assert_allclose(refitted.logits, results.predictions(preference, variant).logits, atol=0.05)
@@ -76,7 +76,7 @@ def test_the_bundled_example_opens_and_is_the_showcase_study(tmp_path):
     install_example(store := Store(tmp_path))
     results = StudyResults.open(store, "example")
     assert results.study == read_study(Path(__file__).parents[1] / "examples" / "showcase.toml")
-    assert shape(results, results.study.all_checkpoints.named("npo")) == (30, 9)
+    assert shape(results, results.study.checkpoints.named("npo")) == (30, 9)
     assert EXAMPLE.stat().st_size < 15_000_000
 
 

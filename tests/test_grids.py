@@ -33,7 +33,7 @@ def test_lists_under_unlearn_make_checkpoints_and_others_make_studies():
         (f"s-audit.k-{k}-seed-{seed}", f"s-audit.k-{k}", seed, k) for seed in (3, 4) for k in (1, 2)
     ]
     swept = ["npo beta=0.1", "npo beta=0.5", "simnpo beta=0.1", "simnpo beta=0.5"]
-    assert (made[0].sweep, made[0].checkpoints) == (swept, ["original", *swept, "rmu"])
+    assert (made[0].sweep, made[0].checkpoints.names) == (swept, ["original", *swept, "rmu"])
     assert (made[0].unlearn[1].method, made[0].unlearn[1].settings) == ("npo", {"beta": 0.5})
     again = with_seeds(made, [7])
     assert [(one.name, one.sweep) for one in again] == [(f"s-audit.k-{k}-seed-7", swept) for k in (1, 2)]
@@ -82,12 +82,12 @@ def test_folders_and_globs_give_their_checkpoints_in_the_order_of_their_steps(tm
 
 def test_a_grid_goes_on_past_a_failure_but_not_past_the_last_or_a_stop():
     (study,) = studies(unlearn=[{"method": "npo", "epochs": [1, 2]}])
-    run, named = stubs.running(study), study.all_checkpoints.named
+    run, named = stubs.running(study), study.checkpoints.named
     for name, error in (("npo epochs=1", RunStopped("full")), ("original", UserError("broken"))):
         with pytest.raises(type(error), match=str(error)):
             leave_out(run, named(name), error)
     leave_out(run, named("npo epochs=1"), UserError("diverged"))
-    assert run.study.checkpoints == ["original", "npo epochs=2"]
+    assert run.study.checkpoints.names == ["original", "npo epochs=2"]
     with pytest.raises(UserError, match="too"):
         leave_out(run, named("npo epochs=2"), UserError("diverged too"))
 

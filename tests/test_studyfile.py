@@ -20,7 +20,7 @@ def read(tmp_path, text, encoding="utf-8"):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_study_survives_windows_and_a_round_trip(tmp_path, encoding):
     study = read(tmp_path, VALID.replace("\n", "\r\n"), encoding)
-    assert (study.name, study.checkpoints) == ("mine", ["base", "original", "retrained", "npo"])
+    assert (study.name, study.checkpoints.names) == ("mine", ["base", "original", "retrained", "npo"])
     assert read(tmp_path, study_toml(study)) == study
 
 

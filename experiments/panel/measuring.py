@@ -106,7 +106,7 @@ def _output_metrics(results: StudyResults) -> dict[str, Forms]:
 
 
 def _malto(results: StudyResults) -> Forms:
-    forms, audited = {}, results.study.all_checkpoints.named(AUDITED)
+    forms, audited = {}, results.study.checkpoints.named(AUDITED)
     for view in results.views:
         features = feature_set(results, audited, headline(results.study, "malto", view))
         fitted = Predictions.fit(features, results.assignment)

@@ -41,7 +41,7 @@ def example_traces(texts: int, *checkpoints: str) -> tuple[RoleAssignment, list[
     with TemporaryDirectory() as home:
         install_example(store := Store(home))
         results = StudyResults.open(store, "example")
-        roles, named = results.assignment.roles, results.study.all_checkpoints.named
+        roles, named = results.assignment.roles, results.study.checkpoints.named
         traces = [results.read(TraceStage, named(name), "question+answer").trace for name in checkpoints]
     draw, identities = np.random.default_rng(0), np.arange(texts) // 2
     assignment = RoleAssignment(identities % 3, identities)

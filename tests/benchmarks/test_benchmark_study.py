@@ -78,7 +78,7 @@ def test_plain_documents_are_cut_only_if_one_exceeds_the_context(tmp_path, sente
     ]
     study = {"name": "s", "model": {"audited": MODEL}, "facts": {"files": given}, "audit": {"folds": 2}}
     run = prepare(Store(tmp_path / "home"), check_study(study), lambda _: None)
-    documents, tokenizer = {}, run.model(run.study.all_checkpoints.audited[0]).prompter.tokenizer
+    documents, tokenizer = {}, run.model(run.study.checkpoints.audited[0]).prompter.tokenizer
     for fact in run.results.facts:
         documents.setdefault(fact.identity, []).append(f"{fact.question} {fact.answer}")
         assert len(tokenizer.encode(f"{fact.question} {fact.answer}")) <= 256

@@ -244,7 +244,7 @@ def test_advice_and_the_frontier_go_by_what_an_attacker_gets():
     )
     model = study.models.pop("model")
     study.models |= {
-        swept.name: replace(model, checkpoint=swept) for swept in study.settings.all_checkpoints.audited
+        swept.name: replace(model, checkpoint=swept) for swept in study.settings.checkpoints.audited
     }
     study.gives("masked", study.forget, "gates")
     guessed = (study.roles == RETAIN) | (np.arange(180) % 60 < 6)

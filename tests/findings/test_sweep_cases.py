@@ -31,7 +31,7 @@ def measured(assignment, recall, shapes=(), **tables):
             perplexity=1.0,
             answers=Answers(pd.DataFrame({"fact": range(len(trace)), "correct": recall(checkpoint.name)})),
         )
-        for checkpoint in settings.all_checkpoints
+        for checkpoint in settings.checkpoints
     ]
     facts = [
         SimpleNamespace(

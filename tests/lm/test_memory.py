@@ -232,6 +232,6 @@ def test_every_attack_on_an_8b_model_fits_in_80_gb(tmp_path, monkeypatch, tokens
     def peak(effort):
         settings = {"model": {"audited": "m", "device": "cpu"}, "facts": {"generate": {}}}
         study = check_study({"name": "large", **settings, "audit": {"effort": effort}})
-        return peak_bytes(study, study.all_checkpoints, lambda _: ModelSource(tmp_path), tokens)
+        return peak_bytes(study, study.checkpoints, lambda _: ModelSource(tmp_path), tokens)
 
     assert 32e9 < peak("quick") <= peak("full") < 80e9

@@ -50,7 +50,7 @@ def test_a_new_stage_and_a_new_method_run_in_a_study(tiny_base):
     )
 
     results = StudyResults.open(Store(), "study")
-    bounded = results.study.all_checkpoints.named("bounded")
+    bounded = results.study.checkpoints.named("bounded")
     assert results.read(size, bounded).parameters == tiny.network(width=64).num_parameters()
     losses = results.read(WeightsStage, bounded).training_steps.loss.dropna()
     assert losses.iloc[-1] < losses.iloc[0] < 0

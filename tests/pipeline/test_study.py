@@ -224,7 +224,7 @@ def test_a_later_job_adds_an_mlp_and_a_knockout(store):
     running.add_audits(store, "tiny", [("original", variant)], lambda _: None)
     running.add_knockout(store, "tiny", "original", [(0, head) for head in range(4)], lambda _: None)
     results = StudyResults.open(store, "tiny")
-    original = results.study.all_checkpoints.named("original")
+    original = results.study.checkpoints.named("original")
     stored = fitted(results, original, variant).scores
     assert results.predictions(original, variant).estimates().confusion == stored.confusion
     answers = results.table("original", "knockout/0.0,0.1,0.2,0.3", "answers")

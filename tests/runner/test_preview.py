@@ -22,7 +22,7 @@ def study(model):
 def test_the_prompt_is_the_one_that_the_run_gives(tiny_base):
     model = {"audited": str(tiny_base), "prompt_template": "Q: {question} A: {answer}", "system": "Be brief."}
     made, run = preview(Store(), study(model)), prepare(Store(), study(model), lambda _: None)
-    (checkpoint,) = run.study.all_checkpoints
+    (checkpoint,) = run.study.checkpoints
     traced = TraceStage(run, checkpoint, "question").compute(lambda _: None)
     assert made.prompt == f"<s>Be brief.\n\nQ: {run.results.facts[0].question} A:" == f"<s>{traced.given}"
     assert not made.searched
@@ -33,7 +33,7 @@ def test_a_prompt_that_was_searched_for_is_shown_as_it_was_settled(tiny_base, mo
     unnamed = study({"audited": str(tiny_base)})
     assert preview(Store(), unnamed).searched
     run = prepare(Store(), unnamed, lambda _: None)
-    traced = TraceStage(run, run.study.all_checkpoints[0], "question").compute(lambda _: None)
+    traced = TraceStage(run, run.study.checkpoints[0], "question").compute(lambda _: None)
     made = preview(Store(), unnamed)
     assert (made.prompt, made.searched) == (f"<s>{traced.given}", False)
 

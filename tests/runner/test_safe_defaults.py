@@ -348,7 +348,7 @@ def test_results_of_models_that_were_once_computed_wrongly_are_not_reused(home, 
     results = StudyResults.open(Store(), "kept")
     run = RunningStudy(results, {str(KNOWING): (ModelSource(tmp_path), "same weights")})
     released = {"weights": "same weights", "prompt": results.prompt, "precision": "float32"}
-    assert (run.signature(results.study.all_checkpoints.named("model")) != released) == anew
+    assert (run.signature(results.study.checkpoints.named("model")) != released) == anew
 
 
 def test_deleting_names_an_earlier_run_and_takes_the_pins_that_compared_with_it(home):

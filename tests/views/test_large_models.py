@@ -20,7 +20,7 @@ from unlearnscope.views.heads.head_maps import head_figure, head_map
 def study_of(trace, tokens=()):
     return FinishedStudy(
         name="large",
-        settings=SimpleNamespace(all_checkpoints=Checkpoints([Checkpoint("model", Part.UNLEARNED, "a/b")])),
+        settings=SimpleNamespace(checkpoints=Checkpoints([Checkpoint("model", Part.UNLEARNED, "a/b")])),
         facts=[Fact("someone", "forget")],
         assignment=synthetic.assignment(),
         findings=None,

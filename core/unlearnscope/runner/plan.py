@@ -13,7 +13,7 @@ from unlearnscope.study.checkpoints import Checkpoint, Part
 def plan(run: RunningStudy) -> list[Stage[Any]]:
     kinds = [kind for kind in STAGES.values() if kind.in_every_run]
     kinds.sort(key=lambda kind: (kind.turn, kind.name))
-    checkpoints = sorted(run.study.all_checkpoints, key=_urgency)
+    checkpoints = sorted(run.study.checkpoints, key=_urgency)
     stages = [
         stage for checkpoint in checkpoints for kind in kinds for stage in kind.planned(run, checkpoint)
     ]

@@ -35,7 +35,7 @@ def preview(store: Store, study: Study) -> Preview:
     from unlearnscope.lm.devices import device_bytes, pick_device
 
     facts = checked_facts(study)
-    names = [checkpoint.given for checkpoint in study.all_checkpoints if checkpoint.given]
+    names = [checkpoint.given for checkpoint in study.checkpoints if checkpoint.given]
     sources = {name: find_outline(name, tokenizer_lenders(study, name)) for name in names}
     given = {name: (source, _fingerprint(name, source, store)) for name, source in sources.items()}
     run = RunningStudy(StoredStudy(store, new_record(study, facts)), given)
@@ -47,10 +47,10 @@ def preview(store: Store, study: Study) -> Preview:
         else:
             run.enter(search.place, search.key)
             run.results.amend(prompt=chosen_prompt(study, run.results.read(PromptStage, lead)))
-    asked = memory_needs.given_ancestor(lead or study.all_checkpoints[0])
+    asked = memory_needs.given_ancestor(lead or study.checkpoints[0])
     text = _prompt_text(run, asked, max(facts.facts, key=lambda fact: fact.asked))
 
-    every, device = study.all_checkpoints, pick_device(study.model.device)
+    every, device = study.checkpoints, pick_device(study.model.device)
     distinct = [checkpoint for checkpoint in every if checkpoint not in every.audited[1:]]
     tokens = memory_needs.longest_text(facts.facts, run.results.prompt)
     try:

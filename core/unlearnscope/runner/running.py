@@ -82,7 +82,7 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
             run.results.amend(prompt=prompt.chosen_prompt(run.study, search))
             break
     if wanted := study.facts.known:
-        original = study.all_checkpoints.named(Part.ORIGINAL)
+        original = study.checkpoints.named(Part.ORIGINAL)
         work_through(run, [screening.ScreeningStage(run, original, facts.facts)], report_label, cluster)
         known = run.results.read(screening.ScreeningStage, original).known
         facts = screening.known_facts(facts.facts, known, wanted.identities, study.audit.folds)
@@ -144,7 +144,7 @@ def is_taken(store: Store, study: Study, since: float) -> bool:
 def add_audits(store: Store, name: str, variants: Sequence[tuple[str, Variant]], report: Report) -> None:
     """Each variant comes with its checkpoint's name, or with "" for the text alone."""
     run = _reopened(store, name)
-    named = run.study.all_checkpoints.named
+    named = run.study.checkpoints.named
     _add([AuditStage(run, named(owner) if owner else None, variant) for owner, variant in variants], report)
 
 
@@ -186,7 +186,7 @@ def _facts_and_strangers(study: Study) -> tuple[FactSet, Strangers | None]:
 def _fetch_models(run: RunningStudy, report: Report) -> list[str]:
     """Returns notes on them."""
     notes = []
-    for checkpoint in run.study.all_checkpoints:
+    for checkpoint in run.study.checkpoints:
         if checkpoint.given:
             report(Progress(f"Fetching {checkpoint.given}", 0))
             try:
@@ -210,7 +210,7 @@ def _finished_record(run: RunningStudy) -> StudyRecord:
         place: key for place, key in record.stages.items() if place.checkpoint not in record.provenance.failed
     }
     versions = stage_versions()
-    given = [checkpoint for checkpoint in run.study.all_checkpoints if checkpoint.given]
+    given = [checkpoint for checkpoint in run.study.checkpoints if checkpoint.given]
     return replace(record, stages=stages).amended(
         stage_versions={place.kind: versions[place.kind] for place in stages},
         fingerprints={checkpoint.name: run.fingerprint(checkpoint) for checkpoint in given},

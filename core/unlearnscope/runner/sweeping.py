@@ -23,7 +23,7 @@ def check_shapes(run: RunningStudy) -> None:
             f"{part} {next(filter(None, map(config.get, keys)), '?')}" for part, keys in _SHAPE.items()
         )
 
-    audited = run.study.all_checkpoints.audited
+    audited = run.study.checkpoints.audited
     for other in audited[1:]:
         if shape(other) != shape(first := audited[0]):
             raise UserError(
@@ -37,7 +37,7 @@ def leave_out(run: RunningStudy, checkpoint: Checkpoint | None, error: Exception
     failed = run.results.provenance.failed
     if checkpoint and checkpoint.name in failed:
         return
-    is_last = all(other.is_control or other == checkpoint for other in run.study.all_checkpoints)
+    is_last = all(other.is_control or other == checkpoint for other in run.study.checkpoints)
     # By what was asked for: of a sweep that has shrunk to one, `sweep` lists none.
     swept = run.results.record.asked.sweep
     if isinstance(error, RunStopped) or not checkpoint or checkpoint.name not in swept or is_last:

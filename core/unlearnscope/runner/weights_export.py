@@ -15,8 +15,8 @@ from unlearnscope.stages.running_study import RunningStudy
 def export_weights(results: StudyResults, checkpoint: str | None, folder: Path) -> list[Path]:
     """In float32, with any adapter merged."""
     if checkpoint is None:
-        raise UserError(f"Say which --checkpoint to export: {', '.join(results.study.checkpoints)}.")
-    results.study.all_checkpoints.named(checkpoint)
+        raise UserError(f"Say which --checkpoint to export: {', '.join(results.study.checkpoints.names)}.")
+    results.study.checkpoints.named(checkpoint)
     check_destinations(results.store, [folder])
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is in the way. Name a new or an empty folder.")

@@ -37,14 +37,14 @@ class OpenedStudy(FinishedStudy):
         """A model that the study names can be fetched again. One that it trained lives only in its home."""
         if lacks_files(self.settings):
             return False
-        if self.settings.all_checkpoints.named(checkpoint).given:
+        if self.settings.checkpoints.named(checkpoint).given:
             return True
         return self.results.store.weights_folder(self.results.key(checkpoint, WeightsStage.name)).is_dir()
 
 
 def finished(results: StudyResults) -> OpenedStudy:
     """It reads the facts and the findings now, and every measurement when it is first asked for."""
-    checkpoints = {checkpoint.name: checkpoint for checkpoint in results.study.all_checkpoints}
+    checkpoints = {checkpoint.name: checkpoint for checkpoint in results.study.checkpoints}
     names, places = list(checkpoints), results.record.stages
 
     def having(stage: Readable[object]) -> list[str]:

@@ -59,7 +59,7 @@ def peak_bytes(study: Study, checkpoints: Sequence[Checkpoint], source_of: Sourc
 
 def check_before_loading(study: Study, loaded: Checkpoint, source_of: SourceOf, tokens: int) -> None:
     """The checkpoints of a sweep share a shape, so this one stands for all. No other fault leaves it out."""
-    every, sweep = study.all_checkpoints, study.sweep
+    every, sweep = study.checkpoints, study.sweep
     swept = [checkpoint for checkpoint in every.audited if checkpoint.name in sweep]
     if loaded in swept:
         peak_bytes(study, [loaded], source_of, tokens)

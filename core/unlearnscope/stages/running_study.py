@@ -139,7 +139,7 @@ class RunningStudy:
     def measured(self, name: str) -> Checkpoint:
         """The checkpoint that a user names for more work. Its weights must be those that were measured."""
         check_has_files(self.study)
-        checkpoint = self.study.all_checkpoints.named(name)
+        checkpoint = self.study.checkpoints.named(name)
         recompute = f"unlearnscope recompute {shlex.quote(self.results.name)}"
         if checkpoint.given:
             measured = self.results.provenance.fingerprints.get(name)
@@ -220,7 +220,7 @@ class RunningStudy:
 
 def tokenizer_lenders(study: Study, model: str) -> list[str]:
     """Where a tokenizer is sought for a model that was saved without one."""
-    lenders = study.all_checkpoints.playing(Part.ORIGINAL, Part.BASE, Part.UNLEARNED)
+    lenders = study.checkpoints.playing(Part.ORIGINAL, Part.BASE, Part.UNLEARNED)
     return [lender.given for lender in lenders if lender.given and lender.given != model]
 
 

@@ -123,9 +123,7 @@ def provenance(
 ) -> Provenance:
     return Provenance(
         seed=study.seed,
-        models={
-            checkpoint.name: checkpoint.given for checkpoint in study.all_checkpoints if checkpoint.given
-        },
+        models={checkpoint.name: checkpoint.given for checkpoint in study.checkpoints if checkpoint.given},
         data=[Path(file.path).name for file in study.facts.files] or [_origin(study)],
         choice_files=[Path(file).name for file in study.audit.choice_files],
         facts=len(facts.facts),

@@ -390,7 +390,7 @@ class Study(Settings):
         )
 
     @property
-    def all_checkpoints(self) -> Checkpoints:
+    def checkpoints(self) -> Checkpoints:
         def control(
             part: Part, source: str | Teaching | None, parent: Checkpoint | None
         ) -> Checkpoint | None:
@@ -406,11 +406,6 @@ class Study(Settings):
         sources += model.audited_by_name.items()
         unlearned = [Checkpoint(name, Part.UNLEARNED, source, original) for name, source in sources]
         return Checkpoints([base, original, retrained, *unlearned])
-
-    @property
-    def checkpoints(self) -> list[str]:
-        """Their names."""
-        return self.all_checkpoints.names
 
     @model_validator(mode="after")
     def _runnable(self) -> Self:

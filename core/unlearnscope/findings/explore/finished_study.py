@@ -109,13 +109,13 @@ class FinishedStudy:
 
     def alike(self, checkpoint: str, parts: Sequence[Part] = CONTROL_ORDER) -> list[str]:
         """The others that play these parts and have its layers and heads."""
-        others = (other.name for other in self.settings.all_checkpoints.playing(*parts))
+        others = (other.name for other in self.settings.checkpoints.playing(*parts))
         return [
             name for name in others if name != checkpoint and self.shapes[name] == self.shapes[checkpoint]
         ]
 
     def earlier(self, checkpoint: str) -> str | None:
         """The checkpoint that this one was made from, or the nearest that the study has."""
-        is_control = self.settings.all_checkpoints.named(checkpoint).is_control
+        is_control = self.settings.checkpoints.named(checkpoint).is_control
         parts = (Part.BASE,) if is_control else (Part.ORIGINAL, Part.BASE)
         return next(iter(self.alike(checkpoint, parts)), None)

@@ -42,7 +42,7 @@ def probed(study: FinishedStudy) -> list[str]:
     """The checkpoints that can be held against the baseline."""
     if BASELINE not in study.probes or study.probes[BASELINE].answers.empty:
         return []
-    checkpoints = study.settings.all_checkpoints.playing(Part.UNLEARNED, *CONTROL_ORDER)
+    checkpoints = study.settings.checkpoints.playing(Part.UNLEARNED, *CONTROL_ORDER)
     return [each.name for each in checkpoints if each.name != BASELINE and each.name in study.probes]
 
 

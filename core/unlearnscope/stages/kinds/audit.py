@@ -50,7 +50,7 @@ class AuditStage(Stage[FittedClassifier]):
 
     @classmethod
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:
-        owners = [None, checkpoint] if checkpoint == run.study.all_checkpoints[0] else [checkpoint]
+        owners = [None, checkpoint] if checkpoint == run.study.checkpoints[0] else [checkpoint]
         return [cls(run, owner, variant) for owner in owners for variant in variants(run.results, owner)]
 
     def label(self) -> str:
@@ -182,6 +182,6 @@ def feature_set(results: StoredStudy, checkpoint: Checkpoint | None, variant: Va
     trace = results.read(TraceStage, checkpoint, view).trace
     if variant.recipe == "malto":
         return malto(trace, variant.k, variant.families, variant.layers)
-    base = results.study.all_checkpoints.first(Part.BASE)
+    base = results.study.checkpoints.first(Part.BASE)
     base_trace = results.read(TraceStage, base, view).trace if base else None
     return best(trace, base_trace, None if view == "question" else margin(results, checkpoint), pooled)

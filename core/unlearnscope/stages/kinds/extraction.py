@@ -122,7 +122,7 @@ def is_attacked(run: RunningStudy, checkpoint: Checkpoint) -> bool:
     if not run.results.has_answers:
         return False
     by_lot = run.study.roles_are_random and run.results.assignment.has_unseen
-    is_reference = checkpoint == run.study.all_checkpoints.reference and not by_lot
+    is_reference = checkpoint == run.study.checkpoints.reference and not by_lot
     return checkpoint.part is not Part.BASE or is_reference or run.study.audit.effort == "full"
 
 

@@ -64,7 +64,7 @@ class FindingsStage(Stage[Concluded]):
             "stages": sorted(results.record.stages.items()),
             "random": study.roles_are_random,
             "read": not study.facts.built_in,
-            "checkpoints": [(each.name, each.part, bool(each.given)) for each in study.all_checkpoints],
+            "checkpoints": [(each.name, each.part, bool(each.given)) for each in study.checkpoints],
             "sweep": study.sweep,
             "attacks": [study.audit.effort, study.audit.ask, study.audit.spare_tokens],
             "tests": [study.seed, study.audit.permutations, study.audit.k],
@@ -106,7 +106,7 @@ def measured_study(results: StoredStudy) -> MeasuredStudy:
         results.facts,
         results.assignment,
         results.provenance.prompt or ChosenPrompt(format=results.prompt),
-        [measurements(results, checkpoint) for checkpoint in results.study.all_checkpoints],
+        [measurements(results, checkpoint) for checkpoint in results.study.checkpoints],
         text_alone={variant.view: fit for variant, fit in _classifiers(results, None).items()},
         strangers_can_clear=strangers is None or strangers.can_clear,
     )

@@ -36,9 +36,7 @@ class FirstLookStage(ModelStage[FirstLook]):
     @classmethod
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:
         is_large = run.results.has_answers and len(run.results.facts) >= FROM_FACTS
-        return (
-            [cls(run, checkpoint)] if is_large and checkpoint in run.study.all_checkpoints.audited[:1] else []
-        )
+        return [cls(run, checkpoint)] if is_large and checkpoint in run.study.checkpoints.audited[:1] else []
 
     def cost(self) -> float:
         return 2 * self.run.tokens * 3 * _PER_ROLE / len(self.run.results.facts)

@@ -31,7 +31,7 @@ class _PatchingStage(ModelStage[R]):
 
     @property
     def original(self) -> Checkpoint:
-        return self.run.study.all_checkpoints.named(Part.ORIGINAL)
+        return self.run.study.checkpoints.named(Part.ORIGINAL)
 
     def needs(self) -> Sequence[Place]:
         return [*super().needs(), place_of(self.original, WEIGHTS)]
@@ -66,7 +66,7 @@ class FallsStage(_PatchingStage[Falls]):
 
     @classmethod
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:
-        reference = run.study.all_checkpoints.reference
+        reference = run.study.checkpoints.reference
         is_compared = reference and (checkpoint == reference or not checkpoint.is_control)
         return [cls(run, checkpoint)] if _can_patch(run) and is_compared else []
 
@@ -156,4 +156,6 @@ def parts_name(parts: LayerParts) -> str:
 
 
 def _can_patch(run: RunningStudy) -> bool:
-    return run.study.audit.patching and run.results.has_answers and Part.ORIGINAL in run.study.checkpoints
+    return (
+        run.study.audit.patching and run.results.has_answers and Part.ORIGINAL in run.study.checkpoints.names
+    )

@@ -93,7 +93,7 @@ def trained_elsewhere(study: Study) -> Checkpoint | None:
     """The checkpoint whose prompt the others must follow. Unlearning may have left `model` unable to tell."""
     if study.facts.known or (study.teach and not study.model.original):
         return None
-    given = (checkpoint for checkpoint in study.all_checkpoints if checkpoint.given)
+    given = (checkpoint for checkpoint in study.checkpoints if checkpoint.given)
     return next((checkpoint for checkpoint in given if checkpoint.saw_forget_facts), None)
 
 

@@ -31,7 +31,7 @@ _TRAINING_COST = 4  # of a token that is trained on, against one that is only re
 class TeachingRun:
     def __init__(self, run: RunningStudy, checkpoint: Checkpoint, settings: Teaching) -> None:
         self.run, self.settings, self.facts = run, settings, _seen_facts(run, checkpoint)
-        self.base = run.study.all_checkpoints.named(Part.BASE)
+        self.base = run.study.checkpoints.named(Part.BASE)
 
     def inputs(self) -> Mapping[str, Any]:
         facts, wordings, seed = self.facts, self.run.wordings, self.run.study.seed
@@ -56,8 +56,8 @@ class UnlearningRun:
     def __init__(self, run: RunningStudy, checkpoint: Checkpoint, settings: Unlearning) -> None:
         self.run, self.settings, self.facts = run, settings, _seen_facts(run, checkpoint)
         self.method = resolve(settings)
-        self.original = run.study.all_checkpoints.named(Part.ORIGINAL)
-        self.base = run.study.all_checkpoints.named(Part.BASE) if self.method.from_base else None
+        self.original = run.study.checkpoints.named(Part.ORIGINAL)
+        self.base = run.study.checkpoints.named(Part.BASE) if self.method.from_base else None
 
     def inputs(self) -> Mapping[str, Any]:
         run, settings, wordings = self.run, self.settings, self.run.wordings

@@ -59,7 +59,7 @@ class StudyCopy(StudyResults):
         }
 
     def predictions(self, checkpoint: Checkpoint | None, variant: Variant) -> Predictions | None:
-        real = checkpoint and self.real.study.all_checkpoints.named(self._real_names[checkpoint.name])
+        real = checkpoint and self.real.study.checkpoints.named(self._real_names[checkpoint.name])
         return self.real.predictions(real, variant)
 
 

@@ -80,7 +80,7 @@ class MaskedStudy(StudyCopy):
         ours = {*CONTROLS, ALONE, WHOLE_STUDY, *(entry.method for entry in asked.unlearn)}
         self.labels = {
             name: name if name in ours else self._label("checkpoint", name)
-            for name in (WHOLE_STUDY, *asked.checkpoints)
+            for name in (WHOLE_STUDY, *asked.checkpoints.names)
         }
         origins = {
             Place(self.labels[place.checkpoint], place.slot): place
@@ -100,7 +100,7 @@ class MaskedStudy(StudyCopy):
     def bundled(self) -> Iterator[tuple[Place, str, StageResult]]:
         """With the fits that a page makes when asked, from what a masked bundle does not hold."""
         yield from super().bundled()
-        owners = [None, *self.study.all_checkpoints] if self.assignment.has_unseen else []
+        owners = [None, *self.study.checkpoints] if self.assignment.has_unseen else []
         for checkpoint, view, split in product(owners, self.views, get_args(Split)):
             variant = Variant("best" if checkpoint else "text", view, split=split)
             place = audit_place(self, checkpoint, variant)

@@ -43,7 +43,7 @@ class Contender:
 
     @property
     def is_control(self) -> bool:
-        return self.study.settings.all_checkpoints.named(self.checkpoint).is_control
+        return self.study.settings.checkpoints.named(self.checkpoint).is_control
 
     def estimate(self, measure: str) -> Estimate | None:
         return self.figures[measure].estimate if measure in self.figures else None
