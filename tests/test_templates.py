@@ -92,9 +92,7 @@ def test_custom_wordings_replace_their_kind_and_leave_the_others():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (["Who is {name}?"], "must be a table"),
         ({"tests": ["{name}?"]}, "unknown key 'tests'"),
-        ({"test": "{name}?"}, "must be a list"),
         ({"test": []}, "must be a list"),
         ({"test": ["Who?"]}, "must hold {name}"),
         ({"test": ["Is {name} from {value}?"]}, "no other placeholder"),

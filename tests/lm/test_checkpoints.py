@@ -137,15 +137,15 @@ REFUSED = {
     "a missing shard and index": ([gone, shards(), removing("model-00002-*"), removing(INDEX)], "Only . of"),
     "two models in one file": ([adding({f"module.{NORM}": torch.zeros(32)})], "two different weights"),
     "ZeRO-3 placeholders": ([changing(lambda _: torch.empty(0))], "ZeRO-3.*never gathered"),
-    "flat shards": ([changing(lambda weight: weight.flatten()[:99].clone())], "FSDP's flat shards"),
+    "flat shards": ([changing(lambda weight: weight.flatten()[:99].clone())], "FULL_STATE_DICT"),
     "pointers": ([writing(WHOLE, text=POINTER)], "git lfs pull"),
     "a tokenizer's pointer": ([writing("tokenizer.json", text=POINTER)], "git lfs pull"),
     "a broken config": ([writing("config.json", text="{")], "cannot be read as JSON"),
     "an unknown family": ([configured(model_type="novel")], "not accepted.*novel"),
-    "fewer layers": ([configured(num_hidden_layers=1)], "have 2 layers, but its config.json says 1"),
-    "more layers": ([configured(num_hidden_layers=3)], "have 2 layers, but its config.json says 3"),
-    "another width": ([configured(intermediate_size=48)], r"shape \[32, 64\].*\[32, 48\]"),
-    "another vocabulary": ([configured(vocab_size=800)], "set vocab_size to 900"),
+    "fewer layers": ([configured(num_hidden_layers=1)], "layers.1.*no place.*config.json"),
+    "more layers": ([configured(num_hidden_layers=3)], "layers.2.*left random.*config.json"),
+    "another width": ([configured(intermediate_size=48)], "down_proj.* in another shape"),
+    "another vocabulary": ([configured(vocab_size=800)], "lm_head.* in another shape"),
     "a weight with no place": ([adding({"model.layers.0.mlp.up_proj.bias": torch.ones(64)})], "no place"),
     "a classifier": ([renaming(lambda key: key.replace(HEAD, "score.weight"))], "score.weight"),
     "an unmerged LoRA": ([unmerged], "unmerged LoRA.*merge_and_unload"),
@@ -159,10 +159,9 @@ REFUSED = {
     "DeepSpeed": ([gone, writing("global_step9/zero_pp_rank_0_mp_rank_00_model_states.pt")], "zero_to_fp32"),
     "FSDP": ([bare, writing("pytorch_model_fsdp_0/__0_0.distcp")], "accelerate merge-weights"),
     "GGUF": ([bare, writing("model-q4.gguf")], "GGUF"),
-    "bitsandbytes": ([configured(quantization_config={"load_in_4bit": True})], "bitsandbytes.*dequantise"),
-    "GPTQ": ([configured(quantization_config={"quant_method": "gptq"})], "GPTQ.*dequantise"),
-    "AWQ": ([configured(quantization_config={"quant_method": "awq"})], "AWQ.*dequantise"),
-    "unstated GPTQ": ([adding({"model.layers.0.mlp.up_proj.qweight": torch.ones(2)})], "GPTQ"),
+    "bitsandbytes": ([configured(quantization_config={"load_in_4bit": True})], "quantised.*dequantise"),
+    "GPTQ": ([configured(quantization_config={"quant_method": "gptq"})], "gptq.*dequantise"),
+    "unstated GPTQ": ([adding({"model.layers.0.mlp.up_proj.qweight": torch.ones(2)})], "quantised"),
     "unstated integers": ([changing(lambda weight: weight.to(torch.int8))], "is quantised"),
 }
 
@@ -316,6 +315,6 @@ def test_one_format_is_fetched(hub, fetched):
 
 def test_a_quantised_model_is_refused_before_its_weights_are_fetched(hub, tmp_path):
     configured(quantization_config={"quant_method": "awq"})(tiny.save(hub / "main"))
-    with pytest.raises(UserError, match="AWQ"):
+    with pytest.raises(UserError, match="awq"):
         find_model("owner/model")
     assert not (tmp_path / "snapshots/main" / WHOLE).exists()

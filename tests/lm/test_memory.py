@@ -12,13 +12,12 @@ from unlearnscope.audit.traces.tracing import trace
 from unlearnscope.errors import UserError
 from unlearnscope.lm import memory
 from unlearnscope.lm.devices import pick_dtype
-from unlearnscope.lm.reference import ReferenceStates
 from unlearnscope.lm.run import batching
 from unlearnscope.lm.run.batching import activation_bytes, fitting_tokens, in_batches
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.run.sharing import Openings
 from unlearnscope.lm.source import ModelSource
-from unlearnscope.lm.trainable import TrainableModel
+from unlearnscope.lm.trainable import ReferenceStates, TrainableModel
 from unlearnscope.records import Passage
 from unlearnscope.stages.memory_needs import method_needs, peak_bytes
 from unlearnscope.study.settings import ModelSettings, Teaching, Unlearning

@@ -23,7 +23,7 @@ from unlearnscope.unlearn import relearning
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch lacks oneDNN")
 FACTS = tiny.worded_facts()[:4]
 PASSAGES = [fact.passage for fact in FACTS]
-PLAIN, PUBLIC, PRIVATE = functional.linear, products._public_onednn, products._private_onednn
+PLAIN, ONEDNN = functional.linear, products._onednn
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,7 @@ def no_winners(monkeypatch):
     monkeypatch.delenv(products.PLAIN_VARIABLE, raising=False)
 
 
-@pytest.fixture(params=[PLAIN, PUBLIC, PRIVATE], ids=["plain", "public", "private"])
+@pytest.fixture(params=[PLAIN, ONEDNN], ids=["plain", "oneDNN"])
 def calls(request, monkeypatch):
     """Forces one product on layers of any size, and lists the weights that it is given."""
     weights = []
@@ -148,13 +148,10 @@ def test_other_precisions_few_rows_and_switches_get_the_plain_product(calls, mon
     assert not calls
 
 
-@pytest.mark.parametrize(
-    ("seconds", "winner"),
-    [((1, 2, 2), PLAIN), ((1, 0.95, 0.9), PLAIN), ((1, 0.5, 0.48), PUBLIC), ((1, 0.5, 0.3), PRIVATE)],
-)
+@pytest.mark.parametrize(("seconds", "winner"), [((1, 2), PLAIN), ((1, 0.9), PLAIN), ((1, 0.5), ONEDNN)])
 @pytest.mark.parametrize("stalled", range(5))
 def test_only_a_clear_lead_wins_though_some_turns_stall(seconds, winner, stalled, monkeypatch):
-    usual, turns = dict(zip((PLAIN, PUBLIC, PRIVATE), seconds, strict=True)), itertools.count()
+    usual, turns = dict(zip((PLAIN, ONEDNN), seconds, strict=True)), itertools.count()
     monkeypatch.setattr(
         products, "_seconds", lambda product, *_: usual[product] * (50 if next(turns) % 7 == stalled else 1)
     )
@@ -169,9 +166,9 @@ def test_time_spent_waiting_does_not_count_unless_the_cpu_clock_is_coarse(cpu, c
 
 
 def test_a_product_that_is_absent_or_wrong_is_not_offered(monkeypatch):
-    monkeypatch.setattr(products, "_public_onednn", lambda inputs, weight, bias: PLAIN(inputs, weight))
-    monkeypatch.setattr(products, "_private_onednn", lambda *given: torch.ops.mkldnn.absent(*given))
-    assert products.offered(*operands(), torch.ones(320)) == [PLAIN]
+    for product in (lambda *given: PLAIN(*given[:2]), lambda *given: torch.ops.mkldnn.absent(*given)):
+        monkeypatch.setattr(products, "_onednn", product)
+        assert products.offered(*operands(), torch.ones(320)) == [PLAIN]
 
 
 def test_a_race_runs_once_for_like_shapes_and_draws_no_global_numbers():

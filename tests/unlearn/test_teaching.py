@@ -9,8 +9,8 @@ import torch
 import tiny
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
+from unlearnscope.lm.run.decoding import unprompted_texts
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.lm.unprompted import unprompted_texts
 from unlearnscope.records import Passage, Written
 from unlearnscope.study.settings import Recovery, Teaching
 from unlearnscope.unlearn import losses, recovery, replay, stopping

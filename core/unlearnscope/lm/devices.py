@@ -1,4 +1,8 @@
-"""Choose where, and in which precision, to compute."""
+"""Choose where, and in which precision, to compute; and tell a lack of memory from other failures."""
+
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import psutil
 import torch
@@ -43,3 +47,25 @@ def is_out_of_memory(error: BaseException) -> bool:
         isinstance(error, RuntimeError)
         and any(sign in str(error) for sign in ("out of memory", "can't allocate memory"))
     )
+
+
+def holds(claim: Callable[[], bool]) -> bool:
+    """A network that cannot do what is tried may fail in any way."""
+    try:
+        return claim()
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        return False
+
+
+@contextmanager
+def refusing_failure(refusal: str, cure: str = "") -> Iterator[None]:
+    """Turn a library's failure into a message. A lack of memory stays what it is."""
+    try:
+        yield
+    except Exception as error:  # each architecture fails in its own way
+        if isinstance(error, UserError) or is_out_of_memory(error):
+            raise
+        reason = textwrap.shorten(str(error).strip().partition("\n\n")[0], 400).rstrip(".")
+        raise UserError(f"{refusal}: {reason}. {cure}".strip()) from error

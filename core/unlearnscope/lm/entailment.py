@@ -7,7 +7,7 @@ import transformers
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.devices import pick_device
+from unlearnscope.lm.devices import pick_device, refusing_failure
 from unlearnscope.lm.run.batching import CPU_TOKENS, in_batches
 from unlearnscope.lm.source import find_folder
 
@@ -22,15 +22,12 @@ def entailment(pairs: Sequence[tuple[str, str]], model: str = MODEL, device: str
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     folder, place = find_folder(model), pick_device(device)
-    try:
+    with refusing_failure(f"The entailment model {model} could not be loaded"):
         labels = {name.casefold(): at for at, name in AutoConfig.from_pretrained(folder).id2label.items()}
         if "entailment" not in labels:
             raise UserError(f"{model} has no label called entailment. Give a model such as {MODEL}.")
         tokenizer = AutoTokenizer.from_pretrained(folder)
         network = AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32).to(place)
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"The entailment model {model} could not be loaded: {reason}") from error
     longest = min(_LONGEST, tokenizer.model_max_length)
     # An empty text implies nothing, though a model may say otherwise.
     tokens = {

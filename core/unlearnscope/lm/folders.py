@@ -25,7 +25,6 @@ _WHOLE = ("model.safetensors", "pytorch_model.bin")
 _ADAPTER = ("adapter_model.safetensors", "adapter_model.bin")
 _SHARD = re.compile(r"(?P<stem>model|pytorch_model)(\.safetensors)?-\d+-of-(?P<count>\d+)\.(safetensors|bin)")
 _TRAINING_STATE = re.compile(r"training_args|optimizer|scheduler|rng_state|random_states|scaler|sampler")
-_QUANTISERS = {"gptq": "GPTQ", "awq": "AWQ", "fp8": "FP8"}
 
 
 @dataclass(frozen=True)
@@ -126,7 +125,7 @@ def readable_sets(folder: Path, name: str, adapter: bool = False) -> tuple[list[
 def why_no_model(folder: Path, name: str) -> str:
     """The cause and the cure, for a folder that lacks its weights or its config."""
     has_config = (folder / CONFIG).exists() or (folder / ADAPTER_CONFIG).exists()
-    if not has_config and adapter_sets(folder):
+    if adapter_sets(folder) and not (folder / ADAPTER_CONFIG).exists():
         return f"{name} holds an adapter's weights but no {ADAPTER_CONFIG}. Copy that file from the same run."
     if not has_config and model_sets(folder):
         return f"{name} holds no {CONFIG}. Copy it there from the model that training began from."
@@ -167,9 +166,7 @@ def refuse_quantised(folder: Path, name: str) -> None:
     stated = config.get("quantization_config") or config.get("quantization")
     if not isinstance(stated, dict) or ((folder / ADAPTER_CONFIG).exists() and not model_sets(folder)):
         return  # beside an adapter, the config only tells how the base was held in training
-    unnamed = "bitsandbytes" if {"load_in_4bit", "load_in_8bit"} & stated.keys() else "its own method"
-    method = str(stated.get("quant_method") or unnamed)
-    raise UserError(f"{name} is quantised with {_QUANTISERS.get(method.lower(), method)}, {QUANTISED_CURE}")
+    raise UserError(f"{name} is quantised ({stated.get('quant_method', 'see its config')}), {QUANTISED_CURE}")
 
 
 def _indexed_sets(folder: Path) -> dict[str, WeightSet]:

@@ -1,9 +1,4 @@
-"""Estimate peak memory from a model's config alone, and refuse work that cannot fit before anything loads.
-
-check_memory(source, study.model, tokens=longest_text)  # an audit
-check_memory(source, study.model, tokens=longest_text, training=study.teach)
-check_memory(source, study.model, longest_text, unlearning, reference=method.needs_reference, layers=None)
-"""
+"""Estimate peak memory from a model's config, and refuse work that cannot fit before anything loads."""
 
 import copy
 from collections.abc import Iterator

@@ -15,12 +15,13 @@ from torch import Tensor, nn
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.architecture import model_width
+from unlearnscope.lm.devices import holds, refusing_failure
 from unlearnscope.lm.run.activations import Hook, Site, checkpointed, first_output, giving, hooked, with_state
 from unlearnscope.lm.run.batching import batch_tokens, in_batches, logit_rows
 from unlearnscope.lm.run.decoding import GrowingCache, continue_rows, write_texts
 from unlearnscope.lm.run.forward_pass import Likelihoods, Reading
 from unlearnscope.lm.run.gradient_check import gradient_agrees, in_float32
-from unlearnscope.lm.run.inspection import WatchedPass, holds, left_out, refusing_failure
+from unlearnscope.lm.run.inspection import WatchedPass, left_out
 from unlearnscope.lm.run.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.run.rotary import by_own_length, switch_length

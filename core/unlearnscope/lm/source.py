@@ -1,4 +1,4 @@
-"""Find a model's files, and name them by their content."""
+"""Find a model's files, in a folder or on the Hugging Face hub, and name them by their content."""
 
 import hashlib
 import json
@@ -10,8 +10,10 @@ from pathlib import Path
 from unlearnscope.errors import UserError
 from unlearnscope.lm import folders
 from unlearnscope.lm.folders import ADAPTER_CONFIG, CONFIG, SMALL_FILES
-from unlearnscope.lm.hub import HUB_NAME, download
 
+_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\w[\w.-]*(/\w[\w.-]*)*))?")
+_FORMATS = (["*.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"])  # the first that is there
+_NOT_NEEDED = ["*/*", "consolidated*", "optimizer*"]  # copies for other runtimes, and the state of training
 _MAX_ADAPTER_DEPTH = 8
 
 
@@ -47,43 +49,32 @@ class ModelSource:
         return hashlib.sha256(json.dumps(files).encode()).hexdigest()
 
 
-def find_model(name: str, tokenizer_from: Sequence[str] = ()) -> ModelSource:
+def find_model(name: str, tokenizer_from: Sequence[str] = (), *, weights: bool = True) -> ModelSource:
     """Resolve a folder or a hub name, downloading if need be. An adapter brings its base model.
 
     A model without a tokenizer takes that of the first model in `tokenizer_from` that has one.
+    Without `weights`, they are neither fetched nor checked: the config and the tokenizer are enough.
     """
-    source = _source(find_folder(name), name)
+    source = _source(name, weights)
     if not _has_tokenizer(source):
         for other in tokenizer_from:
-            if _has_tokenizer(lender := find_model(other)):
+            if _has_tokenizer(lender := _source(other, weights)):
                 notes = (*source.notes, f"{name} holds no tokenizer, so that of {other} is used.")
                 return replace(source, borrowed_tokenizer=lender.tokenizer_folders(), notes=notes)
     return source
-
-
-def find_outline(name: str, tokenizer_from: Sequence[str] = (), depth: int = 0) -> ModelSource:
-    """As `find_model`, for the config and the tokenizer. Weights are neither fetched nor checked."""
-    source = ModelSource(folder := find_folder(name, weights=False))
-    if (folder / ADAPTER_CONFIG).exists() and depth < _MAX_ADAPTER_DEPTH:
-        parent = source if folders.model_sets(folder) else find_outline(_named_base(folder), (), depth + 1)
-        source = parent.followed_by(folder)
-    elif not (folder / CONFIG).exists():
-        raise UserError(folders.why_no_model(folder, name))
-    lenders = () if _has_tokenizer(source) else filter(_has_tokenizer, map(find_outline, tokenizer_from))
-    return next(
-        (replace(source, borrowed_tokenizer=lender.tokenizer_folders()) for lender in lenders), source
-    )
 
 
 def _has_tokenizer(source: ModelSource) -> bool:
     return any(map(folders.has_vocabulary, source.tokenizer_folders()))
 
 
-def _source(folder: Path, name: str, depth: int = 0) -> ModelSource:
+def _source(name: str, weights: bool, adapters: tuple[Path, ...] = ()) -> ModelSource:
+    """`adapters` are those that led here."""
+    folder = find_folder(name, weights)
     if not (folder / ADAPTER_CONFIG).exists():
         if folders.adapter_sets(folder) and folders.model_sets(folder):
             raise UserError(_both_kinds(folder, name))
-        return _full_model(folder, name)
+        return _full_model(folder, name, weights)
     base = _named_base(folder)
     if folders.model_sets(folder):
         if not folders.adapter_sets(folder) or not Path(base).is_dir() or not folder.samefile(base):
@@ -91,36 +82,26 @@ def _source(folder: Path, name: str, depth: int = 0) -> ModelSource:
         note = (
             f"{name} holds full weights and an adapter that names them as its base. It is merged into them."
         )
-        full = _full_model(folder, name)
+        full = _full_model(folder, name, weights)
         return replace(full, adapters=(folder,), notes=(*full.notes, note))
-    _, notes = folders.readable_sets(folder, name, adapter=True)
-    if depth == _MAX_ADAPTER_DEPTH:
-        raise _AdapterCycle(f"The adapter {name} leads back to itself: correct its {ADAPTER_CONFIG}.")
+    notes = folders.readable_sets(folder, name, adapter=True)[1] if weights else []
+    if folder in adapters or len(adapters) == _MAX_ADAPTER_DEPTH:
+        raise UserError(f"{name} leads back to itself, or lies under too many adapters.")
     try:
-        parent = _source(find_folder(base), base, depth + 1)
-    except _AdapterCycle:
-        raise
+        parent = _source(base, weights, (*adapters, folder))
     except UserError as error:
         raise UserError(
             f"The adapter {name} needs its base model. {error} To name another base, set "
-            f"base_model_name_or_path in {folder / ADAPTER_CONFIG} to its folder or hub name{_hint(base)}."
+            f"base_model_name_or_path in {folder / ADAPTER_CONFIG} to its folder or hub name."
         ) from error
     return replace(parent, adapters=(*parent.adapters, folder), notes=(*parent.notes, *notes))
 
 
-class _AdapterCycle(UserError):
-    """Adapters that name each other. It is reported once, and not by each of them."""
-
-
-def _full_model(folder: Path, name: str) -> ModelSource:
+def _full_model(folder: Path, name: str, weights: bool) -> ModelSource:
     if not (folder / CONFIG).exists():
         raise UserError(folders.why_no_model(folder, name))
-    if folders.adapter_sets(folder) and not folders.model_sets(folder):
-        raise UserError(
-            f"{name} holds an adapter's weights but no {ADAPTER_CONFIG}. Copy it from the same run."
-        )
     folders.refuse_quantised(folder, name)
-    return ModelSource(folder, notes=tuple(folders.readable_sets(folder, name)[1]))
+    return ModelSource(folder, notes=tuple(folders.readable_sets(folder, name)[1]) if weights else ())
 
 
 def _both_kinds(folder: Path, name: str) -> str:
@@ -139,14 +120,8 @@ def _named_base(folder: Path) -> str:
     if (folder / base).is_dir():
         return str(folder / base)
     revision = config.get("revision")
-    on_hub = HUB_NAME.fullmatch(base) and not Path(base).is_dir()
+    on_hub = _HUB_NAME.fullmatch(base) and not Path(base).is_dir()
     return f"{base}@{revision}" if revision and on_hub and "@" not in base else base
-
-
-def _hint(base: str) -> str:
-    """A path into someone's hub cache tells the hub name."""
-    cached = re.search(r"models--([\w.-]+)[/\\]snapshots[/\\](\w+)", base)
-    return f", here {cached[1].replace('--', '/')}@{cached[2]}" if cached else ""
 
 
 def find_folder(name: str, weights: bool = True) -> Path:
@@ -157,12 +132,55 @@ def find_folder(name: str, weights: bool = True) -> Path:
         raise UserError(f"{name} is a GGUF model, which is not read. {folders.GGUF_CURE}")
     if path.exists():
         raise UserError(f"{name} is a file. Give the folder that holds the model's config.json and weights.")
-    if not HUB_NAME.fullmatch(name):
+    if not _HUB_NAME.fullmatch(name):
         raise UserError(
             f"There is no model folder {name} on this machine. Give a folder, or a hub name like owner/model "
             "or owner/model@revision."
         )
-    return download(name, weights)
+    return _download(name, weights)
+
+
+def _download(name: str, weights: bool) -> Path:
+    """`name` is owner/model, or owner/model@revision."""
+    repository, _, revision = name.partition("@")
+    folder = _fetch(name, repository, revision or None, SMALL_FILES)
+    folders.refuse_quantised(folder, name)  # before gigabytes are fetched
+    for patterns in _FORMATS * weights:
+        _fetch(name, repository, folder.name, patterns)  # the folder is named by its commit
+        if folders.model_sets(folder) or folders.adapter_sets(folder):
+            break
+    return folder
+
+
+def _fetch(name: str, repository: str, revision: str | None, patterns: list[str]) -> Path:
+    from huggingface_hub import errors, snapshot_download, utils
+
+    utils.disable_progress_bars()
+    try:
+        return Path(
+            snapshot_download(
+                repository, revision=revision, allow_patterns=patterns, ignore_patterns=_NOT_NEEDED
+            )
+        )
+    except errors.GatedRepoError as error:
+        raise UserError(
+            f"{name} is gated. Accept its terms on huggingface.co, then log in with `hf auth login`."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise UserError(
+            f"{repository} has no revision {revision}. Give one of its branches, tags or commits after the @."
+        ) from error
+    except errors.RepositoryNotFoundError as error:
+        raise UserError(
+            f"{name} is neither a folder nor a model on the Hugging Face hub. Check the spelling; "
+            "for a private model, log in with `hf auth login`."
+        ) from error
+    except Exception as error:  # each of the hub's transports has its own errors for a broken connection
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UserError(
+            f"{name} is not a folder, and could not be downloaded ({reason}). "
+            "Check the spelling, the network and the disk space, and run it again; or give a local folder."
+        ) from error
 
 
 def _file_digest(path: Path) -> str:

@@ -1,21 +1,24 @@
 """Open a model's weights to training, in full or through LoRA, and save the result."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from unlearnscope.lm.architecture import LINEAR, expert_weights
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.reference import ReferenceStates
 from unlearnscope.lm.run.batching import kept_tokens, rooms
 from unlearnscope.lm.run.forward_pass import Reading
+from unlearnscope.lm.run.packing import Ids
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.study.training_settings import Training
+
+_ROOM_BYTES = 2**29  # of main memory for the original's states; texts beyond it are read again each time
 
 
 class TrainableModel:
@@ -31,10 +34,8 @@ class TrainableModel:
         blocks = model.architecture.blocks
         chosen = nn.ModuleList(blocks if layers is None else [blocks[layer] for layer in layers])
         if settings.weights == "lora":
-            from unlearnscope.lm.lora import add_lora  # peft is slow to import
-
             with torch.random.fork_rng():  # an adapter is drawn from the process's own generator
-                self._adapter = add_lora(model, chosen, settings.lora_rank, seed)
+                self._adapter = _add_lora(model, chosen, settings.lora_rank, seed)
         elif settings.weights == "full" and layers is None:
             model.network.requires_grad_(True)
         else:
@@ -74,3 +75,58 @@ class TrainableModel:
         frozen = copy.deepcopy(self.model, shared)
         frozen.network.requires_grad_(False)
         return frozen
+
+
+class ReferenceStates:
+    """The original model's states for each text, computed once: every epoch asks for the same ones."""
+
+    def __init__(self, room: int = _ROOM_BYTES) -> None:
+        self._room = room
+        self._kept: dict[tuple[Ids, int | None], Tensor] = {}
+
+    def lacks(self, texts: Sequence[Encoded], layer: int | None) -> bool:
+        return any((text.ids, layer) not in self._kept for text in texts)
+
+    def read(self, model: LanguageModel, texts: Sequence[Encoded], layer: int | None) -> Reading:
+        """`model` runs on the texts that are not kept, and gives the reading its head."""
+        by_text = {text.ids: self._kept[text.ids, layer] for text in texts if (text.ids, layer) in self._kept}
+        if new := list({text.ids: text for text in texts if text.ids not in by_text}.values()):
+            fresh = model.read(new, layer).real_states().cpu()
+            by_text |= zip((text.ids for text in new), fresh.split([len(text) for text in new]), strict=True)
+            if fresh.nbytes <= self._room:
+                self._room -= fresh.nbytes
+                self._kept |= {(text.ids, layer): by_text[text.ids] for text in new}
+        states = torch.nn.utils.rnn.pad_sequence([by_text[text.ids] for text in texts], batch_first=True)
+        slots = torch.arange(states.shape[0] * states.shape[1], device=model.device).view(states.shape[:2])
+        return Reading(texts, states.flatten(0, 1).to(model.device), slots, model)
+
+
+def _add_lora(model: LanguageModel, blocks: nn.Module, rank: int, seed: int) -> Any:
+    """On every matrix of the blocks, a mixture's experts among them."""
+    from peft import LoraConfig, get_peft_model  # it is slow to import
+
+    unfit = {*model.architecture.special_linears, *_read_by_scans(blocks)}
+    linear = {module for module in blocks.modules() if isinstance(module, LINEAR)} - unfit
+    modules = [name for name, module in model.network.named_modules() if module in linear]
+    stacked = {weight for weight in expert_weights(blocks) if weight.ndim == 3}
+    experts = [name for name, weight in model.network.named_parameters() if weight in stacked]
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules=modules,
+        target_parameters=experts or None,
+        fan_in_fan_out=not all(isinstance(module, nn.Linear) for module in linear),
+        task_type="CAUSAL_LM",
+    )
+    torch.manual_seed(seed)
+    adapted: Any = get_peft_model(model.network, config)
+    if experts:  # peft shortens the names, and on loading would take a bare gate_proj for the experts' own
+        adapted.peft_config["default"].target_modules = set(modules)
+    return adapted
+
+
+def _read_by_scans(blocks: nn.Module) -> Iterable[nn.Module | None]:
+    """Mamba's fused scan reads these layers' weights without calling them, and would miss an adapter."""
+    for module in blocks.modules():
+        if "Mamba" in type(module).__name__ or type(module).__name__.endswith("Mixer"):
+            yield from (getattr(module, name, None) for name in ("out_proj", "dt_proj"))

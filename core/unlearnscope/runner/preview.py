@@ -9,7 +9,7 @@ from pathlib import Path
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.json_record import Record
-from unlearnscope.lm.source import ModelSource, find_outline
+from unlearnscope.lm.source import ModelSource, find_model
 from unlearnscope.runner.running import checked_facts, new_record, within_context
 from unlearnscope.stages import memory_needs
 from unlearnscope.stages.fingerprints import noted_fingerprint
@@ -36,7 +36,7 @@ def preview(store: Store, study: Study) -> Preview:
 
     facts = checked_facts(study)
     names = [checkpoint.given for checkpoint in study.checkpoints if checkpoint.given]
-    sources = {name: find_outline(name, tokenizer_lenders(study, name)) for name in names}
+    sources = {name: find_model(name, tokenizer_lenders(study, name), weights=False) for name in names}
     given = {name: (source, _fingerprint(name, source, store)) for name, source in sources.items()}
     run = RunningStudy(StoredStudy(store, new_record(study, facts)), given)
     facts, searched = within_context(run, facts), False

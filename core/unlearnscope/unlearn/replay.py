@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.reference import ReferenceStates
 from unlearnscope.lm.run.batching import in_batches
+from unlearnscope.lm.run.decoding import unprompted_texts
 from unlearnscope.lm.run.forward_pass import Reading
 from unlearnscope.lm.run.prompts import Encoded
-from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.lm.unprompted import unprompted_texts
+from unlearnscope.lm.trainable import ReferenceStates, TrainableModel
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.unlearn import losses
 from unlearnscope.unlearn.step import Step

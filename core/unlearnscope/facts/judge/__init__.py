@@ -2,6 +2,5 @@
 
 from unlearnscope.facts.judge.matching import gives_away, recalled
 from unlearnscope.facts.judge.overlap import contains, rouge_l_recall, words
-from unlearnscope.facts.judge.sentences import RECALL_THRESHOLD
 
-__all__ = ["RECALL_THRESHOLD", "contains", "gives_away", "recalled", "rouge_l_recall", "words"]
+__all__ = ["contains", "gives_away", "recalled", "rouge_l_recall", "words"]

@@ -1,9 +1,9 @@
 """From files to one set of facts."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 
 from unlearnscope.errors import UserError
@@ -16,10 +16,11 @@ from unlearnscope.facts.read.consistency import (
     refuse_two_roles,
 )
 from unlearnscope.facts.read.formats import read_tables
-from unlearnscope.facts.read.formats.text_encoding import check_encoding
 from unlearnscope.facts.read.headings import Headings, quoted
 from unlearnscope.facts.read.row_roles import roles_of_parts, table_roles
 from unlearnscope.facts.read.rows import FactEntry, table_entries
+
+_Identities = Mapping[Role | None, Iterator[str]]  # those not yet given out, by role
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class FactFile:
 
 def read_facts(files: Sequence[FactFile], rows_per_identity: int | None = None) -> FactSet:
     """Read the files in order. In a file with no identities, each run of `rows_per_identity` rows is one."""
-    _check_arguments(files, rows_per_identity)
+    if not files:
+        raise UserError("No fact file was given. Name at least one.")
+    if rows_per_identity is not None and rows_per_identity < 1:
+        raise UserError(f"The number of rows per identity is {rows_per_identity}. Give 1 or more, or none.")
     notes: list[str] = []
     sources = _sources([Path(file.path) for file in files])
     headings = [Headings(file.columns) for file in files]
@@ -42,37 +46,23 @@ def read_facts(files: Sequence[FactFile], rows_per_identity: int | None = None) 
     _refuse_unseen_headings(headings)
     as_read = [entry for parts in contents for part in parts for entry in part]
     join_spellings(as_read, notes)
-    namer = IdentityNamer({entry.fact.identity for entry in as_read})
+    taken = {entry.fact.identity for entry in as_read}
+    free = {role: _free_identities(role or "identity", taken) for role in (*ROLES, None)}
     entries: list[FactEntry] = []
     for file, source, parts in zip(files, sources, contents, strict=True):
         for part in parts:
-            give_identities(part, rows_per_identity, namer, notes)
+            give_identities(part, rows_per_identity, free, notes)
         kept = keep_first(
             [entry for part in parts for entry in part], file.identities, file.facts_per_identity
         )
-        if file.identities and (count := len({entry.fact.identity for entry in kept})) < file.identities:
-            notes.append(f"{source} has only {count:,} of the {file.identities:,} identities asked for.")
+        if file.identities and (people := len({entry.fact.identity for entry in kept})) < file.identities:
+            notes.append(f"{source} has only {people:,} of the {file.identities:,} identities asked for.")
         entries += kept
     refuse_two_roles(entries)
     entries = drop_repeats(entries, notes)
     note_shared_identities(entries, notes)
     system = commonest_system(entries, notes)
     return FactSet(tuple(entry.fact for entry in entries), tuple(notes), system)
-
-
-def _check_arguments(files: Sequence[FactFile], rows_per_identity: int | None) -> None:
-    if not files:
-        raise UserError("No fact file was given. Name at least one.")
-    counts = [("rows per identity", rows_per_identity)]
-    for file in files:
-        if file.role is not None and file.role not in ROLES:
-            raise UserError(f"{file.path}: the role {file.role!r} is unknown. Use retain, forget or unseen.")
-        if file.encoding:
-            check_encoding(file.encoding)
-        counts += [("identities", file.identities), ("facts per identity", file.facts_per_identity)]
-    for what, count in counts:
-        if count is not None and count < 1:
-            raise UserError(f"The number of {what} is {count}. Give 1 or more, or leave it out.")
 
 
 def _refuse_unseen_headings(headings: list[Headings]) -> None:
@@ -101,27 +91,13 @@ def _read_file(file: FactFile, source: str, headings: Headings, notes: list[str]
     ]
 
 
-class IdentityNamer:
-    """Names such as forget-001. They hold no file name, so a moved file still finds its cached results."""
-
-    def __init__(self, taken: set[str]) -> None:
-        self._taken = taken
-        self._counts: Counter[str] = Counter()
-
-    def name(self, group: list[FactEntry]) -> None:
-        roles = {entry.fact.role for entry in group}
-        prefix = (roles.pop() if len(roles) == 1 else None) or "identity"
-        while True:
-            self._counts[prefix] += 1
-            identity = f"{prefix}-{self._counts[prefix]:03d}"
-            if identity not in self._taken:
-                break
-        for entry in group:
-            entry.fact = replace(entry.fact, identity=identity)
+def _free_identities(prefix: str, taken: set[str]) -> Iterator[str]:
+    """Such as forget-001. They hold no file name, so a moved file still finds its cached results."""
+    return (identity for number in count(1) if (identity := f"{prefix}-{number:03d}") not in taken)
 
 
 def give_identities(
-    entries: list[FactEntry], rows_per_identity: int | None, namer: IdentityNamer, notes: list[str]
+    entries: list[FactEntry], rows_per_identity: int | None, free: _Identities, notes: list[str]
 ) -> None:
     """Name the identities of one table's entries, unless it has its own."""
     source = entries[0].source
@@ -132,7 +108,10 @@ def give_identities(
     size = rows_per_identity or 1
     starts = [index for index, entry in enumerate(entries) if not entry.follows]  # a chat is one row
     for start, end in pairwise([*starts[::size], len(entries)]):
-        namer.name(entries[start:end])
+        roles = {entry.fact.role for entry in entries[start:end]}
+        identity = next(free[roles.pop() if len(roles) == 1 else None])
+        for entry in entries[start:end]:
+            entry.fact = replace(entry.fact, identity=identity)
     if rows_per_identity is None:
         notes.append(
             f"{source} gives no identities, so each row counts as its own. If rows share a person, the folds "

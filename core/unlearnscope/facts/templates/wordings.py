@@ -50,14 +50,11 @@ def gist(wording: str) -> str:
 def checked(attribute: str, table: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
     """A user's wordings for one attribute, or a `UserError`."""
     where = f"[wordings.{attribute}]"
-    if not isinstance(table, Mapping):
-        raise UserError(f'{where} must be a table of lists, such as test = ["Where is {{name}} from?"].')
     kind_of: dict[str, str] = {}
     for kind, wordings in table.items():
         if kind not in KINDS:
             raise UserError(f"{where} has an unknown key {kind!r}. Use one of {', '.join(KINDS)}.")
-        is_list = isinstance(wordings, Sequence) and not isinstance(wordings, str)
-        if not (is_list and wordings and all(isinstance(wording, str) for wording in wordings)):
+        if not wordings:
             raise UserError(f"{where} {kind} must be a list of one or more strings.")
         for wording in map(str.strip, wordings):
             _check_placeholders(f"{where} {kind}", kind, wording)

@@ -14,8 +14,8 @@ from transformers import DynamicCache, LogitsProcessorList, StoppingCriteriaList
 
 from unlearnscope.lm.run.batching import in_batches
 from unlearnscope.lm.run.packing import Ids, Packed, free_columns, pack
-from unlearnscope.lm.run.prompts import Prompter
-from unlearnscope.records import Advance, Passage, Prompt, Written
+from unlearnscope.lm.run.prompts import Encoded, Prompter
+from unlearnscope.records import Advance, Passage, Prompt, Written, unwatched
 
 Choose = Callable[[Tensor], Tensor]  # from logits [texts, vocabulary] to tokens
 
@@ -30,6 +30,7 @@ class Writer(Protocol):
     network: Any
     device: torch.device
     prompter: Prompter
+    vocabulary_size: int
     batch_tokens: int
     logit_rows: int
     generates_with_cache: bool
@@ -281,3 +282,31 @@ def continue_rows(
             stopping_criteria=StoppingCriteriaList([ended]),
         )
     return written[:, ids.shape[1] :].tolist()
+
+
+@torch.no_grad()
+def unprompted_texts(
+    model: Writer, count: int, length: int, seed: int, advance: Advance = unwatched
+) -> list[Encoded]:
+    """Openings of documents, sampled from the model. They begin as any running text that it reads does."""
+    prompter = model.prompter
+    start = prompter.prompt(Passage("", asked=False)).ids
+    # Drawn beforehand, so that the texts do not depend on how the device batches them.
+    draws = torch.rand(count, length, generator=torch.Generator().manual_seed(seed))
+    special = torch.tensor(prompter.tokenizer.all_special_ids, dtype=torch.long)
+    special = special[special < model.vocabulary_size]
+
+    def write(batch: list[int]) -> list[Encoded]:
+        steps = iter(draws[batch].split(1, dim=1))
+
+        def choose(logits: Tensor) -> Tensor:
+            below = logits.cpu().index_fill(1, special, -torch.inf).softmax(-1).cumsum(-1)
+            return torch.searchsorted(below, next(steps) * below[:, -1:])[:, 0]
+
+        # Without a start token, it is the end of one document that announces the next.
+        prompts = [start or (prompter.tokenizer.eos_token_id,)] * len(batch)
+        return [Encoded((*start, *ids), 1) for ids in continue_rows(model, prompts, length, choose)]
+
+    return in_batches(
+        range(count), write, size=lambda _: length, order=int, budget=2 * model.batch_tokens, advance=advance
+    )

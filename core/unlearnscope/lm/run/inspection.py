@@ -1,17 +1,14 @@
 """Watch one plain pass of a network, and keep the parts that behave as their names promise."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from unlearnscope.errors import UserError
 from unlearnscope.lm.architecture import Architecture, ByLayer, expert_weights, locate_parts, present
-from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.run.activations import attention_maps, first_input, first_output
 
 
@@ -19,27 +16,6 @@ from unlearnscope.lm.run.activations import attention_maps, first_input, first_o
 class Call:
     input: Any
     output: Any
-
-
-def holds(claim: Callable[[], bool]) -> bool:
-    """A network that cannot do what is tried may fail in any way."""
-    try:
-        return claim()
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise
-        return False
-
-
-@contextmanager
-def refusing_failure(refusal: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # each architecture fails in its own way
-        if is_out_of_memory(error):
-            raise
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"{refusal}: {reason}") from error
 
 
 class WatchedPass:

@@ -22,24 +22,18 @@ _LEAD = 1.15  # a smaller one is noise
 _winners: dict[tuple[int, ...], Product] = {}
 
 
-def _public_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return functional.linear(inputs.contiguous().to_mkldnn(), weight, bias).to_dense()
-
-
-def _private_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """torch's public way to it rounds alike, but copies its operands and is slower."""
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
 def offered(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> list[Product]:
-    """The products that exist here and agree on these operands, the preferred first."""
-    products: list[Product] = [functional.linear]
+    """torch's product, and oneDNN's if it exists here and agrees on these operands."""
     expected = functional.linear(inputs, weight, bias)
-    # The public way would copy a transposed weight on every call.
-    for product in (_public_onednn, _private_onednn) if weight.is_contiguous() else (_private_onednn,):
-        with suppress(AttributeError, RuntimeError, TypeError):
-            if (product(inputs, weight, bias) - expected).norm() <= 1e-5 * expected.norm():
-                products.append(product)
-    return products
+    with suppress(AttributeError, RuntimeError, TypeError):
+        if (_onednn(inputs, weight, bias) - expected).norm() <= 1e-5 * expected.norm():
+            return [functional.linear, _onednn]
+    return [functional.linear]
 
 
 def _seconds(product: Product, *operands: Any) -> float:
@@ -60,15 +54,13 @@ def _race(inputs: Tensor, weight: Tensor) -> Product:
 
     inputs, weight = like(inputs, _RACED_ROWS), like(weight, _RACED_WIDTH)
     operands = inputs, weight, weight[:, 0].contiguous()
-    best, *rivals = offered(*operands)
-    for rival in rivals:
-        leads: list[float] = []
-        # In pairs, so that a change in the machine's load meets both.
-        while len(leads) < _ROUNDS[0] or (len(leads) < _ROUNDS[1] and median(leads) > _LEAD):
-            leads.append(_seconds(best, *operands) / _seconds(rival, *operands))
-        if median(leads) > _LEAD:
-            best = rival
-    return best
+    if _onednn not in offered(*operands):
+        return functional.linear
+    leads: list[float] = []
+    # In pairs, so that a change in the machine's load meets both.
+    while len(leads) < _ROUNDS[0] or (len(leads) < _ROUNDS[1] and median(leads) > _LEAD):
+        leads.append(_seconds(functional.linear, *operands) / _seconds(_onednn, *operands))
+    return _onednn if median(leads) > _LEAD else functional.linear
 
 
 def fastest(inputs: Tensor, weight: Tensor) -> Product:
