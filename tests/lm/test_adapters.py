@@ -168,6 +168,7 @@ def test_a_state_dict_that_keeps_the_adapters_name_loads(tmp_path, name, whole):
     assert_same_logits(loaded(folder).network, adapted)
 
 
+CACHED = "/home/ada/.cache/huggingface/hub/models--owner--model/snapshots/0a1b"
 REFUSED = {
     "empty": (keeping(lambda _: False), "holds no weights"),
     "some layers": (keeping(lambda key: "layers.1" not in key), "lacks 4 weights.*layers.1"),
@@ -175,15 +176,9 @@ REFUSED = {
     "no saved module": (configured(modules_to_save=["lm_head"]), "lacks the weight lm_head.weight"),
     "more targets": (configured(target_modules=["q_proj", "down_proj", "v_proj"]), "lacks 4 weights.*v_proj"),
     "fewer targets": (configured(target_modules=["q_proj"]), "holds 4 weights.*down_proj.*no place"),
-    "another rank": (configured(r=4), r"size mismatch.*\[8, 32\].*\[4, 32\]"),
-    "a wider base": (
-        lambda folder: tiny.save(folder.parent / "base", width=64),
-        "size mismatch.*Check base_model",
-    ),
-    "another family": (
-        lambda folder: tiny.save(folder.parent / "base", "gpt2"),
-        "not found in the base model",
-    ),
+    "another rank": (configured(r=4), r"shape \[8, 32\], where \[4, 32\]"),
+    "a wider base": (lambda folder: tiny.save(folder.parent / "base", width=64), "does not fit its base"),
+    "another family": (lambda folder: tiny.save(folder.parent / "base", "gpt2"), "modules that its base"),
     "placeholders": (lambda f: rewrite(f, lambda w: {key: torch.empty(0) for key in w}), "ZeRO-3"),
     "diverged": (lambda f: rewrite(f, lambda w: {k: v * torch.nan for k, v in w.items()}), "diverged"),
     "a stale format": (lambda folder: pickled(folder, 2), "adapter_model.safetensors, and adapter_model.bin"),
@@ -197,6 +192,7 @@ REFUSED = {
         configured(base_model_name_or_path="/home/ada/runs/sft"),
         "no model folder /home/ada/runs/sft on this machine.*set base_model_name_or_path in .*adapter_config",
     ),
+    "a base in another cache": (configured(base_model_name_or_path=CACHED), "here owner/model@0a1b"),
     "its own base": (configured(base_model_name_or_path="."), "leads back to itself"),
 }
 
@@ -220,7 +216,7 @@ def test_added_tokens_without_their_rows_are_refused(tmp_path, config):
     _, folder = adapt(tmp_path, config(), rows=901, save_embedding_layers=False)
     (tokenizer := tiny.tokenizer()).add_tokens(["Quillon"])
     tokenizer.save_pretrained(folder)
-    with pytest.raises(UserError, match=r"save_embedding_layers=True|merge_and_unload"):
+    with pytest.raises(UserError, match="save_embedding_layers=True"):
         loaded(folder)
 
 

@@ -92,7 +92,7 @@ def _source(name: str, weights: bool, adapters: tuple[Path, ...] = ()) -> ModelS
     except UserError as error:
         raise UserError(
             f"The adapter {name} needs its base model. {error} To name another base, set "
-            f"base_model_name_or_path in {folder / ADAPTER_CONFIG} to its folder or hub name."
+            f"base_model_name_or_path in {folder / ADAPTER_CONFIG} to its folder or hub name{_hint(base)}."
         ) from error
     return replace(parent, adapters=(*parent.adapters, folder), notes=(*parent.notes, *notes))
 
@@ -122,6 +122,12 @@ def _named_base(folder: Path) -> str:
     revision = config.get("revision")
     on_hub = _HUB_NAME.fullmatch(base) and not Path(base).is_dir()
     return f"{base}@{revision}" if revision and on_hub and "@" not in base else base
+
+
+def _hint(base: str) -> str:
+    """A path into someone's hub cache tells the hub name."""
+    cached = re.search(r"models--([\w.-]+)[/\\]snapshots[/\\](\w+)", base)
+    return f", here {cached[1].replace('--', '/')}@{cached[2]}" if cached else ""
 
 
 def find_folder(name: str, weights: bool = True) -> Path:

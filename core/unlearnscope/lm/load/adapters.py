@@ -17,7 +17,7 @@ from peft import (
 from torch import Tensor, nn
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.devices import refusing_failure
+from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.folders import ADAPTER_CONFIG, has_vocabulary, read_json
 from unlearnscope.lm.load.tensors import (
     Weights,
@@ -35,10 +35,7 @@ _PEFT_PREFIX = "base_model.model."
 # These leave the base as it is, or change it by its weights alone. The others use data or random numbers.
 _REPEATABLE_STARTS = ("gaussian", "eva", "orthogonal", "mica", "nora", "pissa", "olora")
 _ONLY_WEIGHTS = "Only adapters that change weights (LoRA, DoRA, IA3 and the like) are read."
-_CHECK_BASE = (
-    f"Check base_model_name_or_path in its {ADAPTER_CONFIG}, and that both files are of one run; or save the "
-    "trained model after merge_and_unload()."
-)
+_CHECK_BASE = f"Check base_model_name_or_path in its {ADAPTER_CONFIG}, and that both files are of one run."
 _SAVE_EMBEDDINGS = (
     "Save the trained model again after merge_and_unload(). An adapter needs save_embedding_layers=True, "
     "and a LoRA on one of an untied pair needs the other in modules_to_save."
@@ -51,8 +48,16 @@ def merge_adapter(network: Any, folder: Path) -> list[str]:
     # peft warns of what is checked here, and some of its initialisations draw random numbers.
     with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        with refusing_failure(f"The adapter in {folder} cannot be merged into its base model", _CHECK_BASE):
+        try:
             return _merge(network, folder)
+        except (ValueError, TypeError, LookupError, AttributeError, ImportError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            raise UserError(
+                f"The adapter in {folder} cannot be merged into its base model: {reason}. {_ONLY_WEIGHTS} "
+                f"{_CHECK_BASE}"
+            ) from error
 
 
 def _merge(network: Any, folder: Path) -> list[str]:
@@ -67,7 +72,7 @@ def _merge(network: Any, folder: Path) -> list[str]:
             "it was trained with in its folder."
         )
     head, tied = network.get_output_embeddings(), is_tied(network)
-    adapted = PeftModel(network, config).eval()
+    adapted = _adapted(network, config, folder)
     _fill(adapted, weights, folder)
     untie(head)  # or a change to one of the head and the embeddings would be merged into both
     unmerged = _logits(network)
@@ -166,6 +171,18 @@ def _fit_embeddings(network: Any, weights: Weights) -> None:
         settle_tying(network, tied=False)
 
 
+def _adapted(network: Any, config: Any, folder: Path) -> Any:
+    try:
+        return PeftModel(network, config).eval()
+    except ValueError as error:
+        if "not found in the base model" not in str(error):
+            raise
+        raise UserError(
+            f"The adapter in {folder} is for modules that its base model does not have "
+            f"({config.target_modules}). {_CHECK_BASE}"
+        ) from error
+
+
 def _fill(adapted: Any, weights: Weights, folder: Path) -> None:
     lacks = (
         "which would be left untrained. Save it again from the trained model, with all its shards gathered."
@@ -177,6 +194,16 @@ def _fill(adapted: Any, weights: Weights, folder: Path) -> None:
     except KeyError as error:  # of modules_to_save
         name = str(error.args[0]).removeprefix(_PEFT_PREFIX)
         raise UserError(f"The adapter in {folder} lacks the weight {name}, {lacks}") from error
+    except RuntimeError as error:
+        sizes = re.search(r"size mismatch for (\S+):.*?\((\[.*?\])\).*?\((\[.*?\])\)", str(error))
+        if not sizes:
+            raise
+        at_an_end = re.search(r"(lm_head|embed_out)\.lora_B|lora_embedding_A", sizes[1])
+        raise UserError(
+            f"The adapter in {folder} does not fit its base model or its own rank: {_plain(sizes[1])} has "
+            f"the shape {sizes[2]}, where {sizes[3]} is needed. {_CHECK_BASE}"
+            + (f" Were tokens added in training? {_SAVE_EMBEDDINGS}" if at_an_end else "")
+        ) from error
     state = adapted.state_dict()
     held = {_plain(name): tensor for name, tensor in state.items()}
     # With the embeddings, peft saves a second copy of a weight that is tied to them.

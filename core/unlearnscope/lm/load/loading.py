@@ -1,8 +1,7 @@
 """Load a model from its files. Every weight in them is used, or the user is told."""
 
 import copy
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,10 @@ from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from unlearnscope.errors import UserError
-from unlearnscope.lm.devices import SPLIT, is_out_of_memory, pick_device, pick_dtype, refusing_failure
+from unlearnscope.lm.devices import SPLIT, is_out_of_memory, pick_device, pick_dtype
 from unlearnscope.lm.folders import CONFIG, is_plain_save, read_json
 from unlearnscope.lm.load.exact_arithmetic import pin_float32, without_hub_kernels
+from unlearnscope.lm.load.mismatches import refuse_mismatches, refuse_unmerged
 from unlearnscope.lm.load.tensors import (
     Weights,
     find_weight,
@@ -35,7 +35,6 @@ from unlearnscope.records import Passage
 from unlearnscope.study.settings import ModelSettings
 
 _DROPOUTS = ("attention_dropout", "attn_pdrop", "embd_pdrop", "resid_pdrop", "hidden_dropout")
-_ADAPTER_PARTS = re.compile(r"\.(lora_\w+|ia3_l|base_layer|modules_to_save)(\.|$)")
 _CPU = torch.device("cpu")
 
 
@@ -88,8 +87,11 @@ def decoder_config(folder: Path, trusted: bool) -> Any:
             f"The model in {folder} needs code of its own to run. If you trust it, set "
             "trust_remote_code = true under [model], or pass --trust-remote-code."
         )
-    with refusing_failure(f"{folder / CONFIG} is not accepted by transformers"):
+    try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+    except Exception as error:  # each architecture checks its settings in its own way
+        reason = " ".join(str(error).strip().partition("\n\n")[0].split())
+        raise UserError(f"{folder / CONFIG} is not accepted by transformers: {reason}") from error
     is_encoder = family in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False)
     if getattr(config, "is_encoder_decoder", False) or is_encoder:
         raise UserError(f"{family} is an encoder or an encoder-decoder. Give a causal (decoder-only) model.")
@@ -140,7 +142,7 @@ def _network(
     # In bfloat16, each step of a merge would round a part of the adapter's change away.
     first = (torch.float32, _CPU) if source.adapters else (dtype, place)
     network, report = read(**_options(config, *first))
-    _refuse_mismatches(report, folder)
+    refuse_mismatches(report, weights, network, folder)
     del read, weights
     if is_tied(weightless) and not is_tied(network):
         settle_tying(network, tied=False)
@@ -155,7 +157,7 @@ def _network(
     if first != (dtype, place):  # not by network.to, which would round the rotary frequencies too
         weights, config = network.state_dict(), network.config
         network, report = network.from_pretrained(None, state_dict=weights, **_options(config, dtype, place))
-        _refuse_mismatches(report, folder)
+        refuse_mismatches(report, weights, network, folder)
     network.name_or_path = network.config.name_or_path = str(folder)
     network.generation_config = _generation_config(source, network.config)
     return network, notes
@@ -164,12 +166,7 @@ def _network(
 def _weights(weightless: Any, folder: Path) -> tuple[Weights, list[str]]:
     weights, notes = read_weights(folder)
     expected = weightless.state_dict().keys()
-    if parts := [name for name in weights.keys() - expected if _ADAPTER_PARTS.search(name)]:
-        raise UserError(
-            f"{folder} holds the layers of an unmerged LoRA or other adapter among its weights "
-            f"({some(parts)}), and they do not tell its scale. Load them into the peft model that they came "
-            "from, and save that with save_pretrained, before or after merge_and_unload()."
-        )
+    refuse_unmerged(weights.keys() - expected, folder)
     # A training module that holds the model puts its own name for it before every key.
     embeddings = next(
         name for name, part in weightless.named_modules() if part is weightless.get_input_embeddings()
@@ -208,21 +205,6 @@ def _generation_config(source: ModelSource, config: Any) -> Any:
         if (path := folder / "generation_config.json").exists():
             ends = read_json(path).get("eos_token_id", ends)
     return GenerationConfig(eos_token_id=ends)
-
-
-def _refuse_mismatches(report: Mapping[str, Any], folder: Path) -> None:
-    # transformers 4 reports only the names, and 5 their shapes too.
-    misshapen = [key if isinstance(key, str) else key[0] for key in report["mismatched_keys"]]
-    faults = {
-        "lacks {}, which would be left random": report["missing_keys"],
-        "holds {}, for which it has no place": report["unexpected_keys"],
-        "holds {} in another shape than its config calls for": misshapen,
-    }
-    if stated := [fault.format(some(names)) for fault, names in faults.items() if names]:
-        raise UserError(
-            f"The model in {folder} {', and '.join(stated)}. Give a whole causal language model, with the "
-            f"{CONFIG} that was saved with it. If FSDP saved it, save again with FULL_STATE_DICT."
-        )
 
 
 def _refuse_damage(network: Any, source: ModelSource) -> None:

@@ -3,6 +3,7 @@
 Notes name no folder: they are kept with results, which go by content and travel to other machines.
 """
 
+import pickle
 import re
 import zipfile
 from collections.abc import Callable, Collection, Mapping
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -28,8 +30,11 @@ _NO_PART_IN_LOGITS = re.compile(
     r"(^|\.)(v_head|value_head)\."
     r"|(^|\.)(rotary_emb\.(inv_freq|cos_cached|sin_cached)|(attn|attention)\.(masked_)?bias|position_ids)$"
 )
-# What bitsandbytes, GPTQ, AWQ, FP8 and compressed-tensors keep beside a weight, or in its place.
-_QUANTISED = re.compile(r"\.(absmax|quant_map|SCB|qweight|qzeros|weight_(scale|scale_inv|packed))$")
+_QUANTISED = {
+    "bitsandbytes": r"\.(absmax|quant_map|SCB)$",
+    "GPTQ or AWQ": r"\.(qweight|qzeros)$",
+    "FP8 or compressed-tensors": r"\.weight_(scale|scale_inv|packed)$",
+}
 _STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model", "module")  # of a training loop's own save
 
 
@@ -118,7 +123,15 @@ def _read_file(path: Path) -> Weights:
             content: Any = load_file(path)
         else:
             content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    except Exception as error:  # a damaged pickle may fail in any way
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        ValueError,
+        LookupError,
+        SafetensorError,
+        pickle.PickleError,
+    ) as error:
         if is_out_of_memory(error):
             raise
         if needed := re.search(r"GLOBAL ([\w.]+)", str(error)):
@@ -134,15 +147,17 @@ def _read_file(path: Path) -> Weights:
         inner = [content[key] for key in _STATE_DICT_KEYS if isinstance(content.get(key), Mapping)]
         content = inner[0] if len(inner) == 1 else content
     if not isinstance(content, Mapping) or not all(
-        isinstance(name, str) and isinstance(value, Tensor) for name, value in content.items()
+        isinstance(name, str) and (isinstance(value, Tensor) or name.endswith("_extra_state"))
+        for name, value in content.items()
     ):
         raise UserError(f"{path} is no state dict of named tensors. Save the model with save_pretrained.")
     weights: Weights = {}
     places: set[int] = set()
     for name, tensor in content.items():
-        # A pickle's tensors may share memory, and changing one weight must not change another.
-        weights[name] = tensor.clone() if tensor.data_ptr() in places else tensor
-        places.add(tensor.data_ptr())
+        if not name.endswith("_extra_state"):
+            # A pickle's tensors may share memory, and changing one weight must not change another.
+            weights[name] = tensor.clone() if tensor.data_ptr() in places else tensor
+            places.add(tensor.data_ptr())
     return weights
 
 
@@ -172,16 +187,24 @@ def _number_size(weights: Weights) -> int:
 
 
 def _refuse_unusable(weights: Weights, folder: Path) -> None:
-    for name, tensor in weights.items():
-        if not tensor.numel() or tensor.is_meta or name.endswith("flat_param"):
-            raise UserError(
-                f"{folder} holds only a placeholder or a shard for {name}: the ZeRO-3 or FSDP shards were "
-                "never gathered. Gather them with DeepSpeed's zero_to_fp32.py, or save again with "
-                "stage3_gather_16bit_weights_on_model_save (for FSDP, with FULL_STATE_DICT)."
-            )
-        is_coarse = tensor.element_size() == 1 or not tensor.is_floating_point()
-        if _QUANTISED.search(name) or (name.endswith(".weight") and is_coarse):
-            raise UserError(f"{folder} is quantised ({name}), {QUANTISED_CURE}")
+    if empty := [name for name, tensor in weights.items() if not tensor.numel() or tensor.is_meta]:
+        raise UserError(
+            f"{folder} holds only empty placeholders for {some(empty)}: the ZeRO-3 or FSDP shards were never "
+            "gathered. Gather them with DeepSpeed's zero_to_fp32.py, or save again with "
+            "stage3_gather_16bit_weights_on_model_save (for FSDP, with FULL_STATE_DICT)."
+        )
+    if any(name.endswith("flat_param") for name in weights):
+        raise UserError(
+            f"{folder} holds FSDP's flat shards, which were never gathered. Save again with FULL_STATE_DICT."
+        )
+    methods = [
+        method for method, sign in _QUANTISED.items() if any(re.search(sign, name) for name in weights)
+    ]
+    if methods or any(
+        name.endswith(".weight") and (tensor.element_size() == 1 or not tensor.is_floating_point())
+        for name, tensor in weights.items()
+    ):
+        raise UserError(f"{folder} is quantised{f' with {methods[0]}' if methods else ''}, {QUANTISED_CURE}")
 
 
 def is_tied(network: Any) -> bool:
