@@ -15,8 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # every load of a model collects garbage, and would walk all the libraries' objects
+@pytest.fixture(autouse=True)
+def _frozen_objects():
+    """Every load of a model collects garbage, and would walk all the objects of the libraries."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

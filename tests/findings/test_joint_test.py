@@ -36,6 +36,7 @@ def jointly(attacks, permutations, controls=None):
     )
 
 
+@pytest.mark.slow
 def test_false_alarms_stay_at_the_stated_rate_and_intervals_cover():
     rounds = [jointly(attacks(seed), 39).attacks for seed in range(100)]
     accused = sum(any(row.convicts for row in rows) for rows in rounds)
