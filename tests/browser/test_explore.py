@@ -126,6 +126,7 @@ def test_the_sweep_draws_its_frontier_and_lists_each_checkpoint(page, dashboard,
     plot(exhibit(page, "sweep-figures"))
 
 
+@pytest.mark.slow
 def test_a_lasso_lists_its_texts_and_its_link_keeps_them(page, dashboard, study):
     dashboard.open(page, "lab", study="tiny", show="map")
     figure = plot(exhibit(page, "representations"))
@@ -151,6 +152,7 @@ def test_a_lasso_lists_its_texts_and_its_link_keeps_them(page, dashboard, study)
     assert len(marked) == 2 * len(inside)
 
 
+@pytest.mark.slow
 def test_a_read_only_dashboard_starts_nothing_and_keeps_text_as_text(page, read_only):
     asked = []
     page.on("request", lambda request: asked.append(request.url))

@@ -70,6 +70,7 @@ def check_fit(page, svg):
     return " ".join(text["text"] for text in drawn["texts"])
 
 
+@pytest.mark.slow
 def test_the_ready_deck_fills_both_screens_and_downloads(page, dashboard, talk):
     headlines = [entry.slide.headline for entry in study_deck(talk)]
     dashboard.open(page, "present", study="talk")
