@@ -1,7 +1,7 @@
 """The tokens that open-unlearning shows a model, and those that it scores.
 
-They differ from our own (lm/prompts.py). The scored span starts after as many tokens as the prompt has on its
-own, so it loses a first word that merges with the prompt's last space. A chat template's tail is scored too.
+They differ from our own (lm/run/prompts.py). The scored span starts after as many tokens as the prompt has
+alone, so it loses a first word that merges with the prompt's last space. A chat template's end is scored too.
 """
 
 import json
