@@ -21,7 +21,7 @@ _COMMAND = "from unlearnscope.cli import main; main()"
 _WITHOUT_TORCH = f"import sys; sys.modules['torch'] = None; {_COMMAND}"
 _IMPORTS = "import " + ", ".join(
     f"unlearnscope.{name}"
-    for name in ("cli.commands", "runner.jobs.worker", "lm.loading", "audit.features.text_alone")
+    for name in ("cli.commands", "runner.jobs.worker", "lm.load.loading", "audit.features.text_alone")
 )
 
 
