@@ -79,7 +79,7 @@ def _keeping_process_state() -> Iterator[None]:
     """Importing some libraries draws from Python's generator, and loading a model turns TF32 off."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
-        if "torch" in sys.modules:  # else the caller has set nothing
+        if sys.modules.get("torch"):  # else the caller has set nothing
             from unlearnscope.lm.load.exact_arithmetic import keeping_precision
 
             stack.enter_context(keeping_precision())
