@@ -30,7 +30,7 @@ def test_lines_may_end_as_on_an_old_mac(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(f"```toml\n{VALID}```\n", "line 1, column 1"), (VALID.replace(" = ", "\xa0=\xa0"), "no-break space")],
+    [(f"```toml\n{VALID}```\n", "Markdown fences"), (VALID.replace(" = ", "\xa0=\xa0"), "no-break space")],
 )
 def test_what_pasting_added_is_pointed_out(tmp_path, text, message):
     with pytest.raises(UserError, match=message):

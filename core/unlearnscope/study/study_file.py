@@ -168,6 +168,8 @@ def _cause(text: str, error: ValueError) -> str:
     line = text.split("\n")[int(place[1]) - 1] if place else ""
     if re.search("[“”‘’]", line):
         return " Use straight quotation marks."
+    if line.startswith("```"):
+        return " Remove the Markdown fences around it."
     if "\xa0" in line:
         return " That line holds a no-break space: type a plain one."
     return " Put a Windows path in single quotes, or write it with forward slashes." if "\\" in line else ""
