@@ -9,10 +9,11 @@ from typing import Any
 from compare_methods import entry_of, regime_b
 from method_search import tuned
 
-from unlearnscope.stages.finished import finished
+from unlearnscope.formatting import share
+from unlearnscope.stages.kinds.weights import trials
+from unlearnscope.study.checkpoints import Part
 from unlearnscope.unlearn.methods import METHODS
-from unlearnscope.views.lab import training_charts
-from unlearnscope.views.table_cells import as_text
+from unlearnscope.unlearn.search import best_trial
 
 TRIALS, EPOCHS = 4, 3
 _START_RATE, _START_RETAIN_WEIGHT = 1e-4, 3
@@ -36,9 +37,14 @@ def main() -> None:
         }
         for name in parser.parse_args().methods
     ]
-    trials = training_charts.tuning(finished(tuned(regime_b(), entries, TRIALS)))
-    assert trials
-    print(as_text(trials.table).to_string(index=False))
+    results = tuned(regime_b(), entries, TRIALS)
+    print("| Method | Rate | Settings | Forgotten | Retained | Chosen |\n|---|---|---|---|---|---|")
+    for checkpoint in results.study.checkpoints.playing(Part.UNLEARNED):
+        for trial in (tried := trials(results, checkpoint)):
+            settings = ", ".join(f"{name} = {value:g}" for name, value in trial.candidate.settings.items())
+            cells = [checkpoint.name, f"{trial.candidate.learning_rate:g}", settings]
+            cells += [share(trial.forgotten), share(trial.retained), "yes" * (trial is best_trial(tried))]
+            print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
