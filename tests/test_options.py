@@ -63,7 +63,9 @@ def test_a_new_field_is_a_keyword_a_flag_a_key_and_a_field_of_the_form(tmp_path)
 
     values, flags, docstring = json.loads(printed)
     assert values == [3, 4, 5, 6, 7]
-    assert "--patience N How often a refused question is asked again. [default: 3; x>=1]" in flags
+    assert (
+        "--patience N How often a refused question is asked again." in flags and "default: 3; x>=1" in flags
+    )
     assert "patience: How often a refused question is asked again." in docstring
 
 

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -141,7 +142,7 @@ def test_other_precisions_few_rows_and_switches_get_the_plain_product(calls, mon
     products.linear(inputs[:1], weight)
     products.linear(inputs[:, ::2], weight[:, ::2])
     torch.func.grad(lambda weight: products.linear(inputs, weight).sum())(weight)
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+    with mock.patch.object(type(torch.backends.mkldnn), "enabled", False):
         products.linear(inputs, weight)
     monkeypatch.setenv(products.PLAIN_VARIABLE, "1")
     products.linear(inputs, weight)

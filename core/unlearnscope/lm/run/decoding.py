@@ -43,7 +43,7 @@ class Writer(Protocol):
 
 
 class GrowingCache(DynamicCache):
-    """It keeps spare room. `DynamicCache` copies all of its past at each step, which takes half the time."""
+    """It keeps spare room. `DynamicCache` copies all of its past at each step."""
 
     def __init__(self) -> None:
         super().__init__()
