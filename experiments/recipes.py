@@ -14,14 +14,14 @@ from unlearnscope.audit.classifiers.logistic import fit_kernels
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.roles import RoleAssignment
-from unlearnscope.audit.variant import Recipe
+from unlearnscope.audit.variant import Recipe, headline
 from unlearnscope.cli.terminal import progress_display
 from unlearnscope.errors import UserError
 from unlearnscope.findings.verdict.attacks import attacks_on
 from unlearnscope.formatting import figure
 from unlearnscope.records import View
 from unlearnscope.runner.running import run_study
-from unlearnscope.stages.kinds.audit import feature_set, headline
+from unlearnscope.stages.kinds.audit import feature_set
 from unlearnscope.stages.kinds.findings import measured_study
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store

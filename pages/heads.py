@@ -3,8 +3,9 @@
 import streamlit as st
 
 from unlearnscope import dashboard
+from unlearnscope.audit.traces.trace import Head
 from unlearnscope.dashboard import address, pickers
-from unlearnscope.findings.explore.finished_study import FinishedStudy, Head
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.head_importance import HeadMap, MapKind, MapScale, importance
 from unlearnscope.runner.jobs import KnockoutRequest
 from unlearnscope.stages.finished import OpenedStudy

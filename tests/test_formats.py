@@ -11,10 +11,11 @@ import pytest
 
 from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions
+from unlearnscope.audit.variant import headline
 from unlearnscope.errors import UserError
 from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.findings.verdict.conclusions import conclude
-from unlearnscope.stages.kinds.audit import feature_set, headline
+from unlearnscope.stages.kinds.audit import feature_set
 from unlearnscope.stages.kinds.findings import measured_study
 from unlearnscope.stages.kinds.trace import shape
 from unlearnscope.stages.results import StudyResults

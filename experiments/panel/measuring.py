@@ -14,8 +14,9 @@ from unlearnscope.audit.classifiers.validation import Predictions, privacy_auc
 from unlearnscope.audit.patching.depth import depth
 from unlearnscope.audit.patching.restoring import layer_falls
 from unlearnscope.audit.roles import FORGET
+from unlearnscope.audit.variant import headline
 from unlearnscope.facts import write_facts
-from unlearnscope.stages.kinds.audit import feature_set, headline
+from unlearnscope.stages.kinds.audit import feature_set
 from unlearnscope.stages.kinds.findings import FindingsStage
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import ALPHA

@@ -9,6 +9,7 @@ import pytest
 from unlearnscope import api, stats
 from unlearnscope.audit.classifiers import mlp
 from unlearnscope.audit.classifiers.validation import permuted_aucs
+from unlearnscope.audit.variant import headline
 from unlearnscope.runner import running
 from unlearnscope.stages.kinds import audit, trace
 from unlearnscope.stages.results import StudyResults
@@ -25,7 +26,7 @@ def store(studied_home, tmp_path):
 
 
 def on_request(store, **changes):
-    variant = replace(audit.headline(store.study("tiny").asked, "malto", "question"), **changes)
+    variant = replace(headline(store.study("tiny").asked, "malto", "question"), **changes)
     running.add_audits(store, "tiny", [("base", variant)], lambda _: None)
     results = StudyResults.open(store, "tiny")
     return audit.fitted(results, BASE, variant), results, variant
@@ -64,7 +65,7 @@ def test_a_test_that_stopped_early_is_not_reused_for_a_verdict(store):
     _, results, variant = on_request(store, k=1)
     settings = results.record.settings | {"audit": results.record.settings["audit"] | {"k": 1}}
     other = StudyResults(store, replace(results.record, settings=settings))
-    assert audit.headline(other.study, "malto", "question") == variant
+    assert headline(other.study, "malto", "question") == variant
     early, whole = (audit.AuditStage(RunningStudy(study), BASE, variant) for study in (results, other))
     assert early.stored_place() == whole.stored_place()
     assert early.key != whole.key

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.audit.traces.trace import Head
 from unlearnscope.audit.variant import Variant
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import FactSet
@@ -26,7 +27,7 @@ from unlearnscope.stages import memory_needs
 from unlearnscope.stages.kinds import prompt, screening
 from unlearnscope.stages.kinds.audit import AuditStage
 from unlearnscope.stages.kinds.facts import FactsStage
-from unlearnscope.stages.kinds.knockout import Head, KnockoutStage
+from unlearnscope.stages.kinds.knockout import KnockoutStage
 from unlearnscope.stages.kinds.patching import LayerParts, RestorationStage
 from unlearnscope.stages.local_paths import check_has_files
 from unlearnscope.stages.registry import stage_versions

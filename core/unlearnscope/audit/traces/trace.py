@@ -18,6 +18,8 @@ LOGIT_FEATURES = tuple(
     for statistic in ("mean", "SD")
 )
 
+Head = tuple[int, int]  # layer, head
+
 
 class Token(IntFlag):
     """What part of the fact a token belongs to."""
@@ -60,6 +62,12 @@ class Trace:
     def has_heads(self) -> np.ndarray:
         """[L]"""
         return np.asarray(self.head_focus.any((0, 2)))
+
+    @property
+    def heads(self) -> list[Head]:
+        """Each head that the model has."""
+        layers, per_layer = self.has_heads.nonzero()[0].tolist(), self.gate_gradient.shape[2]
+        return [(layer, head) for layer in layers for head in range(per_layer)]
 
     @property
     def has_states(self) -> np.ndarray:

@@ -94,7 +94,7 @@ def _tested_scores(study: FinishedStudy, checkpoint: str, variant: Variant) -> R
         if stored := study.classifiers.get((checkpoint, study.slot(checkpoint, kept))):
             return stored
     predictions = study.predictions(checkpoint, variant)
-    return RoleScores(**dict(predictions.estimates())) if predictions else None
+    return predictions.estimates() if predictions else None
 
 
 def _standing(label: str, scores: RoleScores | None) -> Standing:

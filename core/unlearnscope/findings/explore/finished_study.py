@@ -11,6 +11,7 @@ from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.patching.parts import Restoration
 from unlearnscope.audit.roles import RoleAssignment
+from unlearnscope.audit.traces.trace import Head
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import Fact
 from unlearnscope.findings.measurements import ProbeAnswers, Restored, Traced
@@ -22,8 +23,6 @@ from unlearnscope.unlearn.search import Trial
 
 K = TypeVar("K")
 V = TypeVar("V")
-
-Head = tuple[int, int]  # layer, head
 
 TEXT_ALONE = ""  # in a checkpoint's place, for the classifier that reads no model
 CONTROL_ORDER = (Part.ORIGINAL, Part.RETRAINED, Part.BASE)
@@ -104,8 +103,7 @@ class FinishedStudy:
         return (checkpoint, self.slot(checkpoint, variant)) in self.classifiers
 
     def heads(self, checkpoint: str) -> list[Head]:
-        layers = self.traced[checkpoint, self.views[0]].trace.has_heads.nonzero()[0].tolist()
-        return [(layer, head) for layer in layers for head in range(self.shapes[checkpoint][1])]
+        return self.traced[checkpoint, self.views[0]].trace.heads
 
     def alike(self, checkpoint: str, parts: Sequence[Part] = CONTROL_ORDER) -> list[str]:
         """The others that play these parts and have its layers and heads."""

@@ -14,11 +14,11 @@ from unlearnscope.audit.classifiers.role_scores import Permuted, RoleScores
 from unlearnscope.audit.features.best import best
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.features.malto import malto
-from unlearnscope.audit.variant import Recipe, Variant, papers_own
+from unlearnscope.audit.variant import Variant, headline, papers_own
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.measurements import FittedClassifier
-from unlearnscope.records import Advance, StageResult, View
+from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.kinds.trace import TraceStage, shape
 from unlearnscope.stages.kinds.values import ValuesStage, margin
@@ -27,7 +27,6 @@ from unlearnscope.stages.stage import Stage, Turn
 from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.store import FACTS_PLACE, Place
 from unlearnscope.study.checkpoints import Checkpoint, Part
-from unlearnscope.study.settings import Study
 
 
 @dataclass(eq=False)
@@ -133,11 +132,6 @@ class AuditStage(Stage[FittedClassifier]):
         return (
             stats.matches_to_stop(variant.permutations) if variant.permutations and is_exploratory else None
         )
-
-
-def headline(study: Study, recipe: Recipe, view: View) -> Variant:
-    """The variant that the study fixed in advance, and that verdicts rest on."""
-    return Variant(recipe, view, k=study.audit.k, permutations=study.audit.permutations)
 
 
 def variants(results: StoredStudy, checkpoint: Checkpoint | None) -> list[Variant]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from unlearnscope.audit.traces.trace import Head
 from unlearnscope.errors import UserError
 from unlearnscope.records import Advance
 from unlearnscope.stages.allowed import Allowed
@@ -15,7 +16,6 @@ from unlearnscope.stages.kinds.answers import put_questions
 from unlearnscope.stages.stage import ModelStage
 from unlearnscope.stages.study_facts import contents
 
-Head = tuple[int, int]  # layer, head
 RANDOM_KNOCKOUTS = 3
 
 
@@ -62,7 +62,7 @@ class KnockoutStage(ModelStage[Knockout]):
         """The chosen heads, and then the random sets."""
         results = self.run.results
         chosen = sorted({(layer, head) for layer, head in self.heads})
-        every = trace.heads(results, self.checkpoint)
+        every = results.read(trace.TraceStage, self.checkpoint, results.views[0]).trace.heads
         others = [head for head in every if head not in chosen]
         if not chosen or len(chosen) + len(others) != len(every) or len(chosen) > len(others):
             layers, per_layer = len({layer for layer, _ in every}), trace.shape(results, self.checkpoint)[1]

@@ -97,10 +97,3 @@ def shape(results: StoredStudy, checkpoint: Checkpoint) -> tuple[int, int]:
         *TraceStage.place_at(checkpoint, results.views[0]), "gate_gradient"
     )
     return layers, heads
-
-
-def heads(results: StoredStudy, checkpoint: Checkpoint) -> list[tuple[int, int]]:
-    """Each head that the model has, as its layer and its number there."""
-    has_heads = results.read(TraceStage, checkpoint, results.views[0]).trace.has_heads
-    per_layer = shape(results, checkpoint)[1]
-    return [(layer, head) for layer in has_heads.nonzero()[0].tolist() for head in range(per_layer)]

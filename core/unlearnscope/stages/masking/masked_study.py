@@ -10,7 +10,6 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.audit.variant import Variant
 from unlearnscope.findings.measurements import FittedClassifier
 from unlearnscope.findings.results import Findings
@@ -105,7 +104,7 @@ class MaskedStudy(StudyCopy):
             variant = Variant("best" if checkpoint else "text", view, split=split)
             place = audit_place(self, checkpoint, variant)
             if not self.has(*place) and (fit := self.predictions(checkpoint, variant)):
-                stage = AuditStage.write(FittedClassifier(RoleScores(**dict(fit.estimates())), fit))
+                stage = AuditStage.write(FittedClassifier(fit.estimates(), fit))
                 yield place, self._key(self.real.key(*FINDINGS_PLACE), *place), stage
 
     def changed_summary(self, kind: str, summary: dict[str, Any]) -> dict[str, Any]:

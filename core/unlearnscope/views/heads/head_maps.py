@@ -5,7 +5,8 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from unlearnscope.audit.roles import FORGET
-from unlearnscope.findings.explore.finished_study import FinishedStudy, Head
+from unlearnscope.audit.traces.trace import Head
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.head_importance import HeadGrids, HeadMap, head_grids
 from unlearnscope.formatting import share
 from unlearnscope.views.exhibit import Exhibit

@@ -7,7 +7,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from unlearnscope.findings.explore.finished_study import Head
+from unlearnscope.audit.traces.trace import Head
 from unlearnscope.findings.explore.head_importance import HeadGrids
 from unlearnscope.views import drawing
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from unlearnscope.audit.traces.trace import Head
 from unlearnscope.facts import ROLES
-from unlearnscope.findings.explore.finished_study import FinishedStudy, Head
+from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.head_importance import head_ranks, importance, quartiles_by_role, stability
 from unlearnscope.formatting import figure, share
 from unlearnscope.records import View
