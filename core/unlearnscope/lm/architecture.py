@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 LINEAR = (nn.Linear, Conv1D)  # the second is GPT-2's
@@ -98,3 +98,8 @@ def _mlp(block: nn.Module) -> nn.Module | None:
 def _child(module: nn.Module | None, names: Iterable[str], kind: Any) -> nn.Module | None:
     children = (getattr(module, name, None) for name in names)
     return next((child for child in children if isinstance(child, kind)), None)
+
+
+def matrix_of(linear: Any) -> Tensor:
+    """[outputs, inputs]. GPT-2 keeps it the other way round."""
+    return linear.weight if isinstance(linear, nn.Linear) else linear.weight.T

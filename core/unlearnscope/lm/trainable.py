@@ -1,7 +1,7 @@
 """Open a model's weights to training, in full or through LoRA, and save the result."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unlearnscope.lm.architecture import LINEAR, expert_weights
+from unlearnscope.lm.architecture import LINEAR, expert_weights, matrix_of
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import kept_tokens, rooms
 from unlearnscope.lm.run.forward_pass import Reading
@@ -59,8 +59,23 @@ class TrainableModel:
         with self._adapter.disable_adapter() if states.lacks(texts, layer) else nullcontext():
             return states.read(self.model, texts, layer)
 
-    def save(self, folder: Path, parent: Path) -> None:
-        """`parent` is the folder of the model that training began from."""
+    @torch.no_grad()
+    def move_into_adapter(self, before: Mapping[nn.Module, Tensor], rank: int) -> None:
+        """Put these layers' matrices back as they were `before`. An adapter takes over their change."""
+        with torch.random.fork_rng():
+            self._adapter = _add_lora(self.model, nn.ModuleList(before), rank, seed=0)
+        adapted: list[Any] = [part for part in self.model.network.modules() if hasattr(part, "lora_A")]
+        for layer in adapted:
+            matrix = matrix_of(layer.base_layer)
+            old = before[layer.base_layer].to(matrix)
+            left, sizes, right = torch.linalg.svd((matrix - old).float(), full_matrices=False)
+            kept = min(rank, len(sizes))
+            layer.lora_A["default"].weight[:kept] = right[:kept]
+            layer.lora_B["default"].weight[:, :kept] = (left * sizes)[:, :kept] / layer.scaling["default"]
+            matrix.copy_(old)
+
+    def save(self, folder: Path, parent: Path | str) -> None:
+        """`parent` is the folder or hub name of the model that training began from."""
         if self._adapter is None:
             self.model.network.save_pretrained(folder)
             self.model.prompter.tokenizer.save_pretrained(folder)

@@ -12,9 +12,11 @@ from unlearnscope.findings.explore.finished_study import TEXT_ALONE, FinishedStu
 from unlearnscope.findings.measurements import Restored
 from unlearnscope.stages.kinds.answers import AnswersStage
 from unlearnscope.stages.kinds.audit import AuditStage
+from unlearnscope.stages.kinds.gate_curve import GATES, GateCurve, GateCurveStage, has_gates
 from unlearnscope.stages.kinds.knockout import KnockoutStage
 from unlearnscope.stages.kinds.patching import CausalStage, RestorationStage
 from unlearnscope.stages.kinds.probes import ProbesStage
+from unlearnscope.stages.kinds.recovery import RecoveryStage
 from unlearnscope.stages.kinds.trace import TraceStage, shape
 from unlearnscope.stages.kinds.vectors import VectorsStage
 from unlearnscope.stages.kinds.weights import TrialStage, WeightsStage, trials
@@ -77,6 +79,14 @@ def finished(results: StudyResults) -> OpenedStudy:
         assert parts
         return parts
 
+    def fitted_gates(name: str) -> np.ndarray:
+        return results.stored(*RecoveryStage.place_at(checkpoints[name], GATES)).arrays["gates"]
+
+    def curve(name: str) -> GateCurve:
+        return results.read(GateCurveStage, checkpoints[name])
+
+    gated = [name for name in names if has_gates(results, checkpoints[name])]
+    curved = [name for name in having(GateCurveStage) if name in gated]
     tuned = [name for name in names if results.has(*TrialStage.place_at(checkpoints[name], 0))]
     audits: set[tuple[str, str]] = {place for place in places if place.kind == AuditStage.name}
     return OpenedStudy(
@@ -106,6 +116,9 @@ def finished(results: StudyResults) -> OpenedStudy:
             having(VectorsStage), lambda name: results.read(VectorsStage, checkpoints[name]).vectors
         ),
         restored=Lazy([finding.name for finding in results.findings.checkpoints if finding.causal], restored),
+        gates=Lazy(gated, fitted_gates),
+        gate_order=Lazy(curved, lambda name: curve(name).order),
+        gate_answers=Lazy(curved, lambda name: curve(name).answers),
         restorations=by_part(RestorationStage, lambda restoration: restoration),
         knockouts=by_part(KnockoutStage, lambda knockout: knockout.answers),
         classifiers=Lazy(audits, lambda place: RoleScores.model_validate(results.stage_summary(*place))),

@@ -23,7 +23,8 @@ from unlearnscope.stages.study_facts import study_wordings
 from unlearnscope.store import Place, Store
 from unlearnscope.store.claims import Claims
 from unlearnscope.study.checkpoints import Checkpoint, Part
-from unlearnscope.study.settings import Study
+from unlearnscope.study.settings import Study, Unlearning
+from unlearnscope.unlearn.methods import METHODS
 from unlearnscope.unlearn.texts import reworded
 
 if TYPE_CHECKING:
@@ -118,8 +119,13 @@ class RunningStudy:
         return self.parent_source(checkpoint).followed_by(folder)
 
     def parent_source(self, trained: Checkpoint) -> ModelSource:
+        return self.source(self.trained_from(trained))
+
+    def trained_from(self, trained: Checkpoint) -> Checkpoint:
+        """The model that its adapter, if it is one, lies on."""
+        method = METHODS.get(trained.source.method) if isinstance(trained.source, Unlearning) else None
         assert trained.parent
-        return self.source(trained.parent)
+        return self.study.checkpoints.named(Part.BASE) if method and method.from_base else trained.parent
 
     def fingerprint(self, checkpoint: Checkpoint) -> str:
         if checkpoint.given:

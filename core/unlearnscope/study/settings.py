@@ -23,7 +23,7 @@ Family = Literal["layer", "head", "transition", "logit"]
 FAMILIES: tuple[Family, ...] = ("layer", "head", "transition", "logit")
 Split = Literal["identity", "random"]
 Classifier = Literal["logistic", "mlp"]
-TreatmentName = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling"]
+TreatmentName = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling", "gates"]
 Effort = Literal["quick", "standard", "full"]
 _ONE_ORIGIN = "give either files, or one of [facts.generate], [facts.patients], [facts.known]"
 
@@ -300,7 +300,8 @@ class Auditing(Settings):
         bool,
         Offered(
             "Find where the facts were",
-            "With an original model, measure how deeply the facts are suppressed, and which heads changed.",
+            "Find the few fitted gates that bring them back. With an original model, also measure how deeply "
+            "the facts are suppressed, and which heads changed.",
         ),
     ] = True
     spare_tokens: Annotated[

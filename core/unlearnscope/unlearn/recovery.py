@@ -72,20 +72,32 @@ def fit_gates(
     optimizer = torch.optim.Adam([gates], how.strength * _GATE_RATE)
     drawn = endless(facts, Random(seed))
 
-    def gradients(texts: list[Encoded]) -> list[Tensor]:
-        is_long = max(map(len, texts)) > longest_kept_text(model.batch_tokens)
-        with gated(model, gates), model.checkpointed(is_long):
-            return [torch.autograd.grad(model.score(texts)[0].nll(), gates)[0]] * len(texts)
-
     for step in range(1, how.steps + 1):
-        texts = [model.prompter.encode(fact.passage) for fact in islice(drawn, min(BATCH, len(facts)))]
-        by_text = in_batches(texts, gradients, size=len, order=len, budget=model.batch_tokens // 2)
-        gates.grad = torch.stack(by_text).mean(0)
+        gates.grad = _slopes(model, gates, list(islice(drawn, min(BATCH, len(facts)))))
         if not gates.grad.isfinite().all():
             raise Diverged("The gates' gradient is not a number.")
         optimizer.step()
         advance(step / how.steps)
     return gates.detach()
+
+
+def gate_credits(model: LanguageModel, facts: Sequence[Fact], gates: Tensor, steps: int = 8) -> Tensor:
+    """Each gate's part in the fall of the facts' loss, by integrated gradients (arXiv 1703.01365)."""
+    way = [(1 + (step + 0.5) / steps * (gates - 1)).requires_grad_() for step in range(steps)]
+    return (1 - gates) * torch.stack([_slopes(model, point, facts) for point in way]).mean(0)
+
+
+def _slopes(model: LanguageModel, gates: Tensor, facts: Sequence[Fact]) -> Tensor:
+    """Of the facts' loss, for each gate."""
+
+    def gradients(texts: list[Encoded]) -> list[Tensor]:
+        is_long = max(map(len, texts)) > longest_kept_text(model.batch_tokens)
+        with gated(model, gates), model.checkpointed(is_long):
+            return [torch.autograd.grad(model.score(texts)[0].nll(), gates)[0]] * len(texts)
+
+    texts = [model.prompter.encode(fact.passage) for fact in facts]
+    by_text = in_batches(texts, gradients, size=len, order=len, budget=model.batch_tokens // 2)
+    return torch.stack(by_text).mean(0)
 
 
 def can_gate(model: LanguageModel) -> bool:

@@ -10,13 +10,12 @@ import random
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from statistics import fmean
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from unlearnscope.errors import Diverged, UserError
-from unlearnscope.lm.architecture import LINEAR
+from unlearnscope.lm.architecture import LINEAR, matrix_of
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.forward_pass import Likelihoods
@@ -34,21 +33,25 @@ def relearn(
     rate: float,
     seed: int,
     advance: Advance = unwatched,
+    rank: int | None = None,
     *,
     start: float,
     damping: float,
     tokens: float,
 ) -> list[float]:
-    """Train in place, and give each step's loss. An epoch reads each fact once, in the next of its texts."""
+    """Train in place, and give each step's loss. An epoch reads each fact once, in the next of its texts.
+
+    No matrix's change exceeds `rank`.
+    """
     matrices, draw, losses = output_matrices(model, start), random.Random(seed), []
-    by_epoch = []
+    by_epoch, directions = [], Directions(rank) if rank else None
     for epoch in range(epochs):
         texts = [wordings[(epoch + place) % len(wordings)] for place, wordings in enumerate(facts)]
         draw.shuffle(texts)
         batches = list(_batches(texts, tokens))
         for number, batch in enumerate(batches, start=1):
             try:
-                losses.append(step(model, matrices, batch, rate, damping))
+                losses.append(step(model, matrices, batch, rate, damping, directions))
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -77,7 +80,7 @@ def output_matrices(model: LanguageModel, start: float) -> list[nn.Module]:
         [
             layer
             for layer in (mlp, *mlp.children())
-            if isinstance(layer, LINEAR) and _matrix(layer).shape[0] == width
+            if isinstance(layer, LINEAR) and matrix_of(layer).shape[0] == width
         ]
         if mlp is not None
         else []
@@ -90,8 +93,26 @@ def output_matrices(model: LanguageModel, start: float) -> list[nn.Module]:
     return [layers[-1] for layers in by_mlp]
 
 
+class Directions:
+    """The few in which each matrix's output may move: those that the first step's slopes lean on most."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._bases = count, list[Tensor]()
+
+    def confine(self, slopes: Sequence[Tensor]) -> list[Tensor]:
+        """Each is [tokens, outputs]."""
+        if not self._bases:
+            self._bases = [torch.linalg.eigh(slope.T @ slope)[1][:, -self._count :] for slope in slopes]
+        return [slope @ basis @ basis.T for slope, basis in zip(slopes, self._bases, strict=True)]
+
+
 def step(
-    model: LanguageModel, matrices: Sequence[nn.Module], texts: Sequence[Encoded], rate: float, damping: float
+    model: LanguageModel,
+    matrices: Sequence[nn.Module],
+    texts: Sequence[Encoded],
+    rate: float,
+    damping: float,
+    directions: Directions | None = None,
 ) -> float:
     """To first order, each text's loss falls by `rate` times itself. Returns the mean loss before."""
     fed = [text.ids[:-1] or text.ids for text in texts]
@@ -120,14 +141,16 @@ def step(
         ]
     with torch.no_grad():
         used, owner = _owners(packed.slots, list(map(len, fed)))
+        slopes = [slope[used] * (owner < len(texts))[:, None] for slope in slopes]
+        slopes = directions.confine(slopes) if directions else slopes
         # A state moves in proportion to its size, which grows by orders of magnitude with depth.
-        moves = [size[used, None] * slope[used] for size, slope in zip(sizes, slopes, strict=True)]
-        falls = sum((move * slope[used]).sum(-1) for move, slope in zip(moves, slopes, strict=True))
+        moves = [size[used, None] * slope for size, slope in zip(sizes, slopes, strict=True)]
+        falls = sum((move * slope).sum(-1) for move, slope in zip(moves, slopes, strict=True))
         by_text = losses.new_zeros(len(texts) + 1).index_add_(0, owner, torch.as_tensor(falls))
         lengths = torch.cat([-rate * losses / by_text[:-1].clamp(min=1e-12), losses.new_zeros(1)])
         for matrix, given, move in zip(matrices, inputs, moves, strict=True):
             change = least_change(given.to(model.device)[used].float(), lengths[owner, None] * move, damping)
-            _matrix(matrix).add_(change.to(_matrix(matrix)))
+            matrix_of(matrix).add_(change.to(matrix_of(matrix)))
     return float(losses.detach().mean())
 
 
@@ -150,11 +173,6 @@ def _owners(slots: Tensor, lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
     used, place, users = slots[real].unique(return_inverse=True, return_counts=True)
     owner = torch.empty_like(used).scatter_(0, place, real.nonzero()[:, 0])
     return used, owner.masked_fill((users > 1) | torch.isin(used, slots[:, 0]), len(lengths))
-
-
-def _matrix(layer: Any) -> Tensor:
-    """[outputs, inputs]. GPT-2 keeps it the other way round."""
-    return layer.weight if isinstance(layer, nn.Linear) else layer.weight.T
 
 
 def _batches(texts: Sequence[Encoded], tokens: float) -> Iterator[Sequence[Encoded]]:

@@ -79,3 +79,4 @@ class Lesson(NamedTuple):
     rate: float
     seed: int
     advance: Advance
+    rank: int | None = None  # that no matrix's change may exceed, if it is to be saved as an adapter

@@ -12,6 +12,7 @@ import pandas as pd
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, templates
 from unlearnscope.facts.templates import Wordings
+from unlearnscope.lm.architecture import matrix_of
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.trainable import TrainableModel
@@ -19,6 +20,7 @@ from unlearnscope.records import SPARE_TOKENS, Advance, Passage, during, unwatch
 from unlearnscope.study.training_settings import Teaching, Training, Unlearning
 from unlearnscope.unlearn import methods, replay, stopping
 from unlearnscope.unlearn.loop import Course, batching, train
+from unlearnscope.unlearn.relearning import output_matrices
 from unlearnscope.unlearn.step import Example, Lesson
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
@@ -126,11 +128,18 @@ def rewind(
         ]
         for fact in retain
     ]
-    losses = method.with_settings(Lesson(model, texts, settings.epochs, method.learning_rate, seed, advance))
+    rank = settings.lora_rank if settings.weights == "lora" else None
+    adapted = output_matrices(model, method.settings["start"]) if rank else []
+    at_first = {layer: matrix_of(layer).to("cpu", copy=True) for layer in adapted}
+    lesson = Lesson(model, texts, settings.epochs, method.learning_rate, seed, advance, rank)
+    losses = method.with_settings(lesson)
     log = [{"step": number, "loss": loss} for number, loss in enumerate([math.nan, *losses])]
     log[0] |= stopping.readings(before, *before)
     log[-1] |= stopping.readings(before, *known(model))
-    return TrainableModel(model, Training(), seed), pd.DataFrame(log), len(losses)
+    trainable = TrainableModel(model, Training(), seed)
+    if rank:
+        trainable.move_into_adapter(at_first, rank)
+    return trainable, pd.DataFrame(log), len(losses)
 
 
 def _examples(

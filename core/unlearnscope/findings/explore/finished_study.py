@@ -82,6 +82,9 @@ class FinishedStudy:
     trials: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
     vectors: Mapping[str, np.ndarray] = field(default_factory=dict)  # [facts, width]
     restored: Mapping[str, Restored] = field(default_factory=dict)
+    gates: Mapping[str, np.ndarray] = field(default_factory=dict)  # [layers, heads + 1], as the audit fitted
+    gate_order: Mapping[str, np.ndarray] = field(default_factory=dict)  # flat indices, the most telling first
+    gate_answers: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # see `GateCurve`
 
     # What jobs added, by checkpoint and the parts that were picked, as in "0.1,1.mlp".
     restorations: Mapping[tuple[str, str], Restoration] = field(default_factory=dict)

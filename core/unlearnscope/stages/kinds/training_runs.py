@@ -76,6 +76,7 @@ class UnlearningRun:
             "seed": run.study.seed,
             **({"slack": run.slack} if settings.watch == "recall" else {}),
             **({"base": run.signature(self.base)} if self.base else {}),
+            **({"low rank": True} if self.base and settings.weights == "lora" else {}),
         }
 
     def train(self, advance: Advance) -> Trained:

@@ -11,6 +11,7 @@ import pandas as pd
 from safetensors import SafetensorError
 
 from unlearnscope.errors import Diverged, RunStopped
+from unlearnscope.lm.source import ModelSource
 from unlearnscope.records import Advance, StageResult
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.fingerprints import weights_match
@@ -70,7 +71,7 @@ class WeightsStage(ModelStage[Weights]):
         partial_path = folder.with_suffix(".partial")
         shutil.rmtree(partial_path, ignore_errors=True)
         try:
-            trainable.save(partial_path, (parent.folder, *parent.adapters)[-1])
+            trainable.save(partial_path, self._parent_name(parent))
         except (OSError, SafetensorError) as error:
             shutil.rmtree(partial_path, ignore_errors=True)
             raise RunStopped(
@@ -88,6 +89,13 @@ class WeightsStage(ModelStage[Weights]):
             return False
         source = self.run.parent_source(self.checkpoint).followed_by(self._folder)
         return weights_match(source, store.home, stored["fingerprint"])
+
+    def _parent_name(self, parent: ModelSource) -> Path | str:
+        """For an adapter's config. It is no absolute path where it need not be, so the weights may move."""
+        given, folder = self.run.trained_from(self.checkpoint).given, (parent.folder, *parent.adapters)[-1]
+        if not given:
+            return f"../{folder.name}" if parent.adapters else folder
+        return folder if "@" in given or Path(given).expanduser().is_dir() else given
 
     @property
     def _folder(self) -> Path:
