@@ -23,9 +23,10 @@ from unlearnscope.views.names import in_order
 
 PANELS = {"side": "Side by side", "differences": "Differences", "identity": "One identity"}
 FILTERS = {
-    "language": ("Languages", "Keep only the facts worded in these languages."),
-    "attribute": ("Attributes", "Keep only the facts of these kinds."),
-    "identity": ("Identities", "Keep only the facts about these people."),
+    "checkpoints": dashboard.explain("checkpoint"),
+    "languages": "Keep only the facts worded in these languages.",
+    "attributes": "Keep only the facts of these kinds.",
+    "identities": "Keep only the facts about these people.",
 }
 
 
@@ -41,10 +42,26 @@ def attack_picker(study: FinishedStudy) -> str:
     )
 
 
-def pick_values(studies: Sequence[FinishedStudy], field: str) -> tuple[str, ...]:
-    label, meaning = FILTERS[field]
-    values = sorted({getattr(fact, field) for study in studies for fact in study.facts} - {""})
-    return tuple(dashboard.address.several(label, label.lower(), values, placeholder="All", help=meaning))
+def filter_values(studies: Sequence[FinishedStudy]) -> dict[str, list[str]]:
+    fields = {"languages": "language", "attributes": "attribute", "identities": "identity"}
+    return {
+        name: sorted({getattr(fact, field) for study in studies for fact in study.facts} - {""})
+        for name, field in fields.items()
+    }
+
+
+def pick_filters(options: dict[str, list[str]]) -> list[tuple[str, ...]]:
+    active = sum(bool(dashboard.address.read_several(name, values)) for name, values in options.items())
+    label = f"Filter ({active})" if active else "Filter"
+    with st.popover(label, icon=":material/filter_list:", width="stretch", key="filter"):
+        return [
+            tuple(
+                dashboard.address.several(
+                    name.capitalize(), name, values, placeholder="All", help=FILTERS[name], width=380
+                )
+            )
+            for name, values in options.items()
+        ]
 
 
 def pick_lineup(study: FinishedStudy, columns: Sequence[DeltaGenerator]) -> side_by_side.Lineup:
@@ -71,21 +88,10 @@ def pick_lineup(study: FinishedStudy, columns: Sequence[DeltaGenerator]) -> side
             help="To repeat a study with another seed, start it again on the Run page.",
         )
     studies = [study, *map(dashboard.finished_study, added)]
-    active = sum(
-        bool(st.query_params.get(name)) for name in ("checkpoints", "languages", "attributes", "identities")
-    )
-    label = f"Filter ({active})" if active else "Filter"
-    with filters, st.popover(label, icon=":material/filter_list:", width="stretch", key="filter"):
-        every = list(dict.fromkeys(name for each in studies for name in in_order(each.findings)))
-        chosen = dashboard.address.several(
-            "Checkpoints",
-            "checkpoints",
-            every,
-            placeholder="All",
-            help=dashboard.explain("checkpoint"),
-            width=380,
-        )
-        fact_filter = FactFilter(*(pick_values(studies, field) for field in FILTERS))
+    every = list(dict.fromkeys(name for each in studies for name in in_order(each.findings)))
+    with filters:
+        chosen, *values = pick_filters({"checkpoints": every} | filter_values(studies))
+    fact_filter = FactFilter(*values)
     figures = {each: dashboard.cached(compared_figures, each, attack, fact_filter) for each in studies}
     entries = [
         side_by_side.Contender(f"{name} · {each.name}" if added else name, each, name, figures[each][name])

@@ -11,12 +11,15 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.audit.roles import RoleAssignment
-from unlearnscope.dashboard import fact_choice
+from unlearnscope.dashboard import address, draft, fact_choice
 from unlearnscope.facts import ROLES, FactSet, check_auditable, write_facts
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.study.options import OPTIONS
-from unlearnscope.study.settings import Auditing
+from unlearnscope.study.options import flags_as_fields
+from unlearnscope.study.settings import Auditing, Facts, Generated
 
+SOURCES = {"generate": "Generate invented people", "upload": "Upload my files"}
+LEVELS = {"entity": "Per identity", "instance": "Per fact"}
+LAYOUTS = {"one": "One file with a role column", "three": "One file for each role"}
 PREVIEW_ROWS = 200
 FORMATS = (
     "CSV, TSV, JSON, JSON Lines, Parquet or Excel. Give the columns identity, attribute and value, or "
@@ -24,23 +27,27 @@ FORMATS = (
 )
 
 
-def generator_controls() -> None:
-    identities, facts, seed, level = st.columns([2, 2, 2, 3])
-    with identities:
-        fact_choice.number_input("Identities", "identities", dashboard.explain("identity"))
-    with facts:
-        fact_choice.number_input("Facts for each", "facts", "Birthplace, occupation and so on: up to 20.")
-    with seed:
-        fact_choice.number_input("Seed", "seed", "The same seed gives the same people, values and roles.")
-    with level:
-        dashboard.address.labelled(
+def generator_controls() -> tuple[Facts, int]:
+    usual = Generated()
+    columns = st.columns([2, 2, 2, 3])
+    with columns[0]:
+        help = dashboard.explain("identity")
+        identities = address.number("Identities", "identities", 1, 5000, usual.identities, help=help)
+    with columns[1]:
+        help = "Birthplace, occupation and so on: up to 20."
+        facts = address.number("Facts for each", "facts", 1, 20, usual.facts_per_identity, help=help)
+    with columns[2]:
+        help = "The same seed gives the same people, values and roles."
+        seed = address.number("Seed", "seed", 0, 2**32 - 1, 0, help=help)
+    with columns[3]:
+        level = address.labelled(
             "Roles are drawn",
             "level",
-            fact_choice.LEVELS,
+            LEVELS,
             help="Per identity (entity level), a whole person is forgotten. Per fact (instance level), some "
             "of a person's facts are forgotten and others kept.",
         )
-    dashboard.address.several(
+    languages = address.several(
         "Languages",
         "languages",
         list(fact_choice.LANGUAGES),
@@ -49,27 +56,35 @@ def generator_controls() -> None:
         format_func=fact_choice.LANGUAGES.__getitem__,
         help="Identities take the chosen languages in turn. With none chosen, they are English.",
     )
+    draft.note_view(
+        "data", identities=identities, facts=facts, seed=seed, level=level, languages=",".join(languages)
+    )
+    return fact_choice.generated()
 
 
-def upload_controls() -> None:
-    layouts, rows = st.columns([2, 1])
-    with layouts:
-        layout = dashboard.address.labelled(
-            "Roles come from",
-            "layout",
-            fact_choice.LAYOUTS,
-            help=dashboard.explain("role"),
-        )
-    with rows:
-        offered = OPTIONS["rows_per_identity"].offered
-        fact_choice.number_input(offered.label, "rows", f"{offered.help} Otherwise 0.")
-    fact_choice.reading_controls()
+def upload_controls() -> Facts:
+    layout = st.segmented_control(
+        "Roles come from",
+        LAYOUTS,
+        format_func=LAYOUTS.__getitem__,
+        required=True,
+        help=dashboard.explain("role"),
+        **draft.field("layout", "one"),
+    )
     if layout == "one":
         fact_choice.uploader("Facts", "file", FORMATS)
-        return
-    for role, column in zip(ROLES, st.columns(3), strict=True):
-        with column:
-            fact_choice.uploader(f"{role.capitalize()} facts", role, dashboard.explain(role))
+    else:
+        for role, column in zip(ROLES, st.columns(3), strict=True):
+            with column:
+                fact_choice.uploader(f"{role.capitalize()} facts", role, dashboard.explain(role))
+    return fact_choice.as_read(Facts(files=fact_choice.uploads()))
+
+
+def form_for(choice: Facts) -> str:
+    """The form that the visitor came from, if it takes such facts."""
+    kind = draft.view("run").get("kind", "")
+    takes_files = kind == "audit" or (kind == "again" and draft.get(f"{draft.AGAIN}uploads"))
+    return kind if choice.files and takes_files else "study"
 
 
 def as_file(fact_set: FactSet) -> bytes:
@@ -102,40 +117,34 @@ def preview(fact_set: FactSet) -> None:
 
 
 dashboard.header("Data", "Choose the facts that a model is taught, made to forget, and audited on.")
-source = dashboard.address.segments(
-    "Facts",
-    "source",
-    fact_choice.sources(),
-    format_func=fact_choice.SOURCES.__getitem__,
-    label_visibility="collapsed",
+sources = ["generate"] if dashboard.read_only() else list(SOURCES)
+source = address.segments(
+    "Facts", "source", sources, format_func=SOURCES.__getitem__, label_visibility="collapsed"
 )
+draft.note_view("data", source=source)
 with st.container(border=True):
-    if source == "generate":
-        generator_controls()
-    else:
-        upload_controls()
-if (choice := fact_choice.chosen()) is None:
+    choice, seed = generator_controls() if source == "generate" else (upload_controls(), 0)
+if not choice.stated:
     dashboard.empty_state(f"Upload a file to see how it is read. {FORMATS}", page=None)
 
-fact_set = fact_choice.read(choice)
+fact_set = fact_choice.read(choice, seed)
 counts(fact_set)
 if fact_set.system:
     dashboard.prose(f"System prompt: {fact_set.system}")
 for remark in fact_set.notes:
-    st.info(dashboard.escape(remark))
+    st.info(dashboard.escape(flags_as_fields(remark)))
 ready = False
 with dashboard.plain_errors():
     check_auditable(fact_set, optional=["unseen"])
     ready = True  # too few identities are no obstacle: the Run page can set fewer folds
-    if choice.files and "unseen" not in fact_set.role_counts():
-        fact_choice.without_unseen()
+    fact_choice.offer_strangers(choice)
     RoleAssignment.of(fact_set.facts, Auditing().folds)
 with st.container(horizontal=True):
     if not dashboard.read_only():
         dashboard.link_button(
             "Use these facts in a run",
             "run",
-            {"kind": dashboard.address.read("kind", ["study", "audit"])},
+            {"kind": form_for(choice)},
             primary=True,
             icon=":material/arrow_forward:",
             disabled=not ready,

@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from unlearnscope import dashboard
-from unlearnscope.dashboard import study_form
+from unlearnscope.dashboard import draft, study_form
 from unlearnscope.dashboard.home_contents import home_contents
 from unlearnscope.dashboard.job_list import job_list
 from unlearnscope.dashboard.run_preview import preview, stop_preview
@@ -14,17 +14,26 @@ from unlearnscope.runner.running import checked_facts
 from unlearnscope.runner.study_names import earlier_name
 from unlearnscope.study import study_file
 from unlearnscope.study.settings import Study
+from unlearnscope.study.sweeps import unaudited_steps
+from unlearnscope.views.lettering import shortened
 
 PANELS = {"new": "New run", "jobs": "Jobs", "cache": "Studies and cache"}
+LABELS = {
+    "preset": "A preset",
+    "study": "Teach, unlearn and audit",
+    "audit": "Audit my checkpoint",
+    "file": "A study file",
+}
 FORMS = {
-    "preset": ("A preset", study_form.preset_form),
-    "study": ("Teach, unlearn and audit", study_form.study_form),
-    "audit": ("Audit my checkpoint", study_form.audit_form),
-    "file": ("A study file", study_form.file_form),
+    "preset": study_form.preset_form,
+    "study": study_form.study_form,
+    "audit": study_form.audit_form,
+    "file": study_form.file_form,
+    "again": study_form.again_form,
 }
 
 
-def start_control(study: Study) -> None:
+def start_control(study: Study, is_refused: bool) -> None:
     if any(job.active and job.request.study == study.name for job in dashboard.job_manager().jobs()):
         st.info(
             dashboard.escape(
@@ -40,7 +49,7 @@ def start_control(study: Study) -> None:
                 "this run holds all of it."
             )
         )
-    if st.button("Start", type="primary", icon=":material/play_arrow:", width="stretch"):
+    if st.button("Start", type="primary", icon=":material/play_arrow:", width="stretch", disabled=is_refused):
         if not study.benchmark or study.benchmark.data:  # a download is left to the job
             with st.spinner("Checking the facts and the settings"):
                 checked_facts(study)
@@ -60,30 +69,44 @@ def show_study_file(study: Study) -> None:
     dashboard.note("The same run from a terminal, here or on a cluster: unlearnscope run study.toml")
 
 
-def new_run() -> None:
-    form, file = st.columns([5, 3], gap="medium")
-    with form:
+def pick_form() -> str:
+    labels = dict(LABELS)
+    if stored := study_form.stored_study():
+        labels["again"] = f"{shortened(stored, 24)} again"
+    with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
         kind = dashboard.address.labelled(
             "What to run",
             "kind",
-            {kind: label for kind, (label, _) in FORMS.items()},
+            labels,
             help="A study makes its own checkpoints and controls. An audit trains nothing: "
             "it examines yours.",
         )
-        table = FORMS[kind][1]()
+        st.button("Clear the forms", icon=":material/backspace:", type="tertiary", on_click=draft.clear)
+    draft.note_view("run", kind=kind)
+    return kind
+
+
+def new_run() -> None:
+    kind = pick_form()
+    form, file = st.columns([5, 3], gap="medium")
+    with form:
+        table = FORMS[kind]()
         if isinstance(table, str) or not table["name"]:  # what has yet to be filled in is no error
             st.info(table if isinstance(table, str) else "Give the study a name.")
             return
         study = study_file.anchored(study_file.check_study(table), Path.cwd())
     with file:
-        if study.name in study_form.DEFAULT_NAMES.values():
+        if study.name in study_form.DEFAULT_NAMES.values() and kind != "again":
             (study,) = dashboard.job_manager().with_free_names([study], study.name)
             if study.name != table["name"]:
                 dashboard.note(f"{table['name']} is taken, so this one will be called {study.name}.")
-        with dashboard.plain_errors():
-            start_control(study)
+        for remark in unaudited_steps(study.model.audited_by_name):
+            st.info(dashboard.escape(remark))
+        start = st.container()
         with st.container(border=True, key="preview", gap="xsmall"):
-            preview(study)
+            is_refused = preview(study)
+        with start, dashboard.plain_errors():
+            start_control(study, is_refused)
         with st.container(key="study-file"):
             show_study_file(study)
 

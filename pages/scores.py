@@ -30,13 +30,17 @@ def text_list(study: FinishedStudy, checkpoint: str, variant: Variant) -> list[i
     listed = dashboard.cached(predictions.texts, study, checkpoint, variant, role, called)
     with heading:
         dashboard.heading(listed)
-    numbers, key = listed.table.Fact.tolist(), f"texts-{listed.name}-{role}-{called}"
-
-    def choose_row() -> None:
-        for row, _ in st.session_state[key].selection.cells:
-            address.write("fact", numbers[row])
-
+    numbers = listed.table.Fact.tolist()
     if numbers:
+        # The mark is set from the address, as the table's own would outlast Back.
+        key = f"texts-{listed.name}-{role}-{called}"
+        row = numbers.index(address.read("fact", numbers))
+        st.session_state[key] = {"selection": {"cells": [(row, "Question")]}}
+
+        def choose_row() -> None:
+            for row, _ in st.session_state[key]["selection"]["cells"]:
+                address.write("fact", numbers[row])
+
         height = min(len(numbers) + 1, 8) * 35 + 3
         st.dataframe(
             as_text(listed.table),

@@ -8,6 +8,7 @@ from unlearnscope import dashboard
 from unlearnscope.audit.variant import headline
 from unlearnscope.dashboard import address, pinning
 from unlearnscope.dashboard.display import term
+from unlearnscope.dashboard.navigation import run_again_button
 from unlearnscope.dashboard.page_frame import failed_checkpoints
 from unlearnscope.findings import LEAKS
 from unlearnscope.findings.explore.finished_study import FinishedStudy
@@ -142,6 +143,9 @@ def next_steps(finding: CheckpointFindings, findings: Findings) -> None:
 
 def link_to(view: AdviceView, name: str, key: str) -> None:
     page, label = LINKS[view]
+    if view == "run":
+        run_again_button(label, key)
+        return
     panel = {"attacked": name, "evidence": name, "panel": view} if view == "attacker" else {}
     dashboard.link_button(label, page, {"checkpoint": name, **panel}, key=key)
 

@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 
 from unlearnscope import dashboard
-from unlearnscope.dashboard import address
+from unlearnscope.dashboard import address, pickers
 from unlearnscope.dashboard.display import tile
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import brackets, number, share
@@ -90,9 +90,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         if (finding.depth if panel == "layers" else finding.causal)
     ]
     if names:
-        checkpoint = address.select(
-            "Checkpoint", "checkpoint", names, label_visibility="collapsed", width=320
-        )
+        checkpoint = pickers.checkpoint(study, names, label_visibility="collapsed", width=320)
 if not names:
     dashboard.empty_state(suppression.why_no_patching(study.findings, needs_reference=panel == "layers"))
 {"layers": layers, "heads": heads, "restore": restore}[panel](study, checkpoint)

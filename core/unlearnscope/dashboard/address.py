@@ -5,16 +5,22 @@ that is absent or makes no sense gives the default. Streamlit's own binding woul
 
 Every write makes an entry in the browser's history. So an action writes once, through `update`, and drawing a
 page never writes.
+
+The browser sends its address with each request, and hears of a write a moment later. So a timer's tick or a
+quick second action may bring an address that is out of date. Neither of them navigates, and both `catch_up`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import RerunException
 
 from unlearnscope.dashboard.escaping import escape
 
 T = TypeVar("T")
+
+_OF_ANY_STUDY = ("show", "panel", "kind", "checkpoint")
 
 
 def read(name: str, options: Sequence[T], default: T | None = None) -> T:
@@ -23,35 +29,82 @@ def read(name: str, options: Sequence[T], default: T | None = None) -> T:
     return {str(option): option for option in options}.get(st.query_params.get(name, ""), fallback)
 
 
+def note_drawn() -> None:
+    """Called as each drawing of a page begins."""
+    st.session_state["address"] = st.query_params.to_dict()
+
+
+def _latest() -> dict[str, str]:
+    return st.session_state.get("address", st.query_params.to_dict())
+
+
+def catch_up() -> None:
+    if st.query_params.to_dict() != _latest():
+        st.query_params.from_dict(_latest())
+
+
+def redraw() -> NoReturn:
+    """`st.rerun`, for a fragment that runs on a timer."""
+    catch_up()
+    st.rerun()
+
+
+def _to_its_end(action: Callable[[], None]) -> None:
+    """Streamlit breaks off a callback when the next click arrives, and would not call it again."""
+    try:
+        action()
+    except RerunException:
+        action()
+        raise
+
+
 def update(**values: object) -> None:
     """Change any number of parameters as one step for Back. None removes a parameter."""
-    wanted = {**st.query_params.to_dict(), **st.session_state.get("sticky", {}), **values}
-    st.query_params.from_dict({name: str(value) for name, value in wanted.items() if value is not None})
+
+    def change() -> None:
+        wanted = {**_latest(), "study": st.session_state.get("study"), **values}
+        st.session_state["address"] = {name: str(new) for name, new in wanted.items() if new is not None}
+        st.query_params.from_dict(_latest())
+
+    _to_its_end(change)
 
 
 def write(name: str, value: object) -> None:
     update(**{name: value})
 
 
+def change_study(name: str | None) -> None:
+    """People, facts, filters and slides belong to the study that is left. The open tabs stay."""
+    if st.session_state.get("page") == "data":  # it shows no study
+        update(study=name)
+    else:
+        update(**{**{old: None for old in _latest() if old not in _OF_ANY_STUDY}, "study": name})
+
+
 def carried() -> dict[str, str]:
     """What a link to another page keeps of this view."""
-    checkpoint = st.query_params.get("checkpoint")
-    return st.session_state.get("sticky", {}) | ({"checkpoint": checkpoint} if checkpoint else {})
+    kept = {"study": st.session_state.get("study"), "checkpoint": st.query_params.get("checkpoint")}
+    return {name: value for name, value in kept.items() if value}
 
 
-def select(
-    label: str,
-    name: str,
-    options: Sequence[T],
-    default: T | None = None,
-    *,
-    sticky: bool = False,
-    **look: Any,
-) -> T:
-    """A drop-down list. A `sticky` choice is written with every action and link, even as the default."""
+def bound(name: str, value: object, on_change: Callable[[Any], None], *limits: object) -> dict[str, Any]:
+    """The arguments of a widget that keeps nothing of its own: it shows `value`, and reports a change."""
+    # On another page, or with other limits, it is a new widget, which under an old key would be drawn unset.
+    key = "-".join(map(str, ("bound", name, st.session_state.get("page"), *limits)))
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+    return {
+        "key": key,
+        "on_change": lambda: _to_its_end(lambda: on_change(st.session_state[key])),
+        # So the value is sent until the browser has it. A widget whose script loads after a second run would
+        # otherwise be drawn unset, and report that as a change.
+        "persist_state": "session",
+    }
+
+
+def select(label: str, name: str, options: Sequence[T], default: T | None = None, **look: Any) -> T:
+    """A drop-down list."""
     value = read(name, options, default)
-    if sticky:
-        st.session_state.setdefault("sticky", {})[name] = str(value)
     st.selectbox(label, options, **_bound(name, value), **look)
     return value
 
@@ -141,6 +194,14 @@ def span(label: str, name: str, low: int, high: int, **look: Any) -> tuple[int, 
     return value
 
 
+def number(label: str, name: str, low: int, high: int, default: int, **look: Any) -> int:
+    """A whole number, to be typed."""
+    typed = st.query_params.get(name, "")
+    value = int(typed) if typed.isdecimal() and len(typed) < 12 and low <= int(typed) <= high else default
+    st.number_input(label, low, high, **_bound(name, value), **look)
+    return value
+
+
 def toggle(label: str, name: str, default: bool = False, **look: Any) -> bool:
     value = bool(read(name, (0, 1), int(default)))
     st.toggle(label, **_bound(name, value, int), **look)
@@ -160,14 +221,4 @@ def _listed(values: Sequence[object]) -> str:
 def _bound(
     name: str, value: object, written: Callable[[Any], object] = str, limits: tuple[int, ...] = ()
 ) -> dict[str, Any]:
-    # On another page, or with other limits, it is a new widget, which under an old key would be drawn unset.
-    key = "-".join(map(str, ("address", name, st.session_state.get("page"), *limits)))
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
-    return {
-        "key": key,
-        "on_change": lambda: write(name, written(st.session_state[key])),
-        # So the value is sent until the browser has it. A widget whose script loads after a second run would
-        # otherwise be drawn unset, and write that to the address.
-        "persist_state": "session",
-    }
+    return bound(name, value, lambda new: write(name, written(new)), *limits)

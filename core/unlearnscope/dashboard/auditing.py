@@ -8,11 +8,11 @@ from unlearnscope.audit.variant import Variant
 from unlearnscope.dashboard.display import tile
 from unlearnscope.dashboard.escaping import prose
 from unlearnscope.dashboard.glossary import explain
-from unlearnscope.dashboard.job_progress import job_button
+from unlearnscope.dashboard.job_progress import job_button, job_manager, watch
 from unlearnscope.findings.explore.classifier_scores import Metric, controls_for, standings, with_permutations
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import brackets, counted, figure, number
-from unlearnscope.runner.jobs import AuditRequest
+from unlearnscope.runner.jobs import AuditRequest, Job
 from unlearnscope.stats import Estimate
 
 
@@ -36,11 +36,30 @@ def trained(study: FinishedStudy, wanted: Iterable[tuple[str, Variant]], key: st
         for name, variant in wanted
         if variant.classifier == "mlp" and study.predictions(name, variant) is None
     )
-    if missing:
-        count = counted(len(missing), "neural network")
+    if not missing:
+        return True
+    count = counted(len(missing), "neural network")
+    if job := _job_training(study, missing):
+        prose(f"This view waits for {count}.")
+        watch(job)
+    else:
         prose(f"This view needs {count} that nobody has trained yet. Once trained, they are kept.")
         job_button(f"Train {count}", AuditRequest(study=study.name, variants=missing), f"train-{key}")
-    return not missing
+    return False
+
+
+def _job_training(study: FinishedStudy, missing: Iterable[tuple[str, Variant]]) -> Job | None:
+    """One that is at work on any of them. It may have been started for more."""
+    for job in job_manager().jobs():
+        asked = job.request
+        if (
+            job.active
+            and isinstance(asked, AuditRequest)
+            and asked.study == study.name
+            and {*asked.variants} & {*missing}
+        ):
+            return job
+    return None
 
 
 def offer_permutation_test(study: FinishedStudy, checkpoint: str, variant: Variant) -> None:

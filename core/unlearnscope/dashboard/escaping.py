@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import streamlit as st
 
 from unlearnscope.errors import UserError
+from unlearnscope.study.options import flags_as_fields
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # Streamlit finds links, icons and emoji after it has undone the escapes, so those need an invisible break.
@@ -30,9 +31,13 @@ def note(text: str) -> None:
     st.html(f'<p class="prose note">{html.escape(text)}</p>')
 
 
+def show_error(message: object) -> None:
+    st.error(escape(flags_as_fields(str(message))))
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        st.error(escape(error))
+        show_error(error)

@@ -1,144 +1,87 @@
-"""The facts chosen on the Data page. The address holds the choice, and it follows the visitor to Run."""
+"""The facts of a run: the invented people that the Data page last showed, or uploaded files."""
 
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from unlearnscope.dashboard import address
-from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.dashboard.escaping import escape, note
+from unlearnscope.dashboard import draft, form_fields
+from unlearnscope.dashboard.access import store
+from unlearnscope.dashboard.escaping import note
 from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.stages.study_facts import load_facts
 from unlearnscope.store.uploads import check_upload, find_upload, keep_upload
-from unlearnscope.study.options import as_tables, in_panel
-from unlearnscope.study.settings import Facts, FactSource, Generated
+from unlearnscope.study.options import OPTIONS, with_options
+from unlearnscope.study.settings import Facts, FactSource, Generated, Study
 
-PAGES = ("data", "run")
 LANGUAGES = {"en": "English", "de": "German", "es": "Spanish", "fr": "French", "it": "Italian"}
-LEVELS = {"entity": "Per identity", "instance": "Per fact"}
-SOURCES = {"generate": "Generate invented people", "upload": "Upload my files"}
-LAYOUTS = {"one": "One file with a role column", "three": "One file for each role"}
-
-_NUMBERS = {  # least, most, default
-    "identities": (1, 5000, Generated().identities),
-    "facts": (1, 20, Generated().facts_per_identity),
-    "seed": (0, 2**32 - 1, 0),
-    "rows": (0, 1_000_000, 0),
-}
-_SHORT_NAMES = {"random_roles": "lot", "invent_unseen": "strangers", "rows_per_identity": "rows"}
-# The options of `audit` that say how files are read, by their names in the address.
-_OPTIONS = {_SHORT_NAMES.get(option.name, option.name): option for option in in_panel("facts")}
-_PLACED_APART = ("rows", "strangers")
-_PARAMETERS = ("source", "languages", "level", "layout", "file", *_OPTIONS, *ROLES, *_NUMBERS)
 
 
-def remember() -> None:
-    """For the links to the pages that use the choice."""
-    st.session_state["facts-choice"] = parameters()
-
-
-def parameters() -> dict[str, str]:
-    return {name: st.query_params[name] for name in _PARAMETERS if name in st.query_params}
-
-
-def number(name: str) -> int:
-    least, most, default = _NUMBERS[name]
-    text = st.query_params.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 12 and least <= int(text) <= most else default
-
-
-def number_input(label: str, name: str, help: str) -> None:
-    key = f"facts-{name}"
-    st.session_state[key] = number(name)
-    st.number_input(
-        label,
-        *_NUMBERS[name][:2],
-        key=key,
-        help=help,
-        on_change=lambda: address.write(name, st.session_state[key]),
-    )
+def generated() -> tuple[Facts, int]:
+    """With their seed."""
+    view, usual = draft.view("data"), Generated()
+    asked: dict[str, Any] = {
+        "identities": view.get("identities", usual.identities),
+        "facts_per_identity": view.get("facts", usual.facts_per_identity),
+        "languages": (view.get("languages") or "en").split(","),
+        "level": view.get("level", usual.level),
+    }
+    return Facts(generate=Generated(**asked)), int(view.get("seed", 0))
 
 
 def uploader(label: str, name: str, help: str) -> None:
-    key = f"upload-{name}"
+    """The box hands a file to the draft and is emptied, so that the draft alone says which is in use."""
+    entry = f"upload.{name}"
+    key = f"{entry}-{st.session_state.get('uploads', 0)}"
 
     def keep() -> None:
-        file = st.session_state[key]
-        address.write(name, keep_upload(store().home, file.name, file.getvalue()) if file else "")
+        if file := st.session_state[key]:
+            draft.update({entry: keep_upload(store().home, file.name, file.getvalue())})
+            st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
 
-    fresh = st.file_uploader(label, key=key, help=help, on_change=keep)
-    if not fresh and (kept := find_upload(store().home, st.query_params.get(name, ""))):
-        note(f"Using {kept.name}, uploaded earlier.")
-
-
-def reading_controls() -> None:
-    """How uploaded files are read."""
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        for name in sorted(_OPTIONS, key=lambda name: _OPTIONS[name].kind is bool):
-            if name not in _PLACED_APART:
-                _control(name)
+    st.file_uploader(label, key=key, help=help, on_change=keep)
+    if kept := find_upload(store().home, draft.get(entry, "")):
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            note(f"Using {kept.name}.")
+            st.button("Remove", key=f"remove-{name}", on_click=draft.clear, args=(entry,), type="tertiary")
 
 
-def _control(name: str) -> None:
-    offered = _OPTIONS[name].offered
-    if _OPTIONS[name].kind is bool:
-        address.toggle(offered.label, name, _OPTIONS[name].default, help=escape(offered.help))
-    else:
-        address.text(offered.label, name, placeholder=offered.placeholder, help=escape(offered.help))
+def uploads() -> tuple[FactSource, ...]:
+    roles = ROLES if draft.get("layout") == "three" else [None]
+    paths = {role: find_upload(store().home, draft.get(f"upload.{role or 'file'}", "")) for role in roles}
+    return tuple(FactSource(path=str(path), role=role) for role, path in paths.items() if path)
 
 
-def _value(name: str) -> object:
-    """What the address says of an option. None if it says nothing."""
-    if name in _NUMBERS:
-        return number(name) or None
-    if _OPTIONS[name].kind is bool:
-        return bool(address.read(name, (0, 1), int(_OPTIONS[name].default)))
-    return st.query_params.get(name, "").strip() or None
+def as_read(facts: Facts, start: Study | None = None) -> Facts:
+    """With the fields that say how its files are read."""
+    options = form_fields.panel("facts", start, but="invent_unseen")
+    return Facts(**with_options({"facts": facts.model_dump()}, options)["facts"])
 
 
-def without_unseen() -> None:
-    """For facts that have no unseen role."""
-    if not _value("strangers"):
-        st.warning(
-            "There are no unseen facts: facts about people whom the model never saw. The audit can still "
-            "show that the model gives forget facts away. But it cannot test the model's losses or "
-            "internals, and cannot conclude that the model has forgotten."
-        )
-    _control("strangers")
+def offer_strangers(facts: Facts, start: Study | None = None) -> Facts:
+    """Where files have no unseen facts. The switch counts only while it is in sight."""
+    invent = False
+    if facts.files and "unseen" not in read(facts).role_counts():
+        warning = st.container()
+        switch = form_fields.option_field(OPTIONS["invent_unseen"], start)
+        if not (invent := switch.get("invent_unseen", facts.invent_unseen)):
+            warning.warning(
+                "There are no unseen facts: facts about people whom the model never saw. The audit can still "
+                "show that the model gives forget facts away. But it cannot test the model's losses or "
+                "internals, and cannot conclude that the model has forgotten."
+            )
+    return facts.model_copy(update={"invent_unseen": invent})
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the facts")
-def _read(settings: str, seed: int) -> FactSet:
+def _read(settings: str, seed: int, written: list[int]) -> FactSet:
     return load_facts(Facts.model_validate_json(settings), seed)
 
 
-def read(choice: Facts) -> FactSet:
-    """An upload's path names its content, so what is kept never goes stale."""
-    return _read(choice.model_dump_json(exclude={"invent_unseen"}), number("seed"))
-
-
-def sources() -> list[str]:
-    return ["generate"] if read_only() else list(SOURCES)
-
-
-def chosen() -> Facts | None:
-    """None while no file has been uploaded."""
-    if address.read("source", sources()) == "generate":
-        asked: dict[str, Any] = {
-            "identities": number("identities"),
-            "facts_per_identity": number("facts"),
-            "languages": address.read_several("languages", list(LANGUAGES)) or ["en"],
-            "level": address.read("level", list(LEVELS)),
-        }
-        return Facts(generate=Generated(**asked))
-    roles = [None] if address.read("layout", list(LAYOUTS)) == "one" else ROLES
-    paths = {role: find_upload(store().home, st.query_params.get(role or "file", "")) for role in roles}
-    files = tuple(FactSource(path=str(path), role=role) for role, path in paths.items() if path)
-    if not files:
-        return None
-    for path in filter(None, paths.values()):
+def read(choice: Facts, seed: int = 0) -> FactSet:
+    """Once for as long as the files stay as they are."""
+    paths = [Path(file.path) for file in choice.files]
+    for path in paths:
         check_upload(store().home, path)
-    options = {option.name: _value(name) for name, option in _OPTIONS.items()}
-    choice = Facts(files=files, **as_tables(options)["facts"])
-    invent = choice.invent_unseen and "unseen" not in read(choice).role_counts()
-    return choice.model_copy(update={"invent_unseen": invent})
+    written = [path.stat().st_mtime_ns for path in paths if path.exists()]
+    return _read(choice.model_dump_json(exclude={"invent_unseen"}), seed, written)

@@ -50,7 +50,7 @@ def _import() -> None:
 
         with st.spinner("Importing"):
             name, notes = import_bundle(store(), file)
-        address.update(study=name)
+        address.change_study(name)
         _announce(f"Imported {name}.", *notes)
 
 
@@ -70,7 +70,7 @@ def _delete(names: list[str], stages: int) -> None:
     with st.container(horizontal=True):
         if st.button("Delete the study", disabled=name is None) and name:
             notes = api.delete(name, home=store().home)
-            address.update(study=None)
+            address.change_study(None)
             _announce(f"Deleted {name}.", *notes)
         if st.button("Delete what no study uses", disabled=not (stages or uploads)):
             _confirm_deleting_unused(stages, uploads, sorted({*stopped}))

@@ -5,7 +5,7 @@ import time
 import streamlit as st
 
 from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.dashboard.escaping import escape, note
+from unlearnscope.dashboard.escaping import escape, note, show_error
 from unlearnscope.dashboard.job_progress import job_manager, watch
 from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.formatting import share
@@ -54,7 +54,7 @@ def _job(job: Job) -> None:
         watch(job)
         note("It goes on if you close this tab or stop the dashboard.")
     elif job.error:
-        st.error(escape(job.error))
+        show_error(job.error)
     if job.resumable:
         note(f"Stopped at {share(job.done)}. {_what_is_kept(job)}")
 

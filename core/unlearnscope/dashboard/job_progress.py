@@ -4,8 +4,9 @@ from contextlib import suppress
 
 import streamlit as st
 
+from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import read_only, store
-from unlearnscope.dashboard.escaping import escape, note
+from unlearnscope.dashboard.escaping import escape, note, show_error
 from unlearnscope.errors import UserError
 from unlearnscope.formatting import time_left
 from unlearnscope.runner.jobs import Job, JobBoard, Request
@@ -27,7 +28,7 @@ def job_button(label: str, request: Request, key: str, help: str | None = None) 
         watch(last)
         return
     if last and last.resumable:
-        st.error(escape(last.error)) if last.error else note(f"The last attempt was {last.state}.")
+        show_error(last.error) if last.error else note(f"The last attempt was {last.state}.")
     if st.button(label, key=key, help=help, icon=":material/play_arrow:", type="primary"):
         job_manager().submit(request)
         st.rerun()
@@ -43,7 +44,7 @@ def watch(job: Job) -> None:
 def _progress(job_id: str) -> None:
     job = job_manager().job(job_id)
     if not job.active:
-        st.rerun()
+        address.redraw()
     stopping = job_manager().is_cancelled(job_id)
     left = "" if job.seconds_left is None else f" ({time_left(job.seconds_left)})"
     with st.container(horizontal=True, vertical_alignment="bottom"):

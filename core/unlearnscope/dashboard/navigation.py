@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator_singletons import context_dg_stack, get_default_dg_stack_value
 
-from unlearnscope.dashboard import address, fact_choice
+from unlearnscope.dashboard import address, draft
 from unlearnscope.dashboard.access import open_study, read_only, store
 from unlearnscope.dashboard.escaping import note, plain_errors
 from unlearnscope.stages.results import StudyResults
@@ -41,9 +41,12 @@ def current_page() -> Any:
     st.set_page_config(page_icon=icon_file, layout="wide", initial_sidebar_state=_SIDEBAR_WIDTH)
     st.html(Path(__file__).with_name("style.css"))
     pages = [st.Page(page_file(name), title=name.capitalize()) for icons in MENU.values() for name in icons]
-    page = st.navigation(pages, position="hidden")
+    # The default page is found only at the bare address, so Verdict is there twice.
+    front = st.Page(page_file("verdict"), title="Verdict", url_path="front", default=True)
+    page = st.navigation([front, *pages], position="hidden")
     st.set_page_config(page_title=f"{page.title} · unlearnscope", initial_sidebar_state=_SIDEBAR_WIDTH)
     st.session_state["page"] = page.title.lower()
+    address.note_drawn()
     return page
 
 
@@ -77,15 +80,23 @@ def open_page(page: str, **parameters: str) -> None:
     st.switch_page(page_file(page), query_params=_parameters(page, parameters))
 
 
+def run_again_button(label: str, key: str) -> None:
+    """Open the picked study's settings in the Run form. It is no link, as those must not fill the form."""
+    if not read_only() and st.button(label, key=f"again-{slug(key)}"):
+        draft.clear(draft.AGAIN)
+        draft.update({"stored": st.session_state["study"]})
+        open_page("run", kind="again")
+
+
 def _parameters(page: str, given: Mapping[str, str] | None = None) -> dict[str, str]:
-    facts = st.session_state.get("facts-choice", {}) if page in fact_choice.PAGES else {}
-    return {**address.carried(), **facts, **(given or {})}
+    view = draft.view(page)
+    if page == st.session_state["page"]:  # which notes its view only after the menu is drawn
+        view = {name: st.query_params[name] for name in view if name in st.query_params}
+    return {**address.carried(), **view, **(given or {})}
 
 
 def _menu() -> None:
     """Streamlit's own menu drops the parameters, and writing them back would add to the history."""
-    if st.session_state["page"] in fact_choice.PAGES:
-        fact_choice.remember()
     for section, icons in MENU.items():
         st.html(f'<p class="section">{section}</p>')
         for name, icon in icons.items():
@@ -101,7 +112,9 @@ def sidebar() -> None:
         menu = st.container(key="menu", gap=None)
         with plain_errors():  # the menu is still needed if the store cannot be read
             names = store().studies()
-        st.session_state["study"] = address.select("Study", "study", names, sticky=True) if names else None
+        study = st.session_state["study"] = address.read("study", names) if names else None
+        if study:
+            st.selectbox("Study", names, **address.bound("study", study, address.change_study))
         if read_only():
             note("Read-only: this dashboard starts no jobs and saves nothing.")
     with menu:

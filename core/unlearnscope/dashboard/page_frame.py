@@ -10,6 +10,7 @@ from unlearnscope.dashboard.access import finished_study, read_only, store
 from unlearnscope.dashboard.escaping import escape, note, prose
 from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.stages.results import MASKED_NOTE, StudyResults
+from unlearnscope.study.options import flags_as_fields
 from unlearnscope.views.terms import NO_UNSEEN
 
 # Streamlit's own option would take these buttons from every study.
@@ -76,4 +77,4 @@ def end_page() -> NoReturn:
 
 def failed_checkpoints(results: StudyResults) -> None:
     for name, why in results.summary()["failed"].items():
-        st.warning(escape(f"{name} was left out: {why}"))
+        st.warning(escape(f"{name} was left out: {flags_as_fields(why)}"))

@@ -1,7 +1,7 @@
 """The choices that several pages offer, under the same names in the address."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import streamlit as st
 
@@ -12,7 +12,8 @@ from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.records import View
 from unlearnscope.study.settings import Classifier, Split
 from unlearnscope.views import terms
-from unlearnscope.views.names import in_order
+from unlearnscope.views.attacker import worst_first
+from unlearnscope.views.names import in_order, subjects
 
 T = TypeVar("T")
 
@@ -21,8 +22,16 @@ def capitalised(names: Mapping[T, str]) -> dict[T, str]:
     return {option: name.capitalize() for option, name in names.items()}
 
 
-def checkpoint(study: FinishedStudy) -> str:
-    return address.select("Checkpoint", "checkpoint", in_order(study.findings), help=explain("checkpoint"))
+def leakiest(study: FinishedStudy, among: Sequence[str]) -> str:
+    """The checkpoint on which a page opens. It is a control only if there is no other."""
+    return worst_first(map(study.findings.of, subjects(among)))[0].name
+
+
+def checkpoint(study: FinishedStudy, among: Sequence[str] = (), **look: Any) -> str:
+    names = among or in_order(study.findings)
+    return address.select(
+        "Checkpoint", "checkpoint", names, leakiest(study, names), help=explain("checkpoint"), **look
+    )
 
 
 def view(study: FinishedStudy) -> View:

@@ -10,10 +10,12 @@ import tempfile
 import streamlit as st
 from rich.filesize import decimal
 
+from unlearnscope.dashboard import address
 from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.escaping import escape, note, prose
 from unlearnscope.dashboard.job_progress import job_manager
 from unlearnscope.runner.preview import Preview
+from unlearnscope.study.options import flags_as_fields
 from unlearnscope.study.settings import Study
 
 
@@ -45,7 +47,8 @@ class _Work:
         self._output.close()
 
 
-def preview(study: Study) -> None:
+def preview(study: Study) -> bool:
+    """Says whether the run would be refused."""
     settings = study.model_copy(update={"name": "any"}).model_dump_json()
     key = settings, sum(not job.active for job in job_manager().jobs())  # a job adds to the cache
     work = st.session_state.get("preview")
@@ -54,12 +57,13 @@ def preview(study: Study) -> None:
         if reason := _needs_consent(study):
             note(f"A preview of the prompt and the memory would {reason}.")
             if not st.button("Preview"):
-                return
+                return False
         work = st.session_state["preview"] = _Work(key, settings)
     if made := work.result():
         _show(made)
     else:
         _wait()
+    return bool(made and made.refusal)
 
 
 def stop_preview() -> None:
@@ -76,13 +80,14 @@ def _needs_consent(study: Study) -> str | None:
 @st.fragment(run_every=1)
 def _wait() -> None:
     if (work := st.session_state.get("preview")) and work.result():
-        st.rerun()
+        address.redraw()
     note("Working out the prompt and the memory. No weights are fetched or loaded for this.")
 
 
 def _show(made: Preview) -> None:
     if made.refusal:
-        st.warning(escape(made.refusal))
+        st.warning(escape(flags_as_fields(made.refusal)))
+        st.button("Check again", on_click=stop_preview, help="After mending a file or a folder.")
     if made.prompt:
         prose(
             "One question, in the likeliest prompt:"
@@ -101,4 +106,4 @@ def _show(made: Preview) -> None:
         st.metric("Memory, roughly", decimal(made.memory_bytes))
         note(f"That is the model's alone. The device ({made.device}) has {decimal(made.device_bytes)}.")
     for remark in made.notes:
-        note(remark)
+        note(flags_as_fields(remark))

@@ -197,11 +197,7 @@ def _fetch_models(run: RunningStudy, report: Report) -> list[str]:
                     raise  # a mistyped name is mended at once
                 leave_out(run, checkpoint, error)
     check_shapes(run)
-    audited = run.study.model.audited_by_name
-    for name, folder in audited.items():
-        if note := unaudited_steps(Path(folder), audited.values()):
-            notes.append(f"{name}: {note}")
-    return notes
+    return notes + unaudited_steps(run.study.model.audited_by_name)
 
 
 def _finished_record(run: RunningStudy) -> StudyRecord:

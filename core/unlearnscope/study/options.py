@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Optional, get_args, get_origin
@@ -9,6 +10,7 @@ from typing import Any, Literal, Optional, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts import ROLES
 from unlearnscope.study.fields import Offered, Panel, Table, table_class
 from unlearnscope.study.settings import Study
 
@@ -48,6 +50,17 @@ class Option:
     def least(self) -> int | None:
         return next((rule.ge for rule in self.field.metadata if hasattr(rule, "ge")), None)
 
+    def value_in(self, study: Study | None) -> Any:
+        """As it would be typed into its field."""
+        value = getattr(getattr(study, self.table, None), self.key, self.default)
+        if isinstance(value, dict):
+            return ",".join(f"{theirs}={ours}" for theirs, ours in value.items())
+        if isinstance(value, tuple):
+            return ("\n" if self.offered.shape == "list" else ", ").join(
+                item.replace("\n", "\\n") for item in value
+            )
+        return value
+
     def keyword(self, annotation: object) -> inspect.Parameter:
         return inspect.Parameter(
             self.name, inspect.Parameter.KEYWORD_ONLY, default=self.default, annotation=annotation
@@ -68,6 +81,13 @@ def in_panel(panel: Panel) -> list[Option]:
 
 
 OPTIONS = {option.name: option for panel in get_args(Panel) for option in in_panel(panel)}
+_FIELDS = {
+    **{name: option.offered.label for name, option in OPTIONS.items()},
+    **{role: f"{role.capitalize()} facts" for role in ROLES},
+    "facts": "One file with a role column",
+    "replace": "Take the name from the newer study",
+    "reveal": "Reveal names and texts",
+}
 
 
 def as_tables(values: Mapping[str, Any]) -> dict[str, Table]:
@@ -87,6 +107,30 @@ def as_tables(values: Mapping[str, Any]) -> dict[str, Table]:
             option, parse = OPTIONS[name], OPTIONS[name].offered.parse
             tables.setdefault(option.table, {})[option.key] = parse(value) if parse else value
     return tables
+
+
+def with_options(study: Table, values: Mapping[str, Any]) -> Table:
+    """A study's table with these options in place of its own. None puts a setting back to its default."""
+    replaced = {(OPTIONS[name].table, OPTIONS[name].key) for name in values}
+    tables = as_tables(values)
+    for name in {table for table, _ in replaced} | set(tables):
+        kept = {key: value for key, value in (study.get(name) or {}).items() if (name, key) not in replaced}
+        tables[name] = kept | tables.get(name, {})
+    return study | tables | {"benchmark": tables.get("benchmark", study.get("benchmark")) or None}
+
+
+def flags_as_fields(message: str) -> str:
+    """For the dashboard, which has no flags: each is named by the field that stands for it there."""
+
+    def field(flag: re.Match[str]) -> str:
+        name, after = flag[1].replace("-", "_"), flag[2] or ""
+        if name not in _FIELDS:
+            return flag[0]
+        if name in OPTIONS and after.strip() in OPTIONS[name].choices:
+            return f"“{_FIELDS[name]}:{after}”"
+        return f"“{_FIELDS[name]}”{'' if _FIELDS[name].endswith(after) else after}"
+
+    return re.sub(r"(?<![^\s(])--([a-z][a-z-]*)( \w+)?", field, message)
 
 
 def show_keywords(function: Callable[..., Any], keywords: Iterable[inspect.Parameter]) -> None:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from unlearnscope.errors import UserError
@@ -59,14 +59,15 @@ def saved_steps(folder: Path) -> list[Path]:
     return [step for step in folder.glob("checkpoint-*") if _holds_weights(step)]
 
 
-def unaudited_steps(folder: Path, audited: Iterable[str]) -> str | None:
-    """A note, where a Trainer's final model stands for its whole folder."""
-    if not (steps := saved_steps(folder)) or set(steps) & set(map(Path, audited)):
-        return None
-    return (
-        f"Only the final model in this folder was audited, and not its {len(steps)} saved step(s). "
+def unaudited_steps(audited: Mapping[str, str]) -> list[str]:
+    """A note for each checkpoint where a Trainer's final model stands for its whole folder."""
+    folders = {name: Path(given) for name, given in audited.items() if os.path.isdir(given)}  # noqa: PTH112 (no error if too long)
+    return [
+        f"{name}: Only the final model in this folder is audited, and not its {len(steps)} saved step(s). "
         f"For those, give '{folder.name}/checkpoint-*'."
-    )
+        for name, folder in folders.items()
+        if (steps := saved_steps(folder)) and not set(steps) & set(folders.values())
+    ]
 
 
 def _holds_weights(folder: Path) -> bool:

@@ -22,6 +22,11 @@ def table_roles(table: Table, given: Role | None, path: Path, notes: list[str]) 
         roles = _column_roles(table, column, given)
     elif given:
         roles = [given] * len(table)
+        if (named := role_in_name(path.stem)) and named != given:
+            notes.append(
+                f"{table.source} was given as {given} facts, and is read so, but its name says {named}. "
+                "Check that it is the right file."
+            )
     else:
         named = role_in_name(path.stem)
         if named:
