@@ -15,7 +15,6 @@ from unlearnscope.runner.study_names import earlier_name
 from unlearnscope.study import study_file
 from unlearnscope.study.settings import Study
 from unlearnscope.study.sweeps import unaudited_steps
-from unlearnscope.views.lettering import shortened
 
 PANELS = {"new": "New run", "jobs": "Jobs", "cache": "Studies and cache"}
 LABELS = {
@@ -71,8 +70,8 @@ def show_study_file(study: Study) -> None:
 
 def pick_form() -> str:
     labels = dict(LABELS)
-    if stored := study_form.stored_study():
-        labels["again"] = f"{shortened(stored, 24)} again"
+    if study_form.has_study_to_repeat():
+        labels["again"] = "A study again"
     with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
         kind = dashboard.address.labelled(
             "What to run",

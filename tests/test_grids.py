@@ -73,10 +73,11 @@ def test_folders_and_globs_give_their_checkpoints_in_the_order_of_their_steps(tm
     assert names("*/check*") == ["npo/checkpoint-20", "npo/checkpoint-100", "rmu/checkpoint-20"]
     assert names("*") == ["checkpoint-20", "checkpoint-100", "rmu"]
     assert names("rmu") == names("owner/on-the-hub") == ["model"]
-    assert "not its 1 saved step(s). For those, give 'rmu/checkpoint-*'" in sweeps.unaudited_steps(
-        tmp_path / "rmu", []
+    (note,) = sweeps.unaudited_steps({"rmu": str(tmp_path / "rmu")})
+    assert "not its 1 saved step(s). For those, give 'rmu/checkpoint-*'" in note
+    assert not sweeps.unaudited_steps(
+        sweeps.named([str(tmp_path / "rmu"), *sweeps.expanded("rmu/*", tmp_path)])
     )
-    assert not sweeps.unaudited_steps(tmp_path / "rmu", sweeps.expanded("rmu/*", tmp_path))
     assert list(map(sweeps.training_step, ["a/checkpoint-20", "m@step5", "npo epochs=3"])) == [20, 5, None]
 
 

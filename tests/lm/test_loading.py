@@ -160,7 +160,7 @@ def test_one_bad_number_in_a_row_that_no_trial_reads_is_refused(tmp_path, value)
 def test_steps_that_hold_no_weights_are_not_advised(tmp_path):
     (tmp_path / "checkpoint-12" / "evals").mkdir(parents=True)
     (tmp_path / "checkpoint-12" / "evals" / "summary.json").write_text("{}")
-    assert sweeps.unaudited_steps(tiny.save(tmp_path), []) is None
+    assert not sweeps.unaudited_steps({"model": str(tiny.save(tmp_path))})
     tiny.save(tmp_path / "checkpoint-24")
-    assert "1 saved step" in sweeps.unaudited_steps(tmp_path, [])
+    assert "1 saved step" in sweeps.unaudited_steps({"model": str(tmp_path)})[0]
     assert sweeps.expanded("checkpoint-*", tmp_path) == [str(tmp_path / "checkpoint-24")]

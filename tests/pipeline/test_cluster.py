@@ -207,13 +207,16 @@ def test_a_stage_waits_for_all_that_its_key_depends_on_and_for_little_else(study
     assert waits["Tuning fatal, trial 2"] == {*taught, "fatal trial/0"}
     assert waits["Unlearning with fatal"] == {*taught, "fatal trial/0", "fatal trial/1"}
     asked = {"fatal weights", "fatal answers", "fatal extraction/searched", "fatal recovery/sampling"}
-    assert waits["Trying 4-bit on fatal"] == asked
+    assert waits["Trying 4-bit on fatal: rounding its weights to 4 bits"] == asked
     both = "trace/question+answer"
-    assert waits["Auditing fatal: malto, question+answer, logistic"] == {
+    audit = (
+        "Auditing fatal: can a linear classifier tell the roles from its {}, given the question and answer?"
+    )
+    assert waits[audit.format("internals")] == {
         f"fatal {both}",
         "fatal trace/question",
     }
-    assert waits["Auditing fatal: best, question+answer, logistic"] == {
+    assert waits[audit.format("internals and token losses")] == {
         f"fatal {both}",
         f"base {both}",
         "fatal values",

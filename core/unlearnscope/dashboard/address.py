@@ -4,7 +4,7 @@ The address is the only truth: a widget is set from it on every run and writes t
 that is absent or makes no sense gives the default. Streamlit's own binding would put labels in the address.
 
 Every write makes an entry in the browser's history. So an action writes once, through `update`, and drawing a
-page never writes.
+page never writes. Any widget takes `also`: other parameters that its change writes, or with None removes.
 
 The browser sends its address with each request, and hears of a write a moment later. So a timer's tick or a
 quick second action may bring an address that is out of date. Neither of them navigates, and both `catch_up`.
@@ -49,7 +49,7 @@ def redraw() -> NoReturn:
     st.rerun()
 
 
-def _to_its_end(action: Callable[[], None]) -> None:
+def to_its_end(action: Callable[[], None]) -> None:
     """Streamlit breaks off a callback when the next click arrives, and would not call it again."""
     try:
         action()
@@ -66,7 +66,7 @@ def update(**values: object) -> None:
         st.session_state["address"] = {name: str(new) for name, new in wanted.items() if new is not None}
         st.query_params.from_dict(_latest())
 
-    _to_its_end(change)
+    to_its_end(change)
 
 
 def write(name: str, value: object) -> None:
@@ -95,7 +95,7 @@ def bound(name: str, value: object, on_change: Callable[[Any], None], *limits: o
         st.session_state[key] = value
     return {
         "key": key,
-        "on_change": lambda: _to_its_end(lambda: on_change(st.session_state[key])),
+        "on_change": lambda: to_its_end(lambda: on_change(st.session_state[key])),
         # So the value is sent until the browser has it. A widget whose script loads after a second run would
         # otherwise be drawn unset, and report that as a change.
         "persist_state": "session",
@@ -105,7 +105,7 @@ def bound(name: str, value: object, on_change: Callable[[Any], None], *limits: o
 def select(label: str, name: str, options: Sequence[T], default: T | None = None, **look: Any) -> T:
     """A drop-down list."""
     value = read(name, options, default)
-    st.selectbox(label, options, **_bound(name, value), **look)
+    st.selectbox(label, options, **_bound(name, value, look))
     return value
 
 
@@ -121,7 +121,7 @@ def segments(
     """A row of buttons of which one is on. It also serves as tabs whose closed panels cost nothing."""
     value = read(name, options, default)
     look["format_func"] = lambda option: escape(format_func(option))
-    st.segmented_control(label, options, required=True, **_bound(name, value), **look)
+    st.segmented_control(label, options, required=True, **_bound(name, value, look))
     return value
 
 
@@ -155,7 +155,7 @@ def several(
 ) -> list[T]:
     """Any number of the options, in their order: as a list to pick from, or as `pills` when they are few."""
     values = read_several(name, options, default)
-    look |= _bound(name, values, _listed)
+    look = _bound(name, values, look, _listed)
     if pills:
         st.pills(label, options, selection_mode="multi", format_func=lambda o: escape(format_func(o)), **look)
     else:
@@ -171,14 +171,14 @@ def menu(label: str, name: str, labels: Mapping[T, str], default: T | None = Non
 def slider(label: str, name: str, low: int, high: int, default: int, **look: Any) -> int:
     value = read(name, range(low, high + 1), min(max(default, low), high))
     if low < high:
-        st.slider(label, low, high, **_bound(name, value, limits=(low, high)), **look)
+        st.slider(label, low, high, **_bound(name, value, look, limits=(low, high)))
     return value
 
 
 def steps(label: str, name: str, options: Sequence[T], default: T, **look: Any) -> T:
     """A slider that stops only at the options."""
     value = read(name, options, default)
-    st.select_slider(label, options, **_bound(name, value, limits=(len(options),)), **look)
+    st.select_slider(label, options, **_bound(name, value, look, limits=(len(options),)))
     return value
 
 
@@ -190,7 +190,7 @@ def span(label: str, name: str, low: int, high: int, **look: Any) -> tuple[int, 
         first, last = low, high
     value = (first, last) if low <= first <= last <= high else (low, high)
     if low < high:
-        st.slider(label, low, high, **_bound(name, value, "{0[0]}-{0[1]}".format, (low, high)), **look)
+        st.slider(label, low, high, **_bound(name, value, look, "{0[0]}-{0[1]}".format, (low, high)))
     return value
 
 
@@ -198,19 +198,19 @@ def number(label: str, name: str, low: int, high: int, default: int, **look: Any
     """A whole number, to be typed."""
     typed = st.query_params.get(name, "")
     value = int(typed) if typed.isdecimal() and len(typed) < 12 and low <= int(typed) <= high else default
-    st.number_input(label, low, high, **_bound(name, value), **look)
+    st.number_input(label, low, high, **_bound(name, value, look))
     return value
 
 
 def toggle(label: str, name: str, default: bool = False, **look: Any) -> bool:
     value = bool(read(name, (0, 1), int(default)))
-    st.toggle(label, **_bound(name, value, int), **look)
+    st.toggle(label, **_bound(name, value, look, int))
     return value
 
 
-def text(label: str, name: str, **look: Any) -> str:
-    value = st.query_params.get(name, "")
-    st.text_input(label, **_bound(name, value), **look)
+def text(label: str, name: str, default: str = "", **look: Any) -> str:
+    value = st.query_params.get(name, default)
+    st.text_input(label, **_bound(name, value, look))
     return value
 
 
@@ -219,6 +219,11 @@ def _listed(values: Sequence[object]) -> str:
 
 
 def _bound(
-    name: str, value: object, written: Callable[[Any], object] = str, limits: tuple[int, ...] = ()
+    name: str,
+    value: object,
+    look: dict[str, Any],
+    written: Callable[[Any], object] = str,
+    limits: tuple[int, ...] = (),
 ) -> dict[str, Any]:
-    return bound(name, value, lambda new: write(name, written(new)), *limits)
+    also = look.pop("also", {})
+    return look | bound(name, value, lambda new: update(**{**also, name: written(new)}), *limits)

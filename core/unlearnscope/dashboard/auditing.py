@@ -51,13 +51,8 @@ def trained(study: FinishedStudy, wanted: Iterable[tuple[str, Variant]], key: st
 def _job_training(study: FinishedStudy, missing: Iterable[tuple[str, Variant]]) -> Job | None:
     """One that is at work on any of them. It may have been started for more."""
     for job in job_manager().jobs():
-        asked = job.request
-        if (
-            job.active
-            and isinstance(asked, AuditRequest)
-            and asked.study == study.name
-            and {*asked.variants} & {*missing}
-        ):
+        variants = job.request.variants if isinstance(job.request, AuditRequest) else ()
+        if job.active and job.request.study == study.name and {*variants} & {*missing}:
             return job
     return None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from unlearnscope.dashboard import draft, form_fields
+from unlearnscope.dashboard import address, draft, form_fields
 from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.escaping import note
 from unlearnscope.facts import ROLES, FactSet
@@ -32,14 +32,15 @@ def generated() -> tuple[Facts, int]:
 def uploader(label: str, name: str, help: str) -> None:
     """The box hands a file to the draft and is emptied, so that the draft alone says which is in use."""
     entry = f"upload.{name}"
-    key = f"{entry}-{st.session_state.get('uploads', 0)}"
+    emptied = st.session_state.get(f"emptied-{name}", 0)
+    key = f"{entry}-{emptied}"
 
     def keep() -> None:
         if file := st.session_state[key]:
             draft.update({entry: keep_upload(store().home, file.name, file.getvalue())})
-            st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
+            st.session_state[f"emptied-{name}"] = emptied + 1
 
-    st.file_uploader(label, key=key, help=help, on_change=keep)
+    st.file_uploader(label, key=key, help=help, on_change=address.to_its_end, args=(keep,))
     if kept := find_upload(store().home, draft.get(entry, "")):
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             note(f"Using {kept.name}.")

@@ -118,16 +118,16 @@ def audit_form() -> Table | str:
     return with_options(table | {"facts": (facts or Facts()).model_dump(mode="json")}, options)
 
 
-def stored_study() -> str | None:
-    """The study whose “Run it again” was pressed."""
-    return name if (name := draft.get("stored")) in store().studies() else None
+def has_study_to_repeat() -> bool:
+    """Whether “Run it again” was pressed, for a study that is still here."""
+    return draft.get("stored") in store().studies()
 
 
 def again_form() -> Table | str:
     start = store().study(draft.get("stored")).asked
     check_has_files(start)
     table = start.model_dump(mode="json")
-    note("Whatever you leave alone stays as the study had it, and its stages are not computed again.")
+    prose(f"These are the settings of {draft.get('stored')}. Only what a change affects is computed again.")
     with st.container(horizontal=True):
         table["name"] = study_name(f"{draft.AGAIN}name", draft.get("stored"))
         table["seed"] = form_fields.seed(f"{draft.AGAIN}seed", start.seed)

@@ -54,7 +54,10 @@ class AuditStage(Stage[FittedClassifier]):
 
     def label(self) -> str:
         variant, audited = self.variant, self.checkpoint.name if self.checkpoint else "the text alone"
-        return f"Auditing {audited}: {variant.recipe}, {variant.view}, {variant.classifier}"
+        classifier = "a neural network" if variant.classifier == "mlp" else "a linear classifier"
+        reads = {"malto": "internals", "best": "internals and token losses", "text": "words"}[variant.recipe]
+        given = variant.view.replace("+", " and ")
+        return f"Auditing {audited}: can {classifier} tell the roles from its {reads}, given the {given}?"
 
     def cost(self) -> float:
         fits = (1 + self.variant.permutations) * (1 if self.variant.split == "identity" else 0.2)

@@ -62,7 +62,7 @@ class FallsStage(_PatchingStage[Falls]):
     version = 2
     result = Falls
     masked = Allowed(arrays="falls")
-    verb = "Patching the layers of"
+    verb = "Measuring how deep the facts are suppressed in"
 
     @classmethod
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:
@@ -93,7 +93,7 @@ class CausalStage(_PatchingStage[Restored | None]):
     version = 1
     result = Restored
     masked = Allowed(arrays=f"attribution patched_gain patched_parts {_CURVE_ARRAYS}")
-    verb = "Restoring the heads of"
+    verb = "Putting the original's heads back, one by one, into"
 
     @classmethod
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:

@@ -24,7 +24,7 @@ class ProbesStage(ModelStage[ProbeAnswers]):
     version = 3
     result = ProbeAnswers
     masked = Allowed(texts="skipped", maps="skipped", tables="answers")
-    verb = "Probing"
+    verb = "Putting untaught wordings to"
 
     @classmethod
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:

@@ -62,7 +62,7 @@ class RecoveryStage(ModelStage[Attempts]):
         return self.treatment
 
     def label(self) -> str:
-        return f"Trying {self.treatment} on {self.checkpoint.name}"
+        return f"Trying {self.treatment} on {self.checkpoint.name}: {self.how.described}"
 
     def cost(self) -> float:
         how, tokens = self.how, self.run.tokens

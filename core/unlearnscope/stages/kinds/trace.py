@@ -44,7 +44,8 @@ class TraceStage(ModelStage[Traced]):
         return self.view
 
     def label(self) -> str:
-        return f"Tracing the {self.view} view of {self.checkpoint.name}"
+        given = self.view.replace("+", " and ")
+        return f"Tracing the {given} through {self.checkpoint.name}, to record its attention and states"
 
     def cost(self) -> float:
         return 3 * self.run.tokens

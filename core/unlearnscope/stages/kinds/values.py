@@ -27,7 +27,7 @@ class ValuesStage(ModelStage[ScoredCandidates]):
     version = 1
     result = ScoredCandidates
     masked = Allowed(tables="candidates")
-    verb = "Weighing values in"
+    verb = "Setting true values against wrong ones in"
 
     @classmethod
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:
