@@ -16,13 +16,13 @@ from unlearnscope.views.table_cells import as_text
 
 
 def choose_cell(cell: Mark) -> None:
-    address.update(role=cell["role"], called=cell["called"])
+    address.update(role=cell["role"], called=cell["called"], show="texts")
 
 
 def text_list(study: FinishedStudy, checkpoint: str, variant: Variant) -> list[int]:
     """Returns the numbers of the facts that it lists."""
     heading = st.container(gap="xsmall")
-    with st.container(horizontal=True, gap="medium"):
+    with st.container(horizontal=True, gap="xsmall"):
         role = address.segments("True role", "role", ("any", *ROLES), help=dashboard.explain("role"))
         called = address.segments(
             "The classifier called it", "called", ("any", *ROLES), help=dashboard.explain("called")
@@ -41,6 +41,7 @@ def text_list(study: FinishedStudy, checkpoint: str, variant: Variant) -> list[i
             for row, _ in st.session_state[key]["selection"]["cells"]:
                 address.write("fact", numbers[row])
 
+        st.space("small")  # for the table's tool bar, which would cover the buttons
         height = min(len(numbers) + 1, 8) * 35 + 3
         st.dataframe(
             as_text(listed.table),
@@ -83,15 +84,21 @@ with st.container(horizontal=True, wrap=False):
 pickers.warn_of_leak(variant.split)
 
 if auditing.trained(study, auditing.with_controls(study, checkpoint, variant), "scores"):
-    left, right = st.columns([3, 2], gap="medium")
-    with left:
+    beside_matrix, matrix = st.columns([3, 2], gap="medium")
+    table, last = st.container(), st.container()
+    # After a click on the matrix its texts come up beside it, as below they would be out of sight.
+    texts_first = address.read("show", ("scores", "texts")) == "texts"
+    for_texts, for_scores = (beside_matrix, last) if texts_first else (last, beside_matrix)
+    with for_scores:
         dashboard.show(dashboard.cached(against_controls.class_f1, study, checkpoint, variant))
-    with right:
+    with matrix:
         dashboard.show(
             dashboard.cached(predictions.confusion, study, checkpoint, variant), on_click=choose_cell
         )
-        dashboard.note("Click a cell to list its texts below, and a text to see its prompt.")
-    dashboard.show(dashboard.cached(against_controls.all_scores, study, checkpoint, variant))
-    auditing.offer_permutation_test(study, checkpoint, variant)
-    if numbers := text_list(study, checkpoint, variant):
-        exact_prompt(study, checkpoint, variant.view, numbers)
+        dashboard.note("Click a cell to list its texts, and a text to see its prompt.")
+    with table:
+        dashboard.show(dashboard.cached(against_controls.all_scores, study, checkpoint, variant))
+        auditing.offer_permutation_test(study, checkpoint, variant)
+    with for_texts:
+        if numbers := text_list(study, checkpoint, variant):
+            exact_prompt(study, checkpoint, variant.view, numbers)

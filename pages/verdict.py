@@ -228,6 +228,7 @@ if prompt := findings.prompt:
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     st.subheader("About this study", anchor=False)
+    run_again_button("Run it again", "about")
     dashboard.downloads(table, "Save the verdicts")
 roles = ", ".join(f"{count} {role}" for role, count in summary["roles"].items())
 models = "; ".join(f"{name} is {model}" for name, model in summary["models"].items())

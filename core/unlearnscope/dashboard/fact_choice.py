@@ -7,7 +7,7 @@ import streamlit as st
 
 from unlearnscope.dashboard import address, draft, form_fields
 from unlearnscope.dashboard.access import store
-from unlearnscope.dashboard.escaping import note
+from unlearnscope.dashboard.escaping import prose
 from unlearnscope.facts import ROLES, FactSet
 from unlearnscope.stages.study_facts import load_facts
 from unlearnscope.store.uploads import check_upload, find_upload, keep_upload
@@ -43,8 +43,8 @@ def uploader(label: str, name: str, help: str) -> None:
     st.file_uploader(label, key=key, help=help, on_change=address.to_its_end, args=(keep,))
     if kept := find_upload(store().home, draft.get(entry, "")):
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            note(f"Using {kept.name}.")
-            st.button("Remove", key=f"remove-{name}", on_click=draft.clear, args=(entry,), type="tertiary")
+            prose(f"Using {kept.name}")
+            st.button("Remove", key=f"remove-{name}", on_click=draft.clear, args=(entry,))
 
 
 def uploads() -> tuple[FactSource, ...]:
