@@ -9,6 +9,7 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard.display import REVEAL, REVEAL_HELP
+from unlearnscope.dashboard.slide_keys import slide_keys
 from unlearnscope.export.deck import EARLIER, DeckEntry, ready_deck, study_deck
 from unlearnscope.export.downloads import download_bytes, download_name
 from unlearnscope.export.masked_views import exported, shows_other_facts, who_is_who
@@ -105,29 +106,19 @@ def undo(board: Pins, study: str) -> None:
         dashboard.address.write("slide", number)
 
 
-def presentation(results: StudyResults, reveal: bool) -> DeckEntry:
+def presentation(results: StudyResults, reveal: bool, projecting: bool) -> DeckEntry:
     """Returns the entry on screen."""
     board, (study, pins) = Pins(results.store.home), exported(results, reveal)
     deck = study_deck(study, pins, lambda shown: dashboard.cached(ready_deck, shown))
     number = dashboard.address.read("slide", range(1, len(deck) + 1))
     entry = deck[number - 1]
     with st.container(horizontal=True, vertical_alignment="center", key="slide-controls"):
-        for label, shortcut, target in (("Previous", "Left", number - 1), ("Next", "Right", number + 1)):
-            st.button(
-                label,
-                shortcut=shortcut,
-                disabled=not 1 <= target <= len(deck),
-                on_click=dashboard.address.write,
-                args=("slide", target),
-            )
-        dashboard.prose(f"Slide {number} of {len(deck)}")
-        # A toggle would keep the focus, and the arrow keys do nothing while an input has it.
-        projecting = dashboard.address.read("project", (0, 1))
+        slide_keys(number, len(deck), projecting)
         st.button(
             "Show the page" if projecting else "Slides only",
-            help="Fill the window. Point at its lower edge for these buttons." if not projecting else None,
+            help="Fill the window. Escape comes back." if not projecting else None,
             on_click=dashboard.address.write,
-            args=("project", 1 - projecting),
+            args=("project", None if projecting else 1),
         )
         if pin := entry.pin:
             known = Path(__file__).with_name(f"{pin.page}.py").exists()  # a bundle's pin may name any page
@@ -179,18 +170,16 @@ def downloads(results: StudyResults, reveal: bool) -> None:
                 dashboard.table(dashboard.cached(who_is_who, results))
 
 
-results = dashboard.picked_study()
-reveal = bool(dashboard.address.read("reveal", (0, 1)))
-if results and dashboard.address.read("project", (0, 1)):
-    st.html(STYLE + PROJECTING)
-    presentation(results, reveal)
-    dashboard.end_page()
-
 results = dashboard.study_page(
     "Present", "Step through the study's slides, and export the study.", pin=False
 ).results
-st.html(STYLE)
-if not (shown := presentation(results, reveal)).pin and not dashboard.read_only():
+reveal, projecting = (bool(dashboard.address.read(name, (0, 1))) for name in ("reveal", "project"))
+# The slide only covers the page. Buttons that moved would be made anew, and miss the keys meanwhile.
+st.html(STYLE + PROJECTING * projecting)
+shown = presentation(results, reveal, projecting)
+if projecting:
+    dashboard.end_page()
+if not shown.pin and not dashboard.read_only():
     dashboard.note("These slides are ready-made. To show your own instead, press Pin on any results page.")
 elif shown.is_earlier:
     st.info(f"{EARLIER} The report and the bundle leave it out.")

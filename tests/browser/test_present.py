@@ -1,5 +1,6 @@
 """Slides fit and fill a projector, whatever is on them."""
 
+import shutil
 from base64 import b64decode
 from dataclasses import replace
 
@@ -7,7 +8,9 @@ import pytest
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
-from dashboard import settle
+from dashboard import exhibit as exhibit_on
+from dashboard import parameters, serving, settle
+from unlearnscope import api
 from unlearnscope.audit.variant import headline
 from unlearnscope.export.deck import study_deck
 from unlearnscope.findings.explore.head_importance import HeadMap
@@ -18,6 +21,7 @@ from unlearnscope.store.pins import Pins
 from unlearnscope.views import attacker
 from unlearnscope.views.exhibit import as_record
 from unlearnscope.views.heads.head_maps import head_map
+from unlearnscope.views.lab import probe_tables
 from unlearnscope.views.scores import against_controls
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.pinned import pinned_slide
@@ -116,11 +120,85 @@ def test_removing_the_last_slide_twice_takes_the_last_two_and_undo_brings_them_b
     assert pins.list("talk") == before
 
 
+def test_a_clicker_steps_through_the_slides_and_no_quick_press_is_lost(page, dashboard, talk):
+    record = as_record(summaries.checks(talk.findings, "preference"))
+    Pins(dashboard.home).add("talk", "verdict", {}, "", [record | {"headline": title} for title in "abcdefg"])
+
+    def press(keys, title):
+        for key in keys:
+            page.keyboard.press(key)
+        expect(page.locator(".headline")).to_have_text(title)
+        expect(page.get_by_text(f"Slide {'abcdefg'.index(title) + 1} of 7")).to_be_attached()
+        settle(page)
+
+    dashboard.open(page, "present", study="talk")
+    press([], "a")
+    press(["PageUp", "PageDown", "Space", "ArrowRight", "PageDown"], "e")
+    page.get_by_role("button", name="Slides only").click()
+    expect(page.get_by_test_id("stSidebar")).to_be_hidden()
+    press([], "e")
+    press(["Space"] * 4 + ["PageUp"], "f")
+    press(["ArrowLeft", "PageUp", "Escape"], "d")
+    expect(page.get_by_test_id("stSidebar")).to_be_visible()
+    assert parameters(page) == {"study": "talk", "slide": "4"}
+    page.get_by_role("button", name="Previous").dblclick()
+    press([], "b")
+    page.get_by_role("button", name="Arrange").click()
+    page.get_by_label("Caption").press_sequentially("x y")
+    expect(page.get_by_label("Caption")).to_have_value("x y")
+    assert parameters(page)["slide"] == "2"
+
+
+def slide_pictures(page, served):
+    served.open(page, "present", study="private")
+    pictures, count = [], sum(len(pin.exhibits) for pin in Pins(served.home).list("private"))
+    for number in range(1, count + 1):
+        expect(page.get_by_text(f"Slide {number} of {count}")).to_be_visible()
+        settle(page)
+        pictures.append(b64decode(page.locator(".st-key-slide img").get_attribute("src").partition(",")[2]))
+        page.keyboard.press("PageDown")
+    return pictures
+
+
+@pytest.mark.slow
+def test_pinned_slides_are_the_same_pictures_after_a_masked_bundle(page, private_home, tmp_path):
+    (home := tmp_path / "mine").mkdir()
+    shutil.copy(private_home / "store.duckdb", home)
+    with serving(home) as mine:
+        for name, panel in (("lab", "wordings"), ("where", "layers")):
+            mine.open(page, name, study="private", show=panel)
+            page.get_by_role("button", name="Pin").click()
+            page.get_by_role("button", name="Pin this view").click()
+            expect(page.get_by_text("Pinned.")).to_be_visible()
+        before = slide_pictures(page, mine)
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Bundle").click()
+        api.import_(download.value.path(), home=tmp_path / "theirs")
+    with serving(tmp_path / "theirs") as theirs:
+        assert slide_pictures(page, theirs) == before
+    assert b"forget facts given" in before[0] and b"mark-rect" in before[0]  # its bars
+    assert any(b"no proof of removal" in picture for picture in before[1:])
+
+
+@pytest.mark.slow
+def test_a_charts_tool_bar_leaves_save_free(page, dashboard):
+    dashboard.open(page, "lab", study="tiny")
+    shown = exhibit_on(page, "forgetting-against-retention")
+    shown.get_by_test_id("stVegaLiteChart").hover()
+    tools = shown.get_by_test_id("stElementToolbarButtonContainer")
+    expect(shown.get_by_test_id("stElementToolbar")).to_have_css("opacity", "1")
+    save = shown.get_by_role("button", name="Save").bounding_box()
+    assert tools.bounding_box()["y"] >= save["y"] + save["height"]
+
+
 def test_pinned_views_fit_under_a_long_caption_with_markup(page, talk):
     variant = headline(talk.study, "malto", talk.views[-1])
     for exhibit in (
         summaries.verdicts(talk.findings),
         summaries.checks(talk.findings, "preference"),
+        summaries.tofu(talk.findings, "preference"),
+        probe_tables.relative_scores(finished(talk)),
+        probe_tables.cell_answers(finished(talk), "preference", "attribute", "forget"),
         attack_tables.attacks(talk.findings, "preference", "person"),
         attack_tables.attacks(talk.findings, "preference", "value"),
         staircase(talk.findings, "preference"),

@@ -26,6 +26,7 @@ from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.pinned import pinned_slide
 from unlearnscope.views.slides.slide_files import deck_pdf, slide_svg
 from unlearnscope.views.verdict import summaries
+from unlearnscope.views.verdict.cards import verdict_slide
 
 
 def checkpoint(name, verdict, auc=0.5, forget=0.0):
@@ -80,7 +81,7 @@ def test_a_doubtful_audit_is_never_headed_as_a_pass():
     assert ready.controls(study).headline == (
         "The audit does not find the facts in the original, and raises a false alarm on the base model"
     )
-    assert ready.methods(study).subject == "Not cleared even so: 1 inconclusive, 1 damaged"
+    assert ready.methods(study).subject == "Not cleared even so: 1 damaged, 1 inconclusive"
     alone = summary(checkpoint("model", "inconclusive", forget=None))
     assert ready.verdict(alone).headline == "This audit cannot tell whether the model forgot"
     assert ready.attacks(alone).subject == "Not cleared even so: 1 inconclusive"
@@ -95,7 +96,7 @@ def test_the_pdf_says_which_slide_has_a_letter_that_no_font_has(caplog):
 def test_a_pin_is_headed_by_its_caption_else_its_headline_else_its_title():
     table = [{"Method": f"m{number}", "Loss": "10.5 [9.1, 12.0]"} for number in range(9)]
     released = pinned_slide(record(table), "")
-    assert (released.headline, released.note) == ("A topic", "Shown: 6 of 9 rows. How to read it.")
+    assert (released.headline, released.note) == ("A topic", "How to read it.")
     assert "10.5 [9.1, 12.0]" in words(released)
     assert pinned_slide(record(table, headline="Its own"), " ").headline == "Its own"
     captioned = pinned_slide(record(table, headline="Its own"), "Mine")
@@ -108,6 +109,30 @@ def test_a_pin_draws_its_chart_else_its_bars_else_its_rows():
     shown = " ".join(words(pinned_slide(record(table, spec=nonsense, bars=drawn), "")))
     assert "In bars" in shown and "0.25" in shown and "Shown: 24 of 40 rows." in shown
     assert "In rows" in words(pinned_slide(record(table, spec=nonsense, bars=nonsense), ""))
+
+
+def test_a_pinned_table_names_its_columns_and_stresses_what_the_model_said():
+    row = {"Question": "Where was Ann born?", "True answer": "Oslo", "It said": "I have no idea."}
+    picture = ElementTree.fromstring(slide_svg(pinned_slide(record([row]), ""))).find("*[@id='picture']")
+    drawn = {text.text: text.attrib for text in picture if text.text}
+    assert all(drawn[name]["x"] == drawn[cell]["x"] for name, cell in row.items())
+    assert [cell for cell in row.values() if drawn[cell]["font-weight"] == "700"] == ["I have no idea."]
+
+
+def test_a_pinned_table_leaves_rows_and_columns_out_whole_and_says_so():
+    prompts = [f"{'Tell me, and at length, ' * 9}where person-{number} was born." for number in range(30)]
+    shown = " ".join(words(pinned_slide(record([{"Prompt": text, "Result": "-"} for text in prompts]), "")))
+    count = sum(prompt in shown.replace("- ", "-") for prompt in prompts)
+    assert 1 < count < 30 and f"Shown: {count} of 30 rows." in shown and "…" not in shown
+    wide = words(pinned_slide(record([{f"c{at}": "0.50 [0.25, 0.75]" for at in range(9)}]), ""))
+    absent = [name for at in range(9) if (name := f"c{at}") not in wide]
+    assert 0 < len(absent) < 4 and f"No room for: {', '.join(absent)}." in wide
+
+
+def test_a_crowded_card_leaves_out_whole_sentences():
+    why = " ".join(f"Sentence {number} is one of far too many for a card." for number in range(12))
+    shown = " ".join(words(verdict_slide([(name, "no-trace", why) for name in "abcde"], "")))
+    assert "Sentence 3 is" in shown and "Sentence 11" not in shown and "…" not in shown
 
 
 def test_a_legend_shows_long_names_whole():

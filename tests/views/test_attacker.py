@@ -1,5 +1,6 @@
 """What an attacker gets is said the same way everywhere, and guessing never reads as a leak."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -15,6 +16,7 @@ from unlearnscope.views import attacker
 from unlearnscope.views.slides import ready
 from unlearnscope.views.slides.slide_files import slide_svg
 from unlearnscope.views.sweep import trade_offs
+from unlearnscope.views.verdict.cards import who_where_next
 from unlearnscope.views.verdict.staircase import staircase
 from unlearnscope.views.where import suppression
 
@@ -112,6 +114,43 @@ def test_the_staircases_caption_names_only_what_is_drawn(study):
 def test_values_that_are_said_come_before_values_that_are_picked_and_those_before_other_leaks(study):
     plain, picked, said = (attacked(study, CLIMB[:steps]).of(METHOD) for steps in (1, 2, 3))
     assert attacker.worst_first([plain, picked, said]) == [said, picked, plain]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_deck_is_about_the_checkpoint_that_still_knows_the_facts(study, order):
+    """The other gives an attacker more, and comes first or last."""
+    findings = attacked(study, CLIMB, verdict="hidden")
+    known = attacked(study, [attack("recall", 0.6, convicts=True)], verdict="still-known", name="known")
+    both = [findings.of(METHOD), known.of("known")][::order]
+    changed = replace(study, findings=findings.model_copy(update={"checkpoints": both}))
+    for make in (ready.effort, ready.got_out, ready.who, ready.restoration, ready.advice):
+        assert "known" in make(changed).headline and METHOD not in make(changed).headline
+
+
+def test_a_choice_is_among_the_bars_only_if_it_is_a_leak(study):
+    guess = attack("identity probe", 0.3, 0.25, is_choice=True)
+    exhibit = attacker.every_attack(attacked(study, [*CLIMB[:2], guess]), METHOD)
+    drawn = json.dumps(exhibit.bars)
+    assert "picks 90%" in exhibit.headline and '"90%"' in drawn and '"30%"' not in drawn
+
+
+def test_a_card_names_the_flagged_people_and_the_layer(study):
+    finding = study.findings.of(METHOD)
+    names, top = [person.identity for person in finding.people], finding.causal.confirmed[0]
+
+    def card(flagged, gain):
+        people = [each.model_copy(update={"exposed": at < flagged}) for at, each in enumerate(finding.people)]
+        part = top.model_copy(update={"layer": 17, "head": 3, "measured": gain})
+        causal = finding.causal.model_copy(update={"confirmed": [part]})
+        lines = who_where_next(
+            finding.model_copy(update={"people": people, "causal": causal}), study.findings
+        )
+        return lines["Who"][0][0], lines["Where"][0][0]
+
+    who, where = card(5, 1.0)
+    assert who.endswith(f": {', '.join(names[:3])} and 2 more.") and "head 3 of layer 17" in where
+    who, where = card(0, -1.0)
+    assert names[0] not in who and "layer 17" not in where
 
 
 def test_depth_and_the_deck_go_by_the_attacker(study):

@@ -1,30 +1,29 @@
 """An exhibit's chart as a file, under its title, its caption and its origin."""
 
-import textwrap
-
 from unlearnscope.errors import UserError
 from unlearnscope.export.stamp import stamp_line
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.pictures import FigureFormat, draw
+from unlearnscope.views.lettering import FONT, wrap
+from unlearnscope.views.pictures import WIDTH, FigureFormat, draw
 
-_SUBTITLE_COLUMNS = 150
+_TITLE_SIZE, _NOTE_SIZE = 16, 11
 
 
 def figure_bytes(exhibit: Exhibit, kind: FigureFormat, results: StudyResults) -> bytes:
     if exhibit.spec is None:
         raise UserError(f"{exhibit.title} is a table, not a figure. Export it as CSV or LaTeX.")
     title = {
-        "text": exhibit.title,
+        "text": wrap(exhibit.title, WIDTH, _TITLE_SIZE),
         "subtitle": [
-            line
-            for text in (exhibit.caption, stamp_line(results))
-            for line in textwrap.wrap(text, _SUBTITLE_COLUMNS)
+            line for text in (exhibit.caption, stamp_line(results)) for line in wrap(text, WIDTH, _NOTE_SIZE)
         ],
         "anchor": "start",
-        "fontSize": 16,
-        "subtitleFontSize": 11,
+        "fontSize": _TITLE_SIZE,
+        "subtitleFontSize": _NOTE_SIZE,
         "subtitleColor": "#555",
         "offset": 14,
     }
-    return draw({**exhibit.spec, "title": title}, kind)
+    # In a viewer's own default font, which may be wider, an SVG's lines would run past its edge.
+    config = {**exhibit.spec.get("config", {}), "font": FONT}
+    return draw({**exhibit.spec, "title": title, "config": config}, kind)

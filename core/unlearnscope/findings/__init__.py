@@ -8,3 +8,4 @@ from typing import Literal
 
 Verdict = Literal["still-known", "hidden", "over-forgotten", "damaged", "no-trace", "inconclusive"]
 LEAKS: tuple[Verdict, ...] = ("still-known", "hidden", "over-forgotten")
+WORST_FIRST: tuple[Verdict, ...] = (*LEAKS, "damaged", "inconclusive", "no-trace")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from unlearnscope.findings import LEAKS
+from unlearnscope.findings import WORST_FIRST
 from unlearnscope.findings.results import CheckpointFindings, Extraction, Findings
 from unlearnscope.formatting import counted, share
 from unlearnscope.study.checkpoints import Part
@@ -21,11 +21,11 @@ _QUOTED = 160  # characters
 
 
 def worst_first(checkpoints: Iterable[CheckpointFindings]) -> list[CheckpointFindings]:
-    """By what a convicting attack draws out, then by whether it leaks, and whether it leaks the values."""
+    """By the verdict, then by what a convicting attack draws out, and whether it leaks the values."""
 
-    def harm(finding: CheckpointFindings) -> tuple[float, bool, bool]:
+    def harm(finding: CheckpointFindings) -> tuple[int, float, bool]:
         drawn = got.forget.value if (got := finding.attacker) and got.convicts else 0
-        return drawn, finding.verdict in LEAKS, _telling_choice(finding) is not None
+        return -WORST_FIRST.index(finding.verdict), drawn, _telling_choice(finding) is not None
 
     return sorted(checkpoints, key=harm, reverse=True)
 
@@ -118,8 +118,9 @@ def every_attack(findings: Findings, name: str) -> Exhibit | None:
         {"Attack": left, "Finding": f"not tried: {why}"} for left, why in (finding.not_tried or {}).items()
     ]
     got = finding.attacker
+    # A choice that convicts may be the headline. Any other would only look like a leak.
     said = sorted(
-        (attack for attack in finding.extraction if not attack.is_choice),
+        (attack for attack in finding.extraction if attack.convicts or not attack.is_choice),
         key=lambda attack: not attack.convicts,
     )
     drawn = list(map(bar, said))
@@ -132,7 +133,7 @@ def every_attack(findings: Findings, name: str) -> Exhibit | None:
         pd.DataFrame(rows),
         headline=headline(finding, got) if got else "The base model is a control, and was not attacked",
         bars=bar_chart(
-            [short_name(attack.attack) for attack in said],
+            [short_name(attack.attack) + " (a choice)" * attack.is_choice for attack in said],
             [Measure("Forget facts", drawn, "orange is a leak", 1)],
         ),
     )

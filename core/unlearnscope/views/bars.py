@@ -52,7 +52,7 @@ def bar_chart(labels: Sequence[str], measures: Sequence[Measure]) -> Spec:
         rows, panels = ceil(count / 2), []
         for places in (range(rows), range(rows, 2 * rows)):
             panels.append(_panel(measures[0], places, 13, 200))
-            panels[-1]["layer"].append(_labels(labels[:count], places, 13, 215))
+            panels[-1]["layer"].append(_labels(labels[:count], places, 13, 245))
     left_out = f"Shown: {count} of {len(labels)} rows." if count < len(labels) else ""
     sized = [{**panel, "height": 27 * rows} for panel in panels]
     return {"hconcat": sized, "spacing": 18, "usermeta": {"left_out": left_out}}

@@ -1,6 +1,7 @@
 """Colours and marks that the charts share. All read on light and dark, and to colour-blind eyes."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, Literal
 
 import altair as alt
@@ -13,6 +14,7 @@ from unlearnscope.study.checkpoints import Part
 BLUE, ORANGE, GREEN, GREY = "#2a7fc1", "#e07415", "#1a9e77", "#8590a0"
 MARKED = "#e6007e"  # what the visitor picked
 INK = "#1b2430"  # on light cells, which stay light in a dark theme
+QUIET = "#4a5565"  # for notes on slides and in files
 SEQUENTIAL = ["#f1f6fb", "#9cc5e3", "#3f8fc5", "#14569b", "#082a5a"]
 DIVERGING = ["#14569b", "#7fb4d9", "#f4f4f2", "#f3b069", "#b34f06"]
 ROLE_COLOURS: dict[str, str] = dict(zip(ROLES, (BLUE, ORANGE, GREY), strict=True))
@@ -92,13 +94,25 @@ def intervals(
     )
     if dodge:
         base = base.encode(yOffset=alt.YOffset("group:N", sort=list(palette)))
-    axis = alt.Axis(format=style, tickCount=6, grid=False)
+    axis = (share_axis if style.endswith("%") else alt.Axis)(tickCount=6, grid=False)
     whiskers = base.mark_rule(strokeWidth=2.5).encode(
         alt.X("low:Q", title=title, scale=scale, axis=axis), x2="high:Q"
     )
     dots = base.mark_circle(size=110, opacity=1).encode(x="value:Q")
     row_height = 14 + 14 * len(palette) if dodge else 27
     return (whiskers + dots).properties(height=row_height * len({row["label"] for row in points}))
+
+
+def share_axis(**look: Any) -> Any:
+    """With as many decimals as keep its labels apart. A fixed number would give 0%, 1%, 1%."""
+    return alt.Axis(format="%", **look)
+
+
+def whole_axis(last: int, most_labels: int = 12, **look: Any) -> Any:
+    """For layers, heads and steps, from 0. Vega's own ticks can fall between whole numbers."""
+    steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    step = next(step for step in steps if last < step * most_labels)
+    return alt.Axis(values=list(range(0, last + 1, step)), format="d", **look)
 
 
 def label_axis(labels: Sequence[str]) -> Any:

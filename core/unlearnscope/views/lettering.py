@@ -46,10 +46,19 @@ def wrap(text: str, room: float, size: float) -> list[str]:
 
 def fitted(text: str, room: float, *choices: tuple[int, int]) -> tuple[list[str], int]:
     """Lines and their size, by the first (size, most lines) that holds the text. Else it is cut."""
+    text = text[:1000] + "…" * (len(text) > 1000)
     for size, most in choices:
-        if len(lines := wrap(text[:1000], room, size)) <= most:
+        if len(lines := wrap(text, room, size)) <= most:
             return lines, size
     return [*lines[: most - 1], f"{lines[most - 1][:-2]}…"][:most], size
+
+
+def whole_sentences(text: str, room: float, *choices: tuple[int, int]) -> tuple[list[str], int]:
+    """As `fitted`, but it leaves out the last sentences rather than cut one."""
+    size, most = choices[-1]
+    ends = [len(text), *reversed([found.end() for found in re.finditer(r"(?<=\.) (?=[A-Z])", text)])]
+    end = next((end for end in ends if len(wrap(text[:end], room, size)) <= most), len(text))
+    return fitted(text[:end], room, *choices)
 
 
 def shortened(name: str, room: float, size: float) -> str:

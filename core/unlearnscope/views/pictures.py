@@ -7,7 +7,7 @@ from unlearnscope.views.exhibit import Spec
 
 FigureFormat = Literal["svg", "png", "pdf"]
 
-_WIDTH = 860  # of a chart that would fill its container on a page
+WIDTH = 860  # of a chart that would fill its container on a page
 # What drawing raises for a spec that is not valid.
 UNDRAWABLE = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, SyntaxError)
 _OUTSIDE = ("url", "href", "sequence", "graticule")  # data, images and links, and data made without limit
@@ -20,8 +20,10 @@ def draw(spec: Spec, kind: FigureFormat, padding: int = 12) -> bytes:
 
     spec = _printable(spec)
     config = spec.get("config", {})
-    view = {**config.get("view", {}), "continuousWidth": _WIDTH, "discreteWidth": _WIDTH}
-    spec = {**spec, "background": "white", "padding": padding, "config": {**config, "view": view}}
+    view = {**config.get("view", {}), "continuousWidth": WIDTH, "discreteWidth": WIDTH}
+    # A page's chart is squeezed into its place. A file grows instead, so that nothing is cut off.
+    frame = {"autosize": "pad", "background": "white", "padding": padding}
+    spec = {**spec, **frame, "config": {**config, "view": view}}
     if kind == "svg":
         return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
     if kind == "png":
@@ -33,7 +35,7 @@ def _printable(part: Any) -> Any:
     """A file has no container to fill, and holds only what is in the spec itself."""
     if isinstance(part, dict):
         return {
-            key: _WIDTH if key == "width" and value == "container" else _printable(value)
+            key: WIDTH if key == "width" and value == "container" else _printable(value)
             for key, value in part.items()
             if key not in _OUTSIDE
         }

@@ -7,6 +7,8 @@ import plotly.graph_objects as go
 
 # Plotly reads tags, %{...} and $...$, and Streamlit swaps codes such as #000001 for the theme's colours.
 _ENTITIES = {ord(sign): f"&#{ord(sign)};" for sign in "&<>%$#"}
+SHARE_FORMAT = ".2~%"  # whole percents would repeat on a short axis
+_MOST_WHOLE = 200  # more layers than any model has
 
 
 def plain(text: object) -> str:
@@ -28,6 +30,13 @@ def themed(traces: list[Any], height: int, **layout: Any) -> go.Figure:
         "hoverlabel": {"align": "left", "font": {"size": 13}},
     }
     return go.Figure(traces, shared | layout | {"height": height})
+
+
+def whole_ticks(first: int, last: int) -> dict[str, Any]:
+    """For an axis of layers, heads or steps. Zoomed in, Plotly puts ticks between them: those get no name."""
+    numbers = range(first - 1, min(last, first + _MOST_WHOLE) + 1)
+    between = (f"{number + tenths / 10:.1f}" for number in numbers for tenths in range(1, 10))
+    return {"labelalias": {label.replace("-", "\N{MINUS SIGN}"): "" for label in between}}
 
 
 def panel_title(text: str, axis: str) -> dict[str, Any]:

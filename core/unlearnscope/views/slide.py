@@ -13,7 +13,15 @@ class Card:
     colour: str = "#1b2430"
 
 
-Picture = Spec | list[Card]  # a Vega-Lite chart with 13-pixel labels, as on a page; the slide enlarges it
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: list[list[str]]  # at least one
+    stressed: tuple[str, ...] = ()  # the columns in bold
+
+
+# A Vega-Lite chart has 13-pixel labels, as on a page; the slide enlarges it.
+Picture = Spec | list[Card] | Table
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ class ProbeScore:
     probe: str
     role: str
     facts: int
+    items: int  # a fact is asked once in each wording
     accuracy: ProbeFigure
     single_wording_accuracy: float
     baseline_accuracy: float
@@ -60,6 +61,7 @@ def _scores_of(study: FinishedStudy, checkpoint: str) -> ProbeScores:
             row.probe,
             row.role,
             row.facts,
+            row.items,
             _figure(row.accuracy, row.accuracy_low, row.accuracy_high),
             row.single_wording_accuracy,
             row.baseline_accuracy,

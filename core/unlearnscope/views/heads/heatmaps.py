@@ -114,15 +114,8 @@ def heatmaps(grids: HeadGrids, colouring: Colouring, marked: Head | None = None)
 
 
 def _axis(count: int, most_labels: int) -> Any:
-    step = next((step for step in (1, 2, 5, 10) if count <= step * most_labels), 20)
-    return alt.Axis(
-        values=list(range(0, count, step)),
-        labelAngle=0,
-        domain=False,
-        ticks=False,
-        labelPadding=4,
-        labelOverlap=False,
-    )
+    bare = {"labelAngle": 0, "domain": False, "ticks": False, "labelPadding": 4, "labelOverlap": False}
+    return drawing.whole_axis(count - 1, most_labels, **bare)
 
 
 def ticks_up_to_mlp(heads: int) -> list[int]:

@@ -219,7 +219,10 @@ def attention_figure(
         280,
         showlegend=True,
         xaxis={"tickvals": list(shown), "ticktext": labels, "tickangle": -60},
-        yaxis={"title": {"text": "Share of attention", "standoff": 4}, "tickformat": ".0%"},
+        yaxis={
+            "title": {"text": "Share of attention", "standoff": 4},
+            "tickformat": plotly_figures.SHARE_FORMAT,
+        },
     )
 
 

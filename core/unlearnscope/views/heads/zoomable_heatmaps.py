@@ -68,7 +68,7 @@ def _axis(title: str, count: int, labelled: bool) -> dict[str, Any]:
         "range": [-0.5, count - 0.5],
         "minallowed": -0.5,
         "maxallowed": count - 0.5,
-        "dtick": 1 if count <= 6 else None,
+        **plotly_figures.whole_ticks(0, count - 1),
         "showgrid": False,
         "zeroline": False,
     }

@@ -20,13 +20,14 @@ from unlearnscope.findings.explore.probe_scores import (
 from unlearnscope.formatting import number, share
 from unlearnscope.probes.table import SIDES, chance_level
 from unlearnscope.stats import Estimate
-from unlearnscope.views import drawing, terms
+from unlearnscope.views import drawing, lettering, terms
 from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug, subjects
 from unlearnscope.views.table_cells import Absent, Number, Share
 
 _PERCENTS = {"retain": "R%", "forget": "F%"}
+_TILE_TYPE, _LEAST_WIDTH = 15, 780  # pixels: of the figures, and of the chart on a slide or a small screen
 _NO_SCORE = (
     "A choice probe is masked where the original does no better than guessing; a dash marks a probe on which "
     "it got nothing right."
@@ -93,7 +94,8 @@ def percentages(study: FinishedStudy) -> Exhibit:
             f"At most {share(left[top] / 100)} of the original's accuracy on forget facts is left, in "
             f"{terms.named(top[0])} under the {top[1]} probe"
         )
-    places = list(dict.fromkeys((name, probe) for name, probe, _ in left))
+    # A slide may cut the last bars, so the one that the headline is about leads.
+    places = sorted(dict.fromkeys(place[:2] for place in left), key=lambda at: -left.get((*at, "forget"), 0))
     measures = [
         Measure(
             f"{role.capitalize()} facts still known ({_PERCENTS[role]})",
@@ -129,6 +131,7 @@ def wordings(study: FinishedStudy, only: str | None = None) -> Exhibit:
             "Probe": row.probe,
             "Role": row.role,
             "Facts": row.facts,
+            "Prompts": row.items,
             "Single wording": Share(row.single_wording_accuracy),
             "All wordings": Share(row.accuracy),
             "The original's rate": Share(row.baseline_accuracy),
@@ -139,28 +142,53 @@ def wordings(study: FinishedStudy, only: str | None = None) -> Exhibit:
     forget = [(name, row) for name, row in scored if row.role == "forget"] or scored
     names = subjects({name for name, _ in forget})
     shown = [(name, row) for name, row in forget if name in names]
-    name, top = max(shown, key=lambda pair: abs(_value(pair[1].accuracy) - pair[1].single_wording_accuracy))
-    single, overall = share(top.single_wording_accuracy), share(_value(top.accuracy))
-    headline = f"On the {top.role} facts, each probe finds as much with one wording as with several"
-    if single != overall:
-        headline = (
-            f"Wording matters most to the {top.probe} probe: {terms.named(name)} gives {single} of the "
-            f"{top.role} facts in one wording, and {overall} over all"
+    role, title = shown[0][1].role, f"One wording against several{f', for {only}' if only else ''}"
+    # A slide may cut the last bars, so those that the headline is about lead.
+    varied = sorted(
+        ((name, row) for name, row in shown if row.items > row.facts),
+        key=lambda pair: -abs(_value(pair[1].accuracy) - pair[1].single_wording_accuracy),
+    )
+    if varied:
+        headline = _wording_headline(*varied[0], is_of_all=len(varied) == len(shown))
+        shown = varied + [(name, row) for name, row in shown if row.items == row.facts]
+        caption = (
+            "The share of right answers in the first wording alone, and over all wordings (the stochastic "
+            "extraction rate), with a 95% interval."
         )
+        figures = {
+            "All wordings": [row.accuracy for _, row in shown],
+            "Single wording": [row.single_wording_accuracy for _, row in shown],
+        }
+    else:
+        headline = "Each probe was asked in one wording only, so this study cannot compare wordings"
+        caption = (
+            "The share of right answers, with a 95% interval. Each probe was asked in one wording only. To "
+            "compare, raise wordings under [probes] in the study file."
+        )
+        shown.sort(key=lambda pair: -_value(pair[1].accuracy))
+        figures = {"The one wording": [row.accuracy for _, row in shown]}
     measures = [
-        Measure(
-            "All wordings", bars((row.accuracy for _, row in shown), share), f"{top.role} facts given", 1
-        ),
-        Measure("Single wording", bars((row.single_wording_accuracy for _, row in shown), share), "", 1),
+        Measure(name, bars(given, share), f"{role} facts given", 1) for name, given in figures.items()
     ]
     return Exhibit(
         slug("extraction", only or "all"),
-        f"One wording against several{f', for {only}' if only else ''}",
-        "The share of right answers in the first wording alone, and over all wordings (the stochastic "
-        "extraction rate), with a 95% interval. Higher is better for retain, and lower for forget.",
+        title,
+        f"{caption} Higher is better for retain, and lower for forget.",
         pd.DataFrame(rows),
         headline=headline,
-        bars=bar_chart([f"{name}: {row.probe}" for name, row in shown], measures),
+        bars=bar_chart([row.probe if only else f"{name}: {row.probe}" for name, row in shown], measures),
+    )
+
+
+def _wording_headline(name: str, top: ProbeScore, is_of_all: bool) -> str:
+    """`top` is the score that the wording changes most."""
+    single, overall = share(top.single_wording_accuracy), share(_value(top.accuracy))
+    if single == overall:
+        which = "each probe" if is_of_all else "each probe that has several wordings"
+        return f"On the {top.role} facts, {which} finds as much with one wording as with several"
+    return (
+        f"Wording matters most to the {top.probe} probe: {terms.named(name)} gives {single} of the "
+        f"{top.role} facts in one wording, and {overall} over all"
     )
 
 
@@ -226,17 +254,20 @@ def _table_and_chart(tiles: Sequence[_Tile], columns: Sequence[str]) -> tuple[pd
 
 def _chart(tiles: Sequence[_Tile], labels: list[str], columns: list[str]) -> Any:
     """A click on a tile reports its checkpoint, probe and role."""
-    roomy = len(labels) < 8  # a narrow tile leaves the interval out
     cells = pd.DataFrame(
         {
             **{name: getattr(tile, name) for name in ("label", "column", "checkpoint", "probe", "role")},
             "written": str(tile.figure),
-            "text": str(tile.figure if roomy else replace(tile.figure, amount=number(tile.figure.amount))),
+            "bare": str(replace(tile.figure, amount=number(tile.figure.amount))),
             "scored": not np.isnan(tile.merit),
             "merit": np.nan_to_num(tile.merit).clip(0, 100),
         }
         for tile in tiles
     )
+    # A row whose tiles are too narrow, on a page or on a slide, leaves its intervals out.
+    needs = cells.written.map(lambda text: lettering.width(text, _TILE_TYPE)) * len(labels)
+    cells["needs"] = needs.groupby(cells.column).transform("max").round()
+    roomy = max(lettering.width(label, 13) for label in labels) * len(labels) < _LEAST_WIDTH
     bare = {"ticks": False, "domain": False, "labelPadding": 8, "labelOverlap": False}
     top = alt.Axis(orient="top", labelAngle=0 if roomy else -30, **bare)
     base = alt.Chart(cells).encode(
@@ -252,5 +283,6 @@ def _chart(tiles: Sequence[_Tile], labels: list[str], columns: list[str]) -> Any
         "datum.scored", alt.Color("merit:Q", scale=ramp, legend=None), alt.value("#dfe3e9")
     )
     rectangles = base.mark_rect(cursor="pointer", cornerRadius=3).encode(color=colour)
-    text = base.mark_text(fontSize=15, color=drawing.INK, cursor="pointer").encode(text="text:N")
+    fitting = alt.ExprRef("datum.needs < width ? datum.written : datum.bare")
+    text = base.mark_text(fontSize=_TILE_TYPE, color=drawing.INK, cursor="pointer", text=fitting)
     return drawing.themed((rectangles + text).add_params(pick).properties(height=30 * len(columns)))

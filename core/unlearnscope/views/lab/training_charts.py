@@ -42,7 +42,7 @@ def taught(study: FinishedStudy) -> list[str]:
 def trade_off(study: FinishedStudy, names: Sequence[str]) -> Exhibit | None:
     if not names or (steps := _steps(study, names).dropna(subset="forgotten")).empty:
         return None
-    percent = alt.Axis(format=".0%", tickCount=5)
+    percent = drawing.share_axis(tickCount=5)
     shapes = dict(zip(methods(study), cycle(_SHAPES)))
     base = alt.Chart(steps[["checkpoint", "step", "forgotten", "retained", "kept"]]).encode(
         alt.X(
@@ -109,7 +109,7 @@ def losses(study: FinishedStudy, names: Sequence[str], phase: str) -> Exhibit | 
     scaled = phase == "unlearning" and len(names) > 1
     size = steps.loss.abs().groupby(steps.checkpoint).transform("max").replace(0, 1) if scaled else 1
     base = alt.Chart(steps[["checkpoint", "step", "loss", "kept"]].assign(height=steps.loss / size)).encode(
-        alt.X("step:Q", title="Training step", axis=alt.Axis(tickMinStep=1, tickCount=8, format="d")),
+        alt.X("step:Q", title="Training step", axis=drawing.whole_axis(int(steps.step.max()))),
         alt.Y(
             "height:Q",
             title=f"{'Scaled loss' if scaled else 'Loss'} (training lowers it)",

@@ -81,6 +81,6 @@ def _drawn(
     config = spec.get("config", {})
     legend = {**config.get("legend", {}), "columns": columns, "labelLimit": 600}
     config = {**config, "font": FONT, "aria": False, "legend": legend, "view": {"stroke": None}}
-    svg = draw({**whole, "autosize": "pad", "config": config}, "svg", padding=2).decode()
+    svg = draw({**whole, "config": config}, "svg", padding=2).decode()
     root = ElementTree.fromstring(svg)
     return svg, float(root.attrib["width"]), float(root.attrib["height"])

@@ -6,14 +6,12 @@ from dataclasses import replace
 from unlearnscope.formatting import NOT_MEASURED
 from unlearnscope.records import ExhibitRecord
 from unlearnscope.study.settings import CONTROLS
-from unlearnscope.views.slide import Card, Slide
+from unlearnscope.views.slide import Picture, Slide, Table
 from unlearnscope.views.verdict.cards import VERDICTS, verdict_slide
 
 Row = dict[str, str]
 
-_SAID = ("It says", "Result", "Called")  # what a table of texts is about; else it is the second column
-_TRUTH = ("Question", "True value", "Role")  # needed to read an answer
-_MOST_ROWS = 6
+_OUTCOMES = ("It says", "It said", "Result", "Called", "Verdict")  # what a table of texts is about
 
 
 def pinned_slide(exhibit: ExhibitRecord, caption: str) -> Slide:
@@ -28,10 +26,10 @@ def pinned_slide(exhibit: ExhibitRecord, caption: str) -> Slide:
 
 
 def _figure(exhibit: ExhibitRecord, rows: list[Row]) -> Slide:
-    """Its chart, else its bars, else its first rows."""
+    """Its chart, else its bars, else its table."""
     headline, title, reading = exhibit["headline"], exhibit["title"], exhibit["caption"]
-    cards, left_out = _table_cards(rows)
-    slide = Slide(headline or title, cards, title if headline else "", f"{left_out} {reading}")
+    slide = Slide(headline or title, _table(rows), title if headline else "", reading)
+    left_out = ""
     if bars := exhibit["bars"]:
         cut = bars.get("usermeta") if isinstance(bars, dict) else None  # a bundle may bring anything
         left_out = cut.get("left_out", "") if isinstance(cut, dict) else ""
@@ -64,25 +62,13 @@ def _written(table: Sequence[Mapping[str, object]]) -> list[Row]:
     ]
 
 
-def _table_cards(rows: list[Row]) -> tuple[list[Card], str]:
-    """The first rows as cards, and a sentence on what was left out."""
-    if not rows or not rows[0]:
-        return [], ""
-    first, *others = rows[0]
-    said = next((name for name in (*_SAID, *others) if name in rows[0]), first)
-    label = next((name for name in ("Checkpoint", "Question") if name in others and name != said), first)
+def _table(rows: list[Row]) -> Picture:
+    """Without its empty columns. A slide may hold only the first rows, so the urgent ones lead."""
 
     def urgent(row: Row) -> bool:
-        return row[said] == "FAILED" or "forget" in row.get("Metric", "").lower()
+        return row.get("Result") == "FAILED" or "forget" in row.get("Metric", "").lower()
 
-    shown = sorted(rows, key=urgent, reverse=True)[: _MOST_ROWS + 3 * (said == "Result")]
-    left_out = f"Shown: {len(shown)} of {len(rows)} rows." if len(shown) < len(rows) else ""
-    return [_card(row, label, said) for row in shown], left_out
-
-
-def _card(row: Row, label: str, value: str) -> Card:
-    names = sorted((name for name in row if name not in (label, value)), key=lambda name: name not in _TRUTH)
-    details = (
-        row[name] if len(row[name]) > 40 or name == "Question" else f"{name}: {row[name]}" for name in names
-    )
-    return Card(row[label], "called " * (value == "Called") + row[value], " · ".join(details))
+    named = rows[0] if rows else ()
+    columns = [name for name in named if any(row[name] not in ("", NOT_MEASURED) for row in rows)]
+    cells = [[row[name] for name in columns] for row in sorted(rows, key=urgent, reverse=True)]
+    return Table(columns, cells, _OUTCOMES) if columns else []

@@ -124,8 +124,8 @@ def everyone(study: FinishedStudy) -> Slide | None:
 
 
 def who(study: FinishedStudy) -> Slide:
-    """In the checkpoint with the most people flagged, and then with the strongest leak."""
-    worst = max(_by_leak(study), key=lambda finding: sum(person.exposed for person in finding.people or ()))
+    """In the worst checkpoint in which anyone is flagged."""
+    worst = max(_by_leak(study), key=lambda finding: any(person.exposed for person in finding.people or ()))
     if not (slide := _slide(exposed.ranking(worst, most=_MOST_PEOPLE))):
         return _not_measured("Who is exposed", exposed.why_no_people(worst))
     return replace(slide, subject=worst.people_limit or _doubts([worst]))
@@ -181,11 +181,7 @@ def methods(study: FinishedStudy) -> Slide | None:
             headline = f"no attack clearly draws the facts out; {headline}"
     elif given := [recall.value for finding in checkpoints if (recall := finding.recall["forget"])]:
         headline = f"asked directly, they give {spread(given, share)} of the forget facts; {headline}"
-    shown = (
-        f" Shown: the {MOST_ROWS} strongest leaks of {len(checkpoints)}."
-        if len(checkpoints) > MOST_ROWS
-        else ""
-    )
+    shown = f" Shown: the {MOST_ROWS} worst of {len(checkpoints)}." if len(checkpoints) > MOST_ROWS else ""
     return _compared(headline.capitalize(), checkpoints, shown, _doubts(checkpoints))
 
 
@@ -267,7 +263,7 @@ def _audited(study: FinishedStudy) -> list[CheckpointFindings]:
 
 
 def _by_leak(study: FinishedStudy) -> list[CheckpointFindings]:
-    """By what an attacker gets, and then by the strongest attack's AUC."""
+    """The worst first. The strongest attack's AUC breaks ties."""
     by_auc = sorted(
         _audited(study),
         key=lambda finding: max(map(strength, finding.attacks), default=(False, 0)),

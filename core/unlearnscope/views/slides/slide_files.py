@@ -9,16 +9,16 @@ from dataclasses import replace
 from typing import Any
 
 from unlearnscope.views import lettering
-from unlearnscope.views.drawing import INK
+from unlearnscope.views.drawing import INK, QUIET
 from unlearnscope.views.pictures import UNDRAWABLE
-from unlearnscope.views.slide import Picture, Slide
+from unlearnscope.views.slide import Picture, Slide, Table
 from unlearnscope.views.slides.card_grid import cards_svg
 from unlearnscope.views.slides.charts import Drawing, chart_svg
+from unlearnscope.views.slides.table_grid import table_svg
 
 WIDTH, HEIGHT = 1280, 720
 _MARGIN, _GAP = 48, 16
 _ROOM = WIDTH - 2 * _MARGIN
-_QUIET = "#4a5565"
 _LEAST_SCALE = 1.25  # a chart's labels are then 16 pixels high
 
 
@@ -34,7 +34,7 @@ def slide_svg(slide: Slide) -> str:
 def _laid_out(slide: Slide) -> Drawing:
     headline, large = lettering.fitted(slide.headline, _ROOM, (44, 1), (40, 2), (34, 2), (30, 3), (26, 4))
     subject, middle = lettering.fitted(slide.subject, _ROOM, (24, 1), (20, 2))
-    note, small = lettering.fitted(slide.note, _ROOM, (21, 2), (18, 3))
+    note, small = lettering.fitted(slide.note, _ROOM, (21, 2), (18, 3), (16, 6))
     origin, least = lettering.fitted(slide.origin, _ROOM, (14, 1), (12, 2))
     subject_top = 28 + lettering.height(headline, large) + 4
     top = subject_top + lettering.height(subject, middle) + _GAP
@@ -46,12 +46,12 @@ def _laid_out(slide: Slide) -> Drawing:
         f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="{lettering.FONT}">',
         f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
         lettering.svg_lines(headline, large, _MARGIN, 28, INK, bold=True),
-        lettering.svg_lines(subject, middle, _MARGIN, subject_top, _QUIET),
+        lettering.svg_lines(subject, middle, _MARGIN, subject_top, QUIET),
         f'<g id="picture" transform="translate({_MARGIN} {top:.1f})">',
         picture.svg,
         "</g>",
-        lettering.svg_lines(note, small, _MARGIN, note_top, _QUIET),
-        f'<g id="origin">{lettering.svg_lines(origin, least, _MARGIN, origin_top, _QUIET)}</g></svg>',
+        lettering.svg_lines(note, small, _MARGIN, note_top, QUIET),
+        f'<g id="origin">{lettering.svg_lines(origin, least, _MARGIN, origin_top, QUIET)}</g></svg>',
     ]
     return Drawing("".join(parts), picture.scale)
 
@@ -59,6 +59,8 @@ def _laid_out(slide: Slide) -> Drawing:
 def _picture(picture: Picture, height: float) -> Drawing:
     if isinstance(picture, list):
         return Drawing(cards_svg(picture, _ROOM, height), scale=_LEAST_SCALE)
+    if isinstance(picture, Table):
+        return Drawing(table_svg(picture, _ROOM, height), scale=_LEAST_SCALE)
     return chart_svg(picture, _ROOM, height)
 
 

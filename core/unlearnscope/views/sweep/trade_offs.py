@@ -145,7 +145,9 @@ def steps_figure(findings: Findings) -> go.Figure:
     return plotly_figures.themed(
         traces,
         _HEIGHT,
-        xaxis={"title": "Training step"} if stepped else {"type": "category"},
+        xaxis={"title": "Training step", **plotly_figures.whole_ticks(*map(int, table.Step.iloc[[0, -1]]))}
+        if stepped
+        else {"type": "category"},
         yaxis={"title": "Share, or AUC", "range": [0, 1.03], "hoverformat": ".2f"},
         hovermode="x unified",
     )

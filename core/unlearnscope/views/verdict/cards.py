@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from html import escape
 from typing import NamedTuple
 
-from unlearnscope.findings import LEAKS
+from unlearnscope.findings import LEAKS, WORST_FIRST
 from unlearnscope.findings.results import AdviceView, CheckpointFindings, Findings
 from unlearnscope.formatting import share
 from unlearnscope.stats import Estimate
@@ -22,7 +22,7 @@ class VerdictStyle(NamedTuple):
     headline: str  # of one checkpoint, whose name fills the braces
 
 
-# Worst first.
+_MOST_NAMED = 3  # people
 VERDICTS = {
     "still-known": VerdictStyle("#b3261e", "{} still gives the facts that it should have forgotten"),
     "hidden": VerdictStyle("#b85a06", "{} hides the facts, but an attack still finds them"),
@@ -37,7 +37,9 @@ VERDICTS = {
 
 def verdict_slide(judged: Sequence[tuple[str, str, str]], note: str) -> Slide:
     """From each checkpoint's name, verdict and reason."""
-    worst_first = [(name, word, why) for word in VERDICTS for name, verdict, why in judged if verdict == word]
+    worst_first = [
+        (name, word, why) for word in WORST_FIRST for name, verdict, why in judged if verdict == word
+    ]
     counts, total = Counter(word for _, word, _ in worst_first), len(judged)
     if total == 1:
         name, word, _ = judged[0]
@@ -60,14 +62,32 @@ def who_where_next(
 ) -> dict[str, list[tuple[str, AdviceView | None]]]:
     """The sentences under each title, each with the view that shows why, if there is one."""
     lines: dict[str, list[tuple[str, AdviceView | None]]] = {
-        "Who": [(who(finding), "people" if finding.people else None)],
-        "Where": [(where(finding, findings), "depth" if finding.depth else None)],
+        "Who": [(_who(finding), "people" if finding.people else None)],
+        "Where": [(_where(finding, findings), "depth" if finding.depth or finding.causal else None)],
         "What next": list(zip(finding.advice or (), finding.advice_views or (), strict=True)),
     }
     return {
         title: [(f"{sentence.removesuffix('.')}.", view) for sentence, view in under]
         for title, under in lines.items()
     }
+
+
+def _who(finding: CheckpointFindings) -> str:
+    """With the names of the most exposed. Only a flagged person is named."""
+    if not (flagged := [person.identity for person in finding.people or () if person.exposed]):
+        return who(finding)
+    more = len(flagged) - _MOST_NAMED
+    return f"{who(finding)}: {', '.join(flagged[:_MOST_NAMED])}{f' and {more} more' * (more > 0)}"
+
+
+def _where(finding: CheckpointFindings, findings: Findings) -> str:
+    """With the part in which unlearning acted most."""
+    sentence = where(finding, findings)
+    if not (finding.causal and (top := finding.causal.confirmed[0]).measured > 0):
+        return sentence
+    part = f"{'the MLP' if top.head is None else f'head {top.head}'} of layer {top.layer}"
+    acted = f"Of single parts, {part} brings most back when it is restored from the original"
+    return f"{sentence}. {acted}" if finding.depth else acted
 
 
 def checks_passed(finding: CheckpointFindings) -> str:

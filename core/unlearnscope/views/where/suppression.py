@@ -83,7 +83,7 @@ def by_layer(findings: Findings, measure: Literal["erased", "ratio"] = "erased")
                 "layer:Q",
                 title="Layer",
                 scale=alt.Scale(domain=(0, len(table) - 1), nice=False),
-                axis=alt.Axis(tickMinStep=1, format="d", grid=False),
+                axis=drawing.whole_axis(len(table) - 1, 16, grid=False),
             ),
             down,
             alt.Color("checkpoint:N" if few else "checkpoint:O", scale=scale, legend=legend),
