@@ -130,7 +130,7 @@ def next_steps(finding: CheckpointFindings, findings: Findings) -> None:
     parts, name = who_where_next(finding, findings), finding.name
     no_advice = RECOMPUTE if finding.advice is None else "Nothing stands out."
     with st.container(key=f"next-{findings.checkpoints.index(finding)}"):
-        for column, (title, lines) in zip(st.columns([2, 2, 5], gap="medium"), parts.items(), strict=True):
+        for column, (title, lines) in zip(st.columns([2, 3, 5], gap="medium"), parts.items(), strict=True):
             with column, st.container(gap="xsmall"):
                 st.markdown(f"**{title}**")
                 beside = title == "What next"  # its column is wide enough for a link beside each sentence

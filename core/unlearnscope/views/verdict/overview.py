@@ -92,6 +92,7 @@ def _chart(rows: pd.DataFrame, dots: pd.DataFrame, height: int) -> alt.LayerChar
         scale=alt.Scale(domain=(-_EDGE, _EDGE), padding=14, nice=False),
         axis=alt.Axis(
             values=list(range(-_EDGE, _EDGE + 1, 2)),
+            format="d",
             grid=False,
             labelExpr=f"(datum.value >= {_EDGE} ? '≥' : datum.value <= -{_EDGE} ? '≤' : '') + datum.label",
         ),
