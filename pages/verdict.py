@@ -6,7 +6,7 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.audit.variant import headline
-from unlearnscope.dashboard import address, pinning
+from unlearnscope.dashboard import address, pickers, pinning
 from unlearnscope.dashboard.display import term
 from unlearnscope.dashboard.navigation import run_again_button
 from unlearnscope.dashboard.page_frame import failed_checkpoints
@@ -43,7 +43,7 @@ LINKS: dict[AdviceView, tuple[str, str]] = {
     "scores": ("scores", "See the scores"),
     "run": ("run", "Run it again"),
 }
-MOST_CARDS = 4  # of more checkpoints, one is shown at a time
+MOST_CARDS = 5  # of more checkpoints, one is shown at a time
 NO_ANSWERS = "To fill this, run the study on facts that have answers, with “question+answer” among its views."
 
 
@@ -195,7 +195,8 @@ failed_checkpoints(study.results)
 
 names = audited(study.findings)
 if len(names) > MOST_CARDS:
-    names = [address.select("Checkpoint", "checkpoint", names, opened, width=420)]
+    first = opened if opened in names else pickers.leakiest(study, names)
+    names = [address.select("Checkpoint", "checkpoint", names, first, width=420)]
 for name in names:
     card(study, name, name == opened)
 if benchmark := dashboard.cached_on_findings(overview.benchmark, study):
