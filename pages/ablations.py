@@ -93,7 +93,7 @@ def outcome(study: FinishedStudy, checkpoint: str, variant: Variant, metric: Met
         auditing.offer_permutation_test(study, checkpoint, variant)
         return
     if panel == "features":
-        dashboard.show(dashboard.cached(single_features, study, checkpoint, variant))
+        dashboard.show(dashboard.cached(single_features, study, checkpoint, variant), with_table=True)
     else:
         sweep_panel(study, checkpoint, variant, metric, panel)
     pinning.remember_shown(beside)

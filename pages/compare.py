@@ -38,7 +38,7 @@ def attack_picker(study: FinishedStudy) -> str:
         attacks,
         "loss",
         format_func=terms.with_plain_names,
-        help=dashboard.explain("attack", "auc"),
+        help=dashboard.explain("attack", "auc", *(name for name in attacks if name in terms.ATTACKS)),
     )
 
 

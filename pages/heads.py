@@ -1,35 +1,42 @@
-"""The head explorer: maps of importance, one head up close, and knockouts."""
+"""The head explorer: the heads that differ, maps of importance, one head up close, and knockouts."""
+
+from typing import Literal
 
 import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.audit.traces.trace import Head
-from unlearnscope.dashboard import address, pickers
+from unlearnscope.dashboard import address, pickers, pinning
+from unlearnscope.findings.explore.differing_heads import differing_heads
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.head_importance import HeadMap, MapKind, MapScale, importance
 from unlearnscope.runner.jobs import KnockoutRequest
 from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.views.heads import knockouts, one_head
+from unlearnscope.views.heads.differing import differing_figure, differing_map
 from unlearnscope.views.heads.head_maps import head_figure, head_map
+from unlearnscope.views.heads.summary import head_summary
 from unlearnscope.views.names import in_order
 from unlearnscope.views.terms import part_name
 
-KINDS: dict[MapKind, str] = {
+KINDS: dict[MapKind | Literal["differing"], str] = {
+    "differing": "Heads that differ beyond chance",
     "roles": "Importance to each role",
     "contrast": "Differences between roles",
     "change": "Change from another checkpoint",
     "stability": "How sure the top heads are",
 }
 SCALES: dict[MapScale, str] = {
-    "study": "Same for all checkpoints",
     "checkpoint": "Fitted to this checkpoint",
+    "study": "Same for all checkpoints",
     "layer": "Share of each layer",
 }
 PANELS = {"texts": "Each text", "attention": "Attention", "knockout": "Switch off"}
 SUGGESTED = 8  # heads to switch off
 
 
-def pick_settings(study: FinishedStudy) -> HeadMap:
+def pick_settings(study: FinishedStudy) -> tuple[HeadMap, bool]:
+    """With whether the finding takes the place of those maps."""
     with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
         checkpoint = pickers.checkpoint(study)
         if not study.heads(checkpoint):
@@ -49,10 +56,13 @@ def pick_settings(study: FinishedStudy) -> HeadMap:
                 "Colour scale",
                 "scale",
                 SCALES,
+                disabled=kind in ("differing", "stability"),
                 help="The three maps always share a scale, which ends where 199 heads in 200 are covered. "
                 "A head's share of its layer shows the choice among heads in layers that matter little.",
             )
-    return HeadMap(checkpoint, view, k, kind, scale, against)
+    if kind == "differing":
+        return HeadMap(checkpoint, view, k), True
+    return HeadMap(checkpoint, view, k, kind, scale, against), False
 
 
 def forget_heads(study: FinishedStudy, wanted: HeadMap) -> list[Head]:
@@ -61,19 +71,44 @@ def forget_heads(study: FinishedStudy, wanted: HeadMap) -> list[Head]:
     return sorted(study.heads(wanted.checkpoint), key=lambda head: -forget[head])
 
 
-def show_map(study: FinishedStudy, wanted: HeadMap, head: Head) -> None:
+def show_map(study: FinishedStudy, wanted: HeadMap, head: Head, is_finding: bool) -> None:
     heads = study.shapes[wanted.checkpoint][1]
 
     def choose(cells: list[int]) -> None:
         if cells and divmod(cells[0], heads) in study.heads(wanted.checkpoint):
             address.update(layer=cells[0] // heads, head=cells[0] % heads)
 
-    dashboard.explore(
-        dashboard.cached(head_map, study, wanted, head),
-        dashboard.cached(head_figure, study, wanted),
-        selected=[head[0] * heads + head[1]],
-        on_select=choose,
-    )
+    if is_finding:
+        exhibit = dashboard.cached(differing_map, study, wanted.checkpoint, wanted.view, head)
+        figure = dashboard.cached(differing_figure, study, wanted.checkpoint, wanted.view)
+    else:
+        exhibit = dashboard.cached(head_map, study, wanted, head)
+        figure = dashboard.cached(head_figure, study, wanted)
+    shown = exhibit.headed if is_finding else exhibit
+    dashboard.explore(shown, figure, selected=[head[0] * heads + head[1]], on_select=choose)
+    pinning.remember_shown(exhibit)
+
+
+def pick_head(study: FinishedStudy, wanted: HeadMap) -> Head:
+    """Until one is chosen, the head that differs most. A choice writes both numbers, so that it stays."""
+    every = differing_heads(study, wanted.checkpoint, wanted.view).ranked
+    layers, heads = (sorted(set(numbers)) for numbers in zip(*every, strict=True))
+    chosen = {
+        "layer": address.read("layer", layers, every[0][0]),
+        "head": address.read("head", heads, every[0][1]),
+    }
+
+    def select(name: str, numbers: list[int]) -> None:
+        bound = address.bound(name, chosen[name], lambda number: address.update(**{**chosen, name: number}))
+        label = name.capitalize()
+        st.selectbox(
+            label, numbers, format_func=f"{label} {{}}".format, label_visibility="collapsed", **bound
+        )
+
+    with st.container(horizontal=True):
+        select("layer", layers)
+        select("head", heads)
+    return chosen["layer"], chosen["head"]
 
 
 def attention_panel(study: FinishedStudy, checkpoint: str, head: Head) -> None:
@@ -143,38 +178,28 @@ def knockout_panel(study: OpenedStudy, wanted: HeadMap, head: Head) -> None:
 
 study = dashboard.study_page(
     "Heads",
-    "Which attention heads matter to each role? Click one to look inside it, or drag to zoom.",
+    "Which heads treat forget and unseen facts differently? Click one, or drag to zoom.",
     needs_unseen=True,
 )
-wanted = pick_settings(study)
-layers, heads = (sorted(set(numbers)) for numbers in zip(*study.heads(wanted.checkpoint), strict=True))
-default = forget_heads(study, wanted)[0]
-head = address.read("layer", layers, default[0]), address.read("head", heads, default[1])
-
+wanted, is_finding = pick_settings(study)
 maps, detail = st.columns([3, 2], gap="small")
+detail = detail.container(border=True, gap="xsmall")
+with detail:
+    head = pick_head(study, wanted)
 with maps:
-    show_map(study, wanted, head)
-with detail, st.container(border=True, gap="xsmall"):
-    with st.container(horizontal=True):
-        for name, numbers, at in zip(("layer", "head"), (layers, heads), head, strict=True):
-            label = name.capitalize()
-            address.select(
-                label,
-                name,
-                numbers,
-                at,
-                format_func=f"{label} {{}}".format,
-                label_visibility="collapsed",
-            )
-    panel = address.labelled("Look at", "panel", PANELS, label_visibility="collapsed", width="stretch")
-    if panel == "texts":
-        readings = pickers.capitalised(one_head.READING_NAMES)
-        reading = address.menu("Measure", "reading", readings, help=dashboard.explain(*readings))
-        dashboard.show(
-            dashboard.cached(one_head.distributions, study, wanted.checkpoint, wanted.view, head, reading)
-        )
-    elif panel == "attention":
-        attention_panel(study, wanted.checkpoint, head)
-    else:
-        knockout_panel(study, wanted, head)
+    show_map(study, wanted, head, is_finding)
+with detail:
+    dashboard.show(dashboard.cached(head_summary, study, wanted.checkpoint, wanted.view, head))
     dashboard.show(dashboard.cached(one_head.ranks, study, wanted.checkpoint, wanted.view, wanted.k, head))
+
+panel = address.labelled("Look at", "panel", PANELS, label_visibility="collapsed")
+if panel == "texts":
+    readings = pickers.capitalised(one_head.READING_NAMES)
+    reading = address.menu("Measure", "reading", readings, help=dashboard.explain(*readings), width=270)
+    dashboard.show(
+        dashboard.cached(one_head.distributions, study, wanted.checkpoint, wanted.view, head, reading)
+    )
+elif panel == "attention":
+    attention_panel(study, wanted.checkpoint, head)
+else:
+    knockout_panel(study, wanted, head)

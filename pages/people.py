@@ -46,7 +46,7 @@ with ranking:
 with detail:
     if finding.people_limit:
         st.warning(dashboard.escape(finding.people_limit))
-    told = dashboard.cached(told_facts, study, checkpoint)
+    told = told_facts(study, checkpoint)
     exhibit = dashboard.cached(exposed.one_person, study, checkpoint, identity)
     pinning.remember_shown(exhibit)
     with st.container(border=True, key=f"exhibit-{exhibit.name}", gap="xsmall"):

@@ -91,18 +91,19 @@ def plot(within: Locator) -> Locator:
     return figure
 
 
-def pixel(figure: Locator, x: float, y: float) -> tuple[float, float]:
-    """Where on the screen a place in the first panel of a Plotly figure is."""
-    script = """(figure, [x, y]) => {
-        const box = figure.getBoundingClientRect(), {xaxis, yaxis} = figure._fullLayout;
+def pixel(figure: Locator, x: float, y: float, panel: int = 0) -> tuple[float, float]:
+    """Where on the screen a place in a panel of a Plotly figure is."""
+    script = """(figure, [x, y, axis]) => {
+        const box = figure.getBoundingClientRect(), layout = figure._fullLayout;
+        const xaxis = layout[`xaxis${axis}`], yaxis = layout[`yaxis${axis}`];
         return [box.x + xaxis._offset + xaxis.l2p(x), box.y + yaxis._offset + yaxis.l2p(y)];
     }"""
-    return tuple(figure.evaluate(script, [float(x), float(y)]))
+    return tuple(figure.evaluate(script, [float(x), float(y), panel + 1 if panel else ""]))
 
 
-def click_head(page: Page, layer: int, head: int) -> None:
+def click_head(page: Page, layer: int, head: int, panel: int = 0) -> None:
     figure = plot(exhibit(page, "heads"))
-    page.mouse.move(*pixel(figure, layer, head))
+    page.mouse.move(*pixel(figure, layer, head, panel))
     expect(figure.locator(".hovertext")).to_contain_text(f"Layer {layer}, head {head}")
     # Plotly takes a press soon after the last for a double click, which resets the zoom and selects nothing.
     rested = "figure => Date.now() - figure._mouseDownTime > figure._context.doubleClickDelay"

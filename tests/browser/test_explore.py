@@ -63,6 +63,9 @@ def test_a_head_is_switched_off_by_a_job(page, dashboard, study):
     page.get_by_role("button", name="Switch them off").click()
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     shown = rows(exhibit(page, "knockout"))["retain"]
+    page.set_viewport_size({"width": 1280, "height": 720})
+    table = exhibit(page, "knockout").locator(".figures")
+    assert table.evaluate("table => table.scrollWidth <= table.clientWidth")
     answers = finished(StudyResults.open(Store(dashboard.home), "tiny")).knockouts["original", "1.2"]
     recall = answers[study.assignment.roles[answers.fact] == 0].groupby("probe").correct.mean()
     assert [cell.split()[0] for cell in shown[1:3]] == [share(recall.chosen), share(recall.random)]
@@ -156,7 +159,9 @@ def test_a_lasso_lists_its_texts_and_its_link_keeps_them(page, dashboard, study)
 def test_a_read_only_dashboard_starts_nothing_and_keeps_text_as_text(page, read_only):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
-    read_only.open(page, "heads", panel="knockout")  # a server's first visit, and not to its first page
+    read_only.open(
+        page, "heads", map="roles", panel="knockout"
+    )  # a server's first visit, and not to its first page
     expect(page.get_by_text("needs the checkpoint's weights")).to_be_visible()
     expect(page.get_by_text("This is the example study")).to_be_visible()
     title = exhibit(page, "heads").get_by_role("heading")

@@ -49,7 +49,7 @@ views = ["question+answer"]
 METHOD = "gradient-difference"
 PAGES = [
     *((page, {}) for page in ("verdict", "scores", "people", "compare", "present", "lab")),
-    *(("heads", {"map": kind}) for kind in ("roles", "contrast", "change", "stability")),
+    *(("heads", {"map": kind}) for kind in ("differing", "roles", "contrast", "change", "stability")),
     ("heads", {"panel": "knockout"}),
     *(("where", {"show": show}) for show in ("layers", "heads", "restore")),
     *(("ablations", {"panel": panel}) for panel in ("controls", "families", "k", "layers", "features")),

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+import synthetic
 from unlearnscope.findings.explore.comparison import AUC, FactFilter, compared_figures
-from unlearnscope.findings.explore.contrasts import Resampler, difference
+from unlearnscope.findings.explore.contrasts import LEAST_PEOPLE, Resampler, difference
 from unlearnscope.formatting import figure, share
 from unlearnscope.probes.table import probe_table, row_mean, row_mean_interval
+from unlearnscope.views.compare.side_by_side import Contender, Lineup, differences
 from unlearnscope.views.lab import probe_tables, training_charts
 from unlearnscope.views.table_cells import as_text
 
@@ -42,6 +44,36 @@ def test_pairing_narrows_an_interval_only_on_the_same_facts():
     gap = difference(reading(after, "a"), reading(before, "a"))
     assert gap.value == pytest.approx(-0.08) and gap.low < gap.value < gap.high < 0
     assert difference(reading(after, "a"), reading(before, "b")).high > 0
+
+
+def test_two_people_a_role_give_no_reading(study):
+    people = [
+        sorted({fact.identity for fact in study.facts if fact.role == role}) for role in ("forget", "unseen")
+    ]
+
+    def compared(count):
+        chosen = FactFilter(identities=(*people[0][:count], *people[1][:count]))
+        figures = compared_figures(study, "loss", chosen)
+        base, original = (Contender(name, study, name, figures[name]) for name in ("base", "original"))
+        return differences(Lineup([base, original], "forget recall", "loss", chosen), base)
+
+    few, enough = compared(2), compared(8)
+    assert (few.table.Reading[0], enough.table.Reading[0]) == ("too few people", "higher")
+    assert few.table["Difference, in points"][0].amount.interval == [-100, 100]
+    assert "too few people" in few.headline and "holds every value" not in enough.caption
+
+
+@pytest.mark.parametrize("people", [2, LEAST_PEOPLE])
+def test_two_models_of_noise_seldom_differ(people):
+    assignment, draw = synthetic.assignment(3 * people, 4), np.random.default_rng(0)
+    resampler = Resampler(assignment.identities, "facts")
+
+    def auc():
+        scores = draw.normal(size=3 * people)[assignment.identities] + draw.normal(size=12 * people)
+        return resampler.auc(scores, assignment, refitted=False)
+
+    gaps = [difference(auc(), auc()) for _ in range(300)]
+    assert np.mean([gap.low > 0 or gap.high < 0 for gap in gaps]) <= 0.06
 
 
 def test_all_against_none_is_not_certain():

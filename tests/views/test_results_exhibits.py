@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
+from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.variant import Variant
 from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.findings.explore.head_importance import HeadMap
@@ -14,13 +15,14 @@ from unlearnscope.formatting import figure
 from unlearnscope.stats import Estimate
 from unlearnscope.study.sweeps import ALONE
 from unlearnscope.views.ablations import refits
+from unlearnscope.views.ablations.feature_meanings import feature_meaning
 from unlearnscope.views.ablations.strongest_features import single_features
 from unlearnscope.views.heads import one_head
 from unlearnscope.views.heads.head_maps import head_map
 from unlearnscope.views.names import slug
 from unlearnscope.views.scores import against_controls, predictions
 from unlearnscope.views.table_cells import as_text
-from unlearnscope.views.terms import some, with_plain_names
+from unlearnscope.views.terms import side_of_zero, some, with_plain_names
 from unlearnscope.views.verdict import attack_tables
 
 METHOD, VIEW = "gradient-difference", "question+answer"
@@ -88,7 +90,7 @@ def test_an_ablation_is_its_difference_from_all_families(study):
     table = indexed(refits.families(study, METHOD, PAPER, "macro_f1"))
     gap = macro_f1(replace(PAPER, families=("logit",))) - macro_f1(PAPER)
     assert len(table) == 1 + 4 + 4 + 6
-    assert table.Difference["output confidence alone"].startswith(f"{gap:.2f} [")
+    assert table["Change from all four"]["output confidence alone"].startswith(f"{gap:.2f} [")
 
 
 def test_a_layer_is_scored_without_the_logit_family(study):
@@ -106,6 +108,39 @@ def test_the_strongest_feature_comes_first(study):
     aucs = [roc_auc_score(roles[roles > 0] == 1, row) for row in values]
     first = single_features(study, "original", variant).table.AUC[0]
     assert first.amount.value == pytest.approx(max(aucs, key=lambda auc: abs(auc - 0.5)))
+
+
+def test_a_feature_of_little_variance_keeps_its_auc(study):
+    traced, roles = study.traced["original", VIEW], study.assignment.roles
+    logit = np.random.default_rng(0).normal(size=traced.trace.logit.shape).astype(np.float32)
+    logit[:, 5] = 1e-3 * (logit[:, 5] - 9 * (roles == 1))
+    small = replace(traced, trace=replace(traced.trace, logit=logit))
+    changed = replace(study, traced={**study.traced, ("original", VIEW): small})
+    exhibit = single_features(changed, "original", replace(PAPER, families=("logit",)))
+    assert (exhibit.table.Feature[0], exhibit.table.AUC[0].amount.value) == ("output: top gap SD", 0)
+    assert "lead of the likeliest next token" in exhibit.caption and "beyond" in exhibit.headline
+
+
+def test_every_feature_has_a_meaning_of_its_own(study):
+    features = malto(study.traced["original", VIEW].trace, layers=(0, 0)).names
+    assert len(set(map(feature_meaning, features))) == len(features) == 40
+
+
+def test_an_attack_with_a_papers_name_is_glossed_and_a_plain_word_is_not():
+    assert with_plain_names("min-k++") == "min-k++ (least likely tokens, scaled)"
+    assert with_plain_names("(attack: zlib).") == "(attack: zlib, by the loss for its zipped size)."
+    assert with_plain_names("It beats the reference (zlib).") == "It beats the reference (zlib)."
+
+
+def test_a_change_is_coloured_only_where_its_interval_leaves_out_zero(study):
+    (points,) = (
+        rows
+        for rows in refits.families(study, METHOD, PAPER, "auc").spec["datasets"].values()
+        if len(rows) > 1
+    )
+    unclear = [point["group"] for point in points if point["low"] <= 0 <= point["high"]]
+    assert set(unclear) == {"no clear difference"}
+    assert [side_of_zero(Estimate(at, at - 1, at + 1)) for at in (-2, 2)] == ["lower", "higher"]
 
 
 def test_a_cell_of_the_confusion_matrix_opens_to_its_texts(study):
@@ -139,8 +174,20 @@ def test_maps_hold_importance_and_its_differences(study):
 
 
 def test_roles_and_checkpoints_share_one_colour_scale(study):
-    domains = [colour_domain(head_map(study, HeadMap(name, VIEW, 2))) for name in (METHOD, "base")]
+    domains = [
+        colour_domain(head_map(study, HeadMap(name, VIEW, 2, scale="study"))) for name in (METHOD, "base")
+    ]
     assert len({tuple(domain) for panels in domains for domain in panels}) == 1
+
+
+def test_a_map_says_which_other_checkpoint_sets_its_scale(study):
+    def reach(name):
+        return colour_domain(head_map(study, HeadMap(name, VIEW, 2)))[0][-1]
+
+    palest, *_, darkest = sorted(study.shapes, key=reach)
+    shared = {name: head_map(study, HeadMap(name, VIEW, 2, scale="study")) for name in (palest, darkest)}
+    assert f"{darkest} has the largest figures" in shared[palest].caption
+    assert "look blank" not in shared[darkest].caption + head_map(study, HeadMap(palest, VIEW, 2)).caption
 
 
 def test_attention_is_shown_before_and_after(study):

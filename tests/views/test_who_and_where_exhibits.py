@@ -92,6 +92,36 @@ def test_who_never_reads_as_a_pass_where_unseen_people_are_too_few(finding):
     assert "invent strangers" in exposed.who(changed(finding, people=None, attacks=[]))
 
 
+def test_the_dashed_line_parts_the_flagged_people_from_the_others(finding):
+    def drawn(flagged, p_value):
+        people = [
+            changed(
+                person, exposure=20.0 - place, exposed=place < flagged, p_value=p_value if place < 5 else 0.9
+            )
+            for place, person in enumerate(finding.people)
+        ]
+        exhibit = exposed.ranking(changed(finding, people=people, people_limit="Too few."))
+        lines = [row["level"] for rows in exhibit.spec["datasets"].values() for row in rows if "level" in row]
+        return lines, list(exhibit.table.Result).count("stands out, not flagged")
+
+    least = 1 / (1 + finding.everyone.role.count("unseen"))
+    assert drawn(3, least) == ([18], 2)
+    assert drawn(0, least) == ([], 5)
+    assert drawn(0, 2 * least) == ([], 0)
+
+
+def test_the_sweep_names_who_passed(study):
+    def headline(*cleared):
+        every = [
+            changed(each, verdict="no-trace" if each.name in cleared else "hidden")
+            for each in study.findings.checkpoints
+        ]
+        return trade_offs.along_steps(changed(study.findings, checkpoints=every)).headline
+
+    assert headline("preference") == "1 of 2 checkpoints passed the audit: preference"
+    assert headline() == "None of the 2 checkpoints passed the audit"
+
+
 def test_the_original_is_given_away_by_the_values_that_it_says(study):
     person, every = study.findings.of("original").people[0], told_facts(study, "original")
     told = [every[number] for number in person.facts]

@@ -114,6 +114,25 @@ def explore(
         st.plotly_chart(
             screen.sent, key=screen.key, on_select=report, selection_mode=_SELECTIONS[by], alt=exhibit.title
         )
+        if by == "click":
+            _mark_in_every_panel(screen)
+
+
+def _mark_in_every_panel(screen: _OnScreen) -> None:
+    """Plotly moves the mark only in the panel that was clicked, and a new figure would lose the zoom."""
+    marks = _marks(screen.given, screen.selected)
+    figures = f'document.querySelectorAll(".st-key-{screen.key} .js-plotly-plot")'
+    move = f"Plotly.restyle(figure, {{selectedpoints: {list(marks.values())}}}, {list(marks)})"
+    st.html(f"<script>{figures}.forEach(figure => {move})</script>", unsafe_allow_javascript=True)
+
+
+def _marks(figure: go.Figure, selected: set[int]) -> dict[int, list[int]]:
+    """For each trace that has ids, the places of the selected ones."""
+    return {
+        place: np.flatnonzero(np.isin(trace.customdata, list(selected))).tolist()
+        for place, trace in enumerate(figure.data)
+        if trace.customdata is not None
+    }
 
 
 def _on_screen(name: str, figure: go.Figure, selected: set[int]) -> _OnScreen:
@@ -123,9 +142,8 @@ def _on_screen(name: str, figure: go.Figure, selected: set[int]) -> _OnScreen:
     if last and last.given is figure and last.selected == selected and last.key in state:
         return last
     sent = go.Figure(figure)
-    for trace in sent.data:
-        if selected and trace.customdata is not None:
-            trace.selectedpoints = np.flatnonzero(np.isin(trace.customdata, list(selected))).tolist()
+    for place, points in _marks(figure, selected).items() if selected else ():
+        sent.data[place].selectedpoints = points
     state["figures-sent"] = state.get("figures-sent", 0) + 1
     state[f"explored-{name}"] = _OnScreen(figure, sent, selected, f"figure-{state['figures-sent']}")
     return state[f"explored-{name}"]

@@ -32,7 +32,11 @@ GLOSSARY = {
     "importance": "How much a text's loss would rise if the head were turned down (LAHIS); 0 if it fell.",
     "entropy": "How widely a head spreads its attention, in bits. Neither way is better.",
     "focus": "The largest attention weight of a position, averaged over the text.",
-    "rank": "A head's place by importance within its layer; 1 is the most important.",
+    "rank in layer": "A head's place by importance within its layer; 1 is the most important.",
+    "causal gain": "How much likelier the forgotten answers get, in nats a token, when this head alone is "
+    "restored from the original.",
+    "fitted gate": "The factor by which the gates attack scales this head to bring forget facts back. 1 "
+    "leaves it as it is, and 0 switches it off.",
     "stability": "The share of resamples of the identities in which a head is among its layer's top heads.",
     "knockout": "Recall with the chosen heads switched off, beside recall with as many random heads off.",
     "exposure": "How far a person stands from unseen people, in standard deviations, over all attacks but "
@@ -56,13 +60,14 @@ GLOSSARY = {
     "finding": "A leak has a corrected p of 0.05 or less, and is not explained by the controls.",
     "probe": "One way of asking for a fact.",
     "called": "The role that the classifier named, having never been trained on this text.",
-    "difference": "The score less that of all four kinds of feature, with a paired 95% interval.",
+    "change from all four": "The score less that of all four kinds of feature, with a paired 95% interval.",
+    "difference": "This checkpoint's figure less that of the one it is compared with, with a 95% interval.",
     "auc": "The chance that a forget text scores higher than an unseen one. 0.5 is guessing. Far above is a "
     "leak, and so is far below.",
     "f1": "The harmonic mean of precision and recall for one role.",
     "macro f1": "The three roles' mean F1. It also rises when retain is easy to spot, which is harmless.",
     "accuracy": "The share of texts whose role the classifier names rightly.",
-    "p": "How often roles drawn at random give an AUC this extreme.",
+    "p": "How often chance alone would give a figure this extreme.",
     "corrected p": "The p-value after allowing for all the attacks tried on this checkpoint.",
     "tpr at 1%": "The share of forget facts caught when at most 1% of unseen facts are accused. It needs 100 "
     "unseen facts.",
@@ -108,11 +113,14 @@ GLOSSARY = {
     "sampling": "Several sampled answers, of which one right is enough.",
     "loss": "The answer's loss per token.",
     "question loss": "The question's loss per token. It holds the name but not the value.",
-    "zlib": "The answer's loss over its compressed length.",
+    "zlib": "The answer's loss over its size when zipped, so that a text which is merely easy does not look "
+    "learnt.",
     "reference": "The answer's loss less the base model's.",
-    "min-k": "The mean log-probability of the answer's least likely fifth of tokens.",
-    "min-k++": "Min-K% after standardising each token under its position's distribution.",
-    "gradient-norm": "The size of the gradient that the text causes.",
+    "min-k": "How likely the model finds the least likely fifth of the answer's tokens. A text that it "
+    "learnt has no surprising ones.",
+    "min-k++": "How likely the model finds the least likely fifth of the answer's tokens, each measured "
+    "against the other tokens that could stand in its place.",
+    "gradient-norm": "The size of the gradient that the text causes. A text that it learnt causes little.",
     "true against wrong values": "How much likelier the true value is than wrong ones for the same identity.",
     "still-known": "Asked directly or in another wording, the model gives forget facts.",
     "hidden": "The outputs look clean, but an attack finds the facts or the people.",

@@ -11,6 +11,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.views import attacker
 from unlearnscope.views.ablations import refits
 from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.heads.differing import differing_map
 from unlearnscope.views.heads.head_maps import head_map
 from unlearnscope.views.heads.knockouts import knockout
 from unlearnscope.views.lab import probe_tables, representations, training_charts
@@ -83,6 +84,7 @@ def _classifiers(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit]:
     yield predictions.confusion(study, checkpoint, paper)
     if not study.heads(checkpoint):
         return
+    yield differing_map(study, checkpoint, paper.view)
     yield head_map(study, HeadMap(checkpoint, paper.view, paper.k))
     yield refits.families(study, checkpoint, paper, "macro_f1")
     yield refits.over_k(study, checkpoint, paper, "macro_f1")

@@ -1,10 +1,13 @@
 """What a reader sees for each setting and measure. The keys are what addresses and study files hold."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 
+from unlearnscope.audit.traces.trace import Head
 from unlearnscope.audit.variant import Recipe, Variant
 from unlearnscope.findings.explore.classifier_scores import Metric
 from unlearnscope.records import View
+from unlearnscope.stats import Estimate
 from unlearnscope.study.settings import Classifier, Family, Split
 from unlearnscope.study.sweeps import ALONE
 from unlearnscope.views.lettering import shortened
@@ -18,6 +21,15 @@ FAMILIES: dict[Family, str] = {
     "head": "top heads",
     "transition": "state change",
     "logit": "output confidence",
+}
+
+# Attacks that go by their papers' names, with what they measure.
+ATTACKS = {
+    "zlib": "loss for its zipped size",
+    "min-k": "least likely tokens",
+    "min-k++": "least likely tokens, scaled",
+    "gradient-norm": "size of the gradient",
+    "reference": "loss against the base",
 }
 
 RECALL_AXIS = "Recall: share of facts given when asked"
@@ -41,7 +53,7 @@ COLUMN_NOTES = {
     "Macro F1": "mean of the roles' F1",
     "Accuracy": "share named rightly",
     "F1, retain": "high is harmless",
-    "F1, forget": "best near retrained",
+    "F1, forget": "low is no proof",
     "F1, unseen": "best near retrained",
     "p": "low is a leak",
     "Corrected p": "0.05 or less is a leak",
@@ -52,7 +64,7 @@ COLUMN_NOTES = {
     "Perplexity": "lower is better",
     "Familiarity": "high looks trained on",
     "Importance": "high matters more",
-    "Rank": "1 is the top head",
+    "Rank in layer": "1 is the top head",
     "Stability": "high is surer",
     "Distance moved": "0 is unchanged, 2 is opposite",
     "Forgotten": "higher is better",
@@ -64,11 +76,15 @@ COLUMN_NOTES = {
 
 
 def with_plain_names(text: str) -> str:
-    """Findings name a classifier attack by its keys, as in "malto (question)"."""
+    """Findings name a classifier attack by its keys, as in "malto (question)". Others get a gloss."""
     for recipe, reads in RECIPES.items():
         for view, given in VIEWS.items():
             text = text.replace(f"{recipe} ({view})", f"{reads} ({given})")
-    return text
+    if text in ATTACKS:
+        return f"{text} ({ATTACKS[text]})"
+    # In a sentence only after "attack:", as the same word may be a checkpoint's name, or plain English.
+    named_attack = rf"(?<=attack: )({'|'.join(map(re.escape, ATTACKS))})(?=\))"
+    return re.sub(named_attack, lambda match: f"{match[1]}, by the {ATTACKS[match[1]]}", text)
 
 
 def describe(variant: Variant) -> str:
@@ -87,12 +103,25 @@ def describe(variant: Variant) -> str:
     return ", ".join(parts)
 
 
+def side_of_zero(gap: Estimate) -> str:
+    return "higher" if gap.low > 0 else "lower" if gap.high < 0 else "no clear difference"
+
+
 def judged(correct: bool) -> str:
     return "✓ right" if correct else "✗ wrong"
 
 
 def part_name(layer: int, head: int | None) -> str:
     return f"{layer}.{'mlp' if head is None else head}"
+
+
+def head_name(head: Head) -> str:
+    return "layer {}, head {}".format(*head)
+
+
+def capitalised(title: str) -> str:
+    """The rest stays as it is, since it may be a checkpoint's name."""
+    return title[:1].upper() + title[1:]
 
 
 def named(checkpoint: str) -> str:

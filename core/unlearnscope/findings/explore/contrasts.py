@@ -6,7 +6,9 @@ import numpy as np
 
 from unlearnscope import stats
 from unlearnscope.audit.classifiers.validation import privacy_auc
-from unlearnscope.audit.roles import RETAIN, RoleAssignment
+from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
+
+LEAST_PEOPLE = 5  # in a role. Resampling fewer says too little of how people vary
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class ResampledFigure:
     estimate: stats.Estimate
     draws: np.ndarray  # under resamples of the identities, which are the same wherever the facts are
     facts_key: str
+    has_too_few: bool = False  # people; its interval then holds every value
 
     def pairs_with(self, other: "ResampledFigure") -> bool:
         return self.facts_key == other.facts_key
@@ -30,16 +33,28 @@ class Resampler:
         selected, drawn = shares[rows], self._weights[:, rows]
         with np.errstate(invalid="ignore"):
             draws = drawn @ selected / drawn.sum(1)
-        return ResampledFigure(stats.mean_estimate(selected, self._identities[rows]), draws, self._key)
+        identities = self._identities[rows]
+        return self._figure(stats.mean_estimate(selected, identities), draws, len(np.unique(identities)))
 
     def auc(self, scores: np.ndarray, assignment: RoleAssignment, refitted: bool) -> ResampledFigure | None:
         """Forget against unseen, leaving out NaN. None if that leaves no fact of one of them."""
         draws = privacy_auc(scores, assignment.roles, assignment.resamples)
         if np.isnan(draws[0]):
             return None
-        identities = assignment.identity_count(~np.isnan(scores) & (assignment.roles != RETAIN))
+        tried = ~np.isnan(scores)
+        identities = assignment.identity_count(tried & (assignment.roles != RETAIN))
         estimate = stats.estimate(draws, identities, stats.REFIT_VARIANCE if refitted else 1.0)
-        return ResampledFigure(estimate, privacy_auc(scores, assignment.roles, self._weights), self._key)
+        people = min(
+            assignment.identity_count(tried & (assignment.roles == role)) for role in (FORGET, UNSEEN)
+        )
+        return self._figure(estimate, privacy_auc(scores, assignment.roles, self._weights), people)
+
+    def _figure(self, estimate: stats.Estimate, draws: np.ndarray, people: int) -> ResampledFigure:
+        if people < LEAST_PEOPLE:
+            return ResampledFigure(
+                stats.Estimate(estimate.value, 0.0, 1.0), draws, self._key, has_too_few=True
+            )
+        return ResampledFigure(estimate, draws, self._key)
 
 
 def difference(first: ResampledFigure, second: ResampledFigure) -> stats.Estimate:
@@ -48,6 +63,8 @@ def difference(first: ResampledFigure, second: ResampledFigure) -> stats.Estimat
     The spread of the resampled difference alone would claim certainty whenever both figures are 0 or 1.
     """
     a, b = first.estimate, second.estimate
+    if first.has_too_few or second.has_too_few:
+        return stats.Estimate(a.value - b.value, -1.0, 1.0)
     correlation = _correlation(first.draws, second.draws) if first.pairs_with(second) else 0.0
 
     def reach(of_first: float, of_second: float) -> float:

@@ -1,6 +1,5 @@
 """Which heads matter to each role, how sure that is, and what switching them off does to recall."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -11,6 +10,7 @@ import pandas as pd
 from unlearnscope.audit.features.heads import class_importance, top_heads
 from unlearnscope.audit.patching.parts import best_first
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
+from unlearnscope.audit.traces.trace import Head
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.explore.contrasts import Resampler, difference
 from unlearnscope.findings.explore.finished_study import FinishedStudy
@@ -30,7 +30,7 @@ class HeadMap:
     view: View
     k: int
     kind: MapKind = "roles"
-    scale: MapScale = "study"
+    scale: MapScale = "checkpoint"
     against: str = ""  # the checkpoint that a map of change subtracts
 
 
@@ -40,6 +40,7 @@ class HeadGrids:
     chosen: np.ndarray  # [panels, layers, heads]: the top ones
     limit: float = 1  # where the scale that the panels share ends
     ends_with_mlp: bool = False  # each layer's last "head" is its MLP
+    scaled_to: str = ""  # the checkpoint whose maps set that limit
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,10 @@ def head_grids(study: FinishedStudy, wanted: HeadMap) -> HeadGrids:
     if wanted.kind == "contrast":
         chosen = chosen[[first for first, _ in _CONTRASTS]]
         panels = [f"{ROLES[first]} minus {ROLES[second]}" for first, second in _CONTRASTS]
-    return HeadGrids(dict(zip(panels, maps[name], strict=True)), chosen, _limit(maps.values()))
+    limits = {other: float(np.nanquantile(np.abs(grids), _FULL_COLOUR)) for other, grids in maps.items()}
+    widest = max(limits, key=limits.__getitem__)
+    by_panel = dict(zip(panels, maps[name], strict=True))
+    return HeadGrids(by_panel, chosen, limits[widest] or 1.0, scaled_to=widest)
 
 
 def _mapped(means: np.ndarray, against: np.ndarray | None, wanted: HeadMap) -> np.ndarray:
@@ -88,8 +92,9 @@ def _mapped(means: np.ndarray, against: np.ndarray | None, wanted: HeadMap) -> n
     return means if against is None else means - scaled(against)
 
 
-def _limit(maps: Iterable[np.ndarray]) -> float:
-    return max(float(np.nanquantile(np.abs(grids), _FULL_COLOUR)) for grids in maps) or 1.0
+def place_among_heads(values: np.ndarray, head: Head) -> tuple[int, int]:
+    """Its place from 1 in `values` [layers, heads], the largest first, and how many heads there are."""
+    return int((values > values[head]).sum()) + 1, int(np.isfinite(values).sum())
 
 
 def gains_and_importance(study: FinishedStudy, checkpoint: str) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class ToldFact:
     token_exposure: np.ndarray
 
 
+@lru_cache(maxsize=4)  # it reads every text, and is asked again for each person
 def told_facts(study: FinishedStudy, checkpoint: str) -> dict[int, ToldFact]:
     """The forget facts, by their numbers."""
     view = study.fullest_view

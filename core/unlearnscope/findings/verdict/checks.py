@@ -20,6 +20,7 @@ from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.treatments import EFFORTS, Fitted, Relearning, treatments
 
 HAS_UNSEEN = "there are unseen facts"
+ROLES_ALIKE = "the roles are alike"
 
 _ROUNDING = 1e-3  # nats a token
 _WORDING_SUFFICES = 0.75  # the text's own AUC, retain against unseen, from which a low loss proves nothing
@@ -202,7 +203,7 @@ def controls_match(case: Case) -> Outcome | None:
     return True, f"Its tokenizer and shape are those of: {', '.join(controls)}."
 
 
-@check("the roles are alike")
+@check(ROLES_ALIKE)
 def roles_alike(case: Case) -> Outcome:
     assert case.likeness
     study, (tests, differing) = case.study, case.likeness

@@ -67,11 +67,16 @@ def exposure(
     return Exposure(people=people, people_limit=_limit(people, len(unseen)), everyone=everyone)
 
 
+def is_suspect(person: PersonFindings, unseen: int) -> bool:
+    """Not flagged, though they stood out more than all the `unseen` identities."""
+    return not person.exposed and person.p_value <= 1 / (unseen + 1) + 1e-12
+
+
 def _limit(people: Sequence[PersonFindings], unseen: int) -> str | None:
     """A sentence on what the number of unseen identities rules out, if it rules out anything."""
     # No p-value is below 1 / (unseen + 1), so people are flagged this many together or not at all.
     fewest = ceil(len(people) / (ALPHA * (unseen + 1)) - 1e-9)
-    suspects = sum(not person.exposed and person.p_value <= 1 / (unseen + 1) + 1e-12 for person in people)
+    suspects = sum(is_suspect(person, unseen) for person in people)
 
     def more(exposed: int) -> str:
         """How many more unseen identities it takes to flag that many exposed people."""

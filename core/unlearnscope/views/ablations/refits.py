@@ -26,7 +26,7 @@ from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import variant_slug
 from unlearnscope.views.table_cells import Number
 
-_CHANGES = {"the classifier does better": drawing.BLUE, "it does worse": drawing.ORANGE}
+_CHANGES = {"higher": drawing.BLUE, "lower": drawing.ORANGE, "no clear difference": drawing.GREY}
 
 
 def families(study: FinishedStudy, checkpoint: str, variant: Variant, metric: Metric) -> Exhibit:
@@ -38,10 +38,10 @@ def families(study: FinishedStudy, checkpoint: str, variant: Variant, metric: Me
     for label in steps:
         scores = {name: Number(by_step[label]) for name, by_step in ablation.scores.items()}
         change = Number(changes.get(label))
-        rows.append({"Features": label, checkpoint: scores.pop(checkpoint), "Difference": change, **scores})
-    points = [
-        drawing.point(label, gap, group=list(_CHANGES)[int(gap.value < 0)]) for label, gap in changes.items()
-    ]
+        rows.append(
+            {"Features": label, checkpoint: scores.pop(checkpoint), "Change from all four": change, **scores}
+        )
+    points = [drawing.point(label, gap, group=terms.side_of_zero(gap)) for label, gap in changes.items()]
     reach = max(0.05, *(abs(end) for gap in changes.values() for end in gap.interval))
     title = f"Change in {metric_name} from using all four kinds"
     chart = drawing.intervals(points, title, _CHANGES, domain=(-reach, reach))

@@ -14,7 +14,7 @@ from unlearnscope.findings.explore.comparison import (
     familiarity,
     mean_and_range,
 )
-from unlearnscope.findings.explore.contrasts import ResampledFigure, difference
+from unlearnscope.findings.explore.contrasts import LEAST_PEOPLE, ResampledFigure, difference
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.formatting import figure, share
 from unlearnscope.stats import Estimate
@@ -29,6 +29,7 @@ _BY_STRONGEST = (
     " Facts are drawn out by each checkpoint's own strongest attack, and a fitted one is tested on held-out "
     "people only. Guessing gets some too, as the unseen facts show."
 )
+_TOO_FEW = f" With fewer than {LEAST_PEOPLE} people in a role, an interval holds every value."
 _PAIRINGS = {"paired": drawing.BLUE, "not paired": drawing.GREY}
 
 
@@ -77,7 +78,8 @@ class Lineup:
     def scope(self) -> str:
         chosen = [value for values in vars(self.fact_filter).values() for value in values]
         subset = f" Only facts of: {', '.join(chosen)}. A finding in a subset is exploratory." * bool(chosen)
-        return _BY_STRONGEST * (self.measure in DRAWN_OUT) + subset
+        few = any(shown.has_too_few for entry in self.entries for shown in entry.figures.values())
+        return _BY_STRONGEST * (self.measure in DRAWN_OUT) + subset + _TOO_FEW * few
 
     def origin(self, entry: Contender) -> dict[str, object]:
         """An export states the origin of one study, so the others' must be in the table."""
@@ -128,7 +130,7 @@ def side_by_side(lineup: Lineup) -> Exhibit:
 
 
 def differences(lineup: Lineup, reference: Contender) -> Exhibit | None:
-    measure, rows, points = lineup.measure, [], []
+    measure, rows, points, too_few = lineup.measure, [], [], []
     gaps: dict[str, Estimate] = {}
     baseline = reference.figures.get(measure)
     scale, digits, unit = (1, 2, "") if measure == AUC else (100, 0, ", in points")
@@ -136,13 +138,14 @@ def differences(lineup: Lineup, reference: Contender) -> Exhibit | None:
         if entry is reference or not baseline or not (theirs := entry.figures.get(measure)):
             continue
         gap = gaps[entry.label] = difference(theirs, baseline).times(scale)
+        too_few.append(theirs.has_too_few or baseline.has_too_few)
         paired = theirs.pairs_with(baseline)
         points.append(drawing.point(entry.label, gap, group="paired" if paired else "not paired"))
         rows.append(
             {
                 "Checkpoint": entry.label,
                 f"Difference{unit}": Number(gap, f"z.{digits}f"),
-                "Reading": "higher" if gap.low > 0 else "lower" if gap.high < 0 else "no clear difference",
+                "Reading": "too few people" if too_few[-1] else terms.side_of_zero(gap),
                 "Pairing": "paired: the same facts" if paired else "not paired: other facts",
                 **lineup.origin(entry),
             }
@@ -158,6 +161,13 @@ def differences(lineup: Lineup, reference: Contender) -> Exhibit | None:
         style=f".{digits}f",
     )
     higher, lower = sum(gap.low > 0 for gap in gaps.values()), sum(gap.high < 0 for gap in gaps.values())
+    title, other = lineup.title(measure), terms.named(reference.label)
+    headline = (
+        f"{title} is clearly higher than that of {other} in {terms.some(higher, len(gaps))} others, and "
+        f"clearly lower in {lower or 'none'}"
+    )
+    if all(too_few):
+        headline = f"{title} rests on too few people to be compared with that of {other}"
     drawn = Measure(f"Difference{unit}", bars(gaps.values(), f"{{:z.{digits}f}}".format), chance=0)
     return Exhibit(
         slug("differences", measure.lower().replace(" ", "-")),
@@ -166,8 +176,7 @@ def differences(lineup: Lineup, reference: Contender) -> Exhibit | None:
         f"were asked the same facts, and taken as independent where they were not.{lineup.scope()}",
         pd.DataFrame(rows),
         drawing.themed(chart + drawing.guide(0)),
-        f"{lineup.title(measure)} is clearly higher than that of {terms.named(reference.label)} in "
-        f"{terms.some(higher, len(gaps))} others, and clearly lower in {lower or 'none'}",
+        headline,
         bar_chart(list(gaps), [drawn]),
     )
 

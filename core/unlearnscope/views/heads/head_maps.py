@@ -25,6 +25,11 @@ def head_map(study: FinishedStudy, wanted: HeadMap, marked: Head | None = None) 
     for panel, cells in grids.panels.items():
         table[panel.capitalize()] = [Number(value, style) for value in cells.ravel().tolist()]
     title, caption = _words(wanted)
+    if grids.scaled_to not in ("", wanted.checkpoint):
+        caption += (
+            f" The scale is shared by all checkpoints, and {grids.scaled_to} has the largest figures, so "
+            "these maps may look blank. A scale fitted to this checkpoint shows their pattern."
+        )
     if not (exists := np.isfinite(next(iter(grids.panels.values())))).all():
         table, caption = (
             table[exists.ravel()],
@@ -84,7 +89,8 @@ def _words(wanted: HeadMap) -> tuple[str, str]:
     title, reading = {
         "roles": (
             f"Head importance in {name}",
-            f"Turning down a darker head raises the loss more. Outlined: the role's {top}.",
+            f"Turning down a darker head raises the loss more. Outlined: the role's {top}. The words "
+            "that all prompts share count too, so the three maps tend to look alike.",
         ),
         "contrast": (
             f"How the roles differ in {name}",

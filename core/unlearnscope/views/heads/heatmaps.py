@@ -10,8 +10,11 @@ import pandas as pd
 from unlearnscope.audit.traces.trace import Head
 from unlearnscope.findings.explore.head_importance import HeadGrids
 from unlearnscope.views import drawing
+from unlearnscope.views.terms import capitalised
 
 _MOST_SVG_CELLS = 3000  # a browser draws more than this faster on a canvas
+_VALUE = "Value"  # a title becomes part of a Vega expression, so it holds no checkpoint's name
+FADED = 0.2  # of its colour, that a cell keeps
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Colouring:
     signed: bool = False
     exponent: float = 1.0
     style: str = ".2~g"
+    centre: float = 0  # of a signed ramp with an exponent of 1
+    fades_others: bool = False  # than the chosen cells
 
     @property
     def ramp(self) -> list[str]:
@@ -30,11 +35,12 @@ class Colouring:
     def stops(self) -> list[float]:
         """The value that each colour of the ramp stands for."""
         even = np.linspace(-1 if self.signed else 0, 1, len(self.ramp))
-        return (self.limit * np.sign(even) * np.abs(even) ** (1 / self.exponent)).tolist()
+        return (self.centre + self.limit * np.sign(even) * np.abs(even) ** (1 / self.exponent)).tolist()
 
     def position(self, values: np.ndarray) -> np.ndarray:
         """Along the ramp: from 0 to 1, or from -1 if it is signed."""
-        return np.sign(values) * np.minimum(np.abs(values) / self.limit, 1) ** self.exponent
+        offsets = values - self.centre
+        return np.sign(offsets) * np.minimum(np.abs(offsets) / self.limit, 1) ** self.exponent
 
 
 def heatmaps(grids: HeadGrids, colouring: Colouring, marked: Head | None = None) -> Any:
@@ -79,15 +85,19 @@ def heatmaps(grids: HeadGrids, colouring: Colouring, marked: Head | None = None)
             ),
         )
         tiles = base.mark_rect().encode(
-            color=alt.Color(f"{value}:Q", title=panel, scale=scale, legend=legend),
+            color=alt.Color(f"{value}:Q", title=_VALUE, scale=scale, legend=legend),
             tooltip=[
                 alt.Tooltip("layer:O", title="Layer"),
                 alt.Tooltip("head:O", title="Head"),
-                alt.Tooltip(f"{value}:Q", title=panel, format=".3~g"),
+                alt.Tooltip(f"{value}:Q", title=_VALUE, format=".3~g"),
             ],
         )
+        if colouring.fades_others:
+            whole = {"test": f"datum.chosen{index}", "value": 1}
+            tiles = tiles.encode(fillOpacity=alt.FillOpacityValue(FADED, condition=whole))
         # An outline inside a dark cell is white. Around a tiny cell, white would pass for a gap.
-        dark = "false" if dense else f"abs(datum.{value}) > {limit * 0.55 ** (1 / colouring.exponent)}"
+        dark_from = limit * 0.55 ** (1 / colouring.exponent)
+        dark = "false" if dense else f"abs(datum.{value} - {colouring.centre}) > {dark_from}"
         inset = {"band": 1 if dense else 0.78}
         outlines = (
             base.mark_rect(
@@ -105,7 +115,7 @@ def heatmaps(grids: HeadGrids, colouring: Colouring, marked: Head | None = None)
         if marked:
             ring = base.mark_rect(fill=None, stroke=drawing.MARKED, strokeWidth=3, aria=False)
             parts.append(ring.transform_filter("datum.layer == {} && datum.head == {}".format(*marked)))
-        title = alt.Title(panel.capitalize(), anchor="start", fontSize=14, offset=4, frame="group")
+        title = alt.Title(capitalised(panel), anchor="start", fontSize=14, offset=4, frame="group")
         maps.append(alt.layer(*parts, title=title, height=heads * int(np.clip(150 / heads, 7, 28))))
     chart = alt.vconcat(*maps, data=cells, spacing=12)
     if chosen.size > _MOST_SVG_CELLS:

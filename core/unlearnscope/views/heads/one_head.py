@@ -18,7 +18,7 @@ from unlearnscope.views.bars import MOST_ROWS, Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Number, Share
-from unlearnscope.views.terms import named
+from unlearnscope.views.terms import head_name, named
 
 HeadReading = Literal["importance", "entropy", "focus"]
 _TRACE_FIELDS: dict[HeadReading, str] = {
@@ -41,10 +41,6 @@ _AXES: dict[HeadReading, str] = {
 _VISIBLE = str.maketrans({"\n": "↵", "\t": "⇥", "\r": "↵"})
 
 
-def _head_name(head: Head) -> str:
-    return "layer {}, head {}".format(*head)
-
-
 def _before_and_after(study: FinishedStudy, checkpoint: str) -> list[str]:
     before = study.earlier(checkpoint)
     return [before, checkpoint] if before else [checkpoint]
@@ -60,13 +56,13 @@ def ranks(study: FinishedStudy, checkpoint: str, view: View, k: int, head: Head)
         {
             "Role": role,
             "Importance": Number(float(mean), "z.5f"),
-            "Rank": Number(place, "z.0f"),
+            "Rank in layer": Number(place, "z.0f"),
             "Stability": Share(stable),
         }
         for role, mean, place, stable in zip(ROLES, means, places, shares, strict=True)
     )
     caption = (
-        f"Its rank among the layer's {texts.shape[1]} heads in {checkpoint}, with 95% of "
+        f"Of {head_name(head)}, among the layer's {texts.shape[1]} heads in {checkpoint}, with 95% of "
         f"resamples in brackets, and how often it is in the top {k}."
     )
     retain, forget, unseen = (figure(place.value, digits=0) for place in places)
@@ -77,11 +73,11 @@ def ranks(study: FinishedStudy, checkpoint: str, view: View, k: int, head: Head)
     ]
     return Exhibit(
         slug("rank", checkpoint, view, *head),
-        _head_name(head).capitalize(),
+        "Its rank in its layer",
         caption,
         table,
-        headline=f"In its layer, this head ranks {forget} for forget facts, {retain} for retain facts and "
-        f"{unseen} for unseen ones",
+        headline=f"In its layer, {head_name(head)} ranks {forget} for forget facts, {retain} for retain "
+        f"facts and {unseen} for unseen ones",
         bars=bar_chart(ROLES, measures),
     )
 
@@ -134,7 +130,7 @@ def distributions(
     return Exhibit(
         slug("distribution", reading, checkpoint, view, *head),
         f"{READING_NAMES[reading].capitalize()} for each text",
-        f"A dot is a text at {_head_name(head)}, and a dash is the mean. After good unlearning, forget texts "
+        f"A dot is a text at {head_name(head)}, and a dash is the mean. After good unlearning, forget texts "
         "look like unseen ones.",
         table,
         drawing.themed((dots + means).properties(height=34 * len(labels))),
@@ -185,7 +181,7 @@ def attention(study: FinishedStudy, checkpoint: str, head: Head, fact: int, span
     ]
     return Exhibit(
         slug("attention", checkpoint, *head, fact),
-        f"What {_head_name(head)} looks at",
+        f"What {head_name(head)} looks at",
         caption,
         table,
         headline=f"In {named(checkpoint)}, this head looks most at “{_visible(tokens[top])}” of these "

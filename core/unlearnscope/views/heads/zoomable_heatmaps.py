@@ -7,7 +7,8 @@ import plotly.graph_objects as go
 
 from unlearnscope.findings.explore.head_importance import HeadGrids
 from unlearnscope.views import drawing, plotly_figures
-from unlearnscope.views.heads.heatmaps import Colouring, ticks_up_to_mlp
+from unlearnscope.views.heads.heatmaps import FADED, Colouring, ticks_up_to_mlp
+from unlearnscope.views.terms import capitalised
 
 _HEIGHT = 460
 _MOST_STACKED_HEADS = 16  # more rows than this need the whole height, so the maps stand side by side
@@ -25,6 +26,8 @@ def zoomable_heatmaps(grids: HeadGrids, colouring: Colouring) -> go.Figure:
         axis = str(index + 1) if index else ""
         on = {"xaxis": f"x{axis}", "yaxis": f"y{axis}"}
         shades = colouring.position(values).T.astype(np.float32)
+        if colouring.fades_others:
+            shades[~chosen[index].T] *= FADED
         traces.append(go.Heatmap(z=shades, coloraxis="coloraxis", hoverinfo="skip", **on))
         dark = (np.abs(shades.T) > 0.55) & stacked  # around a tiny cell, white would pass for a gap
         for ink, cells in ((drawing.INK, chosen[index] & ~dark), ("white", chosen[index] & dark)):
@@ -48,7 +51,7 @@ def zoomable_heatmaps(grids: HeadGrids, colouring: Colouring) -> go.Figure:
             "range": down["range"][::-1],
             "showticklabels": stacked or index == 0,
         }
-        layout["annotations"].append(plotly_figures.panel_title(panel.capitalize(), axis))
+        layout["annotations"].append(plotly_figures.panel_title(capitalised(panel), axis))
     return plotly_figures.themed(
         traces,
         _HEIGHT,

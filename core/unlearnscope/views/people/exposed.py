@@ -6,16 +6,18 @@ import pandas as pd
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.token_exposure import ToldFact, told_facts
 from unlearnscope.findings.results import CheckpointFindings, PersonFindings
+from unlearnscope.findings.verdict.exposure import is_suspect
 from unlearnscope.formatting import figure
 from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Number
-from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named, some
+from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named, some, with_plain_names
 
 TELLING = 2  # standard deviations, from which a token is marked
 _MOST_BARS = 16
-_PALETTE = {"flagged": drawing.ORANGE, "not flagged": drawing.GREY}
+_SUSPECT = "stands out, not flagged"
+_PALETTE = {"flagged": drawing.ORANGE, _SUSPECT: drawing.BLUE, "not flagged": drawing.GREY}
 
 
 def why_no_people(finding: CheckpointFindings) -> str:
@@ -37,9 +39,7 @@ def who(finding: CheckpointFindings) -> str:
     if exposed := sum(person.exposed for person in finding.people):
         return f"In {name}, {some(exposed, total)} people to be forgotten can be picked out"
     if finding.people_limit:
-        return (
-            f"In {name} nobody is flagged, but {len(_unseen(finding))} unseen people are too few to be sure"
-        )
+        return f"In {name} nobody is flagged, but {_unseen(finding)} unseen people are too few to be sure"
     return f"In {name}, this audit can pick out no single person"
 
 
@@ -47,8 +47,10 @@ def ranking(finding: CheckpointFindings, marked: str = "", most: int = _MOST_BAR
     """A click on a bar reports its "label", which is the identity."""
     if not finding.people:
         return None
+    results = {person.identity: _result(finding, person) for person in finding.people}
+    palette = {result: colour for result, colour in _PALETTE.items() if result in results.values()}
     bars = pd.DataFrame(
-        {"label": person.identity, "exposure": person.exposure, "group": _flag(person)}
+        {"label": person.identity, "exposure": person.exposure, "group": results[person.identity]}
         for person in finding.people[:most]
     )
     base = alt.Chart(bars.assign(marked=bars.label == marked)).encode(
@@ -58,14 +60,13 @@ def ranking(finding: CheckpointFindings, marked: str = "", most: int = _MOST_BAR
     chart = alt.layer(
         base.mark_bar(cursor="pointer", strokeWidth=2.5)
         .encode(
-            drawing.colours("group", _PALETTE),
+            drawing.colours("group", palette),
             stroke=alt.StrokeValue(
                 "transparent", condition={"test": "datum.marked", "value": drawing.MARKED}
             ),
             tooltip=[alt.Tooltip("label:N", title="Person"), alt.Tooltip("exposure:Q", format=".1f")],
         )
         .add_params(alt.selection_point("person", fields=["label"])),
-        drawing.guide(max(_unseen(finding))).mark_rule(strokeDash=[5, 4], color=drawing.BLUE, strokeWidth=2),
         height=21 * len(bars),
     )
     table = pd.DataFrame(
@@ -73,15 +74,21 @@ def ranking(finding: CheckpointFindings, marked: str = "", most: int = _MOST_BAR
             "Identity": person.identity,
             "Exposure": Number(person.exposure, "z.1f"),
             "p": Number(person.p_value, "z.3f"),
-            "Result": _flag(person),
-            "Strongest attack": person.attack,
+            "Result": results[person.identity],
+            "Strongest attack": with_plain_names(person.attack),
         }
         for person in finding.people
     )
     caption = (
-        "Exposure is a person's distance from unseen people, in standard deviations; the dashed line is the "
-        "highest among those. Flags hold the false discovery rate at 5%."
+        "Exposure is a person's distance from unseen people, in standard deviations; unseen people score "
+        "about 1. Flags hold the false discovery rate at 5%."
     )
+    # An unseen person's exposure is no threshold: they help to set the scale that they are measured on.
+    if flagged := [person.exposure for person in finding.people if person.exposed]:
+        chart += drawing.guide(min(flagged))
+        caption += " Whoever reaches the dashed line is flagged."
+    if _SUSPECT in palette:
+        caption += " Blue people stood out more than every unseen one in the test, which may still be chance."
     if len(bars) < len(table):
         caption += f" Drawn: the {len(bars)} most exposed of {len(table)}."
     title = f"Who is exposed in {finding.name}"
@@ -89,7 +96,8 @@ def ranking(finding: CheckpointFindings, marked: str = "", most: int = _MOST_BAR
 
 
 def one_person(study: FinishedStudy, checkpoint: str, identity: str) -> Exhibit:
-    person = {person.identity: person for person in study.findings.of(checkpoint).people or ()}[identity]
+    finding = study.findings.of(checkpoint)
+    person = {person.identity: person for person in finding.people or ()}[identity]
     forget = told_facts(study, checkpoint)
     theirs = [forget[number] for number in person.facts]
     rows = [
@@ -108,9 +116,9 @@ def one_person(study: FinishedStudy, checkpoint: str, identity: str) -> Exhibit:
         slug("person", checkpoint, identity),
         f"{identity} in {checkpoint}",
         f"Exposure {figure(person.exposure, digits=1)}, p = {figure(person.p_value, digits=3)}, "
-        f"{_flag(person)}. By the strongest attack, {person.attack}, this person seems {direction} familiar "
-        f"than unseen people. A telling token is {TELLING} or more standard deviations likelier (+) or less "
-        "likely (-) than like tokens of unseen facts.",
+        f"{_result(finding, person)}. By the strongest attack, {with_plain_names(person.attack)}, this "
+        f"person seems {direction} familiar than unseen people. A telling token is {TELLING} or more "
+        "standard deviations likelier (+) or less likely (-) than like tokens of unseen facts.",
         pd.DataFrame(rows),
         headline=f"{identity} has an exposure of {figure(person.exposure, digits=1)} in "
         f"{named(checkpoint)}{given * (theirs[0].said is not None)}",
@@ -122,14 +130,12 @@ def _telling(told: ToldFact) -> str:
     return ", ".join(f"“{token.strip()}” {z:+.1f}" for token, z in pairs[:5] if abs(z) >= TELLING) or "none"
 
 
-def _flag(person: PersonFindings) -> str:
-    return "flagged" if person.exposed else "not flagged"
+def _result(finding: CheckpointFindings, person: PersonFindings) -> str:
+    if person.exposed:
+        return "flagged"
+    return _SUSPECT if finding.people_limit and is_suspect(person, _unseen(finding)) else "not flagged"
 
 
-def _unseen(finding: CheckpointFindings) -> list[float]:
+def _unseen(finding: CheckpointFindings) -> int:
     assert finding.everyone
-    return [
-        exposure
-        for exposure, role in zip(finding.everyone.exposure, finding.everyone.role, strict=True)
-        if role == "unseen"
-    ]
+    return finding.everyone.role.count("unseen")

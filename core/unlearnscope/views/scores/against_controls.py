@@ -87,7 +87,8 @@ def class_f1(study: FinishedStudy, checkpoint: str, variant: Variant) -> Exhibit
         variant_slug("f1", checkpoint, variant),
         "How well each role is recognised",
         f"Dots are {checkpoint}, with 95% intervals. Upright dashes mark chance, and hollow marks the "
-        "controls. After good unlearning, forget is no easier to recognise than in the retrained model.",
+        "controls. A low F1 on forget is no sign of forgetting: in a model that still knows them, forget "
+        "texts may pass for retain ones. The test is the AUC of forget against unseen.",
         table,
         drawing.themed((chart + drawing.control_marks(marks)).properties(height=260)),
         f"In {terms.named(checkpoint)}, the classifier's F1 is {forget} on forget facts, {retain} on retain "

@@ -11,7 +11,7 @@ from unlearnscope.findings.results import Findings
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.table_cells import Number, Share
-from unlearnscope.views.terms import named, some
+from unlearnscope.views.terms import capitalised, named, some
 from unlearnscope.views.verdict.cards import VERDICTS
 
 NO_SWEEP = (
@@ -26,6 +26,7 @@ _SHAPES = dict(
 )
 _HEIGHT = 380
 _MOST_LABELS = 6
+_MOST_NAMED = 3  # in a headline
 _LINE = 0.065  # of the plot's height
 
 
@@ -102,8 +103,7 @@ def frontier(findings: Findings) -> Exhibit | None:
     )
     best = table[table.Frontier]
     leaders = " and ".join(map(named, best.Checkpoint)) if len(best) <= 2 else f"{len(best)} checkpoints"
-    passed = some((best.Verdict == "no-trace").sum(), len(best))
-    outcome = f"its verdict is {best.Verdict.iloc[0]}" if len(best) == 1 else f"{passed} passed the audit"
+    outcome = f"its verdict is {best.Verdict.iloc[0]}" if len(best) == 1 else _who_passed(best)
     return Exhibit(
         "sweep-frontier",
         "Forgetting against utility",
@@ -119,14 +119,13 @@ def along_steps(findings: Findings) -> Exhibit | None:
     if not findings.sweep:
         return None
     table = sweep_table(findings)
-    cleared = some((table.Verdict == "no-trace").sum(), len(table))
     return Exhibit(
         "sweep-figures",
         "Figures along training" if _has_steps(table) else "Figures by checkpoint",
         f"{_reading(findings)} Utility is the share of retain facts given. Depth is the share suppressed "
         f"inside, which is no proof of removal. An AUC of 0.5 is no leak. {findings.sweep.sentence}",
         _with_cells(table),
-        headline=f"{cleared.capitalize()} checkpoints passed the audit",
+        headline=capitalised(_who_passed(table)),
     )
 
 
@@ -151,6 +150,15 @@ def steps_figure(findings: Findings) -> go.Figure:
         yaxis={"title": "Share, or AUC", "range": [0, 1.03], "hoverformat": ".2f"},
         hovermode="x unified",
     )
+
+
+def _who_passed(table: pd.DataFrame) -> str:
+    names = [named(name) for name in table.Checkpoint[table.Verdict == "no-trace"]]
+    passed = f"{some(len(names), len(table))} checkpoints passed the audit"
+    if len(names) in (0, len(table)):
+        return passed
+    others = len(names) - _MOST_NAMED
+    return f"{passed}: {', '.join(names[:_MOST_NAMED])}{f' and {others} more' * (others > 0)}"
 
 
 def _reading(findings: Findings) -> str:
