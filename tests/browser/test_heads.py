@@ -31,7 +31,8 @@ if page_frame.finished_study is access.finished_study:
         study = access.finished_study(name)
         trace = synthetic.noise_trace(len(study.facts), 80, 64)
         traced = {{place: replace(small, trace=trace) for place, small in study.traced.items()}}
-        return replace(study, traced=traced, shapes=dict.fromkeys(study.shapes, (80, 64)), restored={{}}, gates={{}})
+        shapes = dict.fromkeys(study.shapes, (80, 64))
+        return replace(study, traced=traced, shapes=shapes, restored={{}}, gates={{}})
 
     page_frame.finished_study = large
 """

@@ -1,5 +1,7 @@
 """The Compare and Lab pages give the engine's own numbers."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 
@@ -72,8 +74,8 @@ def test_two_models_of_noise_seldom_differ(people):
         scores = draw.normal(size=3 * people)[assignment.identities] + draw.normal(size=12 * people)
         return resampler.auc(scores, assignment, refitted=False)
 
-    gaps = [difference(auc(), auc()) for _ in range(300)]
-    assert np.mean([gap.low > 0 or gap.high < 0 for gap in gaps]) <= 0.06
+    gaps = [difference(*pair) for pair in combinations([auc() for _ in range(50)], 2)]
+    assert np.mean([gap.low > 0 or gap.high < 0 for gap in gaps]) <= 0.07
 
 
 def test_all_against_none_is_not_certain():

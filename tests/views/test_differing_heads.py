@@ -1,4 +1,4 @@
-"""The finding that the Heads page opens on, and a head's summary, on traces with and without a planted head."""
+"""The finding that the Heads page opens on, and a head's summary, on traces with planted heads."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -22,7 +22,7 @@ METHOD, VIEW = "gradient-difference", "question+answer"
 
 
 def planted(shifts, people=60, by_lot=True, look_alike=True, verdict="no-trace"):
-    """`shifts` has, by checkpoint and head, how much more it matters to forget facts, in standard deviations."""
+    """`shifts` has, by checkpoint and head, how much more it matters to forget facts, in SDs."""
     assignment, traced = synthetic.assignment(people), {}
     for seed, (name, heads) in enumerate(shifts.items()):
         trace = synthetic.noise_trace(2 * people, seed=seed)
@@ -49,7 +49,7 @@ def found(study):
 
 
 def test_any_of_120_heads_of_noise_is_named_in_one_study_in_twenty():
-    """A person's facts are alike, so shuffling facts would name one in most studies, as would no correction."""
+    """A person's facts are alike, so shuffling single facts would name one in most studies."""
     draw, alarms = np.random.default_rng(0), []
     for seed in range(400):
         assignment = synthetic.assignment(45, 4, seed)

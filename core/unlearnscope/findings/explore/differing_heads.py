@@ -36,6 +36,10 @@ class HeadTest:
     def differs(self) -> np.ndarray:
         return np.abs(self.aucs - 0.5) > self.luck
 
+    @property
+    def count(self) -> int:
+        return int(self.differs.sum())
+
 
 @dataclass(frozen=True)
 class DifferingHeads:

@@ -37,7 +37,7 @@ def differing_map(study: FinishedStudy, checkpoint: str, view: View, marked: Hea
             "p, over all heads": Number(float(test.p_corrected[head]), "z.3f"),
             **{name.capitalize(): Number(float(other.aucs[head])) for name, other in heads.controls.items()},
         }
-        for head in heads.ranked[: max(test.differs.sum(), _LEAST_ROWS)]
+        for head in heads.ranked[: max(test.count, _LEAST_ROWS)]
     )
     sentences = _reading(heads), _controls(heads), _limits(heads), f"The model was given the {VIEWS[view]}."
     return Exhibit(
@@ -83,7 +83,7 @@ def _headline(study: FinishedStudy, checkpoint: str, heads: DifferingHeads) -> s
     if not count:
         verdict = study.findings.of(checkpoint).verdict
         caveat = "but that alone clears nothing" if verdict == "no-trace" else f"yet its verdict is {verdict}"
-        beyond = " beyond the controls" * bool(heads.test.differs.any())
+        beyond = " beyond the controls" * bool(heads.test.count)
         return f"In {name}, no single head sets forget and unseen facts apart{beyond}, {caveat}"
     found = (
         f"In {name}, {count} of {len(heads.ranked)} heads {'treats' if count == 1 else 'treat'} forget and "
@@ -95,7 +95,7 @@ def _headline(study: FinishedStudy, checkpoint: str, heads: DifferingHeads) -> s
         return found if heads.by_lot else f"{found}, which their wording alone may cause"
     control = heads.untaught[0]
     if heads.by_lot:
-        return f"{found}; in {control}, {heads.controls[control].differs.sum() or 'none'}"
+        return f"{found}; in {control}, {heads.controls[control].count or 'none'}"
     return f"{found}, beyond {' and '.join(heads.untaught)}"
 
 
@@ -113,7 +113,7 @@ def _reading(heads: DifferingHeads) -> str:
 
 
 def _controls(heads: DifferingHeads) -> str:
-    counts = [f"{counted(test.differs.sum(), 'head')} in {name}" for name, test in heads.controls.items()]
+    counts = [f"{counted(test.count, 'head')} in {name}" for name, test in heads.controls.items()]
     found = f"The same test finds {', '.join(counts)}." if counts else "No control has these heads."
     if heads.by_lot:
         return found
@@ -122,7 +122,7 @@ def _controls(heads: DifferingHeads) -> str:
         return f"{doubt}. A retrained model would show how far."
     return (
         f"{doubt}: a head must also clearly pass the same head in {' and '.join(heads.untaught)}, as "
-        f"{heads.found.sum()} of {heads.test.differs.sum()} do."
+        f"{heads.found.sum()} of {heads.test.count} do."
         + " A base model allows for wording only in part."
         * (Part.RETRAINED not in heads.untaught)
     )
