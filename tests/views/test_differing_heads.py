@@ -106,13 +106,12 @@ def test_without_a_lot_a_head_must_pass_the_controls(doubt):
 def test_a_heads_summary_holds_its_gain_and_gate_or_says_that_they_were_not_measured(study):
     def summary(checkpoint, head):
         gated = replace(study, gates={METHOD: gates})
-        return as_text(head_summary(gated, checkpoint, VIEW, head).table).set_index("Measure")
+        return as_text(head_summary(gated, checkpoint, VIEW, head).table).set_index("Measure")["This head"]
 
     gains, gates = study.restored[METHOD].map.gains[:, :-1], np.ones((2, 5))
     head = tuple(map(int, np.unravel_index(gains.argmax(), gains.shape)))
     gates[head], gates[1 - head[0], 0], gates[0, -1] = 0.25, 3, 9
     table = summary(METHOD, head)
-    assert table.Value["Causal gain"] == f"{gains.max():.3f}"
-    assert table.Reading["Causal gain"].startswith("estimated, number 1 of 8")
-    assert table.loc["Fitted gate"].tolist() == ["0.25", "turned down from 1, a move that is number 2 of 8"]
-    assert set(summary("original", head).Value[["Causal gain", "Fitted gate"]]) == {"not measured"}
+    assert table["Causal gain"].startswith(f"{gains.max():.3f} by estimate (number 1 of 8)")
+    assert table["Fitted gate"] == "0.25, turned down from 1 (number 2 of 8 by how far)"
+    assert summary("original", head)[["Causal gain", "Fitted gate"]].str.startswith("Not measured").all()

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from opening import opened
@@ -108,6 +109,14 @@ def test_the_dashed_line_parts_the_flagged_people_from_the_others(finding):
     assert drawn(3, least) == ([18], 2)
     assert drawn(0, least) == ([], 5)
     assert drawn(0, 2 * least) == ([], 0)
+
+
+def test_the_sweeps_labels_point_inwards_and_have_a_line_each():
+    names = [f"checkpoint-{step}" for step in (100, 200, 300, 400)]
+    table = pd.DataFrame({"Checkpoint": names, "Forgetting": [0, 0, 0.9, 1], "Utility": [1, 1, 0.96, 0.5]})
+    labels = trade_offs._labels(table)
+    assert (list(labels.Checkpoint), list(labels["align"])) == (names, ["left", "left", "right", "right"])
+    assert np.diff(np.sort(labels.Utility)).min() > 0.04 and labels.Utility[3] == pytest.approx(0.5)
 
 
 def test_the_sweep_names_who_passed(study):

@@ -52,7 +52,7 @@ def differing_map(study: FinishedStudy, checkpoint: str, view: View, marked: Hea
 
 def differing_figure(study: FinishedStudy, checkpoint: str, view: View) -> go.Figure:
     grids = _grids(differing_heads(study, checkpoint, view), checkpoint)
-    return zoomable_heatmaps(grids, _COLOURING).update_layout(height=380)
+    return zoomable_heatmaps(grids, _COLOURING).update_layout(height=410)
 
 
 def result(heads: DifferingHeads, head: Head) -> str:

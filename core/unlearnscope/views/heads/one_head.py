@@ -216,7 +216,7 @@ def attention_figure(
         showlegend=True,
         xaxis={"tickvals": list(shown), "ticktext": labels, "tickangle": -60},
         yaxis={
-            "title": {"text": "Share of attention", "standoff": 4},
+            "title": {"text": "Share of attention", "standoff": 14},
             "tickformat": plotly_figures.SHARE_FORMAT,
         },
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import altair as alt
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -10,6 +11,7 @@ from unlearnscope.findings.explore.separation import strongest_attack
 from unlearnscope.findings.results import Findings
 from unlearnscope.views import drawing, plotly_figures
 from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.lettering import shortened
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import capitalised, named, some
 from unlearnscope.views.verdict.cards import VERDICTS
@@ -26,6 +28,7 @@ _SHAPES = dict(
 )
 _HEIGHT = 380
 _MOST_LABELS = 6
+_LABEL_ROOM, _LABEL_SIZE = 160, 13  # in pixels
 _MOST_NAMED = 3  # in a headline
 _LINE = 0.065  # of the plot's height
 
@@ -95,8 +98,11 @@ def frontier(findings: Findings) -> Exhibit | None:
                 *(alt.Tooltip(f"{name}:Q", format=".0%") for name in ("Forgetting", "Utility")),
             ],
         ),
-        labels.mark_text(align="right", dx=-18, fontSize=13, color=drawing.GREY).encode(
-            across, down, text="Checkpoint:N"
+        *(
+            labels.transform_filter(f"datum.align == '{align}'")
+            .mark_text(align=align, dx=shift, fontSize=_LABEL_SIZE, color=drawing.GREY)
+            .encode(across, down, text="Checkpoint:N")
+            for align, shift in (("left", 18), ("right", -18))
         ),
         labels.mark_rule(color=drawing.GREY).encode(across, down, y2="Mark:Q"),
         height=300,
@@ -182,15 +188,22 @@ def _range(shares: pd.Series) -> list[float]:
 
 
 def _labels(table: pd.DataFrame) -> pd.DataFrame:
-    """One for each place. A crowd has none, and is read by hovering or from the table."""
+    """Each on a line of its own, and pointing to the middle. A crowd has none, and is read by hovering."""
     low, high = _range(table.Utility)
-    table = table if len(table) <= _MOST_LABELS else table.iloc[:0]
-    labels = table.groupby(["Forgetting", "Utility"]).Checkpoint.agg(", ".join).reset_index()
-    # Checkpoints often keep equally much. Their labels then take a line each, towards the middle.
-    level = labels.groupby("Utility").Checkpoint
+    line, shown = _LINE * (high - low), table if len(table) <= _MOST_LABELS else table.iloc[:0]
+    # Checkpoints often keep equally much. Their labels then step off that level, which has other marks.
+    level = shown.groupby("Utility").Checkpoint
     lines = (level.cumcount() + 1).where(level.transform("size") > 1, 0)
-    inward = (labels.Utility < (low + high) / 2) * 2 - 1
-    return labels.assign(Mark=labels.Utility, Utility=labels.Utility + inward * lines * _LINE * (high - low))
+    inward = (shown.Utility < (low + high) / 2) * 2 - 1
+    wanted = (shown.Utility + inward * lines * line).sort_values(ascending=False)
+    steps = line * np.arange(len(wanted))
+    is_left = shown.Forgetting < sum(_range(table.Forgetting)) / 2
+    return shown[["Forgetting"]].assign(
+        Checkpoint=[shortened(name, _LABEL_ROOM, _LABEL_SIZE) for name in shown.Checkpoint],
+        Mark=shown.Utility,
+        Utility=(wanted + steps).cummin() - steps,  # a line or more below the label above
+        align=np.where(is_left, "left", "right"),
+    )
 
 
 def _with_cells(table: pd.DataFrame) -> pd.DataFrame:
