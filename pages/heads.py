@@ -98,16 +98,11 @@ def pick_head(study: FinishedStudy, wanted: HeadMap) -> Head:
         "head": address.read("head", heads, every[0][1]),
     }
 
-    def select(name: str, numbers: list[int]) -> None:
-        bound = address.bound(name, chosen[name], lambda number: address.update(**{**chosen, name: number}))
-        label = name.capitalize()
-        st.selectbox(
-            label, numbers, format_func=f"{label} {{}}".format, label_visibility="collapsed", **bound
-        )
-
     with st.container(horizontal=True):
-        select("layer", layers)
-        select("head", heads)
+        for name, numbers in (("layer", layers), ("head", heads)):
+            label = name.capitalize()
+            look = {"format_func": f"{label} {{}}".format, "label_visibility": "collapsed"}
+            address.select(label, name, numbers, chosen[name], also=chosen, **look)
     return chosen["layer"], chosen["head"]
 
 
