@@ -116,7 +116,7 @@ def scores(findings: Findings) -> Exhibit | None:
             "Checkpoint": name,
             "Depth": Share(depth.score),
             "Ratio": Number(depth.ratio),
-            "Reference": depth.reference,
+            "Measured against": depth.reference,
             **({"An attacker gets": attacker.cell(got)} if got else {}),
         }
         for name, depth in depths.items()
