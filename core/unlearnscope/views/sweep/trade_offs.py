@@ -190,7 +190,7 @@ def _range(shares: pd.Series) -> list[float]:
 def _labels(table: pd.DataFrame) -> pd.DataFrame:
     """Each on a line of its own, and pointing to the middle. A crowd has none, and is read by hovering."""
     low, high = _range(table.Utility)
-    line, shown = _LINE * (high - low), table if len(table) <= _MOST_LABELS else table.iloc[:0]
+    line, shown = _LINE * (high - low), table.reset_index() if len(table) <= _MOST_LABELS else table[:0]
     # Checkpoints often keep equally much. Their labels then step off that level, which has other marks.
     level = shown.groupby("Utility").Checkpoint
     lines = (level.cumcount() + 1).where(level.transform("size") > 1, 0)
