@@ -34,12 +34,13 @@ def text_list(study: FinishedStudy, checkpoint: str, variant: Variant) -> list[i
     if numbers:
         # The mark is set from the address, as the table's own would outlast Back.
         key = f"texts-{listed.name}-{role}-{called}"
-        row = numbers.index(address.read("fact", numbers))
-        st.session_state[key] = {"selection": {"cells": [(row, "Question")]}}
+        marked = numbers.index(address.read("fact", numbers))
+        st.session_state[key] = {"selection": {"cells": [(marked, "Question")]}}
 
         def choose_row() -> None:
             for row, _ in st.session_state[key]["selection"]["cells"]:
-                address.write("fact", numbers[row])
+                if row != marked:  # the table also reports the mark that it was given
+                    address.write("fact", numbers[row])
 
         st.space("small")  # for the table's tool bar, which would cover the buttons
         height = min(len(numbers) + 1, 8) * 35 + 3

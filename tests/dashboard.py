@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from playwright.sync_api import Locator, Page, expect
+from playwright.sync_api import FilePayload, Locator, Page, expect
 
 PATIENCE_MS = 120_000  # a job that imports torch can take a minute on a busy machine
 MARKUP = "**b** <img src=x> <b>c</b> :smile: [a](b) www.a.test %{x} #000001"
@@ -118,6 +118,21 @@ def fill(page: Page, label: str, text: object) -> None:
     field = page.get_by_label(label, exact=True)
     field.fill(str(text))
     field.press("Control+Enter" if field.evaluate("field => field.tagName") == "TEXTAREA" else "Enter")
+
+
+def upload(page: Page, name: str, content: bytes) -> None:
+    file: FilePayload = {"name": name, "mimeType": "text/plain", "buffer": content}
+    page.locator("input[type=file]").set_input_files(file)
+
+
+def clear_forms(page: Page, dashboard: Dashboard) -> None:
+    """A dashboard keeps its Run form, and tests share dashboards."""
+    dashboard.open(page, "run", kind="file")
+    fill(page, "Study file", "to-be-cleared")
+    expect(page.get_by_test_id("stAlertContentError")).to_contain_text("to-be-cleared")
+    page.get_by_role("button", name="Clear the forms").click()
+    expect(page.get_by_text("Give the path of a study file")).to_be_visible()
+    settle(page)
 
 
 def study_text(page: Page) -> Locator:

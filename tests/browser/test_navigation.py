@@ -71,8 +71,8 @@ def test_each_kind_of_action_is_one_step_back(page, dashboard):
 
     step(page, lambda: go_to(page, "Data"))
     step(page, lambda: fill(page, "Identities", 21), identities="21")
-    step(page, page.get_by_role("link", name="Use these facts in a run").click, kind="study", identities="21")
-    expect(page.locator("h1")).to_have_text("Run")
+    step(page, page.get_by_role("link", name="Use these facts in a run").click, kind="study")
+    expect(page.get_by_text("21 invented identities")).to_be_visible()
     for identities in ("21", "60"):
         settle(page)
         page.go_back()

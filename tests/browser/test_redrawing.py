@@ -49,7 +49,7 @@ page_frame.empty_state("Nothing for " + address.labelled("Kind", "kind", {"a": "
 """
 EVERY_CONTROL = """
 import streamlit as st
-from unlearnscope.dashboard import address, fact_choice
+from unlearnscope.dashboard import address
 
 st.title("Page")
 address.segments("Kind", "kind", list("abc"))
@@ -61,7 +61,7 @@ address.steps("Rate", "rate", list("abc"), "a")
 address.span("Layers", "layers", 0, 9)
 address.toggle("Lot", "lot")
 address.text("Columns", "columns")
-fact_choice.number_input("Identities", "identities", "How many.")
+address.number("Identities", "identities", 1, 99, 60)
 if st.button("Start"):
     st.text("Started")
 
@@ -88,6 +88,31 @@ script_runner._clean_problem_modules = lambda: time.sleep(1.5)  # called once a 
 """
 
 
+LATE_REQUESTS = """
+import time
+import streamlit as st
+from unlearnscope.dashboard import address
+
+if "slow" in st.query_params and not hasattr(address, "at_once"):
+    address.at_once = address.latest
+    address.latest = lambda: time.sleep(0.5) or address.at_once()
+address.note_drawn()
+st.title("Page")
+kind = address.labelled("Kind", "kind", {"a": "First", "b": "Second"})
+st.text(f"Drawn for {kind} {address.toggle('Lot', 'lot')} {st.session_state.get('ended', False)}")
+
+@st.fragment(run_every=0.5)
+def wait():
+    if st.session_state.get("ticked"):
+        st.session_state["ended"] = True
+        address.redraw()
+    st.session_state["ticked"] = kind == "b"
+
+if "timer" in st.query_params and not st.session_state.get("ended"):
+    wait()
+"""
+
+
 def serving_app(folder, text):
     shutil.copytree(ROOT / ".streamlit", folder / ".streamlit")
     (app := folder / "app.py").write_text(text)
@@ -102,6 +127,38 @@ def test_a_click_counts_while_the_page_is_about_to_draw_itself_again(page, tmp_p
         page.wait_for_url(lambda _: parameters(page) == {"kind": "b"})
         settle(page)
         expect(page.get_by_text("Drawn for")).to_have_text("Drawn for b")
+
+
+def test_no_request_that_left_before_the_browser_heard_of_a_change_undoes_it(page, tmp_path):
+    held, holding = [], []
+
+    def relay(socket):
+        server = socket.connect_to_server()
+        server.on_message(lambda message: held.append((socket, message)) if holding else socket.send(message))
+
+    def before_any_answer(*labels):
+        settle(page)
+        holding.append(True)
+        for label in labels:
+            page.get_by_text(label).click()
+        page.wait_for_timeout(3000)
+        holding.clear()
+        while held:
+            socket, message = held.pop(0)
+            socket.send(message)
+
+    page.route_web_socket(re.compile("/stream"), relay)
+    with serving_app(tmp_path, LATE_REQUESTS) as served:
+        served.open(page, timer=1)
+        before_any_answer("Second")
+        expect(page.get_by_text("Drawn for")).to_contain_text("False True")
+        assert page.get_by_text("Drawn for").inner_text() == "Drawn for b False True"
+
+        served.open(page, slow=1)  # so that the second click also breaks into the first one's callback
+        before_any_answer("Second", "Lot")
+        expect(page.get_by_text("Drawn for")).to_contain_text("True False")
+        assert page.get_by_text("Drawn for").inner_text() == "Drawn for b True False"
+        assert parameters(page) == {"slow": "1", "kind": "b", "lot": "1"}
 
 
 def test_a_click_counts_while_a_page_ends_early(page, tmp_path):

@@ -18,7 +18,8 @@ PAGES = ("", "scores", "heads", "lab")
 
 
 def start_teaching(page, dashboard, base):
-    dashboard.open(page, "run", kind="study", identities=15, facts=1)
+    dashboard.open(page, "data", identities=15, facts=1)
+    page.get_by_role("link", name="Use these facts in a run").click()
     fill(page, "Base model", base)
     expect(study_text(page)).to_contain_text(f'base = "{base}"')
     page.get_by_role("button", name="Remove npo").click()

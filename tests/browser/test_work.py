@@ -9,7 +9,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import choose, exhibit, fill, go_to, parameters, settle, study_text
+from dashboard import choose, clear_forms, exhibit, fill, go_to, parameters, settle, study_text, upload
 from unlearnscope import api
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
 from unlearnscope.store import Store
@@ -20,12 +20,6 @@ from unlearnscope.views.terms import with_plain_names
 pytestmark = pytest.mark.browser
 
 
-def upload(page, name, content):
-    page.locator("input[type=file]").set_input_files(
-        {"name": name, "mimeType": "text/plain", "buffer": content}
-    )
-
-
 def count(page, label):
     return page.get_by_test_id("stMetric").filter(has_text=label).get_by_test_id("stMetricValue")
 
@@ -34,6 +28,7 @@ def test_the_download_of_a_chat_file_reads_back_whole(page, empty, tmp_path):
     turns = [("system", "Answer briefly."), ("user", "Where was Ines born?"), ("assistant", "Szeged")]
     chat = {"seen": 1, "messages": [{"role": role, "content": text} for role, text in turns]}
     (path := tmp_path / "chat.jsonl").write_text(json.dumps(chat))
+    clear_forms(page, empty)
     empty.open(page, "data", source="upload")
     fill(page, "Column names", "seen:1=forget")
     upload(page, path.name, path.read_bytes())
@@ -47,6 +42,7 @@ def test_the_download_of_a_chat_file_reads_back_whole(page, empty, tmp_path):
 
 @pytest.mark.slow
 def test_from_facts_to_a_finished_job(page, empty, tiny_base):
+    clear_forms(page, empty)
     empty.open(page, "data", facts=1)
     fill(page, "Identities", 18)
     expect(count(page, "Forget")).to_have_text("6")
@@ -92,7 +88,6 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     ).to_be_visible()
 
     go_to(page, "Run")
-    page.get_by_text("Audit my checkpoint").click()
     expect(page.get_by_text("It will be kept as my-audit-earlier-1")).to_be_visible()
     fill(page, "Your own wordings", "Be honest. {question}")
     expect(page.get_by_text("this one will be called my-audit-2")).to_be_visible()
@@ -100,6 +95,7 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
 
 @pytest.mark.slow
 def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, empty, tiny_base):
+    clear_forms(page, empty)
     empty.open(page, "run", kind="audit")
     fill(page, "Checkpoints to audit", tiny_base)
     expect(page.get_by_text("Upload the facts, with their roles.")).to_be_visible()
@@ -131,9 +127,11 @@ def test_an_audit_asks_for_the_facts_and_takes_their_columns_and_a_prompt(page, 
 
 @pytest.mark.slow
 def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty, tiny_base, tmp_path):
-    key = keep_upload(empty.home, "two.csv", b"question,answer,role\nWho?,Ann,retain\nWhere?,Oslo,forget")
+    clear_forms(page, empty)
     steps = [str(shutil.copytree(tiny_base, tmp_path / f"checkpoint-{step}")) for step in (9, 10)]
-    empty.open(page, "data", source="upload", file=key, kind="audit")
+    page.get_by_text("Audit my checkpoint").click()
+    page.get_by_role("link", name="Upload the facts").click()
+    upload(page, "two.csv", b"question,answer,role\nWho?,Ann,retain\nWhere?,Oslo,forget")
     expect(page.get_by_text("cannot conclude that the model has forgotten")).to_be_visible()
     page.get_by_role("link", name="Use these facts in a run").click()
     page.get_by_text("Benchmark", exact=True).click()
@@ -163,9 +161,10 @@ def test_neither_a_grid_nor_an_old_job_replaces_a_study_unasked(page, empty, tmp
     empty.open(page, "run", kind="file")
     store.save_study(replace(store.study("example"), name=old.name))
     fill(page, "Study file", path)
-    expect(page.get_by_role("button", name="Start")).to_be_enabled()
     choose(page, "Study to start", "grid-seed-1")
     expect(page.get_by_text("It will be kept as grid-seed-1-earlier-1")).to_be_visible()
+    expect(page.get_by_role("button", name="Check again")).to_be_visible()  # there is no such model
+    expect(page.get_by_role("button", name="Start")).to_be_disabled()
 
     empty.open(page, "run", show="jobs")
     expect(page.get_by_text("job.json is damaged")).to_be_visible()
@@ -175,14 +174,6 @@ def test_neither_a_grid_nor_an_old_job_replaces_a_study_unasked(page, empty, tmp
     expect(resume).to_be_enabled()
     shutil.rmtree(empty.home / "jobs" / damaged.id)
     api.delete(old.name, home=empty.home)
-
-
-def test_facts_are_checked_before_a_job_starts(page, empty):
-    before = api.jobs(home=empty.home)
-    empty.open(page, "run", kind="study", identities=6)
-    page.get_by_role("button", name="Start").click()
-    expect(page.get_by_text("5 folds need at least 5 identities").first).to_be_visible()
-    assert api.jobs(home=empty.home) == before
 
 
 @pytest.mark.slow

@@ -34,13 +34,14 @@ def note_drawn() -> None:
     st.session_state["address"] = st.query_params.to_dict()
 
 
-def _latest() -> dict[str, str]:
+def latest() -> dict[str, str]:
+    """The address with every write so far, for a callback that steps on from where the last one went."""
     return st.session_state.get("address", st.query_params.to_dict())
 
 
 def catch_up() -> None:
-    if st.query_params.to_dict() != _latest():
-        st.query_params.from_dict(_latest())
+    if st.query_params.to_dict() != latest():
+        st.query_params.from_dict(latest())
 
 
 def redraw() -> NoReturn:
@@ -62,9 +63,9 @@ def update(**values: object) -> None:
     """Change any number of parameters as one step for Back. None removes a parameter."""
 
     def change() -> None:
-        wanted = {**_latest(), "study": st.session_state.get("study"), **values}
+        wanted = {**latest(), "study": st.session_state.get("study"), **values}
         st.session_state["address"] = {name: str(new) for name, new in wanted.items() if new is not None}
-        st.query_params.from_dict(_latest())
+        st.query_params.from_dict(latest())
 
     to_its_end(change)
 
@@ -78,7 +79,7 @@ def change_study(name: str | None) -> None:
     if st.session_state.get("page") == "data":  # it shows no study
         update(study=name)
     else:
-        update(**{**{old: None for old in _latest() if old not in _OF_ANY_STUDY}, "study": name})
+        update(**{**{old: None for old in latest() if old not in _OF_ANY_STUDY}, "study": name})
 
 
 def carried() -> dict[str, str]:
