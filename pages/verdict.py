@@ -21,7 +21,7 @@ from unlearnscope.views import attacker
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import audited, controls
 from unlearnscope.views.scores.against_controls import all_scores
-from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named
+from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named, with_plain_names
 from unlearnscope.views.verdict import attack_tables, overview, summaries
 from unlearnscope.views.verdict.cards import card_html, who_where_next
 from unlearnscope.views.verdict.staircase import staircase
@@ -202,7 +202,7 @@ for name in names:
 if benchmark := dashboard.cached_on_findings(overview.benchmark, study):
     dashboard.show(benchmark)
 for absence in findings.missing_controls.values():
-    st.info(dashboard.escape(absence))
+    st.info(dashboard.escape(with_plain_names(absence)))
 if controls(study.findings):
     st.subheader("Controls", anchor=False, help=dashboard.explain("original", "retrained", "base"))
 for name in controls(study.findings):
@@ -239,4 +239,4 @@ dashboard.prose(
 )
 for note in (*summary["notes"], table.caption):
     if note != study.outdated_note and note.partition(" was left out: ")[0] not in summary["failed"]:
-        dashboard.note(note)
+        dashboard.note(with_plain_names(note))

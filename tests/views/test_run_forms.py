@@ -5,16 +5,22 @@ import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import unlearnscope
 from opening import opened
 from unlearnscope import api
+from unlearnscope.dashboard import pickers
+from unlearnscope.facts import FactFile, read_facts
+from unlearnscope.runner.jobs import JobBoard, StudyRequest
 from unlearnscope.store import Store, default_home
+from unlearnscope.store.claims import Claims
 from unlearnscope.store.uploads import keep_upload
 from unlearnscope.study import study_file
 from unlearnscope.study.options import flags_as_fields
+from unlearnscope.views.names import audited, in_order
 
 ROWS = [f"P{n},Who is P{n}?,Q{n},{role}" for n, role in enumerate(["retain", "forget"] * 5)]
 NO_UNSEEN = "\n".join(["identity,ask,answer,role", *ROWS]).encode()
@@ -120,6 +126,43 @@ def test_facts_are_checked_before_a_job_starts():
     assert "5 folds need at least 5 identities" in page.error[0].value
     assert "“Folds”" in page.error[0].value
     assert api.jobs() == []
+
+
+def test_a_stopped_job_says_that_its_stages_are_kept_only_while_they_are():
+    board = JobBoard(Store(default_home()))
+    job = board.create(StudyRequest(settings=study_file.read_preset("quick")))
+    board.update(job, state="failed", error="Give --prompt-template.")
+    Claims(default_home()).add("quick", "0" * 16)
+
+    def said():
+        page = opened("run", "", show="jobs")
+        assert "“Prompt template”" in page.error[0].value
+        return " ".join(element.proto.body for element in page.get("html"))
+
+    assert "Finished stages are kept" in said()
+    api.delete(unused=True)
+    assert "Finished stages are kept" not in said()
+
+
+def test_a_page_opens_on_the_leakiest_checkpoint_but_not_on_a_control(study):
+    def with_verdicts(**verdicts):
+        quiet = {"extraction": None, "attacker": None, "attacks": ()}
+        findings = [
+            finding.model_copy(update={**quiet, "verdict": verdicts.get(finding.name, "no-trace")})
+            for finding in study.findings.checkpoints
+        ]
+        return SimpleNamespace(findings=study.findings.model_copy(update={"checkpoints": findings}))
+
+    names = in_order(study.findings)
+    for name in audited(study.findings):
+        assert pickers.leakiest(with_verdicts(**{name: "hidden"}, original="still-known"), names) == name
+
+
+def test_a_file_whose_name_says_another_role_is_noted(tmp_path):
+    (path := tmp_path / "forget10.json").write_text('[{"question": "Who?", "answer": "Ann"}]')
+    for role, noted in (("retain", True), ("forget", False)):
+        read = read_facts([FactFile(path, role)])
+        assert (read.facts[0].role, "its name says forget" in " ".join(read.notes)) == (role, noted)
 
 
 @pytest.mark.parametrize(

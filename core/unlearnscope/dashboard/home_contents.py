@@ -11,6 +11,7 @@ from unlearnscope.dashboard.display import table
 from unlearnscope.dashboard.escaping import escape, note, plain_errors, prose
 from unlearnscope.dashboard.job_progress import job_manager
 from unlearnscope.formatting import counted
+from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.runner.jobs.cleaning import unused_uploads
 
 
@@ -56,7 +57,8 @@ def _import() -> None:
 
 def _delete(names: list[str], stages: int) -> None:
     st.subheader("Free some space", anchor=False)
-    stopped = [job.request.study for job in job_manager().jobs() if job.resumable]
+    requests = [job.request for job in job_manager().jobs() if job.resumable]
+    stopped = [request.study for request in requests if isinstance(request, StudyRequest)]
     name = st.selectbox(
         "Study to delete",
         list(dict.fromkeys([*names, *stopped])),

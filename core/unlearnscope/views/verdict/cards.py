@@ -67,7 +67,7 @@ def who_where_next(
         "What next": list(zip(finding.advice or (), finding.advice_views or (), strict=True)),
     }
     return {
-        title: [(f"{sentence.removesuffix('.')}.", view) for sentence, view in under]
+        title: [(f"{with_plain_names(sentence).removesuffix('.')}.", view) for sentence, view in under]
         for title, under in lines.items()
     }
 
