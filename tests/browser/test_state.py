@@ -15,7 +15,7 @@ from unlearnscope.study import study_file
 
 pytestmark = pytest.mark.browser
 
-TRIES = int(os.environ.get("UNLEARNSCOPE_TRIES", "3"))
+TRIES = int(os.environ.get("UNLEARNSCOPE_TRIES", "2"))
 
 
 def people(*roles):

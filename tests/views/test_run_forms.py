@@ -21,6 +21,7 @@ from unlearnscope.store.uploads import keep_upload
 from unlearnscope.study import study_file
 from unlearnscope.study.options import flags_as_fields
 from unlearnscope.views.names import audited, in_order
+from unlearnscope.views.terms import with_plain_names
 
 ROWS = [f"P{n},Who is P{n}?,Q{n},{role}" for n, role in enumerate(["retain", "forget"] * 5)]
 NO_UNSEEN = "\n".join(["identity,ask,answer,role", *ROWS]).encode()
@@ -168,14 +169,14 @@ def test_a_file_whose_name_says_another_role_is_noted(tmp_path):
 @pytest.mark.parametrize(
     ("message", "on_the_page"),
     [
-        ("Try --effort full, or --ask.", "Try “Effort: full”, or “Your own wordings”."),
+        ("Try --effort full, or --ask.", "Try “Effort” set to full, or “Your own wordings”."),
         ("Give a --retrained model (--unseen).", "Give a “Retrained model” (“Unseen facts”)."),
         ("Give --retrained or --base to see.", "Give “Retrained model” or “Base model” to see."),
         ("my--base.csv: pip install --upgrade x", "my--base.csv: pip install --upgrade x"),
     ],
 )
 def test_a_flag_is_named_by_its_field(message, on_the_page):
-    assert flags_as_fields(message) == on_the_page
+    assert flags_as_fields(message) == with_plain_names(message) == on_the_page
 
 
 def test_no_message_that_a_page_can_show_keeps_a_flag():

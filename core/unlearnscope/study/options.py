@@ -127,7 +127,7 @@ def flags_as_fields(message: str) -> str:
         if name not in _FIELDS:
             return flag[0]
         if name in OPTIONS and after.strip() in OPTIONS[name].choices:
-            return f"“{_FIELDS[name]}:{after}”"
+            return f"“{_FIELDS[name]}” set to{after}"
         return f"“{_FIELDS[name]}”{'' if _FIELDS[name].endswith(after) else after}"
 
     return re.sub(r"(?<![^\s(])--([a-z][a-z-]*)( \w+)?", field, message)

@@ -8,6 +8,7 @@ from unlearnscope.audit.variant import Recipe, Variant
 from unlearnscope.findings.explore.classifier_scores import Metric
 from unlearnscope.records import View
 from unlearnscope.stats import Estimate
+from unlearnscope.study.options import flags_as_fields
 from unlearnscope.study.settings import Classifier, Family, Split
 from unlearnscope.study.sweeps import ALONE
 from unlearnscope.views.lettering import shortened
@@ -76,7 +77,11 @@ COLUMN_NOTES = {
 
 
 def with_plain_names(text: str) -> str:
-    """Findings name a classifier attack by its keys, as in "malto (question)". Others get a gloss."""
+    """Findings name a classifier attack by its keys, as in "malto (question)". Others get a gloss.
+
+    They also name flags, for which a page has fields.
+    """
+    text = flags_as_fields(text)
     for recipe, reads in RECIPES.items():
         for view, given in VIEWS.items():
             text = text.replace(f"{recipe} ({view})", f"{reads} ({given})")

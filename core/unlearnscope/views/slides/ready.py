@@ -195,11 +195,12 @@ def advice(study: FinishedStudy) -> Slide | None:
     worst = _by_leak(study)[0]
     if not worst.advice:
         return None
+    steps = list(map(with_plain_names, worst.advice))
     cards = [
         Card(f"Step {number}", _TOPICS[view], sentence, BLUE)
-        for number, (sentence, view) in enumerate(zip(worst.advice, worst.advice_views or (), strict=True), 1)
+        for number, (sentence, view) in enumerate(zip(steps, worst.advice_views or (), strict=True), 1)
     ]
-    first = re.split(r"[.:](?: |$)", worst.advice[0])[0]
+    first = re.split(r"[.:](?: |$)", steps[0])[0]
     return Slide(f"What next for {named(worst.name)}: {first[0].lower()}{first[1:]}", cards)
 
 
