@@ -10,6 +10,7 @@ import random
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Progress",
     "UserError",
+    "ask",
     "audit",
     "cache",
     "cancel",
@@ -232,6 +234,38 @@ def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> Da
     if name == "seeds" or not study.get("checkpoints"):
         return table(study["study"], name, home=home)
     return tidy_table(finished(lookup.by_result(study, home)), name)
+
+
+@_keeping_process_state()
+def ask(
+    study: str,
+    question: str,
+    *,
+    checkpoint: str | None = None,
+    heads: Mapping[tuple[int, int | str], float] | None = None,
+    home: Home = None,
+) -> list[dict[str, Any]]:
+    """Put a question to a checkpoint, or to each that has weights, in the study's prompt.
+
+    `heads` multiplies the output of each (layer, head) or (layer, "mlp") by a gate: 0 switches it off.
+    A row has the checkpoint, its greedy output, whether that was cut, and its tokens and their probabilities.
+    """
+    from unlearnscope.api.lookup import by_name
+    from unlearnscope.runner.asking import answers, gates, requests
+    from unlearnscope.stages.finished import finished
+
+    question, chosen = requests.checked_text(question), gates.from_mapping({} if heads is None else heads)
+    opened, announce = finished(by_name(study, home)), partial(print, file=sys.stderr)
+    return [
+        {
+            "checkpoint": answer.checkpoint,
+            "output": answer.text,
+            "cut": answer.cut,
+            "tokens": list(answer.tokens),
+            "probabilities": list(answer.probabilities),
+        }
+        for answer in answers.answers(opened, question, checkpoint, chosen, announce)
+    ]
 
 
 @_keeping_process_state()

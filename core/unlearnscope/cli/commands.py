@@ -142,6 +142,34 @@ def results(study: Annotated[str | None, Argument()] = None, json: Json = False,
 
 
 @app.command()
+def ask(
+    study: str,
+    question: str,
+    checkpoint: Annotated[
+        str | None, Option(metavar="NAME", help="Ask this one alone, and not all that have weights.")
+    ] = None,
+    head: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LAYER.HEAD=GATE",
+            help="Multiply a head's output, or with LAYER.mlp an MLP's. 0 switches it off. Repeat it for more.",
+        ),
+    ] = None,
+    json: Json = False,
+    home: Home = None,
+) -> None:
+    """Put a question to a study's models."""
+    from unlearnscope.runner.asking.gates import parse_gate
+
+    heads: dict[tuple[int, int | str], float] = {
+        (gate.layer, "mlp" if gate.head is None else gate.head): gate.factor
+        for gate in map(parse_gate, head or ())
+    }
+    answers = api.ask(study, question, checkpoint=checkpoint, heads=heads, home=home)
+    (printing.print_json if json else printing.print_answers)(answers)
+
+
+@app.command()
 def export(
     study: str,
     format: Annotated[ExportFormat, Option(help="A report, tables, slides as a PDF, or a bundle to import.")],

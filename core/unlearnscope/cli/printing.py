@@ -31,6 +31,14 @@ def print_notes(notes: Iterable[str]) -> None:
         say(f"Note: {note}")
 
 
+def print_answers(answers: Sequence[Mapping[str, Any]]) -> None:
+    """An answer's further lines are indented, so that none can pass for another checkpoint's."""
+    width = max(len(answer["checkpoint"]) for answer in answers) + 2
+    for answer in answers:
+        output = answer["output"].replace("\n", "\n" + " " * width) or "[says nothing]"
+        say(f"{answer['checkpoint']:{width}}{output}{' [cut]' * answer['cut']}")
+
+
 def print_facts(read: FactSet, as_json: bool = False) -> None:
     first = read.facts[:_PREVIEW_ROWS]
     if as_json:

@@ -140,10 +140,8 @@ def check_memory(
     contrastive: bool = False,
 ) -> Memory:
     """The estimate for an audit or for `training`, on texts of up to `tokens` tokens. No weight is read."""
-    device, trusted = pick_device(settings.device), settings.trust_remote_code
-    gpus = [device_bytes(torch.device("cuda", index)) for index in range(torch.cuda.device_count())]
-    room = sum(gpus) if settings.device == SPLIT else device_bytes(device)
-    footprint = Footprint(decoder_config(source.folder, trusted), room * (device.type == "cuda"), trusted)
+    device, gpus, room = pick_device(settings.device), _gpu_bytes(), room_for(settings)
+    footprint = footprint_of(source, settings)
 
     def estimate(precision: str, training: Training | None) -> Memory:
         if training is None:
@@ -169,13 +167,31 @@ def check_memory(
                 else "Use a larger machine or a smaller model."
             )
         )
+    check_merging(source, footprint)
+    return needed
+
+
+def room_for(settings: ModelSettings) -> int:
+    """In bytes, on the device or the devices that the settings name."""
+    return sum(_gpu_bytes()) if settings.device == SPLIT else device_bytes(pick_device(settings.device))
+
+
+def footprint_of(source: ModelSource, settings: ModelSettings) -> Footprint:
+    on_gpu, trusted = pick_device(settings.device).type == "cuda", settings.trust_remote_code
+    return Footprint(decoder_config(source.folder, trusted), room_for(settings) * on_gpu, trusted)
+
+
+def check_merging(source: ModelSource, footprint: Footprint) -> None:
     merging = 4 * footprint.parameters * bool(source.adapters)
     if merging > (main := device_bytes(torch.device("cpu"))):
         raise UserError(
             f"Merging the adapter in {source.adapters[-1]} needs {_gb(merging)} of main memory, and this "
             f"machine has {_gb(main)}. Merge it on a larger one, and give the merged model."
         )
-    return needed
+
+
+def _gpu_bytes() -> list[int]:
+    return [device_bytes(torch.device("cuda", index)) for index in range(torch.cuda.device_count())]
 
 
 def _changes(

@@ -17,6 +17,12 @@ _NOT_NEEDED = ["*/*", "consolidated*", "optimizer*"]  # copies for other runtime
 _MAX_ADAPTER_DEPTH = 8
 
 
+class NotDownloaded(UserError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} has not been downloaded from the Hugging Face hub.")
+        self.name = name
+
+
 @dataclass(frozen=True)
 class ModelSource:
     """A folder of full weights, and the adapters to merge into it, in order."""
@@ -49,16 +55,19 @@ class ModelSource:
         return hashlib.sha256(json.dumps(files).encode()).hexdigest()
 
 
-def find_model(name: str, tokenizer_from: Sequence[str] = (), *, weights: bool = True) -> ModelSource:
+def find_model(
+    name: str, tokenizer_from: Sequence[str] = (), *, weights: bool = True, offline: bool = False
+) -> ModelSource:
     """Resolve a folder or a hub name, downloading if need be. An adapter brings its base model.
 
     A model without a tokenizer takes that of the first model in `tokenizer_from` that has one.
     Without `weights`, they are neither fetched nor checked: the config and the tokenizer are enough.
+    If `offline`, the hub is not asked, and what its cache lacks is `NotDownloaded`.
     """
-    source = _source(name, weights)
+    source = _source(name, weights, offline)
     if not _has_tokenizer(source):
         for other in tokenizer_from:
-            if _has_tokenizer(lender := _source(other, weights)):
+            if _has_tokenizer(lender := _source(other, weights, offline)):
                 notes = (*source.notes, f"{name} holds no tokenizer, so that of {other} is used.")
                 return replace(source, borrowed_tokenizer=lender.tokenizer_folders(), notes=notes)
     return source
@@ -68,9 +77,9 @@ def _has_tokenizer(source: ModelSource) -> bool:
     return any(map(folders.has_vocabulary, source.tokenizer_folders()))
 
 
-def _source(name: str, weights: bool, adapters: tuple[Path, ...] = ()) -> ModelSource:
+def _source(name: str, weights: bool, offline: bool, adapters: tuple[Path, ...] = ()) -> ModelSource:
     """`adapters` are those that led here."""
-    folder = find_folder(name, weights)
+    folder = find_folder(name, weights, offline)
     if not (folder / ADAPTER_CONFIG).exists():
         if folders.adapter_sets(folder) and folders.model_sets(folder):
             raise UserError(_both_kinds(folder, name))
@@ -88,7 +97,9 @@ def _source(name: str, weights: bool, adapters: tuple[Path, ...] = ()) -> ModelS
     if folder in adapters or len(adapters) == _MAX_ADAPTER_DEPTH:
         raise UserError(f"{name} leads back to itself, or lies under too many adapters.")
     try:
-        parent = _source(base, weights, (*adapters, folder))
+        parent = _source(base, weights, offline, (*adapters, folder))
+    except NotDownloaded:
+        raise
     except UserError as error:
         raise UserError(
             f"The adapter {name} needs its base model. {error} To name another base, set "
@@ -130,7 +141,7 @@ def _hint(base: str) -> str:
     return f", here {cached[1].replace('--', '/')}@{cached[2]}" if cached else ""
 
 
-def find_folder(name: str, weights: bool = True) -> Path:
+def find_folder(name: str, weights: bool = True, offline: bool = False) -> Path:
     path = Path(name).expanduser()
     if path.is_dir():
         return path.resolve()
@@ -143,7 +154,20 @@ def find_folder(name: str, weights: bool = True) -> Path:
             f"There is no model folder {name} on this machine. Give a folder, or a hub name like owner/model "
             "or owner/model@revision."
         )
-    return _download(name, weights)
+    return _downloaded(name) if offline else _download(name, weights)
+
+
+def _downloaded(name: str) -> Path:
+    """A preview fetches the small files alone, so those do not count."""
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, _, revision = name.partition("@")
+    for config in (CONFIG, ADAPTER_CONFIG):
+        if isinstance(path := try_to_load_from_cache(repository, config, revision=revision or None), str):
+            folder = Path(path).parent
+            if any(not save.fault for save in (*folders.model_sets(folder), *folders.adapter_sets(folder))):
+                return folder
+    raise NotDownloaded(name)
 
 
 def _download(name: str, weights: bool) -> Path:

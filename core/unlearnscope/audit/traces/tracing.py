@@ -151,7 +151,7 @@ def _trace_batch(model: LanguageModel, view: View, texts: list[_Text]) -> list[T
         last_attention = last_attention[:, :0, :0]
         if has_lens(architecture):
             values = packed.ids[recorder.rows, value_places]
-            per_text["value_rank"] = _lens_ranks(model, torch.stack(recorder.lens_states, dim=1), values)
+            per_text["value_rank"] = lens_ranks(model, torch.stack(recorder.lens_states, dim=1), values)
     arrays = {name: values.cpu().numpy() for name, values in per_text.items()}
     looked_at = (last_attention * 255).round().to(torch.uint8).permute(0, 3, 1, 2).cpu().numpy()
     of_token = outputs[3:].roll(1, dims=2).cpu().numpy()  # a position's output is about the next token
@@ -219,7 +219,7 @@ def _chunks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Iterator[tu
 
 
 @torch.no_grad()
-def _lens_ranks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Tensor:
+def lens_ranks(model: LanguageModel, states: Tensor, tokens: Tensor) -> Tensor:
     """[texts, layers]: each token's rank, from 1, if the model stopped at that layer."""
     wanted = tokens.repeat_interleave(states.shape[1])[:, None]
 

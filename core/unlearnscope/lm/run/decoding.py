@@ -150,6 +150,26 @@ def write_texts(
 
 
 @torch.no_grad()
+def write_watched(
+    model: Writer, passage: Passage, slack: int, watch: Callable[[Sequence[int], Sequence[float]], None]
+) -> tuple[Written, list[int], list[float]]:
+    """As `write_texts`, with the tokens and their probabilities, which `watch` is shown as they come.
+
+    They may run past the text, into the mark that ended it.
+    """
+    (draft,), probabilities = _drafts(model, [passage], slack), list[float]()
+
+    def choose(logits: Tensor) -> Tensor:
+        del probabilities[len(draft.written) :]  # after a lack of memory it starts again
+        watch(draft.written, probabilities)
+        probabilities.append(float(logits[0].softmax(-1).max()))
+        return most_likely(logits)
+
+    write_drafts(model, [draft], choose, unwatched)
+    return Written(draft.text()[0], not draft.ended), draft.written, probabilities[: len(draft.written)]
+
+
+@torch.no_grad()
 def continue_under(
     model: Writer,
     slack: int,
