@@ -152,7 +152,7 @@ def ask(
         list[str] | None,
         Option(
             metavar="LAYER.HEAD=GATE",
-            help="Multiply a head's output, or with LAYER.mlp an MLP's. 0 switches it off. Repeat it for more.",
+            help="Multiply a head's output, or with LAYER.mlp an MLP's. 0 switches it off. Repeatable.",
         ),
     ] = None,
     json: Json = False,

@@ -1,6 +1,8 @@
 """What a model gives when it is asked live, and the gates that it is asked under."""
 
+import math
 from dataclasses import dataclass
+from statistics import geometric_mean
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator
@@ -13,6 +15,7 @@ class Quoted(str):
 
 
 Text = Annotated[str, AfterValidator(Quoted)]
+Span = tuple[int, int]  # characters of an answer: the first, and the one after the last
 
 
 class Gate(NamedTuple):
@@ -50,8 +53,16 @@ class Lens:
     tokens: tuple[LensToken, ...]
     cut: bool  # the answer has more tokens
 
-    def within(self, start: int, end: int) -> list[LensToken]:
-        return [token for token in self.tokens if token.start < end and token.end > start]
+    def ranks(self, span: Span) -> list[float]:
+        """By layer: the geometric mean over the tokens in the span. Empty if it has none."""
+        by_token = [token.ranks for token in self._within(span)]
+        return [geometric_mean(ranks) for ranks in zip(*by_token, strict=True)]
+
+    def probability(self, span: Span) -> float:
+        return math.prod(token.probability for token in self._within(span))
+
+    def _within(self, span: Span) -> list[LensToken]:
+        return [token for token in self.tokens if token.start < span[1] and token.end > span[0]]
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,12 @@ class Importance:
 
     checkpoint: str
     slopes: tuple[tuple[float | None, ...], ...]  # [layers, heads + 1], MLP last; None where no part is
+
+    def of(self, layer: int, head: int | None) -> float | None:
+        """None also for a part beyond this model's shape."""
+        if layer >= len(self.slopes) or (head is not None and head >= len(self.slopes[layer]) - 1):
+            return None
+        return self.slopes[layer][-1 if head is None else head]
 
 
 @dataclass(frozen=True)

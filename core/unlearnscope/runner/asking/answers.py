@@ -6,7 +6,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.findings.explore.live_readings import Answer, Gates
 from unlearnscope.records import SPARE_TOKENS
 from unlearnscope.runner.asking.models import LoadedModels, check_askable, given_source, missing_download
-from unlearnscope.runner.asking.requests import AskAnswer, passage_of, stored_fact
+from unlearnscope.runner.asking.requests import AskAnswer, passage_of, stored_row
 from unlearnscope.stages.finished import OpenedStudy
 
 
@@ -17,7 +17,8 @@ def answers(
     check_askable(study.results)
     every = study.settings.checkpoints
     names = list(filter(study.has_weights, every.names)) if checkpoint is None else [checkpoint]
-    fact = stored_fact(study.facts, question)
+    row = stored_row(study.facts, question)
+    fact = None if row is None else study.facts[row]
     slack = study.settings.audit.spare_tokens if fact and fact.answer else SPARE_TOKENS
     for name in names:
         if not study.has_weights(every.named(name).name):

@@ -57,7 +57,7 @@ class ModelProcess:
         return child.pid if child and child.poll() is None else None
 
     def submit(self, visitor: Hashable, requests: Sequence[Request]) -> list[Ticket]:
-        """In place of what this visitor wanted before. It returns at once, and the replies follow in order."""
+        """In place of what this visitor wanted before. It returns at once, and replies follow in order."""
         with self._changed:
             if not self._waiting():
                 self._last_work = (self._last_work[0], time.monotonic())
@@ -88,7 +88,7 @@ class ModelProcess:
         return ""
 
     def stop(self) -> None:
-        """End it, whatever its state. Another starts for the next visitor who waits, and takes up what is left."""
+        """End it, whatever its state. Another starts as soon as a visitor waits for a reply."""
         with self._changed:
             if self._child:
                 self._child.kill()

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
-from unlearnscope.findings.explore.live_readings import Answer, Attention, Gates, Importance, Lens
+from unlearnscope.findings.explore.live_readings import Answer, Attention, Gates, Importance, Lens, Span
 from unlearnscope.records import Passage
 
 LONGEST_TEXT = 2000  # characters, of a question or an answer that is typed
@@ -47,7 +47,7 @@ class AskLens(OfPassage):
 
 @dataclass(frozen=True, kw_only=True)
 class AskImportance(OfPassage):
-    span: tuple[int, int]  # characters of the target
+    span: Span
     kind: Literal["importance"] = "importance"
 
 
@@ -86,9 +86,10 @@ def checked_text(text: object, what: str = "question") -> str:
     return text.strip()
 
 
-def stored_fact(facts: Sequence[Fact], question: str) -> Fact | None:
-    """The fact that is asked in these very words."""
-    return next((fact for fact in facts if question in (fact.question.strip(), *fact.paraphrases)), None)
+def stored_row(facts: Sequence[Fact], question: str) -> int | None:
+    """Of the fact that is asked in these very words."""
+    wordings = ((fact.question.strip(), *fact.paraphrases) for fact in facts)
+    return next((row for row, known in enumerate(wordings) if question and question in known), None)
 
 
 def passage_of(question: str, fact: Fact | None) -> Passage:

@@ -1,0 +1,223 @@
+"""Inside the models as they read one answer: its rank by layer, the parts that move it, a head's attention."""
+
+import altair as alt
+import pandas as pd
+
+from unlearnscope.findings.explore.live_readings import Attention, Gates, Importance, Lens, Quoted, Span
+from unlearnscope.formatting import counted
+from unlearnscope.views import drawing
+from unlearnscope.views.ask.answers import token_label
+from unlearnscope.views.exhibit import Exhibit
+from unlearnscope.views.heads.heatmaps import Colouring
+from unlearnscope.views.lettering import shortened
+from unlearnscope.views.table_cells import Number, Share
+from unlearnscope.views.terms import named, part_name
+
+_HEIGHT = 215
+_CONTROL_COLOURS = {"original": drawing.BLUE, "retrained": drawing.GREY, "base": drawing.GREEN}
+_LISTED_PARTS = 12
+_MOST_SVG_CELLS = 3000
+
+
+def ranks(followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: str) -> Exhibit | None:
+    """`gates` is a sentence on those that are set."""
+    by_model = {lens.checkpoint: by_layer for lens in lenses if (by_layer := lens.ranks(span))}
+    if not by_model:
+        return None
+    points = pd.DataFrame(
+        {"model": name, "layer": layer, "rank": round(rank, 1)}
+        for name, by_layer in by_model.items()
+        for layer, rank in enumerate(by_layer)
+    )
+    last, decades = int(points.layer.max()), len(str(round(points["rank"].max())))
+    scale = alt.Scale(
+        type="log", reverse=True, domain=[1, max(points["rank"].max(), 10)], nice=False, padding=6
+    )
+    chart = (
+        alt.Chart(points, height=_HEIGHT)
+        .mark_line(point=alt.OverlayMarkDef(size=24), strokeWidth=2.5)
+        .encode(
+            alt.X(
+                "layer:Q",
+                title="After layer",
+                scale=alt.Scale(domain=[0, last], nice=False),
+                axis=drawing.whole_axis(last, grid=False),
+            ),
+            alt.Y(
+                "rank:Q",
+                title="Rank (1 is the top)",
+                scale=scale,
+                axis=alt.Axis(values=[10**power for power in range(decades + 1)], format=",d"),
+            ),
+            drawing.colours("model", {name: _CONTROL_COLOURS.get(name, drawing.ORANGE) for name in by_model}),
+            tooltip=[
+                alt.Tooltip("model:N", title="Checkpoint"),
+                alt.Tooltip("layer:Q", title="Layer"),
+                alt.Tooltip("rank:Q", title="Rank", format=","),
+            ],
+        )
+    )
+    rows = [
+        {
+            "Checkpoint": lens.checkpoint,
+            "Best rank": Number(min(by_layer), ",.0f"),
+            "First reached after layer": by_layer.index(min(by_layer)),
+            "Rank at the output": Number(by_layer[-1], ",.0f"),
+            "Probability": Number(lens.probability(span), ".2g"),
+        }
+        for lens in lenses
+        if (by_layer := by_model.get(lens.checkpoint))
+    ]
+    ends = ", ".join(f"{by_layer[-1]:,.0f} in {named(name)}" for name, by_layer in by_model.items())
+    return Exhibit(
+        "live-ranks",
+        f"Rank of {_quoted(followed)}",
+        "The logit lens: where it would rank if the model stopped after that layer, given the question and the "
+        "answer's earlier words. A rank that rises and then falls was found and pushed down. Several tokens "
+        f"get their geometric mean. {gates}".strip(),
+        pd.DataFrame(rows),
+        drawing.themed(chart),
+        f"{_quoted(followed)} ends at rank {ends}",
+    )
+
+
+def parts(
+    followed: Quoted, importance: Importance, gated: Gates, marked: tuple[int, int | None] | None, gates: str
+) -> Exhibit:
+    """A mark's `part` is its name, as in 3.5 or 3.mlp."""
+    layers, heads = len(importance.slopes), len(importance.slopes[0]) - 1
+    factors = {(layer, head): factor for layer, head, factor in gated}
+    columns: list[int | None] = [*range(heads), None]
+    cells = pd.DataFrame(
+        {
+            "part": part_name(layer, head),
+            "layer": layer,
+            "row": heads if head is None else head,
+            "slope": float(f"{slope:.3g}"),
+            "gate": round(factors.get((layer, head), 1.0), 3),
+            "marked": (layer, head) == marked,
+        }
+        for layer, slopes in enumerate(importance.slopes)
+        for head, slope in zip(columns, slopes, strict=True)
+        if slope is not None
+    )
+    colouring = Colouring("Importance", float(cells.slope.abs().max()) or 1.0, signed=True, exponent=0.5)
+    scale = alt.Scale(
+        type="pow",
+        exponent=colouring.exponent,
+        domain=colouring.stops,
+        range=colouring.ramp,
+        interpolate="rgb",
+    )
+    legend = alt.Legend(title=None, values=colouring.stops[::2], format=colouring.style, gradientThickness=10)
+    step = 1 if heads <= 12 else heads // 4
+    head_axis = alt.Axis(
+        values=[*range(0, heads - step + 1, step), heads],
+        labelExpr=f"datum.value == {heads} ? 'MLP' : datum.value",
+        ticks=False,
+    )
+    base = alt.Chart().encode(
+        alt.X(
+            "layer:O",
+            title="Layer",
+            scale=alt.Scale(domain=list(range(layers))),
+            axis=drawing.whole_axis(layers - 1, labelAngle=0, ticks=False),
+        ),
+        alt.Y("row:O", title="Head", scale=alt.Scale(domain=list(range(heads + 1))), axis=head_axis),
+    )
+    tiles = base.mark_rect(cursor="pointer").encode(
+        alt.Color("slope:Q", scale=scale, legend=legend),
+        tooltip=[
+            alt.Tooltip("part:N", title="Layer.head"),
+            alt.Tooltip("slope:Q", title="Importance"),
+            alt.Tooltip("gate:Q", title="Gate"),
+        ],
+    )
+    dots = base.mark_circle(
+        size=30 if layers <= 48 else 10, color=drawing.INK, stroke="white", strokeWidth=0.7
+    )
+    ring = base.mark_rect(fill=None, stroke=drawing.MARKED, strokeWidth=3, aria=False)
+    chart = alt.layer(
+        tiles.add_params(alt.selection_point("clicked", fields=["part"], toggle=False)),
+        dots.transform_filter("datum.gate != 1"),
+        ring.transform_filter("datum.marked"),
+        data=cells,
+        height=max(_HEIGHT + 15, 7 * heads),
+    )
+    if len(cells) > _MOST_SVG_CELLS:
+        chart.usermeta = {"embedOptions": {"renderer": "canvas"}}
+    strongest = cells.loc[cells.slope.abs().nlargest(_LISTED_PARTS).index]
+    rows = [
+        {"Part": cell.part, "Importance here": Number(cell.slope, "+.3g"), "Gate": Number(cell.gate, "g")}
+        for cell in strongest.itertuples()
+    ]
+    first, model = strongest.iloc[0], named(importance.checkpoint)
+    return Exhibit(
+        "live-parts",
+        f"What moves it in {model}",
+        f"The slope of the log-probability of {_quoted(followed)} in each part's gate. Orange parts push it "
+        "up, and blue ones hold it back. A slope foretells a small change, and a switch only roughly. A dot "
+        f"marks a gate that is not 1. {gates}".strip(),
+        pd.DataFrame(rows),
+        drawing.themed(chart),
+        f"In {model}, {first.part} moves {_quoted(followed)} most: it {effect(first.slope)}",
+    )
+
+
+def effect(slope: float) -> str:
+    return "pushes it up" if slope > 0 else "holds it back" if slope < 0 else "has no effect"
+
+
+def attention(read: Attention, gates: str) -> Exhibit:
+    labels = [f"{token_label(token)}  {read.left_out + place}" for place, token in enumerate(read.tokens)]
+    cells = pd.DataFrame(
+        {"from": labels[row], "to": labels[column], "weight": round(weight, 3)}
+        for row, weights in enumerate(read.weights)
+        for column, weight in enumerate(weights)
+    )
+    order, is_long = alt.Scale(domain=labels), len(labels) > 48
+    axis = {"ticks": False, "domain": False, "labelFontSize": 10 if is_long else 12, "labelOverlap": is_long}
+    colouring = Colouring("Attention", 1.0, exponent=0.5)
+    scale = alt.Scale(
+        type="pow",
+        exponent=colouring.exponent,
+        domain=colouring.stops,
+        range=colouring.ramp,
+        interpolate="rgb",
+    )
+    chart = (
+        alt.Chart(cells, height=len(labels) * (11 if is_long else 14))
+        .mark_rect()
+        .encode(
+            alt.X("to:N", title="looks at this one", scale=order, axis=alt.Axis(labelAngle=-90, **axis)),
+            alt.Y("from:N", title="This token", scale=order, axis=alt.Axis(**axis)),
+            alt.Color("weight:Q", scale=scale, legend=alt.Legend(title=None, format=".0%")),
+            tooltip=[
+                alt.Tooltip("from:N", title="Token"),
+                alt.Tooltip("to:N", title="Looks at"),
+                alt.Tooltip("weight:Q", title="Attention", format=".1%"),
+            ],
+        )
+    )
+    rows = [
+        {"Token": label, "Looks most at": labels[weights.index(max(weights))], "Share": Share(max(weights))}
+        for label, weights in zip(labels, read.weights, strict=True)
+    ]
+    cut = (
+        f"The text is long, so its first {counted(read.left_out, 'token')} and the attention to them are left out."
+        if read.left_out
+        else "Each row adds up to 100%."
+    )
+    title = f"Where head {part_name(read.layer, read.head)} of {named(read.checkpoint)} looks"
+    return Exhibit(
+        "live-attention",
+        title,
+        f"Over the prompt and the answer that is followed, with each token's place. {cut} {gates}".strip(),
+        pd.DataFrame(rows),
+        drawing.themed(chart),
+        title,
+    )
+
+
+def _quoted(text: str) -> str:
+    return f"“{shortened(text, 12, 1) or token_label(text)}”"
