@@ -27,6 +27,7 @@ WORKS = (
     "ablation",
     "permutation",
     "cached",
+    "ask",
 )
 ON_REQUEST = ("devices",)  # it has nothing to compare on a CPU
 
@@ -43,11 +44,12 @@ def describe(row: dict[str, Any]) -> str:
         return f"{cost['seconds']:.2f} s ({cost['cpu_seconds']:.2f} s of CPU){memory}"
 
     target = f", target {row['target']:g}" if row["target"] else ""
+    seconds = f", target {row['target_seconds']:g} s" if row["target_seconds"] else ""
     return (
         f"{row['work']}: {row['size']}\n"
         f"  ratio     {row['ratio']:.2f} ({row['spread'][0]:.2f} to {row['spread'][1]:.2f}), "
         f"by CPU time {row['cpu_ratio']:.2f}{target}\n"
-        f"  ours      {side(row['ours'])}\n"
+        f"  ours      {side(row['ours'])}{seconds}\n"
         f"  baseline  {side(row['baseline'])}\n"
         f"  answers   {'agree' if row['agree'] else 'DIFFER'}: "
         f"{row['difference']:.2g} apart, {row['tolerance']:g} allowed"

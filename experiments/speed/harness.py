@@ -37,6 +37,7 @@ class Race:
     target: float | None = None
     repeats: int = 3
     reset: Callable[[], None] = lambda: None  # before every round, untimed
+    target_seconds: float | None = None  # of ours, where someone waits for it
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ def rows(races: Iterable[Race], options: Options) -> list[dict[str, Any]]:
     for race in races:
         rounds = [_round(race) for _ in range(options.repeats or race.repeats)]
         parts.setdefault(race.work, []).append(rounds)
-        stated[race.work] = {"size": race.size, "target": race.target, "tolerance": race.tolerance}
+        stated[race.work] = {
+            name: getattr(race, name) for name in ("size", "target", "target_seconds", "tolerance")
+        }
     return [_row(work, parts[work], stated[work]) for work in parts]
 
 

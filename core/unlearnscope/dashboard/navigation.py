@@ -16,6 +16,7 @@ from unlearnscope.views.names import slug
 MENU = {
     "Results": {
         "verdict": "gavel",
+        "ask": "chat",
         "people": "person_search",
         "where": "layers",
         "sweep": "scatter_plot",

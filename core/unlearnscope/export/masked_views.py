@@ -12,7 +12,9 @@ from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.facts import Fact
 from unlearnscope.findings.explore.comparison import FactFilter
 from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.live_readings import Quoted
 from unlearnscope.records import ExhibitRecord
+from unlearnscope.stages.allowed import MASKED
 from unlearnscope.stages.finished import OpenedStudy, finished
 from unlearnscope.stages.masking.masked_study import MaskedStudy, shareable
 from unlearnscope.stages.results import StudyResults
@@ -20,6 +22,7 @@ from unlearnscope.store.pins import Pin, Pins
 from unlearnscope.views.compare.side_by_side import Contender, Lineup
 from unlearnscope.views.exhibit import Exhibit, as_record
 
+_PRIVATE_PARAMETERS = ("study", "with", "identities", "attributes", "question", "follow")
 WITHHELD = Exhibit(
     "withheld",
     "A view is left out",
@@ -87,13 +90,15 @@ def _masked_option(option: Any, private: list[StudyResults]) -> Any:
                 tuple(map(masks[0].attribute, option.attributes)),
                 _masked_option(option.identities, private),
             )
+        case Quoted():
+            return Quoted(MASKED)
         case str():
             known = (
                 names[option] for mask in masks for names in (mask.labels, mask.pseudonyms) if option in names
             )
             return next(known, option)
         case tuple() | list():
-            return type(option)(_masked_option(part, private) for part in option)
+            return getattr(option, "_make", type(option))(_masked_option(part, private) for part in option)
         case None | int() | float() | FunctionType():
             return option
     if not is_dataclass(option) or isinstance(option, type | Fact | FinishedStudy):
@@ -143,5 +148,5 @@ def _masked_address(params: Mapping[str, str], study: MaskedStudy) -> Iterator[t
             yield name, study.pseudonyms.get(value, "")
         elif value in study.labels:
             yield name, study.labels[value]
-        elif name not in ("study", "with", "identities", "attributes") and study.words.masked(value) == value:
+        elif name not in _PRIVATE_PARAMETERS and study.words.masked(value) == value:
             yield name, value
