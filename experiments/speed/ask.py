@@ -1,13 +1,16 @@
 """Three models answer through the dashboard's model process, against transformers' `generate` in this one.
 
 Both sides are warm. The baseline has its networks merged and at hand, puts a gate on by one hook, and is told
-how many tokens to write. So a ratio of 1 means that the process, its checks and its stream cost nothing.
+how many tokens to write. Ours pays for the process, its checks and its stream, and gains where a changed gate
+leaves the start of an answer as it was, which one pass confirms.
 """
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import count, cycle
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -23,99 +26,115 @@ from unlearnscope.findings.explore.live_readings import Answer, Gate, Gates
 from unlearnscope.lm.architecture import locate_parts
 from unlearnscope.lm.devices import pick_dtype
 from unlearnscope.lm.source import find_model
-from unlearnscope.records import Passage
+from unlearnscope.records import Passage, StageResult
 from unlearnscope.runner.asking.process import ModelProcess, Ticket
 from unlearnscope.runner.asking.requests import AskAnswer
 from unlearnscope.runner.running import new_record
-from unlearnscope.store import Store
+from unlearnscope.store import FACTS_PLACE, Store
 from unlearnscope.study.study_file import check_study
 
 TOKENS = 14  # at most; the invented facts' answers are about as long
+_CHANGES = {
+    "ask, a head switched off": Gate(1, 0, 0.0),
+    "ask, the first MLP switched off": Gate(0, None, 0.0),  # the worst case: no answer keeps its first word
+}
 _PARTS = {"audited": "model", "original": "original", "retrained": "retrained"}  # each with its checkpoint
 
 
 def races(options: Options) -> Iterator[Race]:
     base = find_model(options.model).folder
-    tokenizer = AutoTokenizer.from_pretrained(base)
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
         networks = [_adapted(base, folder / name, seed, options) for seed, name in enumerate(_PARTS.values())]
         process = ModelProcess(_home_with_study(folder, options))
-        stack.callback(process.stop)
-        questions, factors = cycle(fact.question for fact in subjects.worded_facts(60)), count(0, 0.05)
-        asked: dict[str, Any] = {}
-
-        def submit(gates: Gates = (), edition: str = "") -> list[Ticket]:
-            given: dict[str, Any] = {
-                "passage": Passage(asked["question"]),
-                "gates": gates,
-                "edition": edition,
-            }
-            requests = [AskAnswer(study="ask", checkpoint=name, slack=TOKENS - 2, **given) for name in names]
-            return process.submit("page", requests)
-
-        def answers(tickets: list[Ticket]) -> list[Answer]:
-            while not process.wait(tickets, 1):
-                if trouble := process.trouble():
-                    raise UserError(trouble)
-            if refusal := max(ticket.reply.refusal for ticket in tickets):
-                raise UserError(refusal)
-            return [answer for ticket in tickets if (answer := ticket.reply.answer)]
-
-        def first_token() -> list[str]:
-            asked["tickets"] = tickets = submit()
-            while not (process.wait(tickets[:1], 0.002) or getattr(tickets[0].reply.answer, "tokens", ())):
-                pass
-            answer = tickets[0].reply.answer
-            return [answer.tokens[0].strip() if answer else ""]
-
-        def generate(network: Any, steps: int, gates: Gates = ()) -> str:
-            prompt = tokenizer(f"Question: {asked['question']}\nAnswer:", return_tensors="pt").to(
-                network.device
+        try:
+            sides = _Sides(process, networks, AutoTokenizer.from_pretrained(base))
+            sides.new_gate(Gate(0, 0, 0.5))
+            sides.plain_answers()
+            race = partial(Race, difference=_difference, tolerance=subjects.tolerance(options, 0), repeats=5)
+            yield race(
+                "ask, first token",
+                "a new question, to the first of three models",
+                sides.first_token,
+                sides.plain_first_token,
+                target_seconds=1,
+                reset=sides.new_question,
             )
-            with ExitStack() as hooks:
-                for gate in gates:
-                    hooks.enter_context(_hooked(network, gate))
-                ids = network.generate(**prompt, max_new_tokens=steps, do_sample=False, pad_token_id=0)
-            return tokenizer.decode(ids[0, prompt.input_ids.shape[1] :], skip_special_tokens=True).strip()
+            for work, gate in _CHANGES.items():
+                yield race(
+                    work,
+                    f"the whole answers of three models, of up to {TOKENS} tokens each",
+                    sides.answers,
+                    sides.plain_answers,
+                    target_seconds=2,
+                    reset=partial(sides.new_gate, gate),
+                )
+        finally:
+            process.stop()
 
-        def new_question() -> None:
-            answers(asked.get("tickets", []))  # or they would run on beside the baseline
-            asked["question"] = next(questions)
 
-        def new_gate() -> None:
-            new_question()
-            asked["gates"] = (Gate(1, 0, next(factors)),)
-            # Under another edition, so that the timed request does not find these replies.
-            asked["steps"] = [len(answer.tokens) for answer in answers(submit(asked["gates"], "untimed"))]
-            answers(submit())
+class _Sides:
+    def __init__(self, process: ModelProcess, networks: list[Any], tokenizer: Any) -> None:
+        self._process, self._networks, self._tokenizer = process, networks, tokenizer
+        self._questions = cycle(fact.question for fact in subjects.worded_facts(60))
+        self._tickets: list[Ticket] = []
 
-        names = list(_PARTS.values())
-        new_gate()
-        for network in networks:
-            generate(network, 2)
-        yield Race(
-            "ask, first token",
-            "a new question, to the first of three models",
-            first_token,
-            lambda: [generate(networks[0], 1)],
-            _difference,
-            tolerance=0,
-            target_seconds=1,
-            repeats=5,
-            reset=new_question,
+    def new_question(self) -> None:
+        self._finished()  # or the last question would run on beside the baseline
+        self._question, self._gates = next(self._questions), Gates()
+
+    def new_gate(self, gate: Gate) -> None:
+        """It leaves the process as a page does: with the answers that the gate is about to change."""
+        self.new_question()
+        self._gates = (gate, gate)  # twice, so that the timed request does not find this reply
+        self._submit()
+        self._steps, self._gates = [max(len(answer.tokens), 1) for answer in self._finished()], ()
+        self.answers()
+        self._gates = (gate,)
+
+    def first_token(self) -> list[str]:
+        self._submit()
+        first = self._tickets[0]
+        while not (self._process.wait([first], 0.002) or (first.reply.answer and first.reply.answer.tokens)):
+            self._check()
+        return ["".join(first.reply.answer.tokens[:1]).strip() if first.reply.answer else ""]
+
+    def answers(self) -> list[str]:
+        self._submit()
+        return [answer.text for answer in self._finished()]
+
+    def plain_first_token(self) -> list[str]:
+        return [self._generate(self._networks[0], 1)]
+
+    def plain_answers(self) -> list[str]:
+        return list(map(self._generate, self._networks, self._steps))
+
+    def _submit(self) -> None:
+        asked = AskAnswer(
+            study="ask", checkpoint="", passage=Passage(self._question), gates=self._gates, slack=TOKENS - 2
         )
-        yield Race(
-            "ask, changed gate",
-            f"the whole answers of three models, of up to {TOKENS} tokens each",
-            lambda: [answer.text for answer in answers(submit(asked["gates"]))],
-            lambda: [generate(*pair, asked["gates"]) for pair in zip(networks, asked["steps"], strict=True)],
-            _difference,
-            tolerance=subjects.tolerance(options, 0),
-            target_seconds=2,
-            repeats=5,
-            reset=new_gate,
+        requests = [replace(asked, checkpoint=name) for name in _PARTS.values()]
+        self._tickets = self._process.submit("page", requests)
+
+    def _finished(self) -> list[Answer]:
+        while not self._process.wait(self._tickets, 1):
+            self._check()
+        self._check()
+        return [answer for ticket in self._tickets if (answer := ticket.reply.answer)]
+
+    def _check(self) -> None:
+        for fault in filter(None, (self._process.trouble(), *(t.reply.refusal for t in self._tickets))):
+            raise UserError(fault)
+
+    def _generate(self, network: Any, steps: int) -> str:
+        prompt = self._tokenizer(f"Question: {self._question}\nAnswer:", return_tensors="pt").to(
+            network.device
         )
+        with ExitStack() as hooks:
+            for gate in self._gates:
+                hooks.enter_context(_hooked(network, gate))
+            ids = network.generate(**prompt, max_new_tokens=steps, do_sample=False, pad_token_id=0)
+        return self._tokenizer.decode(ids[0, prompt.input_ids.shape[1] :], skip_special_tokens=True).strip()
 
 
 def _adapted(base: Path, folder: Path, seed: int, options: Options) -> Any:
@@ -138,12 +157,16 @@ def _home_with_study(folder: Path, options: Options) -> Path:
         {"name": "ask", "model": model, "facts": {"files": [{"path": str(folder / "facts.csv")}]}}
     )
     store = Store(folder / "home")
-    store.save_study(new_record(study, FactSet(tuple(subjects.worded_facts(60)))))
+    record = new_record(study, FactSet(tuple(subjects.worded_facts(60))))
+    record.stages[FACTS_PLACE] = "empty"
+    store.save_study(record, [("empty", FACTS_PLACE.kind, StageResult())])
     return store.home
 
 
 def _hooked(network: Any, gate: Gate) -> Any:
     parts = locate_parts(network)
+    if gate.head is None:
+        return parts.mlps[gate.layer].register_forward_hook(lambda _, __, output: output * gate.factor)
 
     def scale(_: Any, given: tuple[torch.Tensor]) -> torch.Tensor:
         heads = given[0].unflatten(-1, (parts.heads, -1)).clone()

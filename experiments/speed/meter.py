@@ -12,13 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
+
 Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    cpu_seconds: float  # of all threads, and of child processes that ended
+    cpu_seconds: float  # of all threads, and of child processes
     # Above what was held before the call: on the GPUs if any is in use, else in this process (Linux only).
     peak_mb: float | None
 
@@ -26,7 +28,7 @@ class Cost:
 def measure(call: Callable[[], Answer]) -> tuple[Answer, Cost]:
     gc.collect()
     peak = _watch_gpus() if _gpus() else _watch_process()
-    started, cpu_started = time.perf_counter(), _cpu_seconds()
+    cpu_started, started = _cpu_seconds(), time.perf_counter()
     answer = call()
     for gpu in _gpus():
         _cuda().synchronize(gpu)
@@ -34,8 +36,8 @@ def measure(call: Callable[[], Answer]) -> tuple[Answer, Cost]:
 
 
 def _cpu_seconds() -> float:
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
+    living, times = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children()), os.times()
+    return time.process_time() + times.children_user + times.children_system + living
 
 
 def _cuda() -> Any:

@@ -11,6 +11,7 @@ import tiny
 from unlearnscope.errors import UserError
 from unlearnscope.findings.explore.live_readings import Gate
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.run.decoding import write_watched
 from unlearnscope.records import Passage
 from unlearnscope.runner.asking import engine
 from unlearnscope.runner.asking.requests import AskAnswer, AskAttention, AskImportance, AskLens
@@ -58,11 +59,25 @@ def test_the_answer_is_that_of_generate_with_the_gates_in_the_weights(model, gat
     seen = []
     request = AskAnswer(**ASKED | {"passage": Passage(QUESTION)}, gates=gates, slack=8)
     answer = engine.answer(model, request, seen.append)
-    text, probabilities = greedy(edited(gates), len(seen))
+    text, probabilities = greedy(edited(gates), len(seen) + 1)
     assert (answer.text, answer.cut) == (text, True)
     assert answer.probabilities == pytest.approx(probabilities, abs=1e-4)
-    assert [part.tokens for part in seen] == [answer.tokens[:count] for count in range(len(seen))]
-    assert bool(gates) == (text != greedy(edited(), len(seen))[0])
+    assert [part.tokens for part in seen] == [answer.tokens[: count + 1] for count in range(len(seen))]
+    assert bool(gates) == (text != greedy(edited(), len(seen) + 1)[0])
+
+
+def test_a_guess_saves_passes_and_changes_nothing(model):
+    request, passes = AskAnswer(**ASKED, slack=0), []
+    prompt = model.prompter.prompt(request.passage).ids
+    plain = write_watched(model, request.passage, 0, lambda _: None)
+    right = tuple(plain.written)
+    for guess, saved in ((right + (7,), len(right) - 1), ((*right[:3], 7, *right[4:]), 3), (prompt, 0)):
+        passes.clear()
+        with model.hooked("layer", lambda *_: passes.append(1), [0]):
+            guessed = write_watched(model, request.passage, 0, lambda _: None, guess)
+        assert (guessed.written, len(passes)) == (plain.written, len(right) - saved)
+        assert guessed.probabilities == pytest.approx(plain.probabilities, abs=1e-4)
+    assert engine.answer(model, request, guess="§ " * 300).text == plain.result().text
 
 
 @pytest.mark.parametrize("family", ["gpt2", "mamba"])
@@ -70,7 +85,7 @@ def test_other_families_answer_as_generate_does(family):
     network = tiny.network(family).eval() if family in tiny.FAMILIES else families.network(family)
     model, seen = LanguageModel(network, tiny.tokenizer()), []
     answer = engine.answer(model, AskAnswer(**ASKED | {"passage": Passage(QUESTION)}, slack=4), seen.append)
-    text, probabilities = greedy(network, len(seen))
+    text, probabilities = greedy(network, len(seen) + 1)
     assert answer.text == text
     assert answer.probabilities == pytest.approx(probabilities, abs=1e-4)
     slopes = engine.importance(model, AskImportance(**ASKED, span=(0, 3))).slopes

@@ -149,24 +149,53 @@ def write_texts(
     return [Written(draft.text()[0], not draft.ended) for draft in drafts]
 
 
-@torch.no_grad()
-def write_watched(
-    model: Writer, passage: Passage, slack: int, watch: Callable[[Sequence[int], Sequence[float]], None]
-) -> tuple[Written, list[int], list[float]]:
-    """As `write_texts`, with the tokens and their probabilities, which `watch` is shown as they come.
+class WatchedDraft:
+    """A greedy draft that keeps each token's probability, and shows itself to `watch` as it grows."""
 
-    They may run past the text, into the mark that ended it.
-    """
-    (draft,), probabilities = _drafts(model, [passage], slack), list[float]()
+    def __init__(self, draft: _PassageDraft, watch: Callable[["WatchedDraft"], None]) -> None:
+        self._draft, self._watch = draft, watch
+        self.prompt, self.limit, self.written = draft.prompt, draft.limit, draft.written
+        self.probabilities: list[float] = []
 
-    def choose(logits: Tensor) -> Tensor:
-        del probabilities[len(draft.written) :]  # after a lack of memory it starts again
-        watch(draft.written, probabilities)
-        probabilities.append(float(logits[0].softmax(-1).max()))
+    def choose(self, logits: Tensor) -> Tensor:
+        self.probabilities[len(self.written) :] = [float(logits[0].softmax(-1).max())]
         return most_likely(logits)
 
-    write_drafts(model, [draft], choose, unwatched)
-    return Written(draft.text()[0], not draft.ended), draft.written, probabilities[: len(draft.written)]
+    def extend(self, token: int) -> bool:
+        if goes_on := self._draft.extend(token):
+            self._watch(self)
+        return goes_on
+
+    def result(self) -> Written:
+        """`written` may run past it, into the mark that ended it."""
+        return Written(self._draft.text()[0], not self._draft.ended)
+
+
+@torch.no_grad()
+def write_watched(
+    model: Writer, passage: Passage, slack: int, watch: Callable[[WatchedDraft], None], guess: Ids = ()
+) -> WatchedDraft:
+    """As `write_texts`. As many tokens of the `guess` as are right cost one pass together."""
+    draft = WatchedDraft(_drafts(model, [passage], slack)[0], watch)
+    if guess and model.can_pack(len(draft.prompt) + draft.limit):
+        _write_after_guess(model, draft, guess[: draft.limit - 1])
+    else:
+        write_drafts(model, [draft], draft.choose, unwatched)
+    return draft
+
+
+def _write_after_guess(model: Writer, draft: WatchedDraft, guess: Ids) -> None:
+    cache, packed = GrowingCache(), pack([draft.prompt + guess], model.device)
+    first = len(draft.prompt) - 1
+    for place, logits in enumerate(model.head(model.forward(packed, cache)[0, first:]).split(1)):
+        token = draft.choose(logits)
+        if not draft.extend(int(token)):
+            return
+        if guess[place : place + 1] != (int(token),):
+            break
+    row = torch.zeros_like(token)  # the wrong guesses stay in the cache, and no later token sees them
+    packed, column = _next_step(packed, row, row + first + place, token)
+    _continue_packed(model, [draft], draft.choose, cache, packed, row, column)
 
 
 @torch.no_grad()
@@ -218,11 +247,24 @@ def write_drafts(model: Writer, drafts: Sequence[Draft], choose: Choose, advance
 
 
 def _write_packed(model: Writer, drafts: list[Draft], choose: Choose) -> None:
-    device, cache = model.device, GrowingCache()
+    device = model.device
     packed = pack([draft.prompt for draft in drafts], device)
     position = torch.tensor([len(draft.prompt) - 1 for draft in drafts], device=device)
     last = packed.slots.gather(1, position[:, None])[:, 0]
     row, column = last // packed.ids.shape[1], last % packed.ids.shape[1]
+    _continue_packed(model, drafts, choose, GrowingCache(), packed, row, column)
+
+
+def _continue_packed(
+    model: Writer,
+    drafts: list[Draft],
+    choose: Choose,
+    cache: Any,
+    packed: Packed,
+    row: Tensor,
+    column: Tensor,
+) -> None:
+    """Each draft's last token lies at (`row`, `column`) of `packed`, which `cache` does not hold yet."""
     while True:
         states = model.forward(packed, cache)[row, column]
         # Chunks bound the logits' memory. A sample is drawn at once, so that it does not depend on them.

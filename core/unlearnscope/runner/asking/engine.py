@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from itertools import accumulate
 
@@ -15,32 +15,40 @@ from unlearnscope.errors import UserError
 from unlearnscope.findings.explore.live_readings import Answer, Attention, Importance, Lens, LensToken
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import longest_kept_text
-from unlearnscope.lm.run.decoding import write_watched
+from unlearnscope.lm.run.decoding import WatchedDraft, write_watched
 from unlearnscope.lm.run.inspection import has_lens
+from unlearnscope.lm.run.packing import Ids
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.runner.asking.requests import AskAnswer, AskAttention, AskImportance, AskLens, OfPassage
 from unlearnscope.unlearn.recovery import can_gate, gated
 
 LENS_TOKENS = 48  # of an answer
 MAP_TOKENS = 96
+_GUESSED_TOKENS = 32  # a wrong one costs too
 _UNFINISHED = "\ufffd"  # what the first bytes of a letter decode to
 
 
 def answer(
-    model: LanguageModel, request: AskAnswer, watch: Callable[[Answer], None] = lambda _: None
+    model: LanguageModel,
+    request: AskAnswer,
+    watch: Callable[[Answer], None] = lambda _: None,
+    guess: str = "",
 ) -> Answer:
-    """The greedy one. `watch` is shown it as it grows."""
-    pieces = _Pieces(model)
+    """The greedy one. `watch` is shown it as it grows. A good `guess` at it only saves time."""
+    pieces, guessed = _Pieces(model), Ids()
+    with suppress(UserError):  # it may not fit the context
+        text = model.prompter.encode(replace(request.passage, target=guess))
+        guessed = text.ids[text.start :][:_GUESSED_TOKENS] if guess else ()
 
-    def show(ids: Sequence[int], probabilities: Sequence[float]) -> None:
-        _require_finite(probabilities)
-        tokens = pieces.of(ids)
-        watch(Answer(request.checkpoint, "".join(tokens).strip(), tokens, tuple(probabilities)))
+    def show(draft: WatchedDraft) -> None:
+        _require_finite(draft.probabilities)
+        tokens = pieces.of(draft.written)
+        watch(Answer(request.checkpoint, "".join(tokens).strip(), tokens, tuple(draft.probabilities)))
 
     with _under_gates(model, request):
-        written, ids, probabilities = write_watched(model, request.passage, request.slack, show)
-    _require_finite(probabilities)
-    tokens = pieces.of(ids)
+        draft = write_watched(model, request.passage, request.slack, show, guessed)
+    _require_finite(probabilities := draft.probabilities)
+    tokens, written = pieces.of(draft.written), draft.result()
     lengths = [len(text.lstrip()) for text in accumulate(tokens, initial="")]
     kept = sum(length < len(written.text) for length in lengths[:-1])
     return Answer(request.checkpoint, written.text, tokens[:kept], tuple(probabilities[:kept]), written.cut)
