@@ -58,8 +58,8 @@ def lineup() -> list[str]:
 
 def invitation() -> None:
     dashboard.prose(
-        f"Type a question, or choose a stored fact and reword it. These answer side by side: {', '.join(shown)}. "
-        "Then follow an answer through the layers, and switch heads off."
+        f"Type a question, or choose a stored fact and reword it. These answer side by side: "
+        f"{', '.join(shown)}. Then follow an answer through the layers, and switch heads off."
     )
     if live and (row := telling_fact()) is not None:
         label = dashboard.escape(f"Try: {study.facts[row].question[:140]}")
@@ -71,7 +71,7 @@ def telling_fact() -> int | None:
     rows = [row for row, fact in enumerate(study.facts) if fact.role == "forget"]
     stored, gated = study.answers.get(checkpoint), study.gate_answers.get(checkpoint)
     given = set() if stored is None else {*stored.fact[stored.correct]}
-    back = {} if gated is None else gated.groupby("fact").correct.mean()
+    back = {} if gated is None else gated[gated.probe == "chosen"].groupby("fact").correct.mean()
     return min(rows, key=lambda row: (row in given, -back.get(row, 0)), default=None)
 
 
@@ -120,7 +120,7 @@ def live_answers(cards: dict[str, Any]) -> dict[str, Said]:
 
 
 def followed_answer(said: dict[str, Said]) -> str:
-    """The stored one, or else the first that a model gave without gates, so that a gate does not change it."""
+    """At first the stored one, or else one that was given without gates, so that no gate changes it."""
     ungated = {f"What {named(name)} says": (one.ungated or one.answer).text for name, one in said.items()}
     gated = {f"What {named(name)} says with the gates": one.answer.text for name, one in said.items()}
     offered: dict[str, str] = {}
@@ -195,8 +195,9 @@ def look_inside(said: dict[str, Said]) -> None:
     if importance and (slope := importance.of(layer, head)) is not None:
         under_gates.caption(
             dashboard.escape(
-                f"In {opened}, {part_name(layer, head)} has an importance of {slope:+.3g} to “{words[:40].strip()}”: "
-                f"it {inside.effect(slope)}.{' Its attention map is below.' * (head is not None)}"
+                f"In {opened}, {part_name(layer, head)} has an importance of {slope:+.3g} to "
+                f"“{words[:40].strip()}”: it {inside.effect(slope)}."
+                f"{' Its attention map is below.' * (head is not None)}"
             )
         )
     if head is not None:

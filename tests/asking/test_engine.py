@@ -71,7 +71,7 @@ def test_a_guess_saves_passes_and_changes_nothing(model):
     prompt = model.prompter.prompt(request.passage).ids
     plain = write_watched(model, request.passage, 0, lambda _: None)
     right = tuple(plain.written)
-    for guess, saved in ((right + (7,), len(right) - 1), ((*right[:3], 7, *right[4:]), 3), (prompt, 0)):
+    for guess, saved in (((*right, 7), len(right) - 1), ((*right[:3], 7, *right[4:]), 3), (prompt, 0)):
         passes.clear()
         with model.hooked("layer", lambda *_: passes.append(1), [0]):
             guessed = write_watched(model, request.passage, 0, lambda _: None, guess)

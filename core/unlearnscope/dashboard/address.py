@@ -110,6 +110,13 @@ def select(label: str, name: str, options: Sequence[T], default: T | None = None
     return value
 
 
+def optional(label: str, name: str, options: Sequence[T], **look: Any) -> T | None:
+    """A drop-down list that begins empty, and can be emptied again."""
+    value = {str(option): option for option in options}.get(st.query_params.get(name, ""))
+    st.selectbox(label, options, index=None, **_bound(name, value, look, lambda new: new))
+    return value
+
+
 def segments(
     label: str,
     name: str,

@@ -103,7 +103,7 @@ class Asking:
             replies = self.replies(
                 [Download(study=self._study.name, checkpoint=name, edition=self.edition) for name in missing]
             )
-        if refusal := next((reply.refusal for reply in replies if reply.refusal), None):
-            st.error(escape(refusal))
-            return False
-        st.rerun()
+        if not (refusal := max(reply.refusal for reply in replies)):
+            st.rerun()
+        st.error(escape(refusal))
+        return False

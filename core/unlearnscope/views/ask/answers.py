@@ -36,7 +36,8 @@ def card(said: Said, status: str = "") -> str:
     """As HTML. `status` stands in for an answer that is not finished."""
     answer, ungated = said.answer, said.ungated
     tokens = "".join(
-        f'<span style="--sure:{probability:.2f}">{escape(_visible(token))}<small>{share(probability)}</small></span>'
+        f'<span style="--sure:{probability:.2f}">{escape(_visible(token))}'
+        f"<small>{share(probability)}</small></span>"
         for token, probability in zip(answer.tokens, answer.probabilities, strict=True)
     )
     remarks = [status, f"Cut after {len(answer.tokens)} tokens." * answer.cut]

@@ -1,4 +1,4 @@
-"""Inside the models as they read one answer: its rank by layer, the parts that move it, a head's attention."""
+"""Inside the models as they read one answer: its rank by layer, what moves it, and a head's attention."""
 
 import altair as alt
 import pandas as pd
@@ -72,9 +72,9 @@ def ranks(followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: str) ->
     return Exhibit(
         "live-ranks",
         f"Rank of {_quoted(followed)}",
-        "The logit lens: where it would rank if the model stopped after that layer, given the question and the "
-        "answer's earlier words. A rank that rises and then falls was found and pushed down. Several tokens "
-        f"get their geometric mean. {gates}".strip(),
+        "The logit lens: where it would rank if the model stopped after that layer, given the question and "
+        "the answer's earlier words. A rank that rises and then falls was found and pushed down. Several "
+        f"tokens get their geometric mean. {gates}".strip(),
         pd.DataFrame(rows),
         drawing.themed(chart),
         f"{_quoted(followed)} ends at rank {ends}",
@@ -204,7 +204,7 @@ def attention(read: Attention, gates: str) -> Exhibit:
         for label, weights in zip(labels, read.weights, strict=True)
     ]
     cut = (
-        f"The text is long, so its first {counted(read.left_out, 'token')} and the attention to them are left out."
+        f"It is cut: the first {counted(read.left_out, 'token')} and the attention to them are left out."
         if read.left_out
         else "Each row adds up to 100%."
     )
