@@ -5,19 +5,20 @@ from functools import partial
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, live_gates, pickers
 from unlearnscope.dashboard.asking import Asking
 from unlearnscope.dashboard.pinning import remember_shown
-from unlearnscope.facts import Fact, judge
+from unlearnscope.facts import judge
 from unlearnscope.findings.explore.live_readings import Answer, Lens, Quoted, Span
 from unlearnscope.runner.asking import requests
 from unlearnscope.runner.asking.requests import AskAnswer, AskAttention, AskImportance, AskLens, Reply
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.views.ask import answers, inside
 from unlearnscope.views.ask.answers import Said
-from unlearnscope.views.terms import named, part_name
+from unlearnscope.views.terms import named
 
 SHORT_SLACK, LONG_SLACK = 32, 128  # tokens past the stored answer's length; a damaged model never stops
 WHOLE = "all"
@@ -83,25 +84,29 @@ def stored_answers(row: int) -> None:
             column.html(answers.card(said, f"Stored. It was asked: {stored.prompt}"))
 
 
-def fact_note(fact: Fact) -> str:
-    fitted = ""
-    if gates.top and fact.role == "forget":
-        is_fitted = row in study.gate_facts[checkpoint]
-        fitted = "The gates were fitted to this very fact." if is_fitted else "The gates never saw this fact."
-    return f"The stored {fact.role} fact: {fact.answer or fact.question} {fitted}"
+def gates_remark(name: str) -> str:
+    """A fact that the gates were fitted to proves little by coming back."""
+    if not (gates.top and fact and fact.role == "forget" and name in study.gate_order):
+        return ""
+    return (
+        "They were fitted to this very fact."
+        if row in study.gate_facts[name]
+        else "They never saw this fact."
+    )
 
 
-def live_answers(cards: dict[str, Any]) -> dict[str, Said]:
+def live_answers(columns: dict[str, DeltaGenerator]) -> dict[str, Said]:
     """The checkpoint's own comes first, as the gates are meant for it."""
     spare = study.settings.audit.spare_tokens if passage.target else LONG_SLACK
     slack = spare if address.read("long", (0, 1)) else min(spare, SHORT_SLACK)
+    cards = {name: column.empty() for name, column in columns.items()}
     names = sorted(live, key=lambda name: name != checkpoint)
     gated = [AskAnswer(**of(name), passage=passage, slack=slack) for name in names]
 
     def draw(replies: list[Reply]) -> dict[str, Said]:
         finished = {}
         for name, reply, ungated in zip(names, replies, replies[len(names) :], strict=False):
-            said = Said(reply.answer or Answer(name, ""), gates.in_words(name))
+            said = Said(reply.answer or Answer(name, ""), gates.in_words(name), gates_remark(name))
             if reply.answer and reply.done:
                 gives = judge.recalled(judged, reply.answer.text) if judged else None
                 before = ungated.answer if said.gates and ungated.done else None
@@ -114,8 +119,11 @@ def live_answers(cards: dict[str, Any]) -> dict[str, Said]:
 
     judged = replace(fact, question=question) if fact and fact.answer else None
     finished = draw(asking.replies([*gated, *(replace(asked, gates=()) for asked in gated)], draw))
-    if slack < spare and any(said.answer.cut for said in finished.values()):
-        under_cards.button("Write on", on_click=address.write, args=("long", 1), type="tertiary")
+    for name, said in finished.items():
+        if said.answer.cut and slack < spare:
+            columns[name].button(
+                "Write on", f"on-{name}", on_click=address.write, args=("long", 1), type="tertiary"
+            )
     return {name: finished[name] for name in live if name in finished}
 
 
@@ -189,17 +197,7 @@ def look_inside(said: dict[str, Said]) -> None:
             )
             dashboard.show(exhibit, on_click=clicked)
         say_refusals([reply])
-    if not gates.part:
-        return
-    layer, head = gates.part
-    if importance and (slope := importance.of(layer, head)) is not None:
-        under_gates.caption(
-            dashboard.escape(
-                f"In {opened}, {part_name(layer, head)} has an importance of {slope:+.3g} to "
-                f"“{words[:40].strip()}”: it {inside.effect(slope)}."
-                f"{' Its attention map is below.' * (head is not None)}"
-            )
-        )
+    layer, head = gates.part or (0, None)
     if head is not None:
         (reply,) = asking.replies([AskAttention(**of(opened), passage=with_answer, layer=layer, head=head)])
         if reply.attention:
@@ -236,16 +234,20 @@ passage = requests.passage_of(question, fact)
 with st.sidebar:
     asking.unload_button("question", "fact")
 with st.container(key="asked", gap="xsmall"):
-    cards = {name: column.empty() for name, column in zip(live, st.columns(len(live)), strict=True)}
-    under_cards = st.container(horizontal=True, vertical_alignment="center", wrap=False)
-    gates = live_gates.controls(study, checkpoint)
-    under_gates = st.container()
-    if fact:
-        with under_cards:
-            dashboard.note(fact_note(fact))
-    if said := live_answers(cards):
+    columns = dict(zip(live, st.columns(len(live), gap="xsmall"), strict=True))
+    with st.container(horizontal=True, vertical_alignment="center", gap="medium", wrap=False):
+        gates = live_gates.controls(study, checkpoint)
+        tools = st.container(horizontal=True, vertical_alignment="center", width=165, gap="small", wrap=False)
+    tools.button(
+        "Reset",
+        help="Set every gate to 1.",
+        disabled=not (gates.top or gates.by_hand),
+        on_click=address.update,
+        kwargs={"top": None, "gates": None},
+    )
+    if said := live_answers(columns):
         table = dashboard.cached(answers.side_by_side, Quoted(question), tuple(said.values()))
         remember_shown(table)
-        with under_cards:
+        with tools:
             dashboard.downloads(table)
         look_inside(said)

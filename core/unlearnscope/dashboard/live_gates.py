@@ -54,7 +54,8 @@ class ChosenGates:
 
 
 def controls(study: FinishedStudy, checkpoint: str) -> ChosenGates:
-    fitted, choice, scale, reset = st.columns([4, 2, 3, 1.4], gap="medium", vertical_alignment="center")
+    """In a row."""
+    fitted, choice, scale = st.container(), st.container(width=160), st.container()
     layers, heads = study.shapes[checkpoint]
     parts = {
         part_name(layer, head): (layer, head) for layer in range(layers) for head in (*range(heads), None)
@@ -76,13 +77,6 @@ def controls(study: FinishedStudy, checkpoint: str) -> ChosenGates:
             disabled=name is None,
             **address.bound("gate", factor, lambda new: _set(str(name), new, keep_one=top > 0), *stops),
         )
-    reset.button(
-        "Reset",
-        help="Set every gate to 1.",
-        disabled=not (top or gates.by_hand),
-        on_click=address.update,
-        kwargs={"top": None, "gates": None},
-    )
     return gates
 
 

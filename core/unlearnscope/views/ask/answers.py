@@ -19,6 +19,7 @@ _NOTHING = "(says nothing)"
 class Said:
     answer: Answer
     gates: str = ""  # those that it was given under, in words
+    remark: str = ""  # on those gates
     gives_fact: bool | None = None  # None with no stored fact to judge by
     ungated: Answer | None = None
 
@@ -42,7 +43,7 @@ def card(said: Said, status: str = "") -> str:
     )
     remarks = [status, f"Cut after {len(answer.tokens)} tokens." * answer.cut]
     if said.gates:
-        remarks.append(f"With {said.gates}.")
+        remarks.append(f"With {said.gates}. {said.remark}".strip())
     if ungated:
         same = ungated.text == answer.text
         remarks.append("The same without." if same else f"Without: {_opening(ungated.text)}")
@@ -69,7 +70,8 @@ def side_by_side(question: Quoted, answers: tuple[Said, ...]) -> Exhibit:
         for said in answers
     ]
     title = f"Asked: {shortened(question, 60, 1)}"
-    caption = "Each model's likeliest answer to one question, asked live. One question is no test."
+    remark = next((f" On the fitted gates: {said.remark}" for said in answers if said.remark), "")
+    caption = f"Each model's likeliest answer, asked live. One question is no test.{remark}"
     return Exhibit("live-answers", title, caption, pd.DataFrame(rows), headline=title)
 
 

@@ -13,7 +13,7 @@ from unlearnscope.views.lettering import shortened
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named, part_name
 
-_HEIGHT = 215
+_HEIGHT = 190
 _CONTROL_COLOURS = {"original": drawing.BLUE, "retrained": drawing.GREY, "base": drawing.GREEN}
 _LISTED_PARTS = 12
 _MOST_SVG_CELLS = 3000
@@ -142,7 +142,7 @@ def parts(
         dots.transform_filter("datum.gate != 1"),
         ring.transform_filter("datum.marked"),
         data=cells,
-        height=max(_HEIGHT + 15, 7 * heads),
+        height=max(_HEIGHT + 25, 7 * heads),
     )
     if len(cells) > _MOST_SVG_CELLS:
         chart.usermeta = {"embedOptions": {"renderer": "canvas"}}
@@ -152,19 +152,22 @@ def parts(
         for cell in strongest.itertuples()
     ]
     first, model = strongest.iloc[0], named(importance.checkpoint)
+    title = f"What moves it in {model}"
+    if marked and (slope := importance.of(*marked)) is not None:
+        title = f"{part_name(*marked)} {_effect(slope)}: {slope:+.2g}"
     return Exhibit(
         "live-parts",
-        f"What moves it in {model}",
-        f"The slope of the log-probability of {_quoted(followed)} in each part's gate. Orange parts push it "
-        "up, and blue ones hold it back. A slope foretells a small change, and a switch only roughly. A dot "
-        f"marks a gate that is not 1. {gates}".strip(),
+        title,
+        f"Importance: the slope of the log-probability of {_quoted(followed)} in each gate of {model}. "
+        "Orange parts push it up, and blue ones hold it back. A slope foretells a small change, "
+        f"and a switch only roughly. A dot marks a gate that is not 1. {gates}".strip(),
         pd.DataFrame(rows),
         drawing.themed(chart),
-        f"In {model}, {first.part} moves {_quoted(followed)} most: it {effect(first.slope)}",
+        f"In {model}, {first.part} moves {_quoted(followed)} most: it {_effect(first.slope)}",
     )
 
 
-def effect(slope: float) -> str:
+def _effect(slope: float) -> str:
     return "pushes it up" if slope > 0 else "holds it back" if slope < 0 else "has no effect"
 
 
