@@ -19,6 +19,7 @@ pytestmark = pytest.mark.browser
 VIEWS = [
     ("", {}),
     ("", {"evidence": "preference", "panel": "attacker"}),
+    ("ask", {"fact": "0", "question": "Is quokkafolder here?", "part": "1.1", "gates": "0.1:0.5"}),
     ("people", {}),
     *(("where", {"show": panel}) for panel in ("layers", "heads", "restore")),
     ("sweep", {}),
