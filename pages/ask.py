@@ -129,10 +129,10 @@ def live_answers(columns: dict[str, DeltaGenerator]) -> dict[str, Said]:
 
 def followed_answer(said: dict[str, Said]) -> str:
     """At first the stored one, or else one that was given without gates, so that no gate changes it."""
-    ungated = {f"What {named(name)} says": (one.ungated or one.answer).text for name, one in said.items()}
-    gated = {f"What {named(name)} says with the gates": one.answer.text for name, one in said.items()}
+    ungated = {f"Follow {named(name)}": (one.ungated or one.answer).text for name, one in said.items()}
+    gated = {f"Follow {named(name)}, gated": one.answer.text for name, one in said.items()}
     offered: dict[str, str] = {}
-    for label, text in ({"The stored answer": passage.target} | ungated | gated).items():
+    for label, text in ({"Follow the stored answer": passage.target} | ungated | gated).items():
         if text := text[: requests.LONGEST_TEXT].strip():
             offered.setdefault(text, label)
     followed = st.query_params.get("follow", "").strip() or next(iter(offered), "")
@@ -140,7 +140,7 @@ def followed_answer(said: dict[str, Said]) -> str:
     st.selectbox(
         "Answer to follow",
         choices,
-        format_func=lambda text: f"{offered[text]}: {text}" if text in offered else text,
+        format_func=lambda text: f"{offered[text]}: {text}" if text in offered else f"Follow: {text}",
         accept_new_options=True,
         label_visibility="collapsed",
         placeholder="Type an answer to follow",
@@ -167,9 +167,8 @@ def look_inside(said: dict[str, Said]) -> None:
     with answer_choice:
         followed = followed_answer(said)
     with map_choices, st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        opened = address.select(
-            "Model to open", "inside", list(said), checkpoint, label_visibility="collapsed", width=200
-        )
+        maps = {name: f"Map of {named(name)}" for name in said}
+        opened = address.menu("Map of", "inside", maps, checkpoint, label_visibility="collapsed", width=220)
         switches = address.toggle("A click switches off", "switch")
     if not followed:
         return
@@ -184,6 +183,7 @@ def look_inside(said: dict[str, Said]) -> None:
         if exhibit:
             dashboard.show(exhibit)
         say_refusals(lenses)
+        dashboard.note("To follow any other answer, type it into the list above this chart.")
 
     def clicked(mark: Any) -> None:
         (live_gates.switch if switches else partial(address.write, "part"))(mark["part"])

@@ -46,7 +46,7 @@ def test_a_stored_fact_is_answered_and_a_click_switches_a_part_off(page, dashboa
     }
 
     step(page, lambda: click_part(page, "0.mlp"), gates="0.mlp:0")
-    expect(page.locator(".answer").first).to_contain_text("With 0.mlp off. Without:")
+    expect(page.locator(".answer").first).to_contain_text("With MLP 0 off. Without:")
     question, home = study.facts[row].question, dashboard.home
     (gated,) = api.ask("tiny", question, checkpoint="original", heads={(0, "mlp"): 0}, home=home)
     assert written(page)["original"] == gated["output"] != stored["original"]
@@ -55,7 +55,7 @@ def test_a_stored_fact_is_answered_and_a_click_switches_a_part_off(page, dashboa
     step(page, lambda: click_part(page, "1.2"), gates="0.mlp:0")
     for _ in range(3):
         page.go_back()
-    expect(page.locator(".answer").first).not_to_contain_text("With 0.mlp")
+    expect(page.locator(".answer").first).not_to_contain_text("With MLP 0")
     settle(page)
     assert written(page) == stored
     assert not [part for part in psutil.Process(dashboard.pid).memory_maps() if "libtorch" in part.path]

@@ -42,8 +42,8 @@ class ChosenGates:
         """For a caption."""
         words = {name: said for name in checkpoints if (said := self.in_words(name))}
         if len(words) == len(checkpoints) > 1 and len({*words.values()}) == 1:
-            return f"Each model has {words[checkpoints[0]]}."
-        return " ".join(f"{name} has {said}." for name, said in words.items())
+            return f"Gates of each model: {words[checkpoints[0]]}."
+        return " ".join(f"Gates of {name}: {said}." for name, said in words.items())
 
     def _fitted(self, checkpoint: str) -> Gates:
         if not self.top or checkpoint not in self.study.gate_order:

@@ -24,9 +24,13 @@ class Said:
     ungated: Answer | None = None
 
 
+def part_in_words(layer: int, head: int | None) -> str:
+    return f"MLP {layer}" if head is None else f"head {part_name(layer, head)}"
+
+
 def gates_in_words(top: int, by_hand: Gates) -> str:
     named = [
-        f"{part_name(layer, head)} {f'×{factor:g}' if factor else 'off'}"
+        f"{part_in_words(layer, head)} {f'×{factor:g}' if factor else 'off'}"
         for layer, head, factor in by_hand[:_NAMED_GATES]
     ]
     more = [f"{len(by_hand) - _NAMED_GATES} more"] * (len(by_hand) > _NAMED_GATES)

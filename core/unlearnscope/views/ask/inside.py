@@ -6,17 +6,18 @@ import pandas as pd
 from unlearnscope.findings.explore.live_readings import Attention, Gates, Importance, Lens, Quoted, Span
 from unlearnscope.formatting import counted
 from unlearnscope.views import drawing
-from unlearnscope.views.ask.answers import token_label
+from unlearnscope.views.ask.answers import part_in_words, token_label
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.heads.heatmaps import Colouring
 from unlearnscope.views.lettering import shortened
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named, part_name
 
-_HEIGHT = 190
+_HEIGHT = 165
 _CONTROL_COLOURS = {"original": drawing.BLUE, "retrained": drawing.GREY, "base": drawing.GREEN}
 _LISTED_PARTS = 12
 _MOST_SVG_CELLS = 3000
+_ON_CANVAS = {"embedOptions": {"renderer": "canvas"}}  # a browser draws many cells faster there
 
 
 def ranks(followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: str) -> Exhibit | None:
@@ -29,6 +30,7 @@ def ranks(followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: str) ->
         for name, by_layer in by_model.items()
         for layer, rank in enumerate(by_layer)
     )
+    colours = {name: _CONTROL_COLOURS.get(name, drawing.ORANGE) for name in by_model}
     last, decades = int(points.layer.max()), len(str(round(points["rank"].max())))
     scale = alt.Scale(
         type="log", reverse=True, domain=[1, max(points["rank"].max(), 10)], nice=False, padding=6
@@ -49,7 +51,7 @@ def ranks(followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: str) ->
                 scale=scale,
                 axis=alt.Axis(values=[10**power for power in range(decades + 1)], format=",d"),
             ),
-            drawing.colours("model", {name: _CONTROL_COLOURS.get(name, drawing.ORANGE) for name in by_model}),
+            drawing.colours("model", colours).legend(title=None, orient="top", padding=0),
             tooltip=[
                 alt.Tooltip("model:N", title="Checkpoint"),
                 alt.Tooltip("layer:Q", title="Layer"),
@@ -142,10 +144,10 @@ def parts(
         dots.transform_filter("datum.gate != 1"),
         ring.transform_filter("datum.marked"),
         data=cells,
-        height=max(_HEIGHT + 25, 7 * heads),
+        height=max(_HEIGHT + 45, 7 * heads),
     )
     if len(cells) > _MOST_SVG_CELLS:
-        chart.usermeta = {"embedOptions": {"renderer": "canvas"}}
+        chart.usermeta = _ON_CANVAS
     strongest = cells.loc[cells.slope.abs().nlargest(_LISTED_PARTS).index]
     rows = [
         {"Part": cell.part, "Importance here": Number(cell.slope, "+.3g"), "Gate": Number(cell.gate, "g")}
@@ -154,7 +156,8 @@ def parts(
     first, model = strongest.iloc[0], named(importance.checkpoint)
     title = f"What moves it in {model}"
     if marked and (slope := importance.of(*marked)) is not None:
-        title = f"{part_name(*marked)} {_effect(slope)}: {slope:+.2g}"
+        part = part_in_words(*marked)
+        title = f"{part[0].upper()}{part[1:]} {_effect(slope)}: {slope:+.2g}"
     return Exhibit(
         "live-parts",
         title,
@@ -163,7 +166,7 @@ def parts(
         f"and a switch only roughly. A dot marks a gate that is not 1. {gates}".strip(),
         pd.DataFrame(rows),
         drawing.themed(chart),
-        f"In {model}, {first.part} moves {_quoted(followed)} most: it {_effect(first.slope)}",
+        f"In {model}, the part {first.part} moves {_quoted(followed)} most: it {_effect(first.slope)}",
     )
 
 
@@ -202,6 +205,7 @@ def attention(read: Attention, gates: str) -> Exhibit:
             ],
         )
     )
+    chart.usermeta = _ON_CANVAS
     rows = [
         {"Token": label, "Looks most at": labels[weights.index(max(weights))], "Share": Share(max(weights))}
         for label, weights in zip(labels, read.weights, strict=True)
