@@ -111,9 +111,14 @@ def select(label: str, name: str, options: Sequence[T], default: T | None = None
 
 
 def optional(label: str, name: str, options: Sequence[T], **look: Any) -> T | None:
-    """A drop-down list that begins empty, and can be emptied again."""
+    """A drop-down list that begins empty. Emptying it again leaves the parameters of `also` alone."""
+    also = look.pop("also", {})
+
+    def change(new: T | None) -> None:
+        update(**({} if new is None else also), **{name: new})
+
     value = {str(option): option for option in options}.get(st.query_params.get(name, ""))
-    st.selectbox(label, options, index=None, **_bound(name, value, look, lambda new: new))
+    st.selectbox(label, options, index=None, **bound(name, value, change), **look)
     return value
 
 

@@ -89,7 +89,7 @@ def switch(name: str) -> None:
 def _top_slider(study: FinishedStudy, checkpoint: str) -> int:
     label = "Top gates that the audit fitted"
     if checkpoint not in study.gate_order:
-        st.slider(f"{label}: none for this one", 0, 1, disabled=True, help=_TOP_HELP)
+        st.slider("The audit ranked no gates here", 0, 1, disabled=True, help=_TOP_HELP)
         return 0
     sizes = curve_sizes(study.gates[checkpoint])
     asked = st.query_params.get("top", "")

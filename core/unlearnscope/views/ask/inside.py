@@ -111,7 +111,7 @@ def parts(
         range=colouring.ramp,
         interpolate="rgb",
     )
-    legend = alt.Legend(title=None, values=colouring.stops[::2], format=colouring.style, gradientThickness=10)
+    legend = alt.Legend(title=None, values=colouring.stops[::2], format=".3~g", gradientThickness=10)
     step = 1 if heads <= 12 else heads // 4
     head_axis = alt.Axis(
         values=[*range(0, heads - step + 1, step), heads],
