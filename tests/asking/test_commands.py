@@ -72,7 +72,17 @@ def test_without_weights_the_given_model_still_answers(studied_home, tmp_path, c
     with pytest.raises(UserError, match="weights of original are not in this home"):
         api.ask("tiny", "Who?", checkpoint="original", home=tmp_path)
     assert [answer["checkpoint"] for answer in api.ask("tiny", "Who?", home=tmp_path)] == ["base"]
-    assert "original, retrained" in capsys.readouterr().err
+    assert "weights of retrained are not" in capsys.readouterr().err
+
+
+def test_a_model_whose_folder_is_gone_is_named(studied_home, tmp_path):
+    shutil.copy(studied_home / "store.duckdb", tmp_path)
+    store = Store(tmp_path)
+    record = store.study("tiny")
+    record.settings["model"]["base"] = str(tmp_path / "gone")
+    store.save_study(record)
+    with pytest.raises(UserError, match=r"base cannot be read\. There is no model folder"):
+        api.ask("tiny", "Who?", home=tmp_path)
 
 
 def test_a_masked_study_is_refused(studied_home, tmp_path):

@@ -10,7 +10,6 @@ import random
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -255,7 +254,6 @@ def ask(
     from unlearnscope.stages.finished import finished
 
     question, chosen = requests.checked_text(question), gates.from_mapping({} if heads is None else heads)
-    opened, announce = finished(by_name(study, home)), partial(print, file=sys.stderr)
     return [
         {
             "checkpoint": answer.checkpoint,
@@ -264,7 +262,7 @@ def ask(
             "tokens": list(answer.tokens),
             "probabilities": list(answer.probabilities),
         }
-        for answer in answers.answers(opened, question, checkpoint, chosen, announce)
+        for answer in answers.answers(finished(by_name(study, home)), question, checkpoint, chosen)
     ]
 
 

@@ -13,8 +13,7 @@ from unlearnscope.dashboard.access import read_only, store
 from unlearnscope.dashboard.escaping import escape
 from unlearnscope.dashboard.page_frame import end_page
 from unlearnscope.errors import UserError
-from unlearnscope.runner.asking.answers import no_weights
-from unlearnscope.runner.asking.models import check_askable, missing_download
+from unlearnscope.runner.asking.models import check_askable, missing_download, why_no_weights
 from unlearnscope.runner.asking.process import IDLE_SECONDS, ModelProcess
 from unlearnscope.runner.asking.requests import Download, Reply, Request
 from unlearnscope.stages.finished import OpenedStudy
@@ -47,8 +46,8 @@ class Asking:
             except UserError as error:
                 st.info(escape(error))
                 return []
-            if lacking := [name for name in names if not self._study.has_weights(name)]:
-                st.info(escape(no_weights(lacking)))
+            if lacking := {name: why for name in names if (why := why_no_weights(self._study, name))}:
+                st.info(escape(" ".join(lacking.values())))
             names = [name for name in names if name not in lacking]
             return names if names and self._is_trusted() and self._is_downloaded(names) else []
 

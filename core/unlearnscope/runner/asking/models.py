@@ -11,6 +11,7 @@ from rich.filesize import decimal
 from unlearnscope.errors import UserError
 from unlearnscope.lm.source import ModelSource, NotDownloaded, find_model
 from unlearnscope.stages import fingerprints
+from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.stages.local_paths import check_has_files
 from unlearnscope.stages.memory_needs import given_ancestor
 from unlearnscope.stages.running_study import RunningStudy, tokenizer_lenders
@@ -47,9 +48,18 @@ def missing_download(study: Study, checkpoint: str) -> str | None:
         given_source(study, checkpoint)
     except NotDownloaded as missing:
         return missing.name
-    except UserError:  # loading it will say so
-        pass
     return None
+
+
+def why_no_weights(study: OpenedStudy, checkpoint: str) -> str:
+    """Empty if they are here, or can be downloaded."""
+    if not study.has_weights(checkpoint):
+        return f"The weights of {checkpoint} are not in this home. Run the study here to ask it."
+    try:
+        missing_download(study.settings, checkpoint)
+    except UserError as error:
+        return f"The weights of {checkpoint} cannot be read. {error}"
+    return ""
 
 
 @dataclass(frozen=True)

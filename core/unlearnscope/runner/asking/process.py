@@ -26,7 +26,7 @@ GO_ON, _DROP = b"go on\n", b"drop\n"
 IDLE_SECONDS = 900
 _STALL_SECONDS = 45  # at work, without using the processor
 _KEPT_REPLIES = 300
-ENDED = "The model process ended unexpectedly. It was killed, perhaps for lack of memory."
+ENDED = "The model process ended unexpectedly. It may have been killed for lack of memory."
 STALLED = "The model process has stalled: it has work, and does none."
 
 
