@@ -51,10 +51,8 @@ def question_row() -> tuple[str, int | None, str]:
 
 def lineup() -> list[str]:
     every = study.settings.checkpoints
-    original, reference = every.first(Part.ORIGINAL), every.reference
-    return list(
-        dict.fromkeys(filter(None, (original and original.name, checkpoint, reference and reference.name)))
-    )
+    trio = every.first(Part.ORIGINAL), every.named(checkpoint), every.reference
+    return list(dict.fromkeys(member.name for member in trio if member))
 
 
 def invitation() -> None:

@@ -52,7 +52,7 @@ class Asking:
             return names if names and self._is_trusted() and self._is_downloaded(names) else []
 
     def replies(
-        self, requests: Sequence[Request], watch: Callable[[list[Reply]], None] = lambda _: None
+        self, requests: Sequence[Request], watch: Callable[[list[Reply]], object] = lambda _: None
     ) -> list[Reply]:
         """`watch` is shown them as they grow. If the process is in trouble, the page ends here."""
         assert not read_only()
