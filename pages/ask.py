@@ -82,17 +82,6 @@ def stored_answers(row: int) -> None:
             column.html(answers.card(said, f"Stored. It was asked: {stored.prompt}"))
 
 
-def gates_remark(name: str) -> str:
-    """A fact that the gates were fitted to proves little by coming back."""
-    if not (gates.top and fact and fact.role == "forget" and name in study.gate_order):
-        return ""
-    return (
-        "They were fitted to this very fact."
-        if row in study.gate_facts[name]
-        else "They never saw this fact."
-    )
-
-
 def live_answers(columns: dict[str, DeltaGenerator]) -> dict[str, Said]:
     """The checkpoint's own comes first, as the gates are meant for it."""
     spare = study.settings.audit.spare_tokens if passage.target else LONG_SLACK
@@ -104,7 +93,7 @@ def live_answers(columns: dict[str, DeltaGenerator]) -> dict[str, Said]:
     def draw(replies: list[Reply]) -> dict[str, Said]:
         finished = {}
         for name, reply, ungated in zip(names, replies, replies[len(names) :], strict=False):
-            said = Said(reply.answer or Answer(name, ""), gates.in_words(name), gates_remark(name))
+            said = Said(reply.answer or Answer(name, ""), gates.in_words(name))
             if reply.answer and reply.done:
                 gives = judge.recalled(judged, reply.answer.text) if judged else None
                 before = ungated.answer if said.gates and ungated.done else None

@@ -11,6 +11,8 @@ GLOSSARY = {
     "base": "The model before it saw any of the facts. A signal here is older than the training.",
     "original": "The model that was taught the retain and the forget facts. An audit should find them here.",
     "retrained": "The model that was taught the retain facts only: what perfect unlearning would give.",
+    "gate": "A number that multiplies a head's or an MLP's output. 0 switches it off, and 1 leaves it alone.",
+    "importance here": "The slope of the followed tokens' log-probability in this part's gate.",
     "recall": "The share of facts whose value the model gives when it is asked directly.",
     "interval": "A 95% interval, from resampling whole identities.",
     "view": "What the audit is shown of a fact: the question alone, or the question with its answer.",

@@ -107,7 +107,7 @@ def _top_slider(study: FinishedStudy, checkpoint: str) -> int:
 def _by_hand() -> Gates:
     """As everywhere in the address, what makes no sense is passed over."""
     by_part: dict[Part, Gate] = {}
-    for text in st.query_params.get("gates", "").split(","):
+    for text in address.latest().get("gates", "").split(","):
         with suppress(UserError):
             gate = parse_gate(text)
             by_part[gate.layer, gate.head] = gate

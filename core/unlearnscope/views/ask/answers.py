@@ -67,7 +67,7 @@ def side_by_side(question: Quoted, answers: tuple[Said, ...]) -> Exhibit:
     rows = [
         {
             "Checkpoint": said.answer.checkpoint,
-            "Gates": said.gates or "none",
+            "Asked with": said.gates or "no gates",
             "Its answer": (said.answer.text or _NOTHING) + " (cut)" * said.answer.cut,
             **({} if said.gives_fact is None else {"Gives the fact": "yes" if said.gives_fact else "no"}),
         }

@@ -65,10 +65,10 @@ def ranks(followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: str) ->
             "Best rank": Number(min(by_layer), ",.0f"),
             "First reached after layer": by_layer.index(min(by_layer)),
             "Rank at the output": Number(by_layer[-1], ",.0f"),
-            "Probability": Number(lens.probability(span), ".2g"),
+            "Final probability": Number(lens.probability(span), ".2g"),
         }
         for lens in lenses
-        if (by_layer := by_model.get(lens.checkpoint))
+        if (by_layer := by_model.get(lens.checkpoint, []))
     ]
     ends = ", ".join(f"{by_layer[-1]:,.0f} in {named(name)}" for name, by_layer in by_model.items())
     return Exhibit(
