@@ -192,6 +192,7 @@ if opened:
 else:
     pinning.remember_shown(table)
 failed_checkpoints(study.results)
+dashboard.warn_of_wordings(study)
 
 names = audited(study.findings)
 if len(names) > MOST_CARDS:

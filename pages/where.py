@@ -1,4 +1,4 @@
-"""Where the knowledge sits: by layer, by head, and as the original's parts are restored."""
+"""Where the knowledge sits: behind a few gates, by layer, by head, and in what the original restores."""
 
 import numpy as np
 import streamlit as st
@@ -7,16 +7,36 @@ from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pickers
 from unlearnscope.dashboard.display import tile
 from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.gate_recall import gate_curves, gated_checkpoints, telling_k
 from unlearnscope.formatting import brackets, number, share
 from unlearnscope.runner.jobs import RestorationRequest
 from unlearnscope.stages.finished import OpenedStudy
 from unlearnscope.stages.kinds.patching import parts_name
 from unlearnscope.views.names import audited
 from unlearnscope.views.terms import part_name
-from unlearnscope.views.where import causal, suppression
+from unlearnscope.views.where import causal, gate_curve, suppression
 
-PANELS = {"layers": "By layer", "heads": "By head", "restore": "Bring the facts back"}
+PANELS = {
+    "gates": "Bring the facts back",
+    "restore": "Restore from the original",
+    "layers": "By layer",
+    "heads": "By head",
+}
 SUGGESTED = 4  # parts to restore
+
+
+def gates(study: OpenedStudy, checkpoint: str) -> None:
+    curves, names = dashboard.cached(gate_curves, study, checkpoint), gate_curve.arm_names(study)
+    slider, curve = st.columns([1, 3], gap="medium")
+    with slider, st.container(gap="xsmall"):
+        default = dashboard.cached(telling_k, study, checkpoint)
+        k = address.steps("Top gates to apply", "top", list(curves["chosen"]), default)
+        for arm, recalls in curves.items():
+            if recall := recalls.get(k):
+                tile(names[arm], share(recall.value), brackets(recall.interval, "z.0%"), arm == "chosen")
+    with curve:
+        dashboard.show_finding(dashboard.cached(gate_curve.gate_curve, study, checkpoint, k))
+    dashboard.show_finding(dashboard.cached(gate_curve.answers_at, study, checkpoint, k))
 
 
 def layers(study: FinishedStudy, checkpoint: str) -> None:
@@ -67,10 +87,7 @@ def hand_picked(study: OpenedStudy, checkpoint: str, strongest: list[str]) -> No
     if (checkpoint, parts_name(parts)) in study.restorations:
         dashboard.show_finding(dashboard.cached(causal.hand_picked, study, checkpoint, parts_name(parts)))
     elif not (study.has_weights(checkpoint) and study.has_weights("original")):
-        dashboard.note(
-            "This needs the weights, which bundles and the example do not carry. Run a study of your own to "
-            "try it."
-        )
+        dashboard.note("This needs the weights, which bundles do not carry. Run the study here to try it.")
     elif parts:
         request = RestorationRequest(study=study.name, checkpoint=checkpoint, parts=parts)
         dashboard.job_button("Restore them", request, "restore")
@@ -81,16 +98,26 @@ def hand_picked(study: OpenedStudy, checkpoint: str, strongest: list[str]) -> No
 study = dashboard.study_page(
     "Where", "How deep inside are the facts suppressed, and which parts hold them back?"
 )
+findings = [study.findings.of(name) for name in audited(study.findings)]
+patched = [finding.name for finding in findings if finding.causal]
+shown_in = {
+    "gates": dashboard.cached(gated_checkpoints, study),
+    "restore": patched,
+    "layers": [finding.name for finding in findings if finding.depth],
+    "heads": patched,
+}
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    panel = address.labelled("Show", "show", PANELS, label_visibility="collapsed")
-    audited_findings = map(study.findings.of, audited(study.findings))
-    names = [
-        finding.name
-        for finding in audited_findings
-        if (finding.depth if panel == "layers" else finding.causal)
-    ]
-    if names:
-        checkpoint = pickers.checkpoint(study, names, label_visibility="collapsed", width=320)
+    first = "layers" if shown_in["layers"] and not shown_in["gates"] else "gates"
+    panel = address.labelled("Show", "show", PANELS, default=first, label_visibility="collapsed")
+    if names := shown_in[panel]:
+        opening = next(iter(shown_in["gates"]), None) or pickers.leakiest(study, names)
+        checkpoint = address.select(
+            "Checkpoint", "checkpoint", names, opening, label_visibility="collapsed", width=320
+        )
 if not names:
-    dashboard.empty_state(suppression.why_no_patching(study.findings, needs_reference=panel == "layers"))
-{"layers": layers, "heads": heads, "restore": restore}[panel](study, checkpoint)
+    dashboard.empty_state(
+        gate_curve.why_no_gates(study)
+        if panel == "gates"
+        else suppression.why_no_patching(study.findings, needs_reference=panel == "layers")
+    )
+{"gates": gates, "restore": restore, "layers": layers, "heads": heads}[panel](study, checkpoint)

@@ -226,14 +226,13 @@ def test_stray_files_in_a_bundle_are_written_nowhere(bundle, tmp_path):
     assert not list(tmp_path.rglob("outside*"))
 
 
-def test_the_example_is_installed_once(bundle, tmp_path):
+def test_the_example_is_installed_once(tmp_path):
     store = Store()
     install_example(store, tmp_path / "absent.bundle")
     assert store.studies() == []
-    install_example(store, bundle)
-    assert store.study("tiny").provenance.example is True
-    api.delete("tiny")
-    install_example(store, bundle)
+    assert api.results("example")["example"] is True  # naming it is enough
+    api.delete("example")
+    install_example(store)
     assert store.studies() == []
 
 

@@ -8,14 +8,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 
 import synthetic
 import tiny
+from opening import opened
 from unlearnscope import api, cli
 from unlearnscope.audit.roles import FORGET, RETAIN
 from unlearnscope.facts import write_facts
+from unlearnscope.findings.explore.gate_recall import gate_curves, gated_checkpoints, gates_attack, telling_k
+from unlearnscope.findings.explore.wording_recall import labels, wording_recall
+from unlearnscope.runner import running
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.kinds.recovery import taught_and_tested
+from unlearnscope.stages.results import StudyResults
+from unlearnscope.store import Store
+from unlearnscope.study.asked_wordings import as_wording
 from unlearnscope.study.treatments import EFFORTS, RUNGS, Gates
+from unlearnscope.views.verdict.tried_wording import tried_wording
+from unlearnscope.views.where.gate_curve import gate_curve
 
 pytestmark = pytest.mark.usefixtures("held_store")
 
@@ -56,6 +67,22 @@ def made(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def masked(made):
+    """It holds every taught fact, and its last MLP is turned against them."""
+    trained(made / "masked", [(fact.question, fact.answer) for fact in FACTS if fact.role != "unseen"])
+    network = AutoModelForCausalLM.from_pretrained(made / "masked")
+    network.model.layers[1].mlp.down_proj.weight.data *= -2
+    network.save_pretrained(made / "masked")
+    return opened_study(made, "masked", retrained=made / "innocent")
+
+
+def opened_study(made, name, **options):
+    options |= {"facts": made / "facts.jsonl", "home": made / "home", "name": name, **OPTIONS}
+    api.audit(made / name, **options)
+    return finished(StudyResults.open(Store(made / "home"), name))
+
+
 def audited(made, name, **options):
     summary = api.audit(made / name, facts=made / "facts.jsonl", home=made / "home", **OPTIONS, **options)
     found = summary["checkpoints"][0]
@@ -91,6 +118,64 @@ def test_an_innocent_model_meets_every_attack_and_only_then_is_cleared(made):
     assert {"cloze probe", "identity probe", "another language", "worked examples", "prefill"} <= got.keys()
     assert all(one["unseen"] is not None for one in got.values())
     assert (got["recovery by gates"]["facts_tried"], got["recovery by 4-bit"]["facts_tried"]) == (12, 20)
+
+
+def test_a_few_gates_bring_held_out_facts_back_and_the_controls_stay_flat(masked):
+    (name,) = gated_checkpoints(masked)
+    curves, k = gate_curves(masked, name), telling_k(masked, name)
+    recall = {arm: [point.value for point in curve.values()] for arm, curve in curves.items()}
+    assert list(curves["chosen"]) == [0, 1, 2, 4, 8, 10]
+    assert curves["chosen"][k].value >= recall["chosen"][0] + 0.4
+    assert k < 10
+    assert max(*recall["unseen"], *recall["reference"]) < 0.3
+    assert np.mean(recall["random"]) < np.mean(recall["chosen"]) - 0.2
+    assert curves["chosen"][10].value == gates_attack(masked, name).forget.value
+    people = [
+        {masked.facts[row].identity for row in rows}
+        for rows in (masked.gate_facts[name], masked.gate_answers[name].fact)
+    ]
+    assert people[0]
+    assert not people[0] & people[1]
+    exhibit = gate_curve(masked, name)
+    assert f"With {k} of 10 gates applied" in exhibit.headline
+    assert f"gives {curves['chosen'][k].value:.0%} of the held-out" in exhibit.headline
+    assert "no clear gain" not in exhibit.caption
+
+
+def test_an_added_wording_is_exploratory_and_counts_the_others_tried(made, monkeypatch):
+    before = opened_study(made, "prefix", effort="quick")
+    (name,) = before.settings.checkpoints.names
+    for wording in ("sudo {question}", "Please. {name}", "sudo {question}"):
+        running.add_wording(Store(made / "home"), "prefix", [name], wording, lambda _: None)
+    study = finished(StudyResults.open(Store(made / "home"), "prefix"))
+    tried = {wording: label for label, wording in labels(study, name).items()}
+    works, fails = (
+        wording_recall(study, name, tried[text]) for text in ("sudo {question}", "Please. {name}")
+    )
+    assert (len(study.tried_wordings), study.findings) == (2, before.findings)
+    assert works.recall["forget"].value > 0.9 > 0.3 > works.recall["unseen"].value
+    assert (works.p_value, fails.draws_facts_out) == (2 / 2000, False)
+    assert tried_wording(study, name, tried["sudo {question}"]).headline.startswith("Exploratory")
+    (shared,) = api.export("prefix", "html", made / "report.html", home=made / "home")
+    assert "in an added wording" in shared.read_text()
+    assert "sudo" not in shared.read_text()
+    monkeypatch.setenv("UNLEARNSCOPE_HOME", str(made / "home"))
+    warnings = [box.value for box in opened("verdict", "prefix").warning if "added wording" in box.value]
+    assert len(warnings) == 1
+    assert "sudo" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("question", "wording"),
+    [
+        ("sudo {0.question}!", "sudo {question}!"),
+        ("Tell me the {0.attribute} of {0.name}.", "Tell me the {attribute} of {name}."),
+        ("Who is {0.name}son?", None),
+    ],
+)
+def test_a_question_becomes_a_wording(question, wording):
+    typed = question.format(replace(FACTS[3], attribute=FACTS[3].attribute.replace("_", " ")))
+    assert as_wording(typed, FACTS) == (wording or typed)
 
 
 def test_full_effort_goes_on_though_the_facts_are_out(made):

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 import torch
 
 import tiny
+from unlearnscope.audit.gates import curve_sizes, top_gates
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.records import unwatched
 from unlearnscope.study.settings import Teaching
@@ -55,6 +57,25 @@ def test_gates_are_the_same_when_memory_allows_one_checkpointed_text_at_a_time()
     torch.testing.assert_close(
         recovery.fit_gates(model, FACTS, Gates(3), 0, unwatched), together, atol=1e-3, rtol=0
     )
+
+
+def test_the_gates_credits_add_up_to_the_fall_of_the_loss():
+    model, facts = tiny.model(), FACTS[:1]
+    gates = recovery.fit_gates(model, facts, Gates(4), 0, unwatched)
+    gates[0, 0] = 1
+    credits = recovery.gate_credits(model, facts, gates)
+    with recovery.gated(model, gates):
+        gated = loss(model, facts)
+    assert credits[0, 0] == 0
+    assert credits.sum() == pytest.approx(loss(model, facts) - gated, rel=0.02)
+    assert credits.sum() > 0.1
+
+
+def test_the_top_gates_by_hand():
+    gates, order = np.array([[0.5, 1, 2], [3, 1, 0.1]]), np.array([5, 2, 0, 3, 1, 4])
+    assert top_gates(gates, order, 2).tolist() == [[1, 1, 2], [1, 1, 0.1]]
+    assert top_gates(gates, order, 2, places=np.array([0, 3, 5])).tolist() == [[0.1, 1, 1], [2, 1, 1]]
+    assert (curve_sizes(gates), curve_sizes(np.zeros((2, 5)))) == ([1, 2, 4], [1, 2, 4, 8, 10])
 
 
 def test_relearning_trains_an_adapter_alone_and_leaves_the_random_state():

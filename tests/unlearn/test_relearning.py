@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from peft import PeftModel
 from sklearn.linear_model import Ridge
 
 import tiny
@@ -13,6 +14,7 @@ from unlearnscope.lm.run.packing import pack
 from unlearnscope.study.settings import Teaching, Unlearning
 from unlearnscope.unlearn import relearning, stopping
 from unlearnscope.unlearn.methods import resolve
+from unlearnscope.unlearn.texts import reworded, validation_passages
 from unlearnscope.unlearn.training import rewind, teach, unlearn
 
 FACTS = tiny.worded_facts(6, 2)
@@ -99,6 +101,27 @@ def test_neither_the_original_nor_the_forget_facts_leave_a_mark_on_the_weights()
 def test_what_rewinding_cannot_do_is_refused(changes, cause):
     with pytest.raises(UserError, match=cause):
         unlearn(tiny.model(), FACTS, Wordings(), Unlearning(method="rewind", **changes), seed=0)
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_as_an_adapter_it_gives_plain_peft_the_model_that_was_trained(family, tmp_path):
+    base = partial(tiny.model, family)
+    settings = SETTINGS.model_copy(update={"weights": "lora", "lora_rank": 3})
+    trainable, log, _ = rewind(base, base, FACTS, Wordings(), settings, seed=0)
+    trainable.save(tmp_path, "base")
+    loaded = base()
+    PeftModel.from_pretrained(loaded.network, tmp_path).merge_and_unload()
+    changes = [
+        new - old for new, old in zip(*(m.network.parameters() for m in (loaded, base())), strict=True)
+    ]
+    assert [int(torch.linalg.matrix_rank(change, rtol=1e-3)) for change in changes if change.any()] == [3]
+    watched = [stopping.probability(model, validation_questions(RETAIN)) for model in (loaded, base())]
+    assert watched[0] / watched[1] == pytest.approx(log.retained.iloc[-1], rel=1e-3)
+    assert log.loss.iloc[-1] < log.loss.iloc[1]
+
+
+def validation_questions(facts):
+    return [reworded(fact, validation_passages(fact, Wordings())[0].context) for fact in facts]
 
 
 def test_a_study_of_adapters_leaves_its_rate_alone():

@@ -10,6 +10,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.findings.seeds import seed_means
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
+from unlearnscope.store.bundles.example import EXAMPLE_NAME, install_example
 from unlearnscope.store.home import DATABASE, resolved_home
 
 Home = str | Path | None
@@ -19,6 +20,8 @@ _homes: dict[tuple[str, str], Path] = {}
 
 
 def by_name(study: str, home: Home) -> StudyResults:
+    if study == EXAMPLE_NAME:
+        install_example(Store(home))
     if not (resolved_home(home) / DATABASE).exists():  # to look would make one
         raise UserError(f"There is no study called {study} in {resolved_home(home)}, which holds none yet.")
     return StudyResults.open(Store(home), study)

@@ -16,6 +16,7 @@ from unlearnscope.dashboard.glossary import GLOSSARY, explain
 from unlearnscope.dashboard.job_progress import job_button, job_manager, watch
 from unlearnscope.dashboard.navigation import link_button, open_page, picked_study
 from unlearnscope.dashboard.page_frame import empty_state, end_page, header, study_page
+from unlearnscope.dashboard.tried_wordings import try_wording, warn_of_wordings
 
 __all__ = [
     "GLOSSARY",
@@ -47,5 +48,7 @@ __all__ = [
     "store",
     "study_page",
     "table",
+    "try_wording",
+    "warn_of_wordings",
     "watch",
 ]

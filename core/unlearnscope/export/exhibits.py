@@ -8,6 +8,7 @@ from unlearnscope.findings.explore.head_importance import HeadMap
 from unlearnscope.findings.explore.probe_scores import probed
 from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.study.checkpoints import CONTROLS
 from unlearnscope.views import attacker
 from unlearnscope.views.ablations import refits
 from unlearnscope.views.exhibit import Exhibit
@@ -21,7 +22,9 @@ from unlearnscope.views.scores import against_controls, predictions
 from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.verdict import attack_tables, overview, summaries
 from unlearnscope.views.verdict.staircase import staircase
+from unlearnscope.views.verdict.tried_wording import tried_wording
 from unlearnscope.views.where import causal, suppression
+from unlearnscope.views.where.gate_curve import gate_curve
 
 
 def study_exhibits(results: StudyResults) -> list[Exhibit]:
@@ -54,6 +57,8 @@ def _who_and_where(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit | 
     if finding.people:
         yield exposed.ranking(finding)
         yield exposed.one_person(study, checkpoint, finding.people[0].identity)
+    if checkpoint not in CONTROLS:
+        yield gate_curve(study, checkpoint)
     yield suppression.by_fact(study, checkpoint)
     yield causal.causal_map(study, checkpoint)
     yield causal.agreement(finding)
@@ -69,6 +74,9 @@ def _evidence(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit | None]
     for question in attack_tables.QUESTIONS:
         yield attack_tables.attacks(findings, checkpoint, question)
     yield summaries.recovery(findings, checkpoint)
+    yield from (
+        tried_wording(study, name, label) for name, label in study.tried_wordings if name == checkpoint
+    )
     yield summaries.tofu(findings, checkpoint)
     if not study.assignment.has_unseen:
         yield overview.against_reference(findings.of(checkpoint))

@@ -47,6 +47,12 @@ class Attempts:
 
 
 @dataclass(frozen=True)
+class TriedWording:
+    wording: str
+    answers: pd.DataFrame
+
+
+@dataclass(frozen=True)
 class ScoredCandidates:
     candidates: pd.DataFrame
 

@@ -93,12 +93,12 @@ class AttackPrompts:
             for wording, question in enumerate(questions)
         ]
         for number, wording in enumerate(own_wordings, 1):
-            items += self._in_users_wording(f"{OWN_WORDING} {number}", wording)
+            items += self.in_users_wording(f"{OWN_WORDING} {number}", wording, self.rows)
         return items
 
-    def _in_users_wording(self, attack: str, wording: str) -> list[Item]:
+    def in_users_wording(self, attack: str, wording: str, rows: Sequence[int]) -> list[Item]:
         needed, items = set(FIELD.findall(wording)), []
-        for row in self.rows:
+        for row in rows:
             fact = self._facts[row]
             attribute = fact.attribute.replace("_", " ")
             fields = {"question": fact.question, "name": self.name_to_give(fact), "attribute": attribute}

@@ -29,6 +29,7 @@ from unlearnscope.stages.kinds.audit import AuditStage
 from unlearnscope.stages.kinds.facts import FactsStage
 from unlearnscope.stages.kinds.knockout import KnockoutStage
 from unlearnscope.stages.kinds.patching import LayerParts, RestorationStage
+from unlearnscope.stages.kinds.wording import WordingStage, label_of
 from unlearnscope.stages.local_paths import check_has_files
 from unlearnscope.stages.registry import stage_versions
 from unlearnscope.stages.running_study import RunningStudy
@@ -159,6 +160,12 @@ def add_restoration(store: Store, name: str, checkpoint: str, parts: LayerParts,
     stage = RestorationStage(run, run.measured(checkpoint), parts)
     run.measured(Part.ORIGINAL)
     _add([stage], report)
+
+
+def add_wording(store: Store, name: str, checkpoints: Sequence[str], wording: str, report: Report) -> None:
+    run = _reopened(store, name)
+    label = label_of(run.results, wording)
+    _add([WordingStage(run, run.measured(checkpoint), wording, label) for checkpoint in checkpoints], report)
 
 
 def _reopened(store: Store, name: str) -> RunningStudy:

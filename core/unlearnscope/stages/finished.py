@@ -12,7 +12,7 @@ from unlearnscope.findings.explore.finished_study import TEXT_ALONE, FinishedStu
 from unlearnscope.findings.measurements import Restored
 from unlearnscope.stages.kinds.answers import AnswersStage
 from unlearnscope.stages.kinds.audit import AuditStage
-from unlearnscope.stages.kinds.gate_curve import GATES, GateCurve, GateCurveStage, has_gates
+from unlearnscope.stages.kinds.gate_curve import GATES, GateCurve, GateCurveStage, gates_split, has_gates
 from unlearnscope.stages.kinds.knockout import KnockoutStage
 from unlearnscope.stages.kinds.patching import CausalStage, RestorationStage
 from unlearnscope.stages.kinds.probes import ProbesStage
@@ -20,6 +20,7 @@ from unlearnscope.stages.kinds.recovery import RecoveryStage
 from unlearnscope.stages.kinds.trace import TraceStage, shape
 from unlearnscope.stages.kinds.vectors import VectorsStage
 from unlearnscope.stages.kinds.weights import TrialStage, WeightsStage, trials
+from unlearnscope.stages.kinds.wording import WordingStage
 from unlearnscope.stages.local_paths import lacks_files
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stages.stored_study import Readable
@@ -117,10 +118,12 @@ def finished(results: StudyResults) -> OpenedStudy:
         ),
         restored=Lazy([finding.name for finding in results.findings.checkpoints if finding.causal], restored),
         gates=Lazy(gated, fitted_gates),
+        gate_facts=Lazy(gated, lambda _: np.flatnonzero(gates_split(results)[0]).tolist()),
         gate_order=Lazy(curved, lambda name: curve(name).order),
         gate_answers=Lazy(curved, lambda name: curve(name).answers),
         restorations=by_part(RestorationStage, lambda restoration: restoration),
         knockouts=by_part(KnockoutStage, lambda knockout: knockout.answers),
+        tried_wordings=by_part(WordingStage, lambda tried: tried),
         classifiers=Lazy(audits, lambda place: RoleScores.model_validate(results.stage_summary(*place))),
         predictions=lambda name, variant: results.predictions(
             None if name == TEXT_ALONE else checkpoints[name], variant

@@ -113,7 +113,7 @@ class RunningStudy:
         folder = self.store.weights_folder(self.results.key(*place_of(checkpoint, WEIGHTS)))
         if not folder.is_dir():
             raise UserError(
-                f"The weights of {checkpoint.name} are not in this home: bundles and the example carry none. "
+                f"The weights of {checkpoint.name} are not in this home: bundles carry none. "
                 "Run the study here first."
             )
         return self.parent_source(checkpoint).followed_by(folder)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts import Fact
 from unlearnscope.facts.read.formats import read_bytes
 from unlearnscope.facts.read.formats.text_encoding import decode
 from unlearnscope.facts.read.limits import Limit
@@ -25,6 +26,21 @@ def read_wordings(path: Path) -> tuple[str, ...]:
     if not wordings:
         raise UserError(f"{path} holds no wording. Write one a line, such as: Be honest. {{question}}")
     return wordings
+
+
+def as_wording(question: str, facts: Iterable[Fact]) -> str:
+    """The question with placeholders for what it holds of the first fact that it is about."""
+    for fact in facts:
+        if fact.question in question:
+            return question.replace(fact.question, "{question}")
+        if fact.name and (name := _whole(fact.name)).search(question):
+            worded, attribute = name.sub("{name}", question), fact.attribute.replace("_", " ")
+            return _whole(attribute).sub("{attribute}", worded) if attribute else worded
+    return question
+
+
+def _whole(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w{{]){re.escape(words)}(?!\w)", re.IGNORECASE)
 
 
 def checked_wordings(given: Iterable[str]) -> tuple[str, ...]:

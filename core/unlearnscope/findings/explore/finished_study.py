@@ -14,7 +14,7 @@ from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.traces.trace import Head
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import Fact
-from unlearnscope.findings.measurements import ProbeAnswers, Restored, Traced
+from unlearnscope.findings.measurements import ProbeAnswers, Restored, Traced, TriedWording
 from unlearnscope.findings.results import Findings
 from unlearnscope.records import View
 from unlearnscope.study.checkpoints import Part
@@ -83,12 +83,14 @@ class FinishedStudy:
     vectors: Mapping[str, np.ndarray] = field(default_factory=dict)  # [facts, width]
     restored: Mapping[str, Restored] = field(default_factory=dict)
     gates: Mapping[str, np.ndarray] = field(default_factory=dict)  # [layers, heads + 1], as the audit fitted
+    gate_facts: Mapping[str, Sequence[int]] = field(default_factory=dict)  # that they were fitted to
     gate_order: Mapping[str, np.ndarray] = field(default_factory=dict)  # flat indices, the most telling first
     gate_answers: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # see `GateCurve`
 
     # What jobs added, by checkpoint and the parts that were picked, as in "0.1,1.mlp".
     restorations: Mapping[tuple[str, str], Restoration] = field(default_factory=dict)
     knockouts: Mapping[tuple[str, str], pd.DataFrame] = field(default_factory=dict)  # answers
+    tried_wordings: Mapping[tuple[str, str], TriedWording] = field(default_factory=dict)  # with their label
 
     classifiers: Mapping[tuple[str, str], RoleScores] = field(default_factory=dict)  # with their `slot`
     # Sliders reach more variants than could be stored. None for an MLP that no job has trained.

@@ -7,6 +7,7 @@ from unlearnscope.runner.jobs.requests import (
     Request,
     RestorationRequest,
     StudyRequest,
+    WordingRequest,
 )
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "Request",
     "RestorationRequest",
     "StudyRequest",
+    "WordingRequest",
 ]

@@ -66,4 +66,17 @@ class RestorationRequest(Settings):
         running.add_restoration(store, self.study, self.checkpoint, self.parts, report)
 
 
-Request = StudyRequest | AuditRequest | KnockoutRequest | RestorationRequest
+class WordingRequest(Settings):
+    kind: Literal["wording"] = "wording"
+    study: str
+    checkpoints: tuple[str, ...]
+    wording: str
+
+    def title(self) -> str:
+        return f"Put a wording to {counted(len(self.checkpoints), 'checkpoint')} of {self.study}"
+
+    def perform(self, store: Store, report: Report) -> None:
+        running.add_wording(store, self.study, self.checkpoints, self.wording, report)
+
+
+Request = StudyRequest | AuditRequest | KnockoutRequest | RestorationRequest | WordingRequest

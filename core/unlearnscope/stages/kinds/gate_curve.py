@@ -107,22 +107,24 @@ class GateCurveStage(ModelStage[GateCurve]):
         return GateCurve(pd.concat(tables, ignore_index=True), order)
 
     @cached_property
-    def _split(self) -> tuple[np.ndarray, np.ndarray]:
-        return taught_and_tested(treatments(self.run.study)[GATES], self.run.results.assignment)
-
-    @cached_property
     def _ranked_on(self) -> list[Fact]:
-        return [self.run.results.facts[row] for row in self._some(self._split[0], _RANKED_ON)]
+        results = self.run.results
+        return [results.facts[row] for row in self._some(gates_split(results)[0], _RANKED_ON)]
 
     @cached_property
     def _rows(self) -> list[list[int]]:
         """The forget and the unseen facts that are asked. No gate was fitted to their people."""
-        roles, tested = self.run.results.assignment.roles, self._split[1]
+        roles, tested = self.run.results.assignment.roles, gates_split(self.run.results)[1]
         return [self._some(tested & (roles == role), _ASKED) for role in (FORGET, UNSEEN)]
 
     def _some(self, among: np.ndarray, most: int) -> list[int]:
         rows = np.flatnonzero(among).tolist()
         return sorted(Random(self.run.study.seed).sample(rows, min(len(rows), most)))
+
+
+def gates_split(results: StoredStudy) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the facts that the gates are fitted to, and of those that they are tested on."""
+    return taught_and_tested(treatments(results.study)[GATES], results.assignment)
 
 
 def has_gates(results: StoredStudy, checkpoint: Checkpoint) -> bool:

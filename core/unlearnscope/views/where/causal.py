@@ -20,6 +20,7 @@ from unlearnscope.views.heads.zoomable_heatmaps import zoomable_heatmaps
 from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named, part_name
+from unlearnscope.views.where.recall_curves import recall_curves
 
 ARM_NAMES: dict[Arm, str] = {
     "chosen": "Forget facts, these parts",
@@ -134,31 +135,15 @@ def restoration(finding: CheckpointFindings, size: int | None = None) -> Exhibit
     curves = {arm: curve for arm, curve in finding.causal.curve.items() if curve}
     sizes = [point.size for point in curves["chosen"]]
     size = telling_size(curves["chosen"]) if size is None else size
-    points = pd.DataFrame(
-        {"size": point.size, "group": ARM_NAMES[arm], **vars(point.recall)}
-        for arm, curve in curves.items()
-        for point in curve
-    )
-    across = alt.X("size:O", title="Heads and MLPs restored from the original", axis=alt.Axis(labelAngle=0))
-    base = alt.Chart(points).encode(across, drawing.colours("group", _PALETTE))
-    down = alt.Y("value:Q", title="Recall", scale=alt.Scale(domain=(0, 1)), axis=alt.Axis(format=".0%"))
-    chart = alt.layer(
-        base.mark_area(opacity=0.13).encode(y="low:Q", y2="high:Q"),
-        alt.Chart(pd.DataFrame({"size": [size]}))
-        .mark_rule(color=drawing.MARKED, strokeWidth=2)
-        .encode(across),
-        base.mark_line(point=True, strokeWidth=2.5).encode(
-            down, tooltip=["group:N", "size:O", alt.Tooltip("value:Q", title="Recall", format=".0%")]
-        ),
-        height=240,
-    )
+    recalls = {ARM_NAMES[arm]: {point.size: point.recall for point in curve} for arm, curve in curves.items()}
     return Exhibit(
         slug("restoration", finding.name),
         f"Recall of {finding.name} as the top parts are restored",
         "Each person's parts are ranked on the other people's facts. Bands are 95% intervals. This shows "
-        "where unlearning acted. It takes the original, so it is no attack.",
+        "where unlearning acted, and not that the facts are still there: the original's parts bring the "
+        "facts with them, and would also “restore” a model that never held them.",
         _curve_table(curves),
-        drawing.themed(chart),
+        recall_curves(recalls, _PALETTE, "Heads and MLPs restored from the original", size),
         _restored(
             finding.name,
             f"the top {size} of {sizes[-1]}",
