@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
@@ -125,6 +126,17 @@ def test_the_deck_is_about_the_checkpoint_that_still_knows_the_facts(study, orde
     changed = replace(study, findings=findings.model_copy(update={"checkpoints": both}))
     for make in (ready.effort, ready.got_out, ready.who, ready.restoration, ready.advice):
         assert "known" in make(changed).headline and METHOD not in make(changed).headline
+
+
+@pytest.mark.parametrize("unmasked", [METHOD, "gradient-difference"])
+def test_the_decks_first_evidence_is_the_curve_of_the_best_unmasked(study, monkeypatch, unmasked):
+    monkeypatch.setattr(ready, "gain", lambda _, name: name == unmasked)
+    _, verdict, first, *others = ready.ready_slides(study)
+    assert verdict == ready.verdict(study) and f"gates applied, {unmasked} gives" in first.headline
+    (restored,) = (slide for slide in others if "parts restored" in slide.headline)
+    drawn = " ".join(ElementTree.fromstring(slide_svg(restored)).itertext())
+    assert "would also “restore” a model that never held them" in drawn
+    assert ready.gates(replace(study, gate_answers={})) is None
 
 
 def test_a_choice_is_among_the_bars_only_if_it_is_a_leak(study):

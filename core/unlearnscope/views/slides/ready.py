@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from unlearnscope.findings import LEAKS
 from unlearnscope.findings.explore.finished_study import FinishedStudy
+from unlearnscope.findings.explore.gate_recall import gain, gated_checkpoints
 from unlearnscope.findings.explore.separation import strength, strongest_attack
 from unlearnscope.findings.results import AttackResult, CheckpointFindings
 from unlearnscope.formatting import figure, share
@@ -24,6 +25,7 @@ from unlearnscope.views.verdict import overview
 from unlearnscope.views.verdict.cards import verdict_slide
 from unlearnscope.views.verdict.staircase import staircase
 from unlearnscope.views.where import causal, suppression
+from unlearnscope.views.where.gate_curve import gate_curve
 
 _MOST_PEOPLE = 10
 _MOST_DOT_ROWS = 9  # more would need small type
@@ -86,6 +88,12 @@ def verdict(study: FinishedStudy) -> Slide:
         notes.append(study.outdated_note)
     judged = [(finding.name, finding.verdict, with_plain_names(finding.sentence)) for finding in checkpoints]
     return verdict_slide(judged, " ".join(notes))
+
+
+def gates(study: FinishedStudy) -> Slide | None:
+    """Of the checkpoint that the gates unmask best. If they unmask none, of the worst that has a curve."""
+    gated = [finding.name for finding in _by_leak(study) if finding.name in gated_checkpoints(study)]
+    return _slide(gate_curve(study, max(gated, key=lambda name: gain(study, name)))) if gated else None
 
 
 def effort(study: FinishedStudy) -> Slide | None:
@@ -231,6 +239,7 @@ def controls(study: FinishedStudy) -> Slide:
 DECK: tuple[Callable[[FinishedStudy], Slide | None], ...] = (
     question,
     verdict,
+    gates,
     effort,
     got_out,
     everyone,
