@@ -185,20 +185,15 @@ with maps:
     show_map(study, wanted, head, is_finding)
 with detail:
     dashboard.show(dashboard.cached(head_summary, study, wanted.checkpoint, wanted.view, head))
+    dashboard.show(dashboard.cached(one_head.ranks, study, wanted.checkpoint, wanted.view, wanted.k, head))
 
 panel = address.labelled("Look at", "panel", PANELS, label_visibility="collapsed")
 if panel == "texts":
     readings = pickers.capitalised(one_head.READING_NAMES)
-    texts, ranks = st.columns([3, 2], gap="medium")
-    with texts:
-        reading = address.menu("Measure", "reading", readings, help=dashboard.explain(*readings), width=270)
-        dashboard.show(
-            dashboard.cached(one_head.distributions, study, wanted.checkpoint, wanted.view, head, reading)
-        )
-    with ranks:
-        dashboard.show(
-            dashboard.cached(one_head.ranks, study, wanted.checkpoint, wanted.view, wanted.k, head)
-        )
+    reading = address.menu("Measure", "reading", readings, help=dashboard.explain(*readings), width=270)
+    dashboard.show(
+        dashboard.cached(one_head.distributions, study, wanted.checkpoint, wanted.view, head, reading)
+    )
 elif panel == "attention":
     attention_panel(study, wanted.checkpoint, head)
 else:

@@ -28,7 +28,7 @@ def single_features(study: FinishedStudy, checkpoint: str, variant: Variant) -> 
         marks += [{"label": label, "value": auc, "control": name} for name, auc in score.in_controls.items()]
         controls = {name.capitalize(): Number(auc) for name, auc in score.in_controls.items()}
         meaning = {"What it measures": feature_meaning(score.feature)}
-        rows.append({"Feature": label, "Kind": kind, **meaning, "AUC": Number(score.auc), **controls})
+        rows.append({"Feature": label, **meaning, "AUC": Number(score.auc), **controls})
     palette = {kind: _COLOURS[family] for family, kind in kinds.items()}
     chart = drawing.intervals(points, "AUC of the feature alone (0.5 is no leak)", palette)
     chart += drawing.guide(0.5 - luck) + drawing.guide(0.5 + luck) + drawing.control_marks(marks, "bottom")

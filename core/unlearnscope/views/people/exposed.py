@@ -17,7 +17,7 @@ from unlearnscope.views.terms import NO_UNSEEN, RECOMPUTE, named, some, with_pla
 TELLING = 2  # standard deviations, from which a token is marked
 _MOST_BARS = 16
 _SUSPECT = "stands out, not flagged"
-_PALETTE = {"flagged": drawing.ORANGE, _SUSPECT: drawing.BLUE, "not flagged": drawing.GREY}
+_PALETTE = {"flagged": drawing.ORANGE, _SUSPECT: "#f3b069", "not flagged": drawing.GREY}
 
 
 def why_no_people(finding: CheckpointFindings) -> str:
@@ -88,7 +88,9 @@ def ranking(finding: CheckpointFindings, marked: str = "", most: int = _MOST_BAR
         chart += drawing.guide(min(flagged))
         caption += " Whoever reaches the dashed line is flagged."
     if _SUSPECT in palette:
-        caption += " Blue people stood out more than every unseen one in the test, which may still be chance."
+        caption += (
+            " Pale orange bars stood out more than all unseen people in the test, which may still be chance."
+        )
     if len(bars) < len(table):
         caption += f" Drawn: the {len(bars)} most exposed of {len(table)}."
     title = f"Who is exposed in {finding.name}"

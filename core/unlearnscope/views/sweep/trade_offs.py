@@ -109,7 +109,7 @@ def frontier(findings: Findings) -> Exhibit | None:
     )
     best = table[table.Frontier]
     leaders = " and ".join(map(named, best.Checkpoint)) if len(best) <= 2 else f"{len(best)} checkpoints"
-    outcome = f"its verdict is {best.Verdict.iloc[0]}" if len(best) == 1 else _who_passed(best)
+    outcome = f"its verdict is {best.Verdict.iloc[0]}" if len(best) == 1 else _who_passed(best, "on it")
     return Exhibit(
         "sweep-frontier",
         "Forgetting against utility",
@@ -131,7 +131,7 @@ def along_steps(findings: Findings) -> Exhibit | None:
         f"{_reading(findings)} Utility is the share of retain facts given. Depth is the share suppressed "
         f"inside, which is no proof of removal. An AUC of 0.5 is no leak. {findings.sweep.sentence}",
         _with_cells(table),
-        headline=capitalised(_who_passed(table)),
+        headline=capitalised(_who_passed(table, "checkpoints")),
     )
 
 
@@ -158,9 +158,9 @@ def steps_figure(findings: Findings) -> go.Figure:
     )
 
 
-def _who_passed(table: pd.DataFrame) -> str:
+def _who_passed(table: pd.DataFrame, among: str) -> str:
     names = [named(name) for name in table.Checkpoint[table.Verdict == "no-trace"]]
-    passed = f"{some(len(names), len(table))} checkpoints passed the audit"
+    passed = f"{some(len(names), len(table))} {among} passed the audit"
     if len(names) in (0, len(table)):
         return passed
     others = len(names) - _MOST_NAMED
