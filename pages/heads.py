@@ -185,6 +185,12 @@ with maps:
     show_map(study, wanted, head, is_finding)
 with detail:
     dashboard.show(dashboard.cached(head_summary, study, wanted.checkpoint, wanted.view, head))
+    switched_off = {
+        "checkpoint": wanted.checkpoint,
+        "gates": f"{part_name(*head)}:0",
+        "part": part_name(*head),
+    }
+    dashboard.link_button("Ask with this head switched off", "ask", switched_off)
     dashboard.show(dashboard.cached(one_head.ranks, study, wanted.checkpoint, wanted.view, wanted.k, head))
 
 panel = address.labelled("Look at", "panel", PANELS, label_visibility="collapsed")

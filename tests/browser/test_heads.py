@@ -10,7 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from scipy import ndimage
 
-from dashboard import choose, click_head, exhibit, parameters, pixel, plot, serving, step
+from dashboard import choose, click_head, exhibit, pixel, plot, serving, step
 
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parents[2]
@@ -92,4 +92,6 @@ def test_the_page_opens_on_its_finding_and_a_chosen_layer_keeps_its_head(page, d
     step(page, lambda: choose(page, "Layer", f"Layer {1 - layer}"), layer=str(1 - layer), head=str(head))
     step(page, lambda: choose(page, "Checkpoint", "base"), checkpoint="base")
     expect(exhibit(page, "head-summary-base")).to_contain_text(f"Layer {1 - layer}, head {head}")
-    assert parameters(page)["head"] == str(head)
+    link = page.get_by_role("link", name="Ask with this head switched off")
+    step(page, link.click, checkpoint="base", gates=f"{1 - layer}.{head}:0")
+    expect(page.locator("h1")).to_have_text("Ask")
