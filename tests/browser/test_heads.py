@@ -84,6 +84,7 @@ def test_so_they_do_at_80_layers_by_64_heads_and_the_zoom_stays(page, studied_ho
         assert figure.evaluate("f => f.layout.xaxis.range") == pytest.approx([40, 70], abs=1)
 
 
+@pytest.mark.slow
 def test_the_page_opens_on_its_finding_and_a_chosen_layer_keeps_its_head(page, dashboard):
     dashboard.open(page, "heads", study="tiny", checkpoint="original")
     expect(exhibit(page, "heads-differing").get_by_role("heading")).to_contain_text("In original, ")
