@@ -109,7 +109,7 @@ def live_answers(columns: dict[str, DeltaGenerator]) -> dict[str, Said]:
     for name, said in finished.items():
         if said.answer.cut and slack < spare:
             columns[name].button(
-                "Write on", f"on-{name}", on_click=address.write, args=("long", 1), type="tertiary"
+                "Write on", f"write-on-{name}", on_click=address.write, args=("long", 1), type="tertiary"
             )
     return {name: finished[name] for name in live if name in finished}
 
@@ -165,8 +165,9 @@ def look_inside(said: dict[str, Said]) -> None:
         span = followed_span(followed, lenses[list(said).index(opened)].lens)
     words, (left, right) = Quoted(followed[slice(*span)]), st.columns(2, gap="small")
     with left:
+        under = tuple((name, gates.in_words(name)) for name in said)
         read = tuple(reply.lens for reply in lenses if reply.lens)
-        exhibit = dashboard.cached(inside.ranks, words, span, read, gates.sentence(*said))
+        exhibit = dashboard.cached(inside.ranks, words, span, read, under)
         if exhibit:
             dashboard.show(exhibit)
         say_refusals(lenses)
@@ -176,11 +177,11 @@ def look_inside(said: dict[str, Said]) -> None:
         (live_gates.switch if switches else partial(address.write, "part"))(mark["part"])
 
     (reply,) = asking.replies([AskImportance(**of(opened), passage=with_answer, span=span)])
-    sentence = gates.sentence(opened)
+    its_gates = gates.in_words(opened)
     with right:
         if importance := reply.importance:
             exhibit = dashboard.cached(
-                inside.parts, words, importance, gates.of(opened), gates.part, sentence
+                inside.parts, words, importance, gates.of(opened), gates.part, its_gates
             )
             dashboard.show(exhibit, on_click=clicked)
         say_refusals([reply])
@@ -188,7 +189,7 @@ def look_inside(said: dict[str, Said]) -> None:
     if head is not None:
         (reply,) = asking.replies([AskAttention(**of(opened), passage=with_answer, layer=layer, head=head)])
         if reply.attention:
-            dashboard.show(dashboard.cached(inside.attention, reply.attention, sentence))
+            dashboard.show(dashboard.cached(inside.attention, reply.attention, its_gates))
         say_refusals([reply])
 
 

@@ -43,10 +43,10 @@ def test_the_ranks_are_those_of_the_chosen_tokens():
         ((0, 6), "1 in original, 400 in rmu", ["2", 1, "400", "0.5"]),
         ((0, 12), "1 in original, 200 in rmu", ["4", 1, "200", "0.25"]),
     ):
-        record = as_record(inside.ranks(Quoted("Oslo"), span, lenses, ""))
+        record = as_record(inside.ranks(Quoted("Oslo"), span, lenses, ()))
         assert record["headline"] == f"“Oslo” ends at rank {headline}"
         assert list(record["table"][1].values())[1:] == row
-    assert inside.ranks(Quoted("Oslo"), (50, 60), lenses, "") is None
+    assert inside.ranks(Quoted("Oslo"), (50, 60), lenses, ()) is None
 
 
 def test_the_map_names_the_strongest_part_and_the_marked_one_with_their_signs():
@@ -78,7 +78,7 @@ def test_a_private_studys_figures_are_saved_without_any_typed_or_written_word(pr
     looks = {"checkpoint": "original", "layer": 0, "head": 1, "tokens": [SECRET, "b"], "left_out": 3}
     views = {
         "answers": (answers.side_by_side, word, (answers.Said(answer(SECRET), ungated=answer(SECRET)),)),
-        "ranks": (inside.ranks, word, (0, 6), (lens("original", [9, 1]),), ""),
+        "ranks": (inside.ranks, word, (0, 6), (lens("original", [9, 1]),), (("original", "MLP 0 off"),)),
         "parts": (inside.parts, word, Importance("original", ((1.0, 2.0),)), (Gate(0, None, 0),), (0, 0), ""),
         "attention": (
             inside.attention,

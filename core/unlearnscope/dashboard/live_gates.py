@@ -38,13 +38,6 @@ class ChosenGates:
     def in_words(self, checkpoint: str) -> str:
         return gates_in_words(len(self._fitted(checkpoint)), self.by_hand)
 
-    def sentence(self, *checkpoints: str) -> str:
-        """For a caption."""
-        words = {name: said for name in checkpoints if (said := self.in_words(name))}
-        if len(words) == len(checkpoints) > 1 and len({*words.values()}) == 1:
-            return f"Gates of each model: {words[checkpoints[0]]}."
-        return " ".join(f"Gates of {name}: {said}." for name, said in words.items())
-
     def _fitted(self, checkpoint: str) -> Gates:
         if not self.top or checkpoint not in self.study.gate_order:
             return ()

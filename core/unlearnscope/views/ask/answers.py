@@ -76,7 +76,7 @@ def side_by_side(question: Quoted, answers: tuple[Said, ...]) -> Exhibit:
     title = f"Asked: {shortened(question, 60, 1)}"
     remark = next((f" On the fitted gates: {said.remark}" for said in answers if said.remark), "")
     caption = f"Each model's likeliest answer, asked live. One question is no test.{remark}"
-    return Exhibit("live-answers", title, caption, pd.DataFrame(rows), headline=title)
+    return Exhibit("live-answers", title, caption, pd.DataFrame(rows))
 
 
 def token_label(token: str) -> str:

@@ -13,15 +13,17 @@ from unlearnscope.views.lettering import shortened
 from unlearnscope.views.table_cells import Number, Share
 from unlearnscope.views.terms import named, part_name
 
-_HEIGHT = 165
+_HEIGHT = 160
 _CONTROL_COLOURS = {"original": drawing.BLUE, "retrained": drawing.GREY, "base": drawing.GREEN}
 _LISTED_PARTS = 12
 _MOST_SVG_CELLS = 3000
 _ON_CANVAS = {"embedOptions": {"renderer": "canvas"}}  # a browser draws many cells faster there
 
 
-def ranks(followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: str) -> Exhibit | None:
-    """`gates` is a sentence on those that are set."""
+def ranks(
+    followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: tuple[tuple[str, str], ...]
+) -> Exhibit | None:
+    """`gates` has each checkpoint with its gates in words."""
     by_model = {lens.checkpoint: by_layer for lens in lenses if (by_layer := lens.ranks(span))}
     if not by_model:
         return None
@@ -76,7 +78,7 @@ def ranks(followed: Quoted, span: Span, lenses: tuple[Lens, ...], gates: str) ->
         f"Rank of {_quoted(followed)}",
         "The logit lens: where it would rank if the model stopped after that layer, given the question and "
         "the answer's earlier words. A rank that rises and then falls was found and pushed down. Several "
-        f"tokens get their geometric mean. {gates}".strip(),
+        f"tokens get their geometric mean.{_under(dict(gates))}",
         pd.DataFrame(rows),
         drawing.themed(chart),
         f"{_quoted(followed)} ends at rank {ends}",
@@ -163,7 +165,7 @@ def parts(
         title,
         f"Importance: the slope of the log-probability of {_quoted(followed)} in each gate of {model}. "
         "Orange parts push it up, and blue ones hold it back. A slope foretells a small change, "
-        f"and a switch only roughly. A dot marks a gate that is not 1. {gates}".strip(),
+        f"and a switch only roughly. A dot marks a gate that is not 1.{_under({importance.checkpoint: gates})}",
         pd.DataFrame(rows),
         drawing.themed(chart),
         f"In {model}, the part {first.part} moves {_quoted(followed)} most: it {_effect(first.slope)}",
@@ -182,7 +184,7 @@ def attention(read: Attention, gates: str) -> Exhibit:
         for column, weight in enumerate(weights)
     )
     order, is_long = alt.Scale(domain=labels), len(labels) > 48
-    axis = {"ticks": False, "domain": False, "labelFontSize": 10 if is_long else 12, "labelOverlap": is_long}
+    axis = {"ticks": False, "domain": False, "labelFontSize": 9 if is_long else 12, "labelOverlap": False}
     colouring = Colouring("Attention", 1.0, exponent=0.5)
     scale = alt.Scale(
         type="pow",
@@ -219,12 +221,19 @@ def attention(read: Attention, gates: str) -> Exhibit:
     return Exhibit(
         "live-attention",
         title,
-        f"Over the prompt and the answer that is followed, with each token's place. {cut} {gates}".strip(),
+        f"Over the prompt and the answer that is followed, with each token's place. {cut}"
+        + _under({read.checkpoint: gates}),
         pd.DataFrame(rows),
         drawing.themed(chart),
-        title,
     )
 
 
 def _quoted(text: str) -> str:
     return f"“{shortened(text, 12, 1) or token_label(text)}”"
+
+
+def _under(gates: dict[str, str]) -> str:
+    """For the end of a caption."""
+    if len(gates) > 1 and len(shared := {*gates.values()}) == 1 and all(shared):
+        return f" Gates of each model: {shared.pop()}."
+    return "".join(f" Gates of {named(name)}: {words}." for name, words in gates.items() if words)
