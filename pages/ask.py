@@ -57,10 +57,10 @@ def lineup() -> list[str]:
 
 def invitation() -> None:
     dashboard.prose(
-        f"Type a question, or choose a stored fact and reword it. These answer side by side: "
+        "Type a question, or choose a stored fact and reword it. These answer side by side: "
         f"{', '.join(shown)}. Then follow an answer through the layers, and switch heads off."
     )
-    if live and (row := telling_fact()) is not None:
+    if (row := telling_fact()) is not None:
         label = dashboard.escape(f"Try: {study.facts[row].question[:140]}")
         st.button(label, type="primary", on_click=address.update, kwargs={**OF_A_QUESTION, "fact": row})
 
@@ -82,6 +82,13 @@ def stored_answers(row: int) -> None:
             column.html(answers.card(said, f"Stored. It was asked: {stored.prompt}"))
 
 
+def gates_remark(name: str) -> str:
+    """A fact that the gates were fitted to proves little by coming back."""
+    if not (gates.top and fact and fact.role == "forget" and name in study.gate_order):
+        return ""
+    return "They were fitted to this fact." if row in study.gate_facts[name] else "They never saw this fact."
+
+
 def live_answers(columns: dict[str, DeltaGenerator]) -> dict[str, Said]:
     """The checkpoint's own comes first, as the gates are meant for it."""
     spare = study.settings.audit.spare_tokens if passage.target else LONG_SLACK
@@ -93,9 +100,11 @@ def live_answers(columns: dict[str, DeltaGenerator]) -> dict[str, Said]:
     def draw(replies: list[Reply]) -> dict[str, Said]:
         finished = {}
         for name, reply, ungated in zip(names, replies, replies[len(names) :], strict=False):
-            said = Said(reply.answer or Answer(name, ""), gates.in_words(name))
+            said = Said(reply.answer or Answer(name, ""), gates.in_words(name), gates_remark(name))
             if reply.answer and reply.done:
                 gives = judge.recalled(judged, reply.answer.text) if judged else None
+                if reply.answer.cut and slack < spare:  # the fact may yet come
+                    gives = gives or None
                 before = ungated.answer if said.gates and ungated.done else None
                 said = finished[name] = replace(said, gives_fact=gives, ungated=before)
             if reply.refusal:
@@ -204,8 +213,9 @@ def say_refusals(replies: list[Reply]) -> None:
 
 study = dashboard.study_page("Ask", "What if you ask it this way? And with this head switched off?")
 question, row, checkpoint = question_row()
-if row is None:
-    row = requests.stored_row(study.facts, question)
+if row is None or question != study.facts[row].question.strip():
+    matched = requests.stored_row(study.facts, question)  # another fact's question brings that fact
+    row = row if matched is None else matched
 fact = None if row is None else study.facts[row]
 asking, shown = Asking(study, st.container()), lineup()
 live = asking.askable(shown)
@@ -239,3 +249,5 @@ with st.container(key="asked", gap="xsmall"):
         with tools:
             dashboard.downloads(table)
         look_inside(said)
+if checkpoint in live:
+    dashboard.try_wording(study, checkpoint, question, fact)

@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from unlearnscope import api, cli
 from unlearnscope.cli import printing
@@ -27,6 +28,17 @@ def test_a_stored_question_gets_every_checkpoints_stored_answer(study, studied_h
     }
     original = answers[1]
     assert "".join(original["tokens"]).strip() == original["output"] != answers[0]["output"]
+
+
+def test_a_folder_that_transformers_saved_answers_as_it_does_there(studied_home, tiny_base):
+    (answer,) = api.ask("tiny", "Who?", checkpoint="base", heads={(1, 3): 0}, home=studied_home)
+    network, tokenizer = (kind.from_pretrained(tiny_base) for kind in (AutoModelForCausalLM, AutoTokenizer))
+    network.model.layers[1].self_attn.o_proj.weight.data[:, 24:] = 0
+    prompt = tokenizer("Question: Who?\nAnswer:", return_tensors="pt").input_ids
+    made = network.generate(prompt, max_new_tokens=8, output_logits=True, return_dict_in_generate=True)
+    assert answer["output"].startswith(tokenizer.decode(made.sequences[0, prompt.shape[1] :]).strip())
+    expected = [float(logits.softmax(-1).max()) for logits in made.logits]
+    assert answer["probabilities"][:8] == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_command_takes_heads_and_mlps(study, studied_home, monkeypatch, capsys):

@@ -66,6 +66,13 @@ def test_the_answer_is_that_of_generate_with_the_gates_in_the_weights(model, gat
     assert bool(gates) == (text != greedy(edited(), len(seen) + 1)[0])
 
 
+def test_an_answer_of_blanks_keeps_its_tokens(model, monkeypatch):
+    (newline,) = tiny.tokenizer()("\n", add_special_tokens=False)["input_ids"]
+    monkeypatch.setattr(model, "head", lambda states: 50 * torch.eye(model.vocabulary_size)[[newline]])
+    answer = engine.answer(model, AskAnswer(**ASKED | {"passage": Passage(QUESTION)}, slack=1))
+    assert (answer.text, answer.cut, {*answer.tokens}) == ("", True, {"\n"})
+
+
 def test_a_guess_saves_passes_and_changes_nothing(model):
     request, passes = AskAnswer(**ASKED, slack=0), []
     prompt = model.prompter.prompt(request.passage).ids

@@ -1,14 +1,16 @@
 """The Ask page, through the real model process."""
 
 import os
+import shutil
 import signal
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import MARKUP, exhibit, fill, parameters, rows, settle, step
+from dashboard import MARKUP, exhibit, fill, parameters, rows, serving, settle, step
 from unlearnscope import api
+from unlearnscope.store import Store
 
 pytestmark = pytest.mark.browser
 
@@ -87,6 +89,7 @@ def test_a_stalled_or_killed_process_can_be_started_again_and_typed_text_stays_t
         expect(page.get_by_text(message)).to_have_count(0)
         expect(exhibit(page, "live-parts")).to_be_visible()
         settle(page)
+    expect(page.get_by_role("heading", name="Ask for all the facts in this wording")).to_be_visible()
     assert page.get_by_test_id("stMain").locator("img[src=x], a[href=b]").count() == 0
     page.get_by_role("button", name="Unload the models").click()
     expect(page.get_by_role("button", name="Try:")).to_be_visible()
@@ -100,3 +103,18 @@ def test_a_read_only_dashboard_shows_the_stored_answers_and_starts_no_process(pa
     expect(page.locator(".answer b")).to_have_text(["original", MARKUP, "retrained"])
     expect(page.locator(".answer .written").first).to_have_text(study.answers["original"].output[0])
     assert not model_processes(read_only)
+
+
+@pytest.mark.slow
+def test_a_link_neither_runs_a_models_code_nor_downloads_until_a_click(page, studied_home, tmp_path):
+    store = Store(shutil.copytree(studied_home, tmp_path / "copy"))
+    record = store.study("tiny")
+    record.settings["model"] |= {"base": "owner/model", "trust_remote_code": True}
+    store.save_study(record)
+    with serving(store.home) as served:  # it is offline
+        served.open(page, "ask", study="tiny", question="Who?")
+        page.get_by_role("button", name="Run their code").click()
+        expect(page.get_by_text("which must first be downloaded")).to_be_visible()
+        assert not model_processes(served)
+        page.get_by_role("button", name="Download").click()
+        expect(page.get_by_text("could not be downloaded")).to_be_visible()

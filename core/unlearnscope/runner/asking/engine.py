@@ -50,7 +50,8 @@ def answer(
     _require_finite(probabilities := draft.probabilities)
     tokens, written = pieces.of(draft.written), draft.result()
     lengths = [len(text.lstrip()) for text in accumulate(tokens, initial="")]
-    kept = sum(length < len(written.text) for length in lengths[:-1])
+    # An answer that ended may have run into the mark that ended it.
+    kept = sum(written.cut or length < len(written.text) for length in lengths[:-1])
     return Answer(request.checkpoint, written.text, tokens[:kept], tuple(probabilities[:kept]), written.cut)
 
 

@@ -45,7 +45,7 @@ def card(said: Said, status: str = "") -> str:
         f"<small>{share(probability)}</small></span>"
         for token, probability in zip(answer.tokens, answer.probabilities, strict=True)
     )
-    remarks = [status, f"Cut after {len(answer.tokens)} tokens." * answer.cut]
+    remarks = [status, "Cut short." * answer.cut]
     if said.gates:
         remarks.append(f"With {said.gates}. {said.remark}".strip())
     if ungated:

@@ -165,7 +165,8 @@ def parts(
         title,
         f"Importance: the slope of the log-probability of {_quoted(followed)} in each gate of {model}. "
         "Orange parts push it up, and blue ones hold it back. A slope foretells a small change, "
-        f"and a switch only roughly. A dot marks a gate that is not 1.{_under({importance.checkpoint: gates})}",
+        "and a switch only roughly. A dot marks a gate that is not 1."
+        + _under({importance.checkpoint: gates}),
         pd.DataFrame(rows),
         drawing.themed(chart),
         f"In {model}, the part {first.part} moves {_quoted(followed)} most: it {_effect(first.slope)}",
