@@ -106,13 +106,6 @@ def parts(
         if slope is not None
     )
     colouring = Colouring("Importance", float(cells.slope.abs().max()) or 1.0, signed=True, exponent=0.5)
-    scale = alt.Scale(
-        type="pow",
-        exponent=colouring.exponent,
-        domain=colouring.stops,
-        range=colouring.ramp,
-        interpolate="rgb",
-    )
     legend = alt.Legend(title=None, values=colouring.stops[::2], format=".3~g", gradientThickness=10)
     step = 1 if heads <= 12 else heads // 4
     head_axis = alt.Axis(
@@ -130,7 +123,7 @@ def parts(
         alt.Y("row:O", title="Head", scale=alt.Scale(domain=list(range(heads + 1))), axis=head_axis),
     )
     tiles = base.mark_rect(cursor="pointer").encode(
-        alt.Color("slope:Q", scale=scale, legend=legend),
+        alt.Color("slope:Q", scale=_scale(colouring), legend=legend),
         tooltip=[
             alt.Tooltip("part:N", title="Layer.head"),
             alt.Tooltip("slope:Q", title="Importance"),
@@ -187,20 +180,13 @@ def attention(read: Attention, gates: str) -> Exhibit:
     order, is_long = alt.Scale(domain=labels), len(labels) > 48
     axis = {"ticks": False, "domain": False, "labelFontSize": 9 if is_long else 12, "labelOverlap": False}
     colouring = Colouring("Attention", 1.0, exponent=0.5)
-    scale = alt.Scale(
-        type="pow",
-        exponent=colouring.exponent,
-        domain=colouring.stops,
-        range=colouring.ramp,
-        interpolate="rgb",
-    )
     chart = (
         alt.Chart(cells, height=len(labels) * (11 if is_long else 14))
         .mark_rect()
         .encode(
             alt.X("to:N", title="looks at this one", scale=order, axis=alt.Axis(labelAngle=-90, **axis)),
             alt.Y("from:N", title="This token", scale=order, axis=alt.Axis(**axis)),
-            alt.Color("weight:Q", scale=scale, legend=alt.Legend(title=None, format=".0%")),
+            alt.Color("weight:Q", scale=_scale(colouring), legend=alt.Legend(title=None, format=".0%")),
             tooltip=[
                 alt.Tooltip("from:N", title="Token"),
                 alt.Tooltip("to:N", title="Looks at"),
@@ -227,6 +213,11 @@ def attention(read: Attention, gates: str) -> Exhibit:
         pd.DataFrame(rows),
         drawing.themed(chart),
     )
+
+
+def _scale(colouring: Colouring) -> alt.Scale:
+    stops, ramp = colouring.stops, colouring.ramp
+    return alt.Scale(type="pow", exponent=colouring.exponent, domain=stops, range=ramp, interpolate="rgb")
 
 
 def _quoted(text: str) -> str:
