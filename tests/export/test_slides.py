@@ -133,6 +133,8 @@ def test_a_crowded_card_leaves_out_whole_sentences():
     why = " ".join(f"Sentence {number} is one of far too many for a card." for number in range(12))
     shown = " ".join(words(verdict_slide([(name, "no-trace", why) for name in "abcde"], "")))
     assert "Sentence 3 is" in shown and "Sentence 11" not in shown and "…" not in shown
+    grid = words(verdict_slide([(name, "hidden", why.replace(".", ",")) for name in "abcdefg"], ""))
+    assert grid.count("hidden") == 7 and "Sentence" not in " ".join(grid)
 
 
 def test_a_legend_shows_long_names_whole():

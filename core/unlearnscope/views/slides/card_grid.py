@@ -37,7 +37,7 @@ def _label_share(cards: list[Card], width: float) -> float:
 def _words(card: Card, width: float, height: float, beside: float) -> str:
     """The label over the value. The text stands beside them, from that share of the width, or else under."""
     wide = beside > 0
-    room = (beside * width if wide and card.text else width) - 1.5 * _INSET
+    room = beside * width - 2 * _INSET if wide and card.text else width - 1.5 * _INSET
     size = int(min(max(height / 5.5, 20), 40 if wide else 24))
     label = lettering.wrap(card.label[:1000], room, size)
     if len(label) > 1 + (height > 220):
@@ -60,6 +60,8 @@ def _words(card: Card, width: float, height: float, beside: float) -> str:
     else:
         small, most = 20, int((height - used - 12) / (20 * lettering.LINE_HEIGHT))
         lines = lettering.whole_sentences(card.text, room, (small, most))[0] if most > 0 else []
+        if lines and lines[-1].endswith("…"):  # not even its first sentence fits
+            lines = []
         top = (height - used - lettering.height(lines, small)) / 2
         left, text_top = _INSET, top + used
     return (

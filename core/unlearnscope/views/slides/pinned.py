@@ -11,7 +11,8 @@ from unlearnscope.views.verdict.cards import VERDICTS, verdict_slide
 
 Row = dict[str, str]
 
-_OUTCOMES = ("It says", "It said", "Result", "Called", "Verdict")  # what a table of texts is about
+# What a table of texts is about.
+_OUTCOMES = ("It says", "It said", "Its answer", "With these gates", "Result", "Called", "Verdict")
 
 
 def pinned_slide(exhibit: ExhibitRecord, caption: str) -> Slide:
@@ -28,7 +29,7 @@ def pinned_slide(exhibit: ExhibitRecord, caption: str) -> Slide:
 def _figure(exhibit: ExhibitRecord, rows: list[Row]) -> Slide:
     """Its chart, else its bars, else its table."""
     headline, title, reading = exhibit["headline"], exhibit["title"], exhibit["caption"]
-    slide = Slide(headline or title, _table(rows), title if headline else "", reading)
+    slide = Slide(headline or title, _table(rows), title if headline not in ("", title) else "", reading)
     left_out = ""
     if bars := exhibit["bars"]:
         cut = bars.get("usermeta") if isinstance(bars, dict) else None  # a bundle may bring anything
