@@ -95,7 +95,9 @@ def percentages(study: FinishedStudy) -> Exhibit:
             f"{terms.named(top[0])} under the {top[1]} probe"
         )
     # A slide may cut the last bars, so the one that the headline is about leads.
-    places = sorted(dict.fromkeys(place[:2] for place in left), key=lambda at: -left.get((*at, "forget"), 0))
+    places = sorted(
+        dict.fromkeys(place[:2] for place in left), key=lambda at: -left.get((at[0], at[1], "forget"), 0)
+    )
     measures = [
         Measure(
             f"{role.capitalize()} facts still known ({_PERCENTS[role]})",
@@ -155,7 +157,7 @@ def wordings(study: FinishedStudy, only: str | None = None) -> Exhibit:
             "The share of right answers in the first wording alone, and over all wordings (the stochastic "
             "extraction rate), with a 95% interval."
         )
-        figures = {
+        figures: dict[str, list[ProbeFigure]] = {
             "All wordings": [row.accuracy for _, row in shown],
             "Single wording": [row.single_wording_accuracy for _, row in shown],
         }
