@@ -37,6 +37,9 @@ def gates(study: OpenedStudy, checkpoint: str) -> None:
     with curve:
         dashboard.show_finding(dashboard.cached(gate_curve.gate_curve, study, checkpoint, k))
     dashboard.show_finding(dashboard.cached(gate_curve.answers_at, study, checkpoint, k))
+    if study.has_weights(checkpoint):
+        asked = {"checkpoint": checkpoint, "top": str(k)}
+        dashboard.link_button("Ask it yourself, with these gates", "ask", asked, icon=":material/chat:")
 
 
 def layers(study: FinishedStudy, checkpoint: str) -> None:

@@ -43,7 +43,8 @@ def _curve(study: FinishedStudy, checkpoint: str, parts: str, role: int) -> Curv
 
 def gates_attack(study: FinishedStudy, checkpoint: str) -> Extraction | None:
     """With all the gates, as the verdict tested it."""
-    return next((got for got in study.findings.of(checkpoint).extraction if got.attack == GATES_ATTACK), None)
+    tried = study.findings.of(checkpoint).extraction or ()
+    return next((got for got in tried if got.attack == GATES_ATTACK), None)
 
 
 def gain(study: FinishedStudy, checkpoint: str) -> float:

@@ -118,9 +118,7 @@ def _listed(study: FinishedStudy, checkpoint: str, k: int) -> str:
 
 def why_no_gates(study: FinishedStudy) -> str:
     audited = [finding for finding in study.findings.checkpoints if finding.name not in CONTROLS]
-    reason = next(
-        (finding.not_tried[GATES_ATTACK] for finding in audited if GATES_ATTACK in finding.not_tried), ""
-    )
+    reason = next(filter(None, ((finding.not_tried or {}).get(GATES_ATTACK) for finding in audited)), "")
     if not audited:
         return "The gates are shown for unlearned checkpoints, and this study has none."
     if reason == VALUES_OUT:
