@@ -2,11 +2,13 @@
 
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl
 
 import pytest
 from playwright.sync_api import expect
+from streamlit.proto.BackMsg_pb2 import BackMsg
 
 from dashboard import go_to, parameters, serving, settle
 
@@ -159,6 +161,37 @@ def test_no_request_that_left_before_the_browser_heard_of_a_change_undoes_it(pag
         expect(page.get_by_text("Drawn for")).to_contain_text("True False")
         assert page.get_by_text("Drawn for").inner_text() == "Drawn for b True False"
         assert parameters(page) == {"slow": "1", "kind": "b", "lot": "1"}
+
+
+def test_a_click_counts_when_a_tick_overtakes_it(page, tmp_path):
+    ticks, overtaken = [], []
+
+    def relay(socket):
+        server = socket.connect_to_server()
+
+        def send(data):
+            request = BackMsg.FromString(data)
+            if request.rerun_script.fragment_id:
+                ticks.append(request.rerun_script.fragment_id)
+                return
+            if ticks and request.HasField("rerun_script"):
+                request.rerun_script.fragment_id = ticks[0]
+                server.send(request.SerializeToString())
+                overtaken.append(partial(server.send, data))
+                return
+            server.send(data)
+
+        socket.on_message(send)
+
+    page.route_web_socket(re.compile("/stream"), relay)
+    with serving_app(tmp_path, LATE_REQUESTS) as served:
+        served.open(page, timer=1)
+        while not ticks:
+            page.wait_for_timeout(100)
+        page.get_by_text("Second").click()
+        page.wait_for_url(lambda _: "kind" in parameters(page))
+        overtaken[0]()
+        expect(page.get_by_text("Drawn for")).to_have_text("Drawn for b False False")
 
 
 def test_a_click_counts_while_a_page_ends_early(page, tmp_path):

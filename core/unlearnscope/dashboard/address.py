@@ -31,6 +31,12 @@ def read(name: str, options: Sequence[T], default: T | None = None) -> T:
 
 def note_drawn() -> None:
     """Called as each drawing of a page begins."""
+    # A tick that overtakes a click delivers it. The click's own request follows, with the old address.
+    if st.session_state.pop("left-undrawn", None) == (
+        st.session_state.get("page"),
+        st.query_params.to_dict(),
+    ):
+        catch_up()
     st.session_state["address"] = st.query_params.to_dict()
 
 
@@ -63,6 +69,7 @@ def update(**values: object) -> None:
     """Change any number of parameters as one step for Back. None removes a parameter."""
 
     def change() -> None:
+        st.session_state.setdefault("left-undrawn", (st.session_state.get("page"), latest()))
         wanted = {**latest(), "study": st.session_state.get("study"), **values}
         st.session_state["address"] = {name: str(new) for name, new in wanted.items() if new is not None}
         st.query_params.from_dict(latest())
