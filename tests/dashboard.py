@@ -122,7 +122,9 @@ def fill(page: Page, label: str, text: object) -> None:
 
 def upload(page: Page, name: str, content: bytes) -> None:
     file: FilePayload = {"name": name, "mimeType": "text/plain", "buffer": content}
-    page.locator("input[type=file]").set_input_files(file)
+    box = page.locator("input[type=file]")
+    expect(box).to_have_count(1)  # one that was just emptied lingers until the page is drawn
+    box.set_input_files(file)
 
 
 def clear_forms(page: Page, dashboard: Dashboard) -> None:
