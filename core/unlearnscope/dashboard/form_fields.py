@@ -59,7 +59,7 @@ def option_field(option: Option, start: Study | None = None, disabled: bool = Fa
 
 def _field(option: Option, key: str, default: Any, disabled: bool) -> Any:
     offered = option.offered
-    look = {"label": offered.label, "help": escape(offered.help), "disabled": disabled}
+    look: dict[str, Any] = {"label": offered.label, "help": escape(offered.help), "disabled": disabled}
     look |= draft.field(key, (default or "") if option.kind is str else default)
     if option.choices:
         spelt = {"": "None"} if option.default is None else {}

@@ -83,7 +83,7 @@ def in_panel(panel: Panel) -> list[Option]:
 OPTIONS = {option.name: option for panel in get_args(Panel) for option in in_panel(panel)}
 _FIELDS = {
     **{name: option.offered.label for name, option in OPTIONS.items()},
-    **{role: f"{role.capitalize()} facts" for role in ROLES},
+    **{str(role): f"{role.capitalize()} facts" for role in ROLES},
     "facts": "One file with a role column",
     "replace": "Take the name from the newer study",
     "reveal": "Reveal names and texts",
