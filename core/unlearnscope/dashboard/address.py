@@ -159,6 +159,10 @@ def read_several(name: str, options: Sequence[T], default: Sequence[T] = ()) -> 
     return known if known or not asked else list(default)
 
 
+def write_several(name: str, values: Sequence[object]) -> None:
+    write(name, _listed(values))
+
+
 def several(
     label: str,
     name: str,
