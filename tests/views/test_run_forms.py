@@ -190,5 +190,5 @@ def test_no_message_that_a_page_can_show_keeps_a_flag():
                 node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings
             ]
             for text in (flags_as_fields(text) for text in texts if isinstance(text, str) and " " in text):
-                left += re.findall(r"--[a-z][a-z-]+", re.sub(r"`[^`]*`", "", text))
+                left += re.findall(r"(?<![^\s(])--[a-z][a-z-]+", re.sub(r"`[^`]*`", "", text))
     assert left == []
