@@ -30,6 +30,7 @@ from unlearnscope.stages.kinds.knockout import KnockoutStage
 from unlearnscope.stages.kinds.patching import RestorationStage
 from unlearnscope.stages.kinds.prompt import PromptStage
 from unlearnscope.stages.kinds.screening import ScreeningStage
+from unlearnscope.stages.kinds.wording import WordingStage
 from unlearnscope.stages.registry import STAGES
 from unlearnscope.store import Store
 from unlearnscope.study.study_file import check_study
@@ -71,9 +72,11 @@ def _done(study, stages):
 
 
 def _audit(store):
-    recovery = {"treatments": ["relearn", "4-bit"], "epochs": 2, "learning_rate": 1e-3}
+    recovery = {"treatments": ["relearn", "4-bit", "gates"], "epochs": 2, "learning_rate": 1e-3}
     study = _prepared(store, {"base": BASE, "audited": MODEL}, probes={"wordings": 1}, recovery=recovery)
-    return _done(study, [*plan(study), KnockoutStage(study, _named(study, "model"), [(1, 0)])])
+    model = _named(study, "model")
+    added = [KnockoutStage(study, model, [(1, 0)]), WordingStage(study, model, "Well? {question}", "label")]
+    return _done(study, [*plan(study), *added])
 
 
 def _patching(store):
@@ -95,6 +98,7 @@ def _training(store):
             *({"method": method, **SHORT} for method in METHODS if not METHODS[method].from_base),
             lora,
             rewind,
+            rewind | {"name": "adapted", "weights": "lora", "lora_rank": 4},
         ],
     )
     stages = {stage.place: stage for stage in plan(study)}

@@ -117,7 +117,7 @@ def test_a_repeated_run_computes_nothing_and_loads_no_torch(store, tiny_study):
             "epochs = 2",
             {"weights": 1, "trace": 2, "extraction": 1, "recovery": 6, "audit": 6}
             | dict.fromkeys(("answers", "values", "perplexity", "probes", "vectors", "findings"), 1)
-            | {"falls": 1, "causal": 1},
+            | {"falls": 1, "causal": 1, "gate-curve": 1},
         ),
     ],
 )
