@@ -65,8 +65,7 @@ def test_a_hub_model_is_missing_until_its_weights_are_in_the_cache(stored, tiny_
         "huggingface_hub.snapshot_download", lambda *_, **__: pytest.fail("It asked the hub.")
     )
     on_hub, cached = with_base(stored, "owner/model"), tmp_path / "models--owner--model"
-    study = on_hub.study
-    assert missing_download(study, "original") == "owner/model"
+    assert missing_download(on_hub, "original") == "owner/model"
     with pytest.raises(UserError, match="has not been downloaded"):
         LoadedModels().get(on_hub, "original")
     snapshot = shutil.copytree(
@@ -74,7 +73,10 @@ def test_a_hub_model_is_missing_until_its_weights_are_in_the_cache(stored, tiny_
     )
     (cached / "refs").mkdir()
     (cached / "refs/main").write_text("abc")
-    assert missing_download(study, "original") == "owner/model"
+    assert missing_download(on_hub, "original") == "owner/model"
     shutil.copy(tiny_base / "model.safetensors", snapshot)
-    assert missing_download(study, "original") is None
+    (snapshot / "generation_config.json").unlink()  # as another program might leave the cache
+    assert missing_download(on_hub, "original") == "owner/model"
+    shutil.copy(tiny_base / "generation_config.json", snapshot)
+    assert missing_download(on_hub, "original") is None
     assert LoadedModels().get(on_hub, "original").width == 64

@@ -90,7 +90,7 @@ class Asking:
         return True
 
     def _is_downloaded(self, names: Sequence[str]) -> bool:
-        missing = {name: model for name in names if (model := missing_download(self._study.settings, name))}
+        missing = {name: model for name in names if (model := missing_download(self._study.results, name))}
         if not missing:
             return True
         models = " and ".join(dict.fromkeys(missing.values()))

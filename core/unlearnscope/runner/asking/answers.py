@@ -8,7 +8,7 @@ from unlearnscope.records import SPARE_TOKENS
 from unlearnscope.runner.asking.models import (
     LoadedModels,
     check_askable,
-    given_source,
+    download,
     missing_download,
     why_no_weights,
 )
@@ -41,9 +41,9 @@ def answers(study: OpenedStudy, question: str, checkpoint: str | None, gates: Ga
 def _answer(study: OpenedStudy, request: AskAnswer) -> Answer:
     from unlearnscope.runner.asking import engine  # after the refusals, which need not wait for torch
 
-    if missing := missing_download(study.settings, request.checkpoint):
+    if missing := missing_download(study.results, request.checkpoint):
         _announce(f"Downloading {missing} from huggingface.co.")
-        given_source(study.settings, request.checkpoint, offline=False)
+        download(study.results, request.checkpoint)
     return engine.answer(LoadedModels().get(study.results, request.checkpoint), request)
 
 

@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
@@ -35,20 +36,34 @@ def check_askable(results: StoredStudy) -> None:
     check_has_files(results.study)
 
 
-def given_source(study: Study, checkpoint: str, offline: bool = True) -> tuple[str, ModelSource]:
+def given_source(study: Study, checkpoint: str) -> tuple[str, ModelSource]:
     """The name and the files of the checkpoint, or of the model that it was trained from."""
     name = given_ancestor(study.checkpoints.named(checkpoint)).given
     assert name
-    return name, find_model(name, tokenizer_lenders(study, name), offline=offline)
+    return name, find_model(name, tokenizer_lenders(study, name), offline=True)
 
 
-def missing_download(study: Study, checkpoint: str) -> str | None:
-    """The hub name of a model that it needs, and that is not on this machine."""
+def missing_download(results: StoredStudy, checkpoint: str) -> str | None:
+    """The hub name of a model that it needs, and that is not on this machine as it was audited."""
     try:
-        given_source(study, checkpoint)
+        name, source = given_source(results.study, checkpoint)
     except NotDownloaded as missing:
         return missing.name
-    return None
+    audited = results.provenance.fingerprints.get(_ancestor(results, checkpoint))
+    if not audited or Path(name).expanduser().is_dir():
+        return None
+    # Another program may have fetched only some of its files.
+    return None if fingerprints.weights_match(source, results.store.home, audited) else name
+
+
+def download(results: StoredStudy, checkpoint: str) -> None:
+    """Raises if the hub's model is no longer the one that was audited."""
+    run, name = RunningStudy(results), _ancestor(results, checkpoint)
+    run.source(run.measured(name))
+
+
+def _ancestor(results: StoredStudy, checkpoint: str) -> str:
+    return given_ancestor(results.study.checkpoints.named(checkpoint)).name
 
 
 def why_no_weights(study: OpenedStudy, checkpoint: str) -> str:
@@ -56,7 +71,7 @@ def why_no_weights(study: OpenedStudy, checkpoint: str) -> str:
     if not study.has_weights(checkpoint):
         return f"The weights of {checkpoint} are not in this home. Run the study here to ask it."
     try:
-        missing_download(study.settings, checkpoint)
+        missing_download(study.results, checkpoint)
     except UserError as error:
         return f"The weights of {checkpoint} cannot be read. {error}"
     return ""

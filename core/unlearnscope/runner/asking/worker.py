@@ -17,7 +17,7 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 
 from unlearnscope.errors import UserError, reason
-from unlearnscope.runner.asking.models import LoadedModels, given_source
+from unlearnscope.runner.asking.models import LoadedModels, download
 from unlearnscope.runner.asking.process import GO_ON, REPLIES, REQUESTS
 from unlearnscope.runner.asking.requests import (
     AskAnswer,
@@ -81,7 +81,7 @@ def _reply(
 ) -> Reply:
     if isinstance(request, Download):
         tell(Reply(doing="Downloading"))
-        given_source(study.study, request.checkpoint, offline=False)
+        download(study, request.checkpoint)
         return Reply(done=True)
     model = models.get(study, request.checkpoint, on_load=lambda: tell(Reply(doing="Loading the model")))
     from unlearnscope.runner.asking import engine  # only now, as torch takes seconds
