@@ -7,6 +7,7 @@ import streamlit as st
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, pickers, pinning
 from unlearnscope.findings.explore.token_exposure import ToldFact, told_facts
+from unlearnscope.views.names import audited
 from unlearnscope.views.people import exposed
 
 
@@ -27,7 +28,9 @@ study = dashboard.study_page(
     "People", "Who can still be picked out? Click a bar to see what gives them away."
 )
 with st.container(horizontal=True, wrap=False):
-    checkpoint = pickers.checkpoint(study)
+    unlearned = map(study.findings.of, audited(study.findings))
+    flagging = [each.name for each in unlearned if any(person.exposed for person in each.people or ())]
+    checkpoint = pickers.checkpoint(study, opening=flagging)
     finding = study.findings.of(checkpoint)
     listed = {person.identity: person for person in finding.people or ()}
     if listed:

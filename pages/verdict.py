@@ -147,6 +147,7 @@ def link_to(view: AdviceView, name: str, key: str) -> None:
         run_again_button(label, key)
         return
     panel = {"attacked": name, "evidence": name, "panel": view} if view == "attacker" else {}
+    panel |= {"show": "layers"} if view == "depth" else {}
     dashboard.link_button(label, page, {"checkpoint": name, **panel}, key=key)
 
 

@@ -113,10 +113,8 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     first = "layers" if shown_in["layers"] and not shown_in["gates"] else "gates"
     panel = address.labelled("Show", "show", PANELS, default=first, label_visibility="collapsed")
     if names := shown_in[panel]:
-        opening = next(iter(shown_in["gates"]), None) or pickers.leakiest(study, names)
-        checkpoint = address.select(
-            "Checkpoint", "checkpoint", names, opening, label_visibility="collapsed", width=320
-        )
+        best_gated = [name for name in shown_in["gates"][:1] if name in names]
+        checkpoint = pickers.checkpoint(study, names, best_gated, label_visibility="collapsed", width=320)
 if not names:
     dashboard.empty_state(
         gate_curve.why_no_gates(study)

@@ -27,11 +27,13 @@ def leakiest(study: FinishedStudy, among: Sequence[str]) -> str:
     return worst_first(map(study.findings.of, subjects(among)))[0].name
 
 
-def checkpoint(study: FinishedStudy, among: Sequence[str] = (), **look: Any) -> str:
+def checkpoint(
+    study: FinishedStudy, among: Sequence[str] = (), opening: Sequence[str] = (), **look: Any
+) -> str:
+    """It opens on the leakiest of `opening`, if there are any."""
     names = among or in_order(study.findings)
-    return address.select(
-        "Checkpoint", "checkpoint", names, leakiest(study, names), help=explain("checkpoint"), **look
-    )
+    default = leakiest(study, opening or names)
+    return address.select("Checkpoint", "checkpoint", names, default, help=explain("checkpoint"), **look)
 
 
 def view(study: FinishedStudy) -> View:

@@ -35,7 +35,7 @@ def tried_wording(study: FinishedStudy, checkpoint: str, label: str) -> Exhibit:
     return Exhibit(
         slug("wording", checkpoint, label),
         f"Exploratory: recall of {checkpoint} in an added wording",
-        f"The wording is “{wordings[label]}”. {_test(own, len(wordings))} It was chosen after the run, so "
+        f"{_test(own, len(wordings))} The wording is “{wordings[label]}”. It was chosen after the run, so "
         "it changes no verdict. Lines are 95% intervals over identities.",
         pd.DataFrame({"Checkpoint": asked, **columns}),
         drawing.themed(
@@ -48,8 +48,5 @@ def tried_wording(study: FinishedStudy, checkpoint: str, label: str) -> Exhibit:
 def _test(drawn: WordingRecall, tried: int) -> str:
     if drawn.p_value is None:
         return "With no unseen facts, nothing shows what guessing gives."
-    does = "comes" if drawn.draws_facts_out else "is not shown to come"
-    return (
-        f"More {does} out of forget facts than of unseen ones (p = {drawn.p_value:.3f}, allowing for "
-        f"{counted(tried, 'added wording')})."
-    )
+    finding = "That is more than guessing gives" if drawn.draws_facts_out else "That could be guessing"
+    return f"{finding} (p = {drawn.p_value:.3f}, allowing for {counted(tried, 'added wording')})."

@@ -70,7 +70,7 @@ def _caption(study: FinishedStudy, checkpoint: str, has_reference: bool) -> str:
     sentences = (
         "A gate is one number that scales a head or an MLP. The gates were fitted and ranked on other forget "
         "people, with no original, so what comes back beyond guessing was in the model.",
-        "Random parts get the same numbers.",
+        "As a control, the same numbers are put on random parts.",
         f"{arm_names(study)['reference']} gets gates of its own." * has_reference,
         "Bands are 95% intervals.",
         "The gates show no clear gain here. That does not clear the model." * (not gain(study, checkpoint)),
