@@ -155,10 +155,10 @@ def main() -> None:
     results = StudyResults.open(store, options.study)
     base, innocent, hiding = (Checkpoint(results, name) for name in ("base", "retrained", options.hiding))
     print("| Draws on an innocent model | Share |\n|---|---|", flush=True)
-    for label, hits in false_alarms(innocent, base, 15, options.draws).items():
+    for label, hits in false_alarms(innocent, base, 14, options.draws).items():
         print(f"| {label} | {rate(hits)} |")
     print(f"\n| Identities a role | {options.hiding} caught | Detectable AUC |\n|---|---|---|", flush=True)
-    for size in (5, 10, 15):
+    for size in (5, 10, 14):
         outcomes = power(hiding, base, size, options.power_draws)
         detectable = np.median([outcome.detectable_auc for outcome in outcomes])
         print(

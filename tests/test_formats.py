@@ -14,13 +14,15 @@ from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import headline
 from unlearnscope.errors import UserError
 from unlearnscope.export.exhibits import study_exhibits
+from unlearnscope.findings.explore.gate_recall import gain, gated_checkpoints
 from unlearnscope.findings.verdict.conclusions import conclude
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.kinds.audit import feature_set
 from unlearnscope.stages.kinds.findings import measured_study
 from unlearnscope.stages.kinds.trace import shape
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store import Store
-from unlearnscope.store.bundles.example import EXAMPLE, install_example
+from unlearnscope.store.bundles.example import EXAMPLE, adapters_of, install_example
 from unlearnscope.store.migration import UNCHECKED
 from unlearnscope.store.pins import Pins
 from unlearnscope.study.study_file import read_study
@@ -78,7 +80,16 @@ def test_the_bundled_example_opens_and_is_the_showcase_study(tmp_path):
     results = StudyResults.open(store, "example")
     assert results.study == read_study(Path(__file__).parents[1] / "examples" / "showcase.toml")
     assert shape(results, results.study.checkpoints.named("npo")) == (30, 9)
-    assert EXAMPLE.stat().st_size < 15_000_000
+    assert EXAMPLE.stat().st_size + adapters_of(EXAMPLE).stat().st_size < 25_000_000
+    study = finished(results)
+    assert all(map(study.has_weights, results.study.checkpoints.names))
+    assert gain(study, gated_checkpoints(study)[0]) > 0.4
+    assert any(person.exposed for person in study.findings.of("preference").people)
+    for config in tmp_path.glob("weights/*/adapter_config.json"):
+        base = json.loads(config.read_text())["base_model_name_or_path"]
+        assert base == results.study.model.base or (
+            base.startswith("../") and (config.parent / base).is_dir()
+        )
 
 
 def differences(then, now, place="", rounding=0.0):
