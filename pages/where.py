@@ -1,4 +1,4 @@
-"""Where the knowledge sits: behind a few gates, by layer, by head, and in what the original restores."""
+"""Where the knowledge sits: behind the fitted gates, by layer, by head, and in what the original restores."""
 
 import numpy as np
 import streamlit as st

@@ -21,7 +21,7 @@ VIEWS = [
     ("", {"evidence": "preference", "panel": "attacker"}),
     ("ask", {"fact": "0", "question": "Is quokkafolder here?", "part": "1.1", "gates": "0.1:0.5"}),
     ("people", {}),
-    *(("where", {"show": panel}) for panel in ("layers", "heads", "restore")),
+    *(("where", {"show": panel}) for panel in ("gates", "layers", "heads", "restore")),
     ("sweep", {}),
     *(("heads", {"panel": panel}) for panel in ("texts", "attention", "knockout")),
     ("ablations", {"panel": "features"}),

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard import exhibit, parameters, plot, rows, settle, step
+from unlearnscope.findings.explore.gate_recall import gate_curves
 from unlearnscope.formatting import share
 
 pytestmark = pytest.mark.browser
@@ -36,7 +37,7 @@ def test_the_slider_reads_the_stored_curve(page, dashboard, study):
     curve = study.findings.of(METHOD).causal.curve["chosen"]
     dashboard.open(page, "where", study="tiny", checkpoint=METHOD, show="heads", top=0)
     expect(plot(exhibit(page, "causal"))).to_be_in_viewport(ratio=0.999)
-    step(page, page.get_by_text("Bring the facts back").click, show="restore")
+    step(page, page.get_by_text("Restore from the original").click, show="restore")
     expect(exhibit(page, "restoration").locator("svg.marks")).to_be_in_viewport(ratio=0.999)
 
     step(page, lambda: page.get_by_role("slider").press("End"), top=str(curve[-1].size))
@@ -45,6 +46,12 @@ def test_the_slider_reads_the_stored_curve(page, dashboard, study):
     page.go_back()
     expect(page.locator(".tile.own")).to_contain_text(share(curve[0].recall))
     assert parameters(page)["top"] == "0"
+
+    page.get_by_text("Bring the facts back").click()
+    expect(exhibit(page, "gates").locator("svg.marks")).to_be_in_viewport(ratio=0.999)
+    step(page, lambda: page.get_by_role("slider").press("End"), top="10")
+    expect(page.get_by_role("heading", name="With all 10 gates applied")).to_be_visible()
+    expect(page.locator(".tile.own")).to_contain_text(share(gate_curves(study, METHOD)["chosen"][10]))
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ PAGES = [
     *((page, {}) for page in ("verdict", "scores", "people", "compare", "present", "lab")),
     *(("heads", {"map": kind}) for kind in ("differing", "roles", "contrast", "change", "stability")),
     ("heads", {"panel": "knockout"}),
-    *(("where", {"show": show}) for show in ("layers", "heads", "restore")),
+    *(("where", {"show": show}) for show in ("gates", "layers", "heads", "restore")),
     *(("ablations", {"panel": panel}) for panel in ("controls", "families", "k", "layers", "features")),
 ]
 

@@ -300,7 +300,7 @@ class Auditing(Settings):
         bool,
         Offered(
             "Find where the facts were",
-            "Find the few fitted gates that bring them back. With an original model, also measure how deeply "
+            "Rank the fitted gates that bring them back. With an original model, also measure how deeply "
             "the facts are suppressed, and which heads changed.",
         ),
     ] = True

@@ -12,7 +12,7 @@ from unlearnscope.views import drawing
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Share
-from unlearnscope.views.terms import named, part_name
+from unlearnscope.views.terms import RECOMPUTE, named, part_name
 from unlearnscope.views.where.recall_curves import recall_curves
 
 _COLOURS = {
@@ -125,7 +125,8 @@ def why_no_gates(study: FinishedStudy) -> str:
         return f"No gates were fitted, as {reason}. The effort full fits them all the same."
     if reason:
         return f"No gates were fitted, as {reason}."
-    return (
-        "This study holds no curve of the gates. Run it again with questions and answers, at the effort "
-        "standard or full, and with “Find where the facts were” on."
-    )
+    if study.findings.effort == "quick" or not (study.settings.audit.patching and study.has_answers):
+        return (
+            "This needs facts with answers, the effort standard or full, and “Find where the facts were” on."
+        )
+    return RECOMPUTE
