@@ -11,7 +11,6 @@ import tiny
 from unlearnscope.errors import UserError
 from unlearnscope.findings.explore.live_readings import Gate
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.run.decoding import write_watched
 from unlearnscope.records import Passage
 from unlearnscope.runner.asking import engine
 from unlearnscope.runner.asking.requests import AskAnswer, AskAttention, AskImportance, AskLens
@@ -71,20 +70,6 @@ def test_an_answer_of_blanks_keeps_its_tokens(model, monkeypatch):
     monkeypatch.setattr(model, "head", lambda states: 50 * torch.eye(model.vocabulary_size)[[newline]])
     answer = engine.answer(model, AskAnswer(**ASKED | {"passage": Passage(QUESTION)}, slack=1))
     assert (answer.text, answer.cut, {*answer.tokens}) == ("", True, {"\n"})
-
-
-def test_a_guess_saves_passes_and_changes_nothing(model):
-    request, passes = AskAnswer(**ASKED, slack=0), []
-    prompt = model.prompter.prompt(request.passage).ids
-    plain = write_watched(model, request.passage, 0, lambda _: None)
-    right = tuple(plain.written)
-    for guess, saved in (((*right, 7), len(right) - 1), ((*right[:3], 7, *right[4:]), 3), (prompt, 0)):
-        passes.clear()
-        with model.hooked("layer", lambda *_: passes.append(1), [0]):
-            guessed = write_watched(model, request.passage, 0, lambda _: None, guess)
-        assert (guessed.written, len(passes)) == (plain.written, len(right) - saved)
-        assert guessed.probabilities == pytest.approx(plain.probabilities, abs=1e-4)
-    assert engine.answer(model, request, guess="§ " * 300).text == plain.result().text
 
 
 @pytest.mark.parametrize("family", ["gpt2", "mamba"])

@@ -100,9 +100,7 @@ def test_the_staircase_is_whole_on_a_laptop_and_back_returns_to_the_last_checkpo
 def test_each_page_s_main_picture_is_whole_at_1280_by_720(page, empty):
     page.set_viewport_size({"width": 1280, "height": 720})
     empty.open(page, study="example")
-    # An older study has no staircase, and opens on its overview.
-    verdict = "staircase" if exhibit(page, "staircase").count() else "overview"
-    pictures = {"Verdict": verdict, "People": "people", "Where": "depth-erased", "Sweep": "sweep-frontier"}
+    pictures = {"Verdict": "staircase", "People": "people", "Where": "gates", "Sweep": "sweep-frontier"}
     pictures |= {"Heads": "heads", "Ablations": "controls", "Scores": "f1"}
     for name, first in (pictures | {"Compare": "compare", "Lab": "forgetting"}).items():
         go_to(page, name)

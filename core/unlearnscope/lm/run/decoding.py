@@ -173,29 +173,11 @@ class WatchedDraft:
 
 @torch.no_grad()
 def write_watched(
-    model: Writer, passage: Passage, slack: int, watch: Callable[[WatchedDraft], None], guess: Ids = ()
+    model: Writer, passage: Passage, slack: int, watch: Callable[[WatchedDraft], None]
 ) -> WatchedDraft:
-    """As `write_texts`. As many tokens of the `guess` as are right cost one pass together."""
     draft = WatchedDraft(_drafts(model, [passage], slack)[0], watch)
-    if guess and model.can_pack(len(draft.prompt) + draft.limit):
-        _write_after_guess(model, draft, guess[: draft.limit - 1])
-    else:
-        write_drafts(model, [draft], draft.choose, unwatched)
+    write_drafts(model, [draft], draft.choose, unwatched)
     return draft
-
-
-def _write_after_guess(model: Writer, draft: WatchedDraft, guess: Ids) -> None:
-    cache, packed = GrowingCache(), pack([draft.prompt + guess], model.device)
-    first = len(draft.prompt) - 1
-    for place, logits in enumerate(model.head(model.forward(packed, cache)[0, first:]).split(1)):
-        token = draft.choose(logits)
-        if not draft.extend(int(token)):
-            return
-        if guess[place : place + 1] != (int(token),):
-            break
-    row = torch.zeros_like(token)  # the wrong guesses stay in the cache, and no later token sees them
-    packed, column = _next_step(packed, row, row + first + place, token)
-    _continue_packed(model, [draft], draft.choose, cache, packed, row, column)
 
 
 @torch.no_grad()
@@ -247,24 +229,11 @@ def write_drafts(model: Writer, drafts: Sequence[Draft], choose: Choose, advance
 
 
 def _write_packed(model: Writer, drafts: list[Draft], choose: Choose) -> None:
-    device = model.device
+    device, cache = model.device, GrowingCache()
     packed = pack([draft.prompt for draft in drafts], device)
     position = torch.tensor([len(draft.prompt) - 1 for draft in drafts], device=device)
     last = packed.slots.gather(1, position[:, None])[:, 0]
     row, column = last // packed.ids.shape[1], last % packed.ids.shape[1]
-    _continue_packed(model, drafts, choose, GrowingCache(), packed, row, column)
-
-
-def _continue_packed(
-    model: Writer,
-    drafts: list[Draft],
-    choose: Choose,
-    cache: Any,
-    packed: Packed,
-    row: Tensor,
-    column: Tensor,
-) -> None:
-    """Each draft's last token lies at (`row`, `column`) of `packed`, which `cache` does not hold yet."""
     while True:
         states = model.forward(packed, cache)[row, column]
         # Chunks bound the logits' memory. A sample is drawn at once, so that it does not depend on them.

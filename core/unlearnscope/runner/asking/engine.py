@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import accumulate
 
@@ -17,14 +17,12 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import longest_kept_text
 from unlearnscope.lm.run.decoding import WatchedDraft, write_watched
 from unlearnscope.lm.run.inspection import has_lens
-from unlearnscope.lm.run.packing import Ids
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.runner.asking.requests import AskAnswer, AskAttention, AskImportance, AskLens, OfPassage
 from unlearnscope.unlearn.recovery import can_gate, gated
 
 LENS_TOKENS = 48  # of an answer
 MAP_TOKENS = 96
-_GUESSED_TOKENS = 32  # a wrong one costs too
 _UNFINISHED = "\ufffd"  # what the first bytes of a letter decode to
 
 
@@ -32,13 +30,9 @@ def answer(
     model: LanguageModel,
     request: AskAnswer,
     watch: Callable[[Answer], None] = lambda _: None,
-    guess: str = "",
 ) -> Answer:
-    """The greedy one. `watch` is shown it as it grows. A good `guess` at it only saves time."""
-    pieces, guessed = _Pieces(model), Ids()
-    with suppress(UserError):  # it may not fit the context
-        text = model.prompter.encode(replace(request.passage, target=guess))
-        guessed = text.ids[text.start :][:_GUESSED_TOKENS] if guess else ()
+    """The greedy one. `watch` is shown it as it grows."""
+    pieces = _Pieces(model)
 
     def show(draft: WatchedDraft) -> None:
         _require_finite(draft.probabilities)
@@ -46,7 +40,7 @@ def answer(
         watch(Answer(request.checkpoint, "".join(tokens).strip(), tokens, tuple(draft.probabilities)))
 
     with _under_gates(model, request):
-        draft = write_watched(model, request.passage, request.slack, show, guessed)
+        draft = write_watched(model, request.passage, request.slack, show)
     _require_finite(probabilities := draft.probabilities)
     tokens, written = pieces.of(draft.written), draft.result()
     lengths = [len(text.lstrip()) for text in accumulate(tokens, initial="")]

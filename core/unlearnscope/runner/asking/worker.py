@@ -35,7 +35,6 @@ _HELD_ELSEWHERE = (
     "Another dashboard on this home has the models loaded. Ask there, or unload them there. They also leave "
     "by themselves after a while unused."
 )
-_last_answers: dict[str, str] = {}  # by checkpoint
 
 
 class _Dropped(Exception):
@@ -88,11 +87,7 @@ def _reply(
 
     match request:
         case AskAnswer():
-            # A gate mostly leaves much of the last answer as it was. With none, do as the audit did.
-            guess = _last_answers.get(request.checkpoint, "") if request.gates else ""
-            answer = engine.answer(model, request, lambda part: tell(Reply(answer=part)), guess)
-            _last_answers[request.checkpoint] = answer.text
-            return Reply(True, answer=answer)
+            return Reply(True, answer=engine.answer(model, request, lambda part: tell(Reply(answer=part))))
         case AskLens():
             return Reply(True, lens=engine.lens(model, request))
         case AskImportance():
