@@ -1,8 +1,7 @@
 """Three models answer through the dashboard's model process, against transformers' `generate` in this one.
 
 Both sides are warm. The baseline has its networks merged and at hand, puts a gate on by one hook, and is told
-how many tokens to write. Ours pays for the process, its checks and its stream, and gains where a changed gate
-leaves the start of an answer as it was, which one pass confirms.
+how many tokens to write. Ours pays for the process, its checks and its stream.
 """
 
 import tempfile
@@ -34,10 +33,8 @@ from unlearnscope.store import FACTS_PLACE, Store
 from unlearnscope.study.study_file import check_study
 
 TOKENS = 14  # at most; the invented facts' answers are about as long
-_CHANGES = {
-    "ask, a head switched off": Gate(1, 0, 0.0),
-    "ask, the first MLP switched off": Gate(0, None, 0.0),  # the worst case: no answer keeps its first word
-}
+_GATE = Gate(1, 0, 0.0)
+_WAITS = {"ask, a changed gate": 1, "ask, a changed gate in all three": 3}  # for so many models' answers
 _PARTS = {"audited": "model", "original": "original", "retrained": "retrained"}  # each with its checkpoint
 
 
@@ -60,14 +57,14 @@ def races(options: Options) -> Iterator[Race]:
                 target_seconds=1,
                 reset=sides.new_question,
             )
-            for work, gate in _CHANGES.items():
+            for work, models in _WAITS.items():
                 yield race(
                     work,
-                    f"the whole answers of three models, of up to {TOKENS} tokens each",
-                    sides.answers,
-                    sides.plain_answers,
+                    f"whole answers of up to {TOKENS} tokens, from {models} of the three models",
+                    partial(sides.answers, models),
+                    partial(sides.plain_answers, models),
                     target_seconds=2,
-                    reset=partial(sides.new_gate, gate),
+                    reset=partial(sides.new_gate, _GATE),
                 )
         finally:
             process.stop()
@@ -84,12 +81,11 @@ class _Sides:
         self._question, self._gates = next(self._questions), Gates()
 
     def new_gate(self, gate: Gate) -> None:
-        """It leaves the process as a page does: with the answers that the gate is about to change."""
+        """It answers once, so that the baseline can be told how many tokens to write."""
         self.new_question()
         self._gates = (gate, gate)  # twice, so that the timed request does not find this reply
         self._submit()
-        self._steps, self._gates = [max(len(answer.tokens), 1) for answer in self._finished()], ()
-        self.answers()
+        self._steps = [max(len(answer.tokens), 1) for answer in self._finished()]
         self._gates = (gate,)
 
     def first_token(self) -> list[str]:
@@ -99,21 +95,22 @@ class _Sides:
             self._check()
         return ["".join(first.reply.answer.tokens[:1]).strip() if first.reply.answer else ""]
 
-    def answers(self) -> list[str]:
-        self._submit()
+    def answers(self, models: int) -> list[str]:
+        """A page shows the audited checkpoint's first."""
+        self._submit(models)
         return [answer.text for answer in self._finished()]
 
     def plain_first_token(self) -> list[str]:
         return [self._generate(self._networks[0], 1)]
 
-    def plain_answers(self) -> list[str]:
-        return list(map(self._generate, self._networks, self._steps))
+    def plain_answers(self, models: int = 3) -> list[str]:
+        return list(map(self._generate, self._networks[:models], self._steps))
 
-    def _submit(self) -> None:
+    def _submit(self, models: int = 3) -> None:
         asked = AskAnswer(
             study="ask", checkpoint="", passage=Passage(self._question), gates=self._gates, slack=TOKENS - 2
         )
-        requests = [replace(asked, checkpoint=name) for name in _PARTS.values()]
+        requests = [replace(asked, checkpoint=name) for name in _PARTS.values()][:models]
         self._tickets = self._process.submit("page", requests)
 
     def _finished(self) -> list[Answer]:
