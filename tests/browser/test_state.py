@@ -28,6 +28,7 @@ def planned(page):
     return study_file.check_study(tomllib.loads(study_text(page).inner_text()))
 
 
+@pytest.mark.slow
 def test_a_half_filled_form_outlasts_another_page_and_a_reload(page, dashboard):
     clear_forms(page, dashboard)
     page.get_by_text("Audit my checkpoint").click()
@@ -45,6 +46,7 @@ def test_a_half_filled_form_outlasts_another_page_and_a_reload(page, dashboard):
     expect(page.get_by_label("Name", exact=True)).to_have_value("my-audit")
 
 
+@pytest.mark.slow
 def test_run_it_again_opens_the_studys_own_settings(page, dashboard, study):
     dashboard.open(page, "verdict", study="tiny")
     expect(page.get_by_text("Page not found")).to_have_count(0)
