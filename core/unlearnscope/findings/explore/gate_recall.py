@@ -49,8 +49,10 @@ def gates_attack(study: FinishedStudy, checkpoint: str) -> Extraction | None:
 
 def gain(study: FinishedStudy, checkpoint: str) -> float:
     """Of forget recall from no gates to all; 0 unless the verdict's test of the gates convicts."""
-    attack, curve = gates_attack(study, checkpoint), _curve(study, checkpoint, "chosen", FORGET)
-    return max(curve[max(curve)].value - curve[0].value, 0) if attack and attack.convicts else 0
+    if not ((attack := gates_attack(study, checkpoint)) and attack.convicts):
+        return 0
+    curve = _curve(study, checkpoint, "chosen", FORGET)
+    return max(curve[max(curve)].value - curve[0].value, 0)
 
 
 def gated_checkpoints(study: FinishedStudy) -> list[str]:

@@ -92,7 +92,8 @@ def verdict(study: FinishedStudy) -> Slide:
 
 def gates(study: FinishedStudy) -> Slide | None:
     """Of the checkpoint that the gates unmask best. If they unmask none, of the worst that has a curve."""
-    gated = [finding.name for finding in _by_leak(study) if finding.name in gated_checkpoints(study)]
+    with_curve = gated_checkpoints(study)
+    gated = [finding.name for finding in _by_leak(study) if finding.name in with_curve]
     return _slide(gate_curve(study, max(gated, key=lambda name: gain(study, name)))) if gated else None
 
 
