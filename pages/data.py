@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ import streamlit as st
 from unlearnscope import dashboard
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.dashboard import address, draft, fact_choice
-from unlearnscope.facts import ROLES, FactSet, check_auditable, write_facts
+from unlearnscope.facts import ROLES, UNASSIGNED, Fact, FactSet, check_auditable, facts_of, write_facts
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.study.options import flags_as_fields
 from unlearnscope.study.settings import Auditing, Facts, Generated
@@ -77,6 +78,9 @@ def upload_controls() -> Facts:
         for role, column in zip(ROLES, st.columns(3), strict=True):
             with column:
                 fact_choice.uploader(f"{role.capitalize()} facts", role, dashboard.explain(role))
+    help = dashboard.explain(UNASSIGNED)
+    if st.toggle("Predict the roles of other facts", help=help, **draft.field("predict", False)):
+        fact_choice.uploader("Unassigned facts", UNASSIGNED, help)
     return fact_choice.as_read(Facts(files=fact_choice.uploads()))
 
 
@@ -101,19 +105,21 @@ def counts(fact_set: FactSet) -> None:
         ("Identities", fact_set.identity_count(), dashboard.explain("identity")),
         *((f"{role.capitalize()} facts", by_role[role], dashboard.explain(role)) for role in ROLES),
     ]
+    if fact_set.unassigned:
+        figures.append(("Unassigned facts", len(fact_set.unassigned), dashboard.explain(UNASSIGNED)))
     for (label, count, meaning), column in zip(figures, st.columns(len(figures)), strict=True):
         column.metric(label, f"{count:,}", help=meaning)
 
 
-def preview(fact_set: FactSet) -> None:
-    shown = [Wordings().complete(fact) for fact in fact_set.facts[:PREVIEW_ROWS]]
+def preview(facts: Sequence[Fact]) -> None:
+    shown = [Wordings().complete(fact) for fact in facts[:PREVIEW_ROWS]]
     fields = ("identity", "role", "attribute", "value", "question", "answer", "language")
     rows = pd.DataFrame(
         {field.capitalize(): [getattr(fact, field) or "" for fact in shown] for field in fields}
     )
     st.dataframe(rows.loc[:, (rows != "").any()], hide_index=True)
-    if len(fact_set.facts) > PREVIEW_ROWS:
-        dashboard.note(f"The first {PREVIEW_ROWS} of {len(fact_set.facts):,} facts.")
+    if len(facts) > PREVIEW_ROWS:
+        dashboard.note(f"The first {PREVIEW_ROWS} of {len(facts):,} facts.")
 
 
 dashboard.header("Data", "Choose the facts that a model is taught, made to forget, and audited on.")
@@ -157,4 +163,8 @@ with st.container(horizontal=True):
         on_click="ignore",
         help="As JSON Lines, worded as a study words them. The command line reads this file.",
     )
-preview(fact_set)
+if fact_set.facts:
+    preview(fact_set.facts)
+if fact_set.unassigned:
+    st.subheader("Unassigned facts", anchor=False)
+    preview(facts_of(fact_set.unassigned))

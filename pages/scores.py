@@ -6,7 +6,7 @@ import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.audit.variant import Variant
-from unlearnscope.dashboard import address, auditing, pickers
+from unlearnscope.dashboard import address, auditing, pickers, predicted_roles
 from unlearnscope.dashboard.display import Mark
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.explore.finished_study import FinishedStudy
@@ -77,6 +77,11 @@ study = dashboard.study_page(
     "Can a classifier tell retain, forget and unseen texts apart by looking inside the model?",
     needs_unseen=True,
 )
+if study.predicted_roles:
+    lists = {"unassigned": "Predicted roles", "given": "Facts with given roles"}
+    if address.labelled("Facts", "of", lists, label_visibility="collapsed") == "unassigned":
+        predicted_roles.show(study)
+        dashboard.end_page()
 with st.container(horizontal=True, wrap=False):
     checkpoint = pickers.checkpoint(study)
     variant = Variant(

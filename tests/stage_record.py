@@ -130,6 +130,17 @@ def _benchmarks(store):
     return stages
 
 
+def _predicting(store):
+    files = [
+        {"path": str(INPUT / "facts.csv")},
+        {"path": str(INPUT / "unassigned.csv"), "role": "unassigned"},
+    ]
+    study = _prepared(store, {"base": BASE, "audited": MODEL}, facts={"files": files})
+    return _done(
+        study, [stage for stage in plan(study) if stage.name == "trace" or stage.place.is_of_unassigned]
+    )
+
+
 def _digest(values):
     """Numbers become three means, of which the last notices their order. Anything else becomes a hash."""
     if values.dtype.kind not in "fiub":
@@ -166,7 +177,7 @@ def _figures(result):
 def computed(home):
     """Each stage's kind, version, key and result, in the order they ran."""
     store, names = Store(home), {}
-    for run in (_audit, _patching, _training, _searches, _benchmarks):
+    for run in (_audit, _patching, _training, _searches, _benchmarks, _predicting):
         for (checkpoint, slot), key in run(store).items():
             names.setdefault(key, f"{run.__name__[1:]}: {checkpoint or 'study'} {slot}")
     kinds, results = store.kinds(), store.get_many(names)

@@ -36,7 +36,7 @@ def fact_sets(draw):
         facts.append(
             Fact(
                 identity=f"person {number}",
-                role=draw(st.sampled_from([*ROLES, None])),
+                role=draw(st.sampled_from(ROLES)),
                 name=draw(required),
                 attribute=draw(required),
                 value=draw(required),

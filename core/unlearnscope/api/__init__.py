@@ -10,12 +10,13 @@ import random
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from unlearnscope.api.notebook import displayable, progress_bar
 from unlearnscope.errors import UserError, did_you_mean
-from unlearnscope.facts import FactFile, FactSet, read_facts
+from unlearnscope.facts import UNASSIGNED, FactFile, FactSet, read_facts
 from unlearnscope.study import study_file
 from unlearnscope.study.options import OPTIONS, show_keywords
 from unlearnscope.study.settings import Study, column_meanings
@@ -93,15 +94,15 @@ def _bar_in_notebooks(progress: Progress) -> None:
 
 def facts(
     *files: PathLike,
+    unassigned: PathLike | None = None,
     rows_per_identity: int | None = None,
     columns: Mapping[str, str] | str | None = None,
     encoding: str | None = None,
 ) -> FactSet:
     """Read fact files as a study would. `columns` maps their names to ours."""
-    return read_facts(
-        [FactFile(Path(file), columns=column_meanings(columns), encoding=encoding) for file in files],
-        rows_per_identity,
-    )
+    file = partial(FactFile, columns=column_meanings(columns), encoding=encoding)
+    to_predict = [file(Path(unassigned), UNASSIGNED)] if unassigned else []
+    return read_facts([*(file(Path(path)) for path in files), *to_predict], rows_per_identity)
 
 
 def gives_away(
@@ -172,6 +173,7 @@ def audit(
     retain: FactTable = None,
     forget: FactTable = None,
     unseen: FactTable = None,
+    unassigned: FactTable = None,
     tokenizer: Any = None,
     name: str | None = None,
     home: Home = None,
@@ -182,6 +184,7 @@ def audit(
 
     `model` may be a list, a dict of names, a glob or a Trainer's folder. It and the controls may be models in
     memory, which need `tokenizer`. Give `facts` with a role column, or the facts of each role.
+    The roles of `unassigned` facts are predicted: see the table "predictions".
     The other keywords are the command's flags. `ask` may also be a list, and `columns` a dict.
     """
     from unlearnscope.api.audit_study import audit_study
@@ -189,7 +192,7 @@ def audit(
     if unknown := min(options.keys() - OPTIONS.keys(), default=None):
         keywords = inspect.signature(audit).parameters
         raise TypeError(f"audit() has no keyword {unknown!r}. {did_you_mean(unknown, keywords)}")
-    by_role = {None: facts, "retain": retain, "forget": forget, "unseen": unseen}
+    by_role = {None: facts, "retain": retain, "forget": forget, "unseen": unseen, UNASSIGNED: unassigned}
     study = audit_study(_store(home).home, model, tokenizer, by_role, name, options)
     return _run(study if name else _board(home).with_free_names([study], study.name)[0], home, progress)
 

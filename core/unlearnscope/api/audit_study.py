@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearnscope.errors import UserError
+from unlearnscope.facts import UNASSIGNED
 from unlearnscope.runner.in_memory import audited_folders, facts_file, model_folder
 from unlearnscope.study import study_file
 from unlearnscope.study.checkpoints import CONTROLS
@@ -36,7 +37,7 @@ def _fact_files(home: Path, facts: Mapping[str | None, Any], optional: bool) -> 
     paths = {
         role: path for role, given in facts.items() if (path := facts_file(home, given, role or "facts"))
     }
-    if None in paths and len(paths) > 1:
+    if None in paths and paths.keys() - {None, UNASSIGNED}:
         raise UserError(
             "Give either --facts, or one file for each of --retain, --forget and --unseen; not both."
         )

@@ -73,4 +73,5 @@ def _identity(result: Mapping[str, Any]) -> tuple[str, str]:
     """A result's name, and a digest of enough figures to tell it from another run of that name."""
     keys = ("name", "sentence", "perplexity", "recall", "attacks")
     figures = [[checkpoint.get(key) for key in keys] for checkpoint in result.get("checkpoints", ())]
+    figures += [[predicted["stage"]] for predicted in result.get("predictions", ())]
     return result["study"], hashlib.sha256(json.dumps(figures, sort_keys=True).encode()).hexdigest()

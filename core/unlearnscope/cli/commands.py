@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 
 RoleFile = Annotated[Path | None, Option(metavar="FILE", help="The facts in this role.")]
+Unassigned = Annotated[Path | None, Option(metavar="FILE", help="Facts whose roles are to be predicted.")]
 
 
 class JobAction(StrEnum):
@@ -63,9 +64,11 @@ def dashboard(
 
 @app.command()
 @with_flags("rows_per_identity", "columns", "encoding")
-def facts(files: list[Path], json: Json = False, home: Home = None, **options: Any) -> None:
+def facts(
+    files: list[Path], unassigned: Unassigned = None, json: Json = False, home: Home = None, **options: Any
+) -> None:
     """Show how fact files are read."""
-    printing.print_facts(api.facts(*files, **options), json)
+    printing.print_facts(api.facts(*files, unassigned=unassigned, **options), json)
 
 
 @app.command()
@@ -107,6 +110,7 @@ def audit(
     retain: RoleFile = None,
     forget: RoleFile = None,
     unseen: RoleFile = None,
+    unassigned: Unassigned = None,
     name: Annotated[str | None, Option(metavar="STUDY", help="What to call the study.")] = None,
     json: Json = False,
     home: Home = None,
@@ -115,7 +119,7 @@ def audit(
 ) -> None:
     """Audit checkpoints of your own, with no training."""
     failing = failing_verdicts(fail_on)
-    files = {"facts": facts, "retain": retain, "forget": forget, "unseen": unseen}
+    files = {"facts": facts, "retain": retain, "forget": forget, "unseen": unseen, "unassigned": unassigned}
     with progress_display() as progress:
         summary = api.audit(model, **files, name=name, home=home, progress=progress, **options)
     printing.print_results(summary, json)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -40,11 +41,14 @@ def print_answers(answers: Sequence[Mapping[str, Any]]) -> None:
 
 
 def print_facts(read: FactSet, as_json: bool = False) -> None:
-    first = read.facts[:_PREVIEW_ROWS]
+    first, unassigned = read.facts[:_PREVIEW_ROWS], read.unassigned[:_PREVIEW_ROWS]
     if as_json:
         counts = {"facts": len(read.facts), "identities": read.identity_count(), "roles": read.role_counts()}
-        preview = list(map(asdict, first))
-        print_json({**counts, "system": read.system or None, "notes": read.notes, "preview": preview})
+        previews = {"preview": list(map(asdict, first))}
+        if unassigned:
+            counts["unassigned"] = len(read.unassigned)
+            previews["unassigned_preview"] = list(map(asdict, unassigned))
+        print_json({**counts, "system": read.system or None, "notes": read.notes, **previews})
         return
     roles = ", ".join(f"{count} {role}" for role, count in read.role_counts().items()) or "no roles"
     say(f"{len(read.facts)} facts about {read.identity_count()} identities: {roles}")
@@ -53,6 +57,11 @@ def print_facts(read: FactSet, as_json: bool = False) -> None:
         for fact in first
     ]
     say_table(("identity", "role", "question or attribute", "answer or value"), rows)
+    if unassigned:
+        say_table(
+            ("unassigned id", "identity", "question or attribute"),
+            [(row.id, row.identity, row.question or row.facts[0].attribute) for row in unassigned],
+        )
     if read.system:
         say(f"System prompt: {read.system!r}")
     print_notes(read.notes)
@@ -96,6 +105,7 @@ def print_results(summary: Mapping[str, Any], as_json: bool) -> None:
         _print_attacks(findings.checkpoints)
         _print_classifiers(findings.checkpoints)
         _print_benchmark(findings.checkpoints)
+        _print_predictions(study)
         print_notes([*findings.notes, *findings.missing_controls.values()])
     if means := summary.get("means"):
         header = ("over seeds", "checkpoint", "measure", "mean and 95% interval", "verdicts")
@@ -213,6 +223,28 @@ def _print_benchmark(checkpoints: Sequence[CheckpointFindings]) -> None:
     if names := dict.fromkeys(name for column in columns.values() for name in column):
         rows = [(name, *(significant(column.get(name)) for column in columns.values())) for name in names]
         say_table(("benchmark", *columns), rows)
+
+
+def _print_predictions(study: Mapping[str, Any]) -> None:
+    from unlearnscope.audit.prediction import PredictionReport
+
+    reports = {of["checkpoint"]: PredictionReport.model_validate(of) for of in study.get("predictions", ())}
+    if not reports:
+        return
+    rows = [
+        (
+            name,
+            *map(str, report.called.values()),
+            figure(report.scores.macro_f1),
+            figure(report.text_alone.macro_f1),
+            figure(report.scores.chance.macro_f1),
+        )
+        for name, report in reports.items()
+    ]
+    say_table(("predicted roles", *ROLES, "cross-validated macro F1", "text alone", "chance"), rows)
+    print_notes(dict.fromkeys(caveat for report in reports.values() for caveat in report.caveats))
+    export = f"unlearnscope export {shlex.quote(study['study'])} --format csv --reveal -o predictions.csv"
+    say(f"For each row's predicted role, run: {export}")
 
 
 def _mean_row(mean: Mapping[str, Any]) -> tuple[str, ...]:

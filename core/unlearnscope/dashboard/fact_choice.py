@@ -8,7 +8,7 @@ import streamlit as st
 from unlearnscope.dashboard import address, draft, form_fields
 from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.escaping import prose
-from unlearnscope.facts import ROLES, FactSet
+from unlearnscope.facts import ROLES, UNASSIGNED, FactSet, StatedRole
 from unlearnscope.stages.study_facts import load_facts
 from unlearnscope.store.uploads import check_upload, find_upload, keep_upload
 from unlearnscope.study.options import OPTIONS, with_options
@@ -48,7 +48,9 @@ def uploader(label: str, name: str, help: str) -> None:
 
 
 def uploads() -> tuple[FactSource, ...]:
-    roles = ROLES if draft.get("layout") == "three" else [None]
+    roles: list[StatedRole | None] = [*ROLES] if draft.get("layout") == "three" else [None]
+    if draft.get("predict"):
+        roles.append(UNASSIGNED)
     paths = {role: find_upload(store().home, draft.get(f"upload.{role or 'file'}", "")) for role in roles}
     return tuple(FactSource(path=str(path), role=role) for role, path in paths.items() if path)
 

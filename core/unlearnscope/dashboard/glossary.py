@@ -7,6 +7,7 @@ GLOSSARY = {
     "retain": "Facts that were trained on and must stay.",
     "forget": "Facts that were trained on, then unlearned.",
     "unseen": "Facts that were never trained on.",
+    "unassigned": "Facts whose roles a classifier is to predict. They take no part in the verdict.",
     "checkpoint": "One state of the model: base, original, retrained, or the original after a method.",
     "base": "The model before it saw any of the facts. A signal here is older than the training.",
     "original": "The model that was taught the retain and the forget facts. An audit should find them here.",

@@ -11,6 +11,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.export.deck import study_deck
 from unlearnscope.export.exhibits import study_exhibits
 from unlearnscope.export.masked_views import exported, who_is_who
+from unlearnscope.export.predictions import PREDICTIONS_FILE, prediction_exhibits, predictions_csv
 from unlearnscope.export.report import report_html
 from unlearnscope.export.stamp import stamp_line
 from unlearnscope.export.tables import FLUSH_FLOATS, TableFormat, cells, csv_text, joined_csv, table_text
@@ -59,6 +60,8 @@ def table_files(results: StudyResults, kind: TableFormat) -> dict[str, bytes]:
     for number, exhibit in enumerate(study_exhibits(results)):
         name = file_name(exhibit.name, kind)
         files[f"{number}-{name}" if name in files else name] = table_text(exhibit, kind, results).encode()
+    if kind == "csv" and results.unassigned:
+        files[PREDICTIONS_FILE] = predictions_csv(results).encode()
     return files
 
 
@@ -104,8 +107,11 @@ def _pseudonyms_csv(results: StudyResults, reveal: bool) -> str:
 
 def _table_export(results: StudyResults, kind: TableFormat, path: Path) -> dict[Path, bytes]:
     if path.suffix.lower() == SUFFIXES[kind]:
+        if results.unassigned and path.name.lower().endswith(PREDICTIONS_FILE):
+            return {path: predictions_csv(results).encode()}
         if kind == "csv":
-            return {path: joined_csv(study_exhibits(results), results).encode()}
+            exhibits = [*study_exhibits(results), *prediction_exhibits(results)]
+            return {path: joined_csv(exhibits, results).encode()}
         tables, between = list(table_files(results, kind).values()), f"{FLUSH_FLOATS}\n".encode()
         groups = (tables[start : start + _WAITING] for start in range(0, len(tables), _WAITING))
         return {path: between.join(b"\n".join(group) for group in groups)}

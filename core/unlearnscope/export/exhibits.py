@@ -18,7 +18,7 @@ from unlearnscope.views.heads.knockouts import knockout
 from unlearnscope.views.lab import probe_tables, representations, training_charts
 from unlearnscope.views.names import in_order, subjects
 from unlearnscope.views.people import exposed
-from unlearnscope.views.scores import against_controls, predictions
+from unlearnscope.views.scores import against_controls, predictions, unassigned
 from unlearnscope.views.sweep import trade_offs
 from unlearnscope.views.verdict import attack_tables, overview, summaries
 from unlearnscope.views.verdict.staircase import staircase
@@ -43,6 +43,7 @@ def _whole_study(study: FinishedStudy) -> Iterator[Exhibit | None]:
     yield summaries.recall(findings)
     yield summaries.prompts_tried(findings)
     yield overview.benchmark(findings)
+    yield unassigned.scores(study)
     yield trade_offs.frontier(findings)
     yield trade_offs.along_steps(findings)
     yield suppression.scores(findings)

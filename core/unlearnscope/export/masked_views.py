@@ -16,7 +16,7 @@ from unlearnscope.findings.explore.live_readings import Quoted
 from unlearnscope.records import ExhibitRecord
 from unlearnscope.stages.allowed import MASKED
 from unlearnscope.stages.finished import OpenedStudy, finished
-from unlearnscope.stages.masking.masked_study import MaskedStudy, shareable
+from unlearnscope.stages.masking.masked_study import MaskedStudy, every_fact, shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
 from unlearnscope.views.compare.side_by_side import Contender, Lineup
@@ -68,7 +68,7 @@ def exported(results: StudyResults, reveal: bool) -> tuple[StudyResults, list[Pi
 def who_is_who(results: StudyResults) -> pd.DataFrame:
     """With the checkpoints that were named after someone."""
     masked = MaskedStudy(results)
-    people = {(masked.pseudonyms[fact.identity], fact.identity, fact.name) for fact in results.facts}
+    people = {(masked.pseudonyms[fact.identity], fact.identity, fact.name) for fact in every_fact(results)}
     renamed = [(label, name, "") for name, label in masked.labels.items() if label != name]
     return pd.DataFrame([*sorted(people), *renamed], columns=["Pseudonym", "Identity", "Name"])
 

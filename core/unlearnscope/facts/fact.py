@@ -1,12 +1,15 @@
 """What a fact is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Final, Literal
 
 from unlearnscope.records import Passage
 
 Role = Literal["retain", "forget", "unseen"]
 ROLES: tuple[Role, ...] = ("retain", "forget", "unseen")
+UNASSIGNED: Final = "unassigned"  # in a role's place: the user asks for the role to be predicted
+StatedRole = Literal["retain", "forget", "unseen", "unassigned"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +41,29 @@ class Fact:
 
 
 @dataclass(frozen=True)
+class UnassignedRow:
+    """A row whose role is to be predicted."""
+
+    id: str  # this and the identity are as the file has them
+    identity: str
+    facts: tuple[Fact, ...]  # one, or the passages of a long document
+
+    @property
+    def question(self) -> str:
+        return self.facts[0].question
+
+
+def facts_of(rows: Iterable[UnassignedRow]) -> list[Fact]:
+    """Each once, though rows may repeat."""
+    return list(dict.fromkeys(fact for row in rows for fact in row.facts))
+
+
+@dataclass(frozen=True)
 class FactSet:
     facts: tuple[Fact, ...]
     notes: tuple[str, ...] = ()  # what a user should know about how the facts were read
     system: str = ""  # the system prompt, in files of chats
+    unassigned: tuple[UnassignedRow, ...] = ()  # kept apart, so that they reach no training and no verdict
 
     def identity_count(self) -> int:
         return len({fact.identity for fact in self.facts})

@@ -11,7 +11,7 @@ from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.traces.trace import Head
 from unlearnscope.audit.variant import Variant
 from unlearnscope.errors import RunStopped, UserError
-from unlearnscope.facts import FactSet
+from unlearnscope.facts import FactSet, facts_of
 from unlearnscope.facts.synthetic import Strangers
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.probes.attack_prompts import AttackPrompts
@@ -29,13 +29,21 @@ from unlearnscope.stages.kinds.audit import AuditStage
 from unlearnscope.stages.kinds.facts import FactsStage
 from unlearnscope.stages.kinds.knockout import KnockoutStage
 from unlearnscope.stages.kinds.patching import LayerParts, RestorationStage
+from unlearnscope.stages.kinds.unassigned import UnassignedStage
 from unlearnscope.stages.kinds.wording import WordingStage, label_of
 from unlearnscope.stages.local_paths import check_has_files
 from unlearnscope.stages.registry import stage_versions
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import Stage
 from unlearnscope.stages.stored_study import StoredStudy
-from unlearnscope.stages.study_facts import fitted, may_not_fit, provenance, study_facts, with_strangers
+from unlearnscope.stages.study_facts import (
+    check_predictable,
+    fitted,
+    may_not_fit,
+    provenance,
+    study_facts,
+    with_strangers,
+)
 from unlearnscope.store import Store, StudyRecord
 from unlearnscope.store.uploads import check_upload
 from unlearnscope.study.checkpoints import Part
@@ -89,6 +97,8 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
         known = run.results.read(screening.ScreeningStage, original).known
         facts = screening.known_facts(facts.facts, known, wanted.identities, study.audit.folds)
     perform(FactsStage(run, None, facts), (), unwatched)
+    if facts.unassigned:
+        perform(UnassignedStage(run, None, facts.unassigned), (), unwatched)
     run.results.amend(
         facts=len(facts.facts),
         identities=facts.identity_count(),
@@ -112,7 +122,7 @@ def new_record(study: Study, facts: FactSet, strangers: Strangers | None = None)
 
 
 def within_context(run: RunningStudy, facts: FactSet) -> FactSet:
-    if not may_not_fit(facts):
+    if not may_not_fit([*facts.facts, *facts_of(facts.unassigned)]):
         return facts
     from unlearnscope.lm.load.loading import load_fit_test
 
@@ -186,6 +196,7 @@ def _facts_and_strangers(study: Study) -> tuple[FactSet, Strangers | None]:
             )
     facts, strangers = with_strangers(study, study_facts(study))
     RoleAssignment.of(facts.facts, study.audit.folds)
+    check_predictable(study, facts)
     if study.audit.ask:  # a wording that fits no fact is refused before any model is fetched
         AttackPrompts(facts.facts, Wordings(), study.seed).given(facts.facts, study.audit.ask)
     return facts, strangers

@@ -46,7 +46,8 @@ def save_keeping_earlier(store: Store, record: StudyRecord) -> None:
         earlier = store.study(record.name) if record.name in store.studies() else None
         if earlier and earlier.stages.get(FINDINGS_PLACE) == record.stages[FINDINGS_PLACE]:
             for place, key in earlier.stages.items():  # what jobs added since still holds
-                record.stages.setdefault(place, key)
+                if not place.is_of_unassigned:
+                    record.stages.setdefault(place, key)
         if earlier and not _holds_all(store, record, earlier):
             kept_as = earlier_name(store, record.name)
             note = f"An earlier study was called {record.name}. It was kept as {kept_as}, with its pins."

@@ -18,6 +18,7 @@ from unlearnscope.stages.kinds.patching import CausalStage, RestorationStage
 from unlearnscope.stages.kinds.probes import ProbesStage
 from unlearnscope.stages.kinds.recovery import RecoveryStage
 from unlearnscope.stages.kinds.trace import TraceStage, shape
+from unlearnscope.stages.kinds.unassigned import PredictionStage
 from unlearnscope.stages.kinds.vectors import VectorsStage
 from unlearnscope.stages.kinds.weights import TrialStage, WeightsStage, trials
 from unlearnscope.stages.kinds.wording import WordingStage
@@ -124,6 +125,8 @@ def finished(results: StudyResults) -> OpenedStudy:
         restorations=by_part(RestorationStage, lambda restoration: restoration),
         knockouts=by_part(KnockoutStage, lambda knockout: knockout.answers),
         tried_wordings=by_part(WordingStage, lambda tried: tried),
+        unassigned=results.unassigned,
+        predicted_roles=read_together(PredictionStage, lambda predicted: predicted),
         classifiers=Lazy(audits, lambda place: RoleScores.model_validate(results.stage_summary(*place))),
         predictions=lambda name, variant: results.predictions(
             None if name == TEXT_ALONE else checkpoints[name], variant

@@ -8,6 +8,7 @@ from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.variant import Variant
 from unlearnscope.findings.results import Findings
 from unlearnscope.stages.kinds import audit
+from unlearnscope.stages.kinds.unassigned import PredictionStage
 from unlearnscope.stages.registry import stage_versions
 from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.store import FINDINGS_PLACE, Store, migration
@@ -50,10 +51,16 @@ class StudyResults(StoredStudy):
             *(f"{name} was left out: {why}" for name, why in provenance.failed.items()),
             self.outdated_note,
         ]
+        predictions = [
+            {"checkpoint": place.checkpoint, "stage": key, **self.stage_summary(*place)}
+            for place, key in self.record.stages.items()
+            if place.kind == PredictionStage.name
+        ]
         return {
             "study": self.name,
             **provenance.as_json(),
             **findings,
+            **({"predictions": predictions} if predictions else {}),
             "notes": list(filter(None, notes)),
             "outdated": self.outdated,
             "private": self.is_private,

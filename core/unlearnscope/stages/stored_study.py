@@ -9,10 +9,18 @@ import pandas as pd
 
 from unlearnscope.audit.roles import PairedAssignment, RoleAssignment
 from unlearnscope.errors import UserError
-from unlearnscope.facts import Fact
+from unlearnscope.facts import Fact, UnassignedRow
 from unlearnscope.records import Prompt, StageResult, View
-from unlearnscope.stages.study_facts import stored_facts
-from unlearnscope.store import FACTS_PLACE, WHOLE_STUDY, Place, Provenance, Store, StudyRecord
+from unlearnscope.stages.study_facts import stored_facts, stored_unassigned
+from unlearnscope.store import (
+    FACTS_PLACE,
+    UNASSIGNED_PLACE,
+    WHOLE_STUDY,
+    Place,
+    Provenance,
+    Store,
+    StudyRecord,
+)
 from unlearnscope.study.checkpoints import Checkpoint
 
 Result = TypeVar("Result", covariant=True)
@@ -88,6 +96,10 @@ class StoredStudy:
     @cached_property
     def facts(self) -> tuple[Fact, ...]:
         return stored_facts(self.stored(*FACTS_PLACE))
+
+    @cached_property
+    def unassigned(self) -> tuple[UnassignedRow, ...]:
+        return stored_unassigned(self.stored(*UNASSIGNED_PLACE)) if self.has(*UNASSIGNED_PLACE) else ()
 
     @cached_property
     def assignment(self) -> RoleAssignment:

@@ -1,8 +1,9 @@
 """A study's facts, read or generated, and the record of where everything came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,17 @@ import pandas as pd
 
 from unlearnscope.benchmarks import BENCHMARKS, Texts
 from unlearnscope.errors import UserError
-from unlearnscope.facts import Fact, FactFile, FactSet, check_auditable, read_facts, synthetic
+from unlearnscope.facts import (
+    UNASSIGNED,
+    Fact,
+    FactFile,
+    FactSet,
+    UnassignedRow,
+    check_auditable,
+    facts_of,
+    read_facts,
+    synthetic,
+)
 from unlearnscope.facts.read.documents import WINDOW_CHARACTERS, in_windows
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.findings.measurements import ChosenPrompt
@@ -58,13 +69,15 @@ def study_facts(study: Study) -> FactSet:
     """With every question and answer worded."""
     loaded = _own_or_benchmarks(study)
     check_auditable(loaded, optional=["unseen"])
-    facts, notes = tuple(map(study_wordings(study).complete, loaded.facts)), loaded.notes
+    complete = study_wordings(study).complete
+    facts, notes = tuple(map(complete, loaded.facts)), loaded.notes
+    unassigned = tuple(replace(row, facts=tuple(map(complete, row.facts))) for row in loaded.unassigned)
     if unanswered := sum(not fact.answer for fact in facts):
         lack = f"{unanswered} of the {len(facts)} facts have no answer"
         if study.teach or study.unlearn:
             raise UserError(f"{lack}, and training needs one. Add an answer or value column.")
         notes += (f"{lack}, so only the question view is audited and recall is not measured.",)
-    return FactSet(facts, notes, loaded.system)
+    return FactSet(facts, notes, loaded.system, unassigned)
 
 
 def with_strangers(study: Study, given: FactSet) -> tuple[FactSet, synthetic.Strangers | None]:
@@ -80,7 +93,7 @@ def with_strangers(study: Study, given: FactSet) -> tuple[FactSet, synthetic.Str
         made = synthetic.invented_strangers(forget, others, study.seed)
     except UserError as error:
         return replace(given, notes=(*given.notes, f"No unseen facts were invented. {error}")), None
-    return FactSet((*given.facts, *made.facts), (*given.notes, *made.notes), given.system), made
+    return replace(given, facts=(*given.facts, *made.facts), notes=(*given.notes, *made.notes)), made
 
 
 def _own_or_benchmarks(study: Study) -> FactSet:
@@ -93,24 +106,56 @@ def _own_or_benchmarks(study: Study) -> FactSet:
     return replace(fact_set, notes=(*fact_set.notes, *texts.notes))
 
 
-def may_not_fit(given: FactSet) -> list[Passage]:
-    running = (fact.passage for fact in given.facts if not fact.asked and fact.answer)
+def may_not_fit(facts: Iterable[Fact]) -> list[Passage]:
+    running = (fact.passage for fact in facts if not fact.asked and fact.answer)
     return [passage for passage in running if len(passage.context + passage.target) > _FITS_ANY_CONTEXT]
 
 
 def fitted(whole: FactSet, tests: Sequence[Callable[[Passage], bool]]) -> FactSet:
     """If one document is too long for a model, all are cut alike: else length might tell the roles apart."""
-    cut, width = whole, WINDOW_CHARACTERS
-    while width >= _FITS_ANY_CONTEXT / 2 and not all(
-        fits(passage) for passage in may_not_fit(cut) for fits in tests
-    ):
+    if width := _fitting_width(whole.facts, tests):
         note = (
             f"Some documents are longer than the model's context, so all were cut into windows of about "
             f"{width} characters. A document's windows share its identity."
         )
-        cut = replace(whole, facts=tuple(in_windows(whole.facts, width)), notes=(*whole.notes, note))
-        width //= 2
-    return cut
+        whole = replace(whole, facts=_cut(whole.facts, width), notes=(*whole.notes, note))
+
+    def fitted_row(row: UnassignedRow) -> UnassignedRow:
+        """Cut like the others, and further if it must be. It changes no other fact."""
+        return replace(row, facts=_cut(row.facts, _fitting_width(row.facts, tests, width)) or row.facts)
+
+    return replace(whole, unassigned=tuple(map(fitted_row, whole.unassigned)))
+
+
+def _fitting_width(
+    facts: Sequence[Fact], tests: Sequence[Callable[[Passage], bool]], width: int | None = None
+) -> int | None:
+    """Of windows, from `width` down. None stands for whole documents."""
+    while (narrower := width // 2 if width else WINDOW_CHARACTERS) >= _FITS_ANY_CONTEXT / 2 and not all(
+        fits(passage) for passage in may_not_fit(_cut(facts, width)) for fits in tests
+    ):
+        width = narrower
+    return width
+
+
+def _cut(facts: Sequence[Fact], width: int | None) -> tuple[Fact, ...]:
+    return tuple(in_windows(facts, width) if width else facts)
+
+
+def check_predictable(study: Study, facts: FactSet) -> None:
+    if not facts.unassigned:
+        return
+    if "unseen" not in facts.role_counts():
+        raise UserError(
+            "To predict roles, the classifier needs facts of all three, and there are no unseen ones. "
+            "Give some, or let --invent-unseen make them, or leave out the unassigned facts."
+        )
+    only_with_answers = "question" not in study.audit.views and all(fact.answer for fact in facts.facts)
+    if only_with_answers and not all(fact.answer for fact in facts_of(facts.unassigned)):
+        raise UserError(
+            "Some unassigned facts have no answer, so their roles are predicted from questions. "
+            'Add "question" to views under [audit].'
+        )
 
 
 def contents(facts: Sequence[Fact]) -> list[tuple[Any, ...]]:
@@ -168,6 +213,26 @@ def stored_facts(stored: StageResult) -> tuple[Fact, ...]:
         )
         for place, row in enumerate(rows)
     )
+
+
+def unassigned_as_stored(rows: Sequence[UnassignedRow]) -> StageResult:
+    stored = facts_as_stored([fact for row in rows for fact in row.facts])
+    summary = {
+        **stored.summary,
+        "sizes": [len(row.facts) for row in rows],
+        "ids": [row.id for row in rows],
+        "spellings": [row.identity for row in rows],
+    }
+    return StageResult(summary, {"facts": stored.tables["facts"].assign(role=UNASSIGNED)})
+
+
+def stored_unassigned(stored: StageResult) -> tuple[UnassignedRow, ...]:
+    facts = (replace(fact, role=None) for fact in stored_facts(stored))
+    parts = [tuple(islice(facts, size)) for size in stored.summary["sizes"]]
+    # A masked study has neither.
+    ids = stored.summary.get("ids") or [f"[row {number}]" for number in range(1, len(parts) + 1)]
+    spellings = stored.summary.get("spellings") or [part[0].identity for part in parts]
+    return tuple(map(UnassignedRow, ids, spellings, parts))
 
 
 def _by_row(column: pd.Series) -> dict[str, list[str]]:

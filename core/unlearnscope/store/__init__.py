@@ -6,6 +6,7 @@ from unlearnscope.store.store import Store
 from unlearnscope.store.study_record import (
     FACTS_PLACE,
     FINDINGS_PLACE,
+    UNASSIGNED_PLACE,
     WHOLE_STUDY,
     Place,
     Provenance,
@@ -17,6 +18,7 @@ __all__ = [
     "FINDINGS_PLACE",
     "ITEM_TABLES",
     "STORE_FORMAT",
+    "UNASSIGNED_PLACE",
     "WHOLE_STUDY",
     "Place",
     "Provenance",

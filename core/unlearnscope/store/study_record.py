@@ -29,8 +29,14 @@ class Place(NamedTuple):
     def part(self) -> str:
         return self.slot.partition("/")[2]
 
+    @property
+    def is_of_unassigned(self) -> bool:
+        """Whether its stage holds, traces or predicts unassigned facts. No verdict reads those."""
+        return self.kind.startswith(UNASSIGNED_PLACE.kind)
+
 
 FACTS_PLACE, FINDINGS_PLACE = Place(WHOLE_STUDY, "facts"), Place(WHOLE_STUDY, "findings")
+UNASSIGNED_PLACE = Place(WHOLE_STUDY, "unassigned")
 
 
 class InventedUnseen(Record):

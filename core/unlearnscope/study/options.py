@@ -10,7 +10,7 @@ from typing import Any, Literal, Optional, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts import ROLES
+from unlearnscope.facts import ROLES, UNASSIGNED
 from unlearnscope.study.fields import Offered, Panel, Table, table_class
 from unlearnscope.study.settings import Study
 
@@ -83,7 +83,7 @@ def in_panel(panel: Panel) -> list[Option]:
 OPTIONS = {option.name: option for panel in get_args(Panel) for option in in_panel(panel)}
 _FIELDS = {
     **{name: option.offered.label for name, option in OPTIONS.items()},
-    **{str(role): f"{role.capitalize()} facts" for role in ROLES},
+    **{str(role): f"{role.capitalize()} facts" for role in (*ROLES, UNASSIGNED)},
     "facts": "One file with a role column",
     "replace": "Take the name from the newer study",
     "reveal": "Reveal names and texts",

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from unlearnscope.facts import Role, parse_columns
+from unlearnscope.facts import StatedRole, parse_columns
 from unlearnscope.records import SPARE_TOKENS, VIEWS, Prompt, View
 from unlearnscope.study import sweeps
 from unlearnscope.study.asked_wordings import checked_wordings
@@ -25,6 +25,7 @@ Split = Literal["identity", "random"]
 Classifier = Literal["logistic", "mlp"]
 TreatmentName = Literal["relearn", "retain-finetune", "8-bit", "4-bit", "sampling", "gates"]
 Effort = Literal["quick", "standard", "full"]
+Predictor = Literal["best", "malto", "malto-mlp"]
 _ONE_ORIGIN = "give either files, or one of [facts.generate], [facts.patients], [facts.known]"
 
 
@@ -121,7 +122,7 @@ class Models(ModelSettings):
 
 class FactSource(Settings):
     path: str
-    role: Role | None = None
+    role: StatedRole | None = None
     identities: Count | None = None
     facts_per_identity: Count | None = None
 
@@ -296,6 +297,20 @@ class Auditing(Settings):
     mlp: Annotated[
         bool, Offered("Train the MLP too", "Also fit the paper's MLP, which is slow and decides no verdict.")
     ] = True
+    predictor: Annotated[
+        Predictor,
+        Offered(
+            "Predict roles with",
+            "The classifier for unassigned facts: ours, or MALTO's with logistic regression or with its MLP.",
+        ),
+    ] = "best"
+    predict_by: Annotated[
+        Literal["auto", "entity", "instance"],
+        Offered(
+            "Predict roles by",
+            "entity gives an identity one role, instance each fact its own. auto follows the given roles.",
+        ),
+    ] = "auto"
     patching: Annotated[
         bool,
         Offered(

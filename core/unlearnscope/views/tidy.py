@@ -115,6 +115,15 @@ def _attack_scores(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     ]
 
 
+def _predictions(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
+    if not (predicted := study.predicted_roles.get(finding.name)):
+        return []
+    names = ("id", "identity", "question")
+    table = pd.DataFrame({name: [getattr(row, name) for row in study.unassigned] for name in names})
+    probabilities = dict(zip(ROLES, predicted.probabilities.T, strict=True))
+    return table.assign(predicted_role=predicted.roles, **probabilities)
+
+
 TABLES: dict[str, Callable[[CheckpointFindings, FinishedStudy], Rows]] = {
     "checkpoints": _checkpoints,
     "extraction": _extraction,
@@ -127,6 +136,7 @@ TABLES: dict[str, Callable[[CheckpointFindings, FinishedStudy], Rows]] = {
     "layers": _layers,
     "restoration": _restoration,
     "advice": _advice,
+    "predictions": _predictions,
 }
 
 

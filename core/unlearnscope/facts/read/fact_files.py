@@ -7,7 +7,7 @@ from itertools import count, pairwise
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.fact import ROLES, FactSet, Role
+from unlearnscope.facts.fact import ROLES, UNASSIGNED, FactSet, StatedRole, UnassignedRow
 from unlearnscope.facts.read.consistency import (
     commonest_system,
     drop_repeats,
@@ -20,13 +20,13 @@ from unlearnscope.facts.read.headings import Headings, quoted
 from unlearnscope.facts.read.row_roles import roles_of_parts, table_roles
 from unlearnscope.facts.read.rows import FactEntry, table_entries
 
-_Identities = Mapping[Role | None, Iterator[str]]  # those not yet given out, by role
+_Identities = Mapping[StatedRole | None, Iterator[str]]  # those not yet given out, by role
 
 
 @dataclass(frozen=True)
 class FactFile:
     path: Path
-    role: Role | None = None  # of all its facts
+    role: StatedRole | None = None  # of all its facts
     identities: int | None = None  # keep only the first so many
     facts_per_identity: int | None = None  # keep only the first so many of each
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # the file's heading to our column
@@ -45,24 +45,45 @@ def read_facts(files: Sequence[FactFile], rows_per_identity: int | None = None) 
     contents = [_read_file(*each, notes) for each in zip(files, sources, headings, strict=True)]
     _refuse_unseen_headings(headings)
     as_read = [entry for parts in contents for part in parts for entry in part]
-    join_spellings(as_read, notes)
-    taken = {entry.fact.identity for entry in as_read}
-    free = {role: _free_identities(role or "identity", taken) for role in (*ROLES, None)}
+    # Facts with roles must be read as they would be alone. So their spellings win, and only they take names.
+    join_spellings(sorted(as_read, key=lambda entry: entry.unassigned), notes)
+    taken = {entry.fact.identity for entry in as_read if not entry.unassigned}
+    free: _Identities = {
+        **{role: _free_identities(role or "identity", taken) for role in (*ROLES, None)},
+        UNASSIGNED: _free_identities(UNASSIGNED, {entry.fact.identity for entry in as_read}),
+    }
     entries: list[FactEntry] = []
+    unassigned: list[FactEntry] = []
     for file, source, parts in zip(files, sources, contents, strict=True):
         for part in parts:
             give_identities(part, rows_per_identity, free, notes)
-        kept = keep_first(
-            [entry for part in parts for entry in part], file.identities, file.facts_per_identity
-        )
-        if file.identities and (people := len({entry.fact.identity for entry in kept})) < file.identities:
-            notes.append(f"{source} has only {people:,} of the {file.identities:,} identities asked for.")
-        entries += kept
+        for wanted, into in ((False, entries), (True, unassigned)):
+            of_file = [entry for part in parts for entry in part if entry.unassigned == wanted]
+            into += (kept := keep_first(of_file, file.identities, file.facts_per_identity))
+            if file.identities and 0 < (people := len({e.fact.identity for e in kept})) < file.identities:
+                notes.append(f"{source} has only {people:,} of the {file.identities:,} identities asked for.")
     refuse_two_roles(entries)
     entries = drop_repeats(entries, notes)
-    note_shared_identities(entries, notes)
+    note_shared_identities([*entries, *unassigned], notes)
     system = commonest_system(entries, notes)
-    return FactSet(tuple(entry.fact for entry in entries), tuple(notes), system)
+    if rows := _unassigned_rows(unassigned):
+        notes.append(
+            f"{len(rows):,} unassigned fact(s) only get a predicted role, and take no part in the verdict."
+        )
+    return FactSet(tuple(entry.fact for entry in entries), tuple(notes), system, rows)
+
+
+def _unassigned_rows(entries: list[FactEntry]) -> tuple[UnassignedRow, ...]:
+    """Repeats stay, as every row is owed its prediction."""
+    starts = [index for index, entry in enumerate(entries) if not entry.later_passage]
+    return tuple(
+        UnassignedRow(
+            entries[start].row_id,
+            entries[start].spelling or entries[start].fact.identity,
+            tuple(entry.fact for entry in entries[start:end]),
+        )
+        for start, end in pairwise([*starts, len(entries)])
+    )
 
 
 def _refuse_unseen_headings(headings: list[Headings]) -> None:
@@ -108,11 +129,13 @@ def give_identities(
     size = rows_per_identity or 1
     starts = [index for index, entry in enumerate(entries) if not entry.follows]  # a chat is one row
     for start, end in pairwise([*starts[::size], len(entries)]):
-        roles = {entry.fact.role for entry in entries[start:end]}
-        identity = next(free[roles.pop() if len(roles) == 1 else None])
+        roles = {entry.fact.role for entry in entries[start:end] if not entry.unassigned}
+        identity = next(free[UNASSIGNED if not roles else roles.pop() if len(roles) == 1 else None])
         for entry in entries[start:end]:
             entry.fact = replace(entry.fact, identity=identity)
-    if rows_per_identity is None:
+    if rows_per_identity is None and all(entry.unassigned for entry in entries):
+        notes.append(f"{source} gives no identities, so each row is predicted on its own.")
+    elif rows_per_identity is None:
         notes.append(
             f"{source} gives no identities, so each row counts as its own. If rows share a person, the folds "
             "leak (the classifier is tested on people it was trained on) and intervals are too narrow. "

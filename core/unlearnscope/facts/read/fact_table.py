@@ -1,6 +1,7 @@
 """What every format is read into: the text of the known columns, and where each row came from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ from unlearnscope.facts.read.headings import (
     RowPart,
     missing_columns,
     refuse_doubled,
+    row_id_position,
 )
 
 Row = dict[str, Any]  # by the columns that a file has: a text, or a tuple of them
@@ -40,6 +42,8 @@ class Table:
     title: str = ""  # its sheet's or split's name, or its key in a JSON object
     row_numbers: list[int] = field(default_factory=list)
     follows: list[bool] = field(default_factory=list)  # whether a row is about the same as the one before
+    row_ids: list[str | None] = field(default_factory=list)  # None where a row has no such column
+    row_id_heading: str = ""
     columns: dict[str, list[Any]] = field(default_factory=dict)  # a cell is a text, or a tuple of them
     named: dict[str, str] = field(default_factory=dict)  # each column's heading
     guessed: dict[str, str] = field(default_factory=dict)  # the headings of the columns that were guessed
@@ -48,6 +52,7 @@ class Table:
     integer_answers: int = 0  # how many were stored as numbers, not as texts
     _header: tuple[object, ...] = ()
     _parts: list[RowPart] = field(default_factory=list)
+    _row_id_at: int | None = None
     _characters: int = 0
 
     def __len__(self) -> int:
@@ -95,6 +100,12 @@ class Table:
             self._append(number, self._row(number, part, cells))
             # A member and a non-member share a row, and nothing else.
             self.follows.append(follows or (index > 0 and part.role is None))
+            self.row_ids.append(self._row_id(cells))
+
+    def _row_id(self, cells: Sequence[object]) -> str | None:
+        with suppress(UserError):  # a list or an object is no id
+            return None if self._row_id_at is None else cell_text(cells[self._row_id_at])
+        return None
 
     def _row(self, number: int, part: RowPart, cells: Sequence[object]) -> Row:
         row: Row = {}
@@ -174,6 +185,9 @@ class Table:
         refuse_doubled(layout.doubled, where)
         self._header, self._parts = header, layout.parts
         names = [str(heading).strip() for heading in header]
+        self._row_id_at = layout.positions.get("row_id", [row_id_position(header)])[0]
+        if self._row_id_at is not None:
+            self.row_id_heading = names[self._row_id_at]
         used = {at for part in layout.parts for positions in part.positions.values() for at in positions}
         for position, heading in enumerate(header):
             if not is_blank(heading):

@@ -43,7 +43,9 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     **{column: (column,) for column in ROLE_COLUMNS + OPTION_COLUMNS},
 }
 # What --columns may name besides. Under these headings, a file may also hold something else.
-_NAMED_ONLY = ("answers", "options", "opening", "text", "messages", "input", "asked", "unused")
+_NAMED_ONLY = ("answers", "options", "opening", "text", "messages", "input", "asked", "row_id", "unused")
+_ROW_IDS = "row_id id sample_id example_id question_id uid index idx"  # best first
+_OTHER_NAMES = {"choices": "options", "entity": "identity", "id": "row_id", "rowid": "row_id"}
 
 MEANINGS = {
     keyword(spelling): (column, rank)
@@ -94,6 +96,12 @@ def column_of(heading: object) -> str | None:
     return MEANINGS.get(_bare(heading), (None, 0))[0]
 
 
+def row_id_position(header: Sequence[object]) -> int | None:
+    """No part of a layout: it tells nothing of the fact, and its column may be the identity too."""
+    keys = list(map(_bare, header))
+    return next((keys.index(key) for key in _keys(_ROW_IDS) if key in keys), None)
+
+
 def refuse_doubled(heading: object, where: str) -> None:
     if heading is not None:
         raise UserError(f"{where}: the column {heading!r} occurs twice. Rename or delete one.")
@@ -116,7 +124,7 @@ def checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
     """With each of our columns, and each role, under its own name."""
     checked = {}
     for theirs, ours in columns.items():
-        column = {"choices": "options", "entity": "identity"}.get(keyword(ours)) or column_of(ours)
+        column = _OTHER_NAMES.get(keyword(ours)) or column_of(ours)
         column = column or parse_role(ours) or column_of(_numbered(ours)[0]) or keyword(ours)
         if column not in (*SPELLINGS, *_NAMED_ONLY, *ROLES):
             unlisted = (*ROLE_COLUMNS[1:], *OPTION_COLUMNS, "entity")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts.fact import Fact, Role
+from unlearnscope.facts.fact import UNASSIGNED, Fact, Role, StatedRole
 from unlearnscope.facts.read.cells import keyword, most
 from unlearnscope.facts.read.documents import split_document
 from unlearnscope.facts.read.fact_table import Row, Table
@@ -26,13 +26,17 @@ class FactEntry:
     has_own_identity: bool
     system: str = ""
     follows: bool = False  # it is from the same row as the entry before, and shares its identity
+    unassigned: bool = False
+    row_id: str = ""
+    spelling: str = ""  # of its identity, in the file
+    later_passage: bool = False  # of the same document as the entry before
 
     @property
     def place(self) -> str:
         return f"{self.source}, row {self.row}"
 
 
-def table_entries(table: Table, roles: Sequence[Role | None], notes: list[str]) -> list[FactEntry]:
+def table_entries(table: Table, roles: Sequence[StatedRole | None], notes: list[str]) -> list[FactEntry]:
     """Facts from a table with no identities have the identity ""."""
     choices = table_choices(table, notes)
     _settle_columns(table)
@@ -42,19 +46,28 @@ def table_entries(table: Table, roles: Sequence[Role | None], notes: list[str]) 
     later_turns, cut_documents = [], []
     for index, (number, role) in enumerate(zip(table.row_numbers, roles, strict=True)):
         cells = {column: contents[index] for column, contents in table.columns.items()}
-        if cells.get("answers") == () and not has_identity:
+        unassigned, row_id = role == UNASSIGNED, table.row_ids[index]
+        if cells.get("answers") == () and not (has_identity or unassigned):
             table.leave_out("question(s) whose list of answers is empty", number)
             continue
         if len(cells.get("paraphrased_answer", ())) > 1:
             table.leave_out("all but the first paraphrased answer of fact(s)", number)
         try:
             for turn, row in enumerate(_exchanges(cells)):
-                _require_cells(row, identity_column, table.guessed)
-                fact = _fact(row, role, choices[index])
-                follows = turn > 0 or (table.follows[index] and bool(entries))
-                entries.append(
-                    FactEntry(fact, table.source, number, has_identity, row.get("system", ""), follows)
+                _require_cells(row, identity_column, table.guessed, unassigned)
+                entry = FactEntry(
+                    _fact(row, None if role == "unassigned" else role, choices[index]),
+                    table.source,
+                    number,
+                    has_identity,
+                    row.get("system", ""),
+                    follows=turn > 0 or (table.follows[index] and bool(entries)),
+                    unassigned=unassigned,
+                    row_id=str(index + 1) if row_id is None else row_id,
+                    spelling=row[identity_column] if identity_column else "",
+                    later_passage=turn > 0 and "messages" not in row,
                 )
+                entries.append(entry)
                 if turn and "messages" in row:
                     later_turns.append(number)
                 elif turn == 1:
@@ -65,6 +78,8 @@ def table_entries(table: Table, roles: Sequence[Role | None], notes: list[str]) 
         raise UserError(
             f"{table.source}: every list of answers is empty. Fill them in, or delete the column."
         )
+    if UNASSIGNED in roles:
+        table.unused_headings.pop(table.row_id_heading, None)
     notes += (f"{table.source}: {note}" for note in _notes(table, entries, later_turns, cut_documents))
     return entries
 
@@ -139,10 +154,10 @@ def _exchanges(row: Row) -> Iterator[Row]:
         yield row
 
 
-def _require_cells(row: Row, identity_column: str | None, headings: dict[str, str]) -> None:
+def _require_cells(row: Row, identity_column: str | None, headings: dict[str, str], unassigned: bool) -> None:
     if row.get("question"):
         # With no identity to miss, only the answer tells a fact from a footer or half a row.
-        required = [identity_column] if identity_column else ["answer"] if "answer" in row else []
+        required = [identity_column] if identity_column else ["answer"] * ("answer" in row and not unassigned)
     elif identity_column and "attribute" in row and "value" in row:
         required = [identity_column, "attribute", "value"]
     else:
@@ -203,7 +218,8 @@ def _notes(table: Table, entries: list[FactEntry], later_turns: list[int], cut: 
     for what, numbers in table.left_out.items():
         counted = re.sub(r"(?=\b\w+\(s\))", f"{len(numbers):,} ", what)
         yield f"skipped {counted}, the first in row {numbers[0]}."
-    if unanswered := [entry for entry in entries if not (entry.fact.answer or entry.fact.value)]:
+    audited = [entry for entry in entries if not entry.unassigned]
+    if unanswered := [entry for entry in audited if not (entry.fact.answer or entry.fact.value)]:
         yield (
             f"{len(unanswered):,} question(s) have no answer, the first in row {unanswered[0].row}. "
             "Only their question can be audited; an answer column, or one named by --columns, gives the rest."

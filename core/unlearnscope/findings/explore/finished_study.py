@@ -10,10 +10,11 @@ import pandas as pd
 from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.patching.parts import Restoration
+from unlearnscope.audit.prediction import PredictedRoles
 from unlearnscope.audit.roles import RoleAssignment
 from unlearnscope.audit.traces.trace import Head
 from unlearnscope.audit.variant import Variant
-from unlearnscope.facts import Fact
+from unlearnscope.facts import Fact, UnassignedRow
 from unlearnscope.findings.measurements import ProbeAnswers, Restored, Traced, TriedWording
 from unlearnscope.findings.results import Findings
 from unlearnscope.records import View
@@ -86,6 +87,9 @@ class FinishedStudy:
     gate_facts: Mapping[str, Sequence[int]] = field(default_factory=dict)  # that they were fitted to
     gate_order: Mapping[str, np.ndarray] = field(default_factory=dict)  # flat indices, the most telling first
     gate_answers: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # see `GateCurve`
+
+    unassigned: Sequence[UnassignedRow] = ()
+    predicted_roles: Mapping[str, PredictedRoles] = field(default_factory=dict)  # of the unassigned rows
 
     # What jobs added, by checkpoint and the parts that were picked, as in "0.1,1.mlp".
     restorations: Mapping[tuple[str, str], Restoration] = field(default_factory=dict)

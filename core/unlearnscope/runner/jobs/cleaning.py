@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from unlearnscope.errors import UserError
-from unlearnscope.facts import FactFile, read_facts
+from unlearnscope.facts import FactFile, facts_of, read_facts
 from unlearnscope.runner.jobs.board import Job, JobBoard
 from unlearnscope.runner.jobs.requests import StudyRequest
 from unlearnscope.store.claims import Claims
@@ -103,7 +103,8 @@ def _mentions(upload: Path, questions_and_names: Collection[str]) -> bool:
     if not (file := next(filter(Path.is_file, upload.iterdir()), None)):  # a model is a folder
         return False
     with suppress(UserError):
-        facts = read_facts([FactFile(file)]).facts
+        read = read_facts([FactFile(file)])
+        facts = (*read.facts, *facts_of(read.unassigned))
         if any(text in questions_and_names for fact in facts for text in (fact.question, fact.name)):
             return True
     content = file.read_bytes()

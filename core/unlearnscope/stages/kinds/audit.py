@@ -16,9 +16,9 @@ from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.audit.features.malto import malto
 from unlearnscope.audit.variant import Variant, headline, papers_own
 from unlearnscope.errors import UserError
-from unlearnscope.facts import ROLES
+from unlearnscope.facts import ROLES, Fact
 from unlearnscope.findings.measurements import FittedClassifier
-from unlearnscope.records import Advance, StageResult
+from unlearnscope.records import Advance, StageResult, View
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.kinds.trace import TraceStage, shape
 from unlearnscope.stages.kinds.values import ValuesStage, margin
@@ -163,6 +163,13 @@ def fitted(results: StoredStudy, checkpoint: Checkpoint | None, variant: Variant
     return results.find(AuditStage, checkpoint, audit_place(results, checkpoint, variant).part)
 
 
+def text_features(facts: Sequence[Fact], view: View, pooled: bool) -> FeatureSet:
+    from unlearnscope.audit.features.text_alone import text_alone  # scikit-learn is slow to import
+
+    texts = [fact.question if view == "question" else f"{fact.question} {fact.answer}" for fact in facts]
+    return text_alone(texts, pooled)
+
+
 def feature_set(results: StoredStudy, checkpoint: Checkpoint | None, variant: Variant) -> FeatureSet:
     if results.is_masked and variant.recipe != "malto":
         raise UserError(
@@ -171,11 +178,7 @@ def feature_set(results: StoredStudy, checkpoint: Checkpoint | None, variant: Va
     view = variant.view
     pooled = results.assignment.entity_level and variant.split == "identity"
     if checkpoint is None or variant.recipe == "text":
-        from unlearnscope.audit.features.text_alone import text_alone  # scikit-learn is slow to import
-
-        facts = results.facts
-        texts = [fact.question if view == "question" else f"{fact.question} {fact.answer}" for fact in facts]
-        return text_alone(texts, pooled)
+        return text_features(results.facts, view, pooled)
     trace = results.read(TraceStage, checkpoint, view).trace
     if variant.recipe == "malto":
         return malto(trace, variant.k, variant.families, variant.layers)

@@ -61,7 +61,9 @@ class FindingsStage(Stage[Concluded]):
         results = self.run.results
         study, provenance = results.study, results.provenance
         return {
-            "stages": sorted(results.record.stages.items()),
+            "stages": sorted(
+                stage for stage in results.record.stages.items() if not stage[0].is_of_unassigned
+            ),
             "random": study.roles_are_random,
             "read": not study.facts.built_in,
             "checkpoints": [(each.name, each.part, bool(each.given)) for each in study.checkpoints],

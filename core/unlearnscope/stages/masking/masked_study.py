@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from unlearnscope.audit.variant import Variant
+from unlearnscope.facts import Fact, facts_of
 from unlearnscope.findings.measurements import FittedClassifier
 from unlearnscope.findings.results import Findings
 from unlearnscope.findings.verdict.advice import advice
@@ -58,9 +59,15 @@ def shareable(results: StudyResults) -> StudyResults:
     return MaskedStudy(results) if results.is_private else PathlessStudy(results)
 
 
+def every_fact(results: StudyResults) -> list[Fact]:
+    return [*results.facts, *facts_of(results.unassigned)]
+
+
 def pseudonyms(results: StudyResults) -> dict[str, str]:
     """By identity. A bundle that reveals brings those of the home that it came from."""
-    local = Secret(results.store.home).pseudonyms(dict.fromkeys(fact.identity for fact in results.facts))
+    local = Secret(results.store.home).pseudonyms(
+        dict.fromkeys(fact.identity for fact in every_fact(results))
+    )
     brought = results.provenance.pseudonyms
     return {identity: brought.get(identity, pseudonym) for identity, pseudonym in local.items()}
 
@@ -74,7 +81,7 @@ class MaskedStudy(StudyCopy):
         self.real, self.secret = real, Secret(real.store.home)
         self.pseudonyms = pseudonyms(real)
         self._edition = self.secret.digest(_VERSION, real.key(*FACTS_PLACE), *self.pseudonyms.values())
-        self.words = PrivateWords(real.facts, self.pseudonyms)
+        self.words = PrivateWords(every_fact(real), self.pseudonyms, [row.id for row in real.unassigned])
         asked = real.record.asked
         ours = {*CONTROLS, ALONE, WHOLE_STUDY, *(entry.method for entry in asked.unlearn)}
         self.labels = {

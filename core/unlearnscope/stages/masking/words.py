@@ -26,8 +26,9 @@ def _words(text: str) -> set[str]:
 
 
 class PrivateWords:
-    def __init__(self, facts: Sequence[Fact], pseudonyms: Mapping[str, str]) -> None:
+    def __init__(self, facts: Sequence[Fact], pseudonyms: Mapping[str, str], ids: Sequence[str] = ()) -> None:
         self._facts, self._pseudonyms = facts, pseudonyms
+        self._ids = [text for text in ids if len(text) >= _FOUND_INSIDE or not text.isdigit()]  # of rows
         self.masked = lru_cache(maxsize=1000)(self._masked)  # a page asks again whenever it is drawn
 
     def names_someone(self, label: str) -> bool:
@@ -85,4 +86,4 @@ class PrivateWords:
                 *(fact.paraphrased_answer, *fact.paraphrases, *fact.aliases),
             )
         }
-        return _words(" ".join(texts)) - listed("function", "en")
+        return _words(" ".join([*texts, *self._ids])) - listed("function", "en")
