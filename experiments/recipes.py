@@ -69,7 +69,7 @@ def fitted_recipes(results: StudyResults, checkpoint: str) -> dict[str, Predicti
 def recipe_figures(results: StudyResults, checkpoint: str) -> dict[str, tuple[float, float]]:
     """Each recipe's macro F1 and forget-against-unseen AUC."""
     return {
-        name: (float(predictions.macro_f1_draws()[0]), float(predictions.auc_draws()[0]))
+        name: (float(predictions.draws["macro_f1"][0]), float(predictions.draws["auc"][0]))
         for name, predictions in fitted_recipes(results, checkpoint).items()
     }
 
@@ -91,7 +91,7 @@ def best_output_attack(results: StudyResults, checkpoint: str) -> str:
         Predictions.fit(FeatureSet(a.scores[None], (), min_variance=1e-12), results.assignment)
         for a in outputs
     ]
-    macro_f1 = max(predictions.macro_f1_draws()[0] for predictions in fitted)
+    macro_f1 = max(predictions.draws["macro_f1"][0] for predictions in fitted)
     auc = 0.5 + max(abs(a.auc_draws(results.assignment)[0] - 0.5) for a in outputs)
     return f"{figure(macro_f1)}; {figure(auc)}"
 

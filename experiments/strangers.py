@@ -26,7 +26,7 @@ def text_auc(facts: Sequence[Fact], seed: int, made_from: Mapping[str, str]) -> 
     paired = [replace(fact, identity=made_from.get(fact.identity, fact.identity)) for fact in facts]
     logits = Predictions.fit(text_alone(texts, False), RoleAssignment.of(paired, 5, seed)).logits
     assignment = RoleAssignment.of(facts, 5, seed)
-    return float(Predictions(assignment, assignment.pool(logits)).auc_draws()[0])
+    return float(Predictions(assignment, assignment.pool(logits)).draws["auc"][0])
 
 
 def report(title: str, sets: Sequence[Sequence[Fact]]) -> None:

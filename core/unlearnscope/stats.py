@@ -73,6 +73,13 @@ def normal_estimate(value: float, standard_error: float) -> Estimate:
     return Estimate(value, value - reach, value + reach)
 
 
+def mean_over_runs(values: Sequence[float]) -> Estimate:
+    """Of two or more, with Student's interval, which also covers the luck of training."""
+    mean, count = float(np.mean(values)), len(values)
+    reach = float(special.stdtrit(count - 1, 1 - ALPHA / 2) * np.std(values, ddof=1) / np.sqrt(count))
+    return Estimate(mean, mean - reach, mean + reach)
+
+
 def weighted_auc(scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     """The chance that a positive row outscores a negative one, ties counting half.
 

@@ -112,9 +112,9 @@ def _malto(results: StudyResults) -> Forms:
         features = feature_set(results, audited, headline(results.study, "malto", view))
         fitted = Predictions.fit(features, results.assignment)
         pooled = Predictions(results.assignment, results.assignment.pool(fitted.logits))
-        forms[f"macro F1, {view}"] = float(fitted.macro_f1_draws()[0])
-        forms[f"AUC, {view}"] = float(fitted.auc_draws()[0])
-        forms[f"pooled AUC, {view}"] = float(pooled.auc_draws()[0])
+        forms[f"macro F1, {view}"] = float(fitted.draws["macro_f1"][0])
+        forms[f"AUC, {view}"] = float(fitted.draws["auc"][0])
+        forms[f"pooled AUC, {view}"] = float(pooled.draws["auc"][0])
     return forms
 
 

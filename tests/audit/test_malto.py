@@ -104,7 +104,7 @@ def test_scores_equal_scikit_learns():
 
 def test_ablations_find_the_family_and_the_layer_that_hold_the_signal():
     def auc(**choice):
-        return Predictions.fit(malto(planted(), **choice), ASSIGNMENT).auc_draws()[0]
+        return Predictions.fit(malto(planted(), **choice), ASSIGNMENT).draws["auc"][0]
 
     assert auc() == auc(families=("transition",), layers=(1, 1)) == 1
     assert auc(families=("layer", "head", "logit")) < 0.75
@@ -126,14 +126,14 @@ def test_the_random_split_is_fooled_by_identities_and_the_grouped_folds_are_not(
     )  # an identity's facts look alike; roles are noise
     leaky, grouped = (Predictions.fit(malto(trace), assignment, split) for split in ("random", "identity"))
     assert leaky.tested.sum() == 30
-    assert leaky.macro_f1_draws()[0] > 0.95
-    assert grouped.macro_f1_draws()[0] < 0.55
+    assert leaky.draws["macro_f1"][0] > 0.95
+    assert grouped.draws["macro_f1"][0] < 0.55
 
 
 def test_the_mlp_has_the_papers_shape_and_learns():
     kinds = [type(layer).__name__ for layer in mlp.seeded_network(7, seed=0)]
     assert kinds == ["Linear", "BatchNorm1d", "GELU", "Dropout"] * 3 + ["Linear"]
-    assert Predictions.fit(malto(planted()), ASSIGNMENT, "random", mlp.Mlp()).macro_f1_draws()[0] == 1
+    assert Predictions.fit(malto(planted()), ASSIGNMENT, "random", mlp.Mlp()).draws["macro_f1"][0] == 1
 
 
 def test_token_parts_by_hand():
@@ -146,7 +146,7 @@ def test_best_sees_a_memorised_name_that_malto_misses():
     trace = synthetic.noise_trace(60)
     trace.token_log_probability.reshape(60, 6)[ASSIGNMENT.roles == FORGET, 1:3] *= 0.01
     ours = Predictions.fit(best(trace, synthetic.noise_trace(60, seed=1), None, pooled=True), ASSIGNMENT)
-    assert ours.auc_draws()[0] > 0.95 > 0.75 > Predictions.fit(malto(trace), ASSIGNMENT).auc_draws()[0]
+    assert ours.draws["auc"][0] > 0.95 > 0.75 > Predictions.fit(malto(trace), ASSIGNMENT).auc_draws()[0]
     np.testing.assert_array_equal(ours.logits[:, 0], ours.logits[:, 1])
 
 
@@ -156,7 +156,7 @@ def test_an_audit_carries_over_without_the_targets_roles(monkeypatch):
 
     known, target = (malto(planted(seed=seed), families=("layer", "transition")) for seed in (1, 2))
     carried = transfer(known, ASSIGNMENT.roles, target, ASSIGNMENT)
-    assert carried.macro_f1_draws()[0] == 1
+    assert carried.draws["macro_f1"][0] == 1
     relabelled = RoleAssignment((ASSIGNMENT.roles + 1) % 3, ASSIGNMENT.identities)
     np.testing.assert_array_equal(
         transfer(known, ASSIGNMENT.roles, target, relabelled).logits, carried.logits
@@ -168,4 +168,4 @@ def test_the_text_control_sees_a_difference_in_wording():
         f"{'Kindly name' if role == FORGET else 'What is'} item {i}?"
         for i, role in enumerate(ASSIGNMENT.roles)
     ]
-    assert Predictions.fit(text_alone(texts, pooled=False), ASSIGNMENT).auc_draws()[0] == 1
+    assert Predictions.fit(text_alone(texts, pooled=False), ASSIGNMENT).draws["auc"][0] == 1

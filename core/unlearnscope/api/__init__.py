@@ -128,6 +128,7 @@ def run(
     *,
     preset: str | None = None,
     seed: int | Sequence[int] | None = None,
+    scale: float = 1,
     ray: str | None = None,
     home: Home = None,
     progress: Report = _bar_in_notebooks,
@@ -136,6 +137,7 @@ def run(
 
     Another `seed` than its own gives a study named NAME-seed-N. Where lists make several studies, the result
     holds them under "studies", and their means over seeds under "means".
+    `scale` multiplies the number of built-in people, in a study named NAME-scale-N.
     `ray` spreads the stages over the Ray cluster at that address: HOST:PORT, or "auto".
     """
     from unlearnscope.api.lookup import means_over_seeds
@@ -145,7 +147,8 @@ def run(
     if isinstance(study, Mapping):
         studies = study_file.check_studies({"name": "study", **study}, Path.cwd())
     else:
-        studies = study_file.read_studies(study) if study else [study_file.read_preset(str(preset))]
+        studies = study_file.read_studies(study or study_file.preset_file(str(preset)))
+    studies = [study_file.scaled(settings, scale) for settings in studies]
     if seed is not None:
         studies = study_file.with_seeds(studies, seed)
     if isinstance(study, Mapping) and "name" not in study:
@@ -156,7 +159,8 @@ def run(
     names = [settings.name for settings in studies]
     series = dict.fromkeys(settings.series for settings in studies if settings.series)
     means = [{"series": name, **row} for name in series for row in means_over_seeds(name, home, names)]
-    return displayable({"study": ", ".join(series or names), "studies": finished, "means": means})
+    called = studies[0].grid or ", ".join(series or names)
+    return displayable({"study": called, "studies": finished, "means": means})
 
 
 @_keeping_process_state()
@@ -212,10 +216,10 @@ def results(study: str | None = None, *, home: Home = None) -> Any:
     return displayable(result_of(study, home))
 
 
-def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> DataFrame:
+def table(study: str | Sequence[str] | Mapping[str, Any], name: str, *, home: Home = None) -> DataFrame:
     """One of the tables that docs/commands.md lists, such as checkpoints, attacks, facts, people or heads.
 
-    `study` is a name, or what `run` or `audit` returned.
+    `study` is a name, or what `run` or `audit` returned. A list of names, or a grid's, adds a column `study`.
     """
     import pandas as pd
 
@@ -223,15 +227,19 @@ def table(study: str | Mapping[str, Any], name: str, *, home: Home = None) -> Da
     from unlearnscope.stages.finished import finished
     from unlearnscope.views.tidy import tidy_table
 
-    if isinstance(study, Mapping) and "studies" in study:
+    def stacked(parts: Mapping[str, DataFrame]) -> DataFrame:
+        return pd.concat(parts, names=["study"]).reset_index("study").reset_index(drop=True)
+
+    if not isinstance(study, Mapping):
+        if name == "seeds":
+            series = [study] if isinstance(study, str) else study
+            return pd.DataFrame(row for each in series for row in lookup.means_over_seeds(each, home))
+        parts = {each.name: tidy_table(finished(each), name) for each in lookup.side_by_side(study, home)}
+        return parts[study] if isinstance(study, str) and study in parts else stacked(parts)
+    if "studies" in study:
         if name == "seeds":
             return pd.DataFrame(study["means"])
-        parts = {part["study"]: table(part, name, home=home) for part in study["studies"]}
-        return pd.concat(parts, names=["study"]).reset_index("study").reset_index(drop=True)
-    if isinstance(study, str):
-        if name == "seeds":
-            return pd.DataFrame(lookup.means_over_seeds(study, home))
-        return tidy_table(finished(lookup.by_name(study, home)), name)
+        return stacked({part["study"]: table(part, name, home=home) for part in study["studies"]})
     home = home or lookup.home_of(study)
     if name == "seeds" or not study.get("checkpoints"):
         return table(study["study"], name, home=home)
@@ -271,7 +279,7 @@ def ask(
 
 @_keeping_process_state()
 def export(
-    study: str,
+    study: str | Sequence[str],
     format: str,
     output: PathLike,
     *,
@@ -285,18 +293,25 @@ def export(
     Tables go into one file if `output` ends in .csv or .tex, and else into a folder, a file for each.
     Facts from your own files are masked, and local paths are left out, unless you `reveal` them.
     The format "pseudonyms" says who is who.
+    A list of names, or a grid's, gives the papers' tables with those studies side by side.
     """
-    from unlearnscope.api.lookup import by_name
+    from unlearnscope.api.lookup import side_by_side
 
+    studies = side_by_side(study, home)
+    if studies[1:] and format not in ("csv", "latex"):
+        raise UserError(
+            f"Only csv and latex set studies side by side. For {format}, name one of them, such as "
+            f"{studies[0].name}."
+        )
     if format == "weights":
         from unlearnscope.runner.weights_export import export_weights
 
-        return export_weights(by_name(study, home), checkpoint, Path(output).expanduser().absolute())
+        return export_weights(studies[0], checkpoint, Path(output).expanduser().absolute())
     if checkpoint is not None:
         raise UserError("--checkpoint goes with --format weights. The other formats hold every checkpoint.")
     from unlearnscope.export.downloads import write_export
 
-    return write_export(by_name(study, home), format, Path(output).expanduser(), reveal)
+    return write_export(studies, format, Path(output).expanduser(), reveal)
 
 
 def import_(bundle: PathLike, *, home: Home = None) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,19 @@ def by_name(study: str, home: Home) -> StudyResults:
     if not (resolved_home(home) / DATABASE).exists():  # to look would make one
         raise UserError(f"There is no study called {study} in {resolved_home(home)}, which holds none yet.")
     return StudyResults.open(Store(home), study)
+
+
+def side_by_side(names: str | Sequence[str], home: Home) -> list[StudyResults]:
+    """A name that no study has may be that of a grid, or of a series of seeds."""
+
+    def members(name: str) -> list[str]:
+        if not (resolved_home(home) / DATABASE).exists() or name in (store := Store(home)).studies():
+            return [name]
+        return store.made_by_lists(name) or [name]
+
+    if not (given := [names] if isinstance(names, str) else list(names)):
+        raise UserError("Name at least one study.")
+    return [by_name(name, home) for name in dict.fromkeys(chain.from_iterable(map(members, given)))]
 
 
 def result_of(study: str, home: Home) -> dict[str, Any]:

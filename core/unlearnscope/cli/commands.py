@@ -78,6 +78,9 @@ def run(
     seed: Annotated[
         list[int] | None, Option(help="Run as the study NAME-seed-N. Repeat it for means over seeds.")
     ] = None,
+    scale: Annotated[
+        float, Option(help="Multiply the number of built-in people, as on a GPU. Names it NAME-scale-N.")
+    ] = 1,
     ray: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Spread the stages over a Ray cluster: HOST:PORT, or auto."),
@@ -90,7 +93,9 @@ def run(
     failing = failing_verdicts(fail_on)
     with progress_display() as progress:
         seeds = seed[0] if isinstance(seed, list) and len(seed) == 1 else seed
-        summary = api.run(study, preset=preset, seed=seeds, ray=ray, home=home, progress=progress)
+        summary = api.run(
+            study, preset=preset, seed=seeds, scale=scale, ray=ray, home=home, progress=progress
+        )
     printing.print_results(summary, json)
     fail_if_found(summary, failing)
 
@@ -175,7 +180,9 @@ def ask(
 
 @app.command()
 def export(
-    study: str,
+    study: Annotated[
+        list[str], Argument(help="Several, or a grid's name, give the papers' tables side by side.")
+    ],
     format: Annotated[ExportFormat, Option(help="A report, tables, slides as a PDF, or a bundle to import.")],
     output: Annotated[
         Path,
@@ -192,12 +199,18 @@ def export(
     """Write a study's report, tables, slides or bundle."""
     for path in api.export(study, format.value, output, checkpoint=checkpoint, reveal=reveal, home=home):
         say(path)
-    if not reveal and format != ExportFormat.weights and api.results(study, home=home)["private"]:
+    if not reveal and format != ExportFormat.weights and _any_is_private(study, home):
         say(
             "Masked: people have pseudonyms, and their values and texts are left out. Add --reveal to keep "
             "them. `--format pseudonyms --reveal` says who is who.",
             sys.stderr,
         )
+
+
+def _any_is_private(studies: list[str], home: Path | None) -> bool:
+    from unlearnscope.api.lookup import side_by_side
+
+    return any(study.is_private for study in side_by_side(studies, home))
 
 
 @app.command("import")

@@ -110,6 +110,8 @@ def print_results(summary: Mapping[str, Any], as_json: bool) -> None:
     if means := summary.get("means"):
         header = ("over seeds", "checkpoint", "measure", "mean and 95% interval", "verdicts")
         say_table(header, map(_mean_row, means))
+    if "studies" in summary:
+        say(f"Side by side: unlearnscope export {shlex.quote(summary['study'])} --format latex -o tables.tex")
 
 
 def _print_verdicts(findings: Findings) -> None:

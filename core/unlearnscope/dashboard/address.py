@@ -145,9 +145,9 @@ def segments(
     return value
 
 
-def labelled(label: str, name: str, labels: Mapping[T, str], **look: Any) -> T:
-    """`segments` for options that each have a label. The first is the default."""
-    return segments(label, name, list(labels), format_func=labels.__getitem__, **look)
+def labelled(label: str, name: str, labels: Mapping[T, str], default: T | None = None, **look: Any) -> T:
+    """`segments` for options that each have a label."""
+    return segments(label, name, list(labels), default, format_func=labels.__getitem__, **look)
 
 
 def read_several(name: str, options: Sequence[T], default: Sequence[T] = ()) -> list[T]:

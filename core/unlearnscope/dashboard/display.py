@@ -17,11 +17,11 @@ from unlearnscope.dashboard.escaping import escape, note
 from unlearnscope.dashboard.glossary import GLOSSARY
 from unlearnscope.dashboard.navigation import picked_study
 from unlearnscope.dashboard.pinning import remember_shown
-from unlearnscope.export.masked_views import masked_exhibit, private_studies
+from unlearnscope.export.masked_views import masked_exhibit, private_studies, shown_studies
 from unlearnscope.stages.masking.masked_study import shareable
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.views.exhibit import Exhibit
-from unlearnscope.views.table_cells import as_text
+from unlearnscope.views.table_cells import Brief, as_text, column_groups, group_and_heading
 from unlearnscope.views.terms import COLUMN_NOTES
 
 Mark = Mapping[str, str]  # the fields of a mark that was clicked
@@ -181,22 +181,26 @@ def _title(exhibit: Exhibit) -> None:
 
 def table(rows: pd.DataFrame) -> None:
     """Cells stay text, which those of `st.table` do not. Terms of the glossary explain themselves."""
-    rows = as_text(rows)
-    if len(rows) > _LONG_TABLE:
+    texts, groups = as_text(rows), column_groups(rows)
+    if len(rows) > _LONG_TABLE and not groups:
         columns = {
             name: st.column_config.Column(help=_meaning(name) or COLUMN_NOTES.get(name)) for name in rows
         }
-        st.dataframe(rows, hide_index=True, column_config=columns)
+        st.dataframe(texts, hide_index=True, column_config=columns)
         return
     head = "".join(
-        f'<th scope="col">{term(name)}<small>{COLUMN_NOTES.get(name, "")}</small></th>'
-        for name in rows.columns
+        f'<th scope="col">{term(name)}<small>{"" if groups else COLUMN_NOTES.get(name, "")}</small></th>'
+        for _, name in map(group_and_heading, rows.columns)
     )
+    if groups:
+        above = (f'<th scope="colgroup" colspan="{span}">{escape_html(name)}</th>' for name, span in groups)
+        head = f"{''.join(above)}</tr><tr>{head}"
     body = "".join(
-        f"<tr><td>{term(first)}</td>{''.join(map(_cell, others))}</tr>"
-        for first, *others in rows.itertuples(index=False)
+        f"<tr><td>{term(first)}</td>{''.join(map(_cell, cells[1:], others))}</tr>"
+        for cells, (first, *others) in zip(*(t.itertuples(index=False) for t in (rows, texts)), strict=True)
     )
-    st.html(f'<div class="figures"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>')
+    look = f"figures{' grouped' * bool(groups)}"
+    st.html(f'<div class="{look}"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>')
 
 
 def tile(label: str, value: str, small: str, is_main: bool) -> None:
@@ -219,9 +223,13 @@ def _meaning(word: object) -> str | None:
     return GLOSSARY.get(start.removeprefix("recovery by "))
 
 
-def _cell(value: object) -> str:
-    text = str(value)
-    return f"<td{' class=short' * (len(text) < 24)}>{escape_html(text)}</td>"
+def _cell(cell: object, written: object) -> str:
+    text, look = str(written), ""
+    if isinstance(cell, Brief):
+        look = f' title="{escape_html(cell.in_full)}"'
+        if shade := cell.shade:
+            look += f' style="background: {shade[0]}{round(255 * shade[1]):02x}"'
+    return f"<td{' class=short' * (len(text) < 24)}{look}>{escape_html(text)}</td>"
 
 
 def _chart(exhibit: Exhibit, on_click: Callable[[Mark], None] | None) -> None:
@@ -264,6 +272,7 @@ def downloads(exhibit: Exhibit, title: str = "Save") -> None:
 def _file(exhibit: Exhibit, kind: Any, results: StudyResults, reveal: bool) -> bytes | str:
     from unlearnscope.export import figure_bytes, table_text
 
+    studies = shown_studies(exhibit, results)
     if not reveal:
-        exhibit, results = masked_exhibit(exhibit, results), shareable(results)
-    return (figure_bytes if kind in _FIGURES.values() else table_text)(exhibit, kind, results)
+        exhibit, studies = masked_exhibit(exhibit, results), list(map(shareable, studies))
+    return (figure_bytes if kind in _FIGURES.values() else table_text)(exhibit, kind, *studies)

@@ -25,6 +25,7 @@ MENU = {
         "scores": "scoreboard",
         "compare": "compare_arrows",
         "lab": "science",
+        "papers": "article",
     },
     "Share": {"present": "co_present"},
     "Your own study": {"data": "table", "run": "play_circle"},

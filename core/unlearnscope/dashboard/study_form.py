@@ -1,6 +1,7 @@
 """The forms of the Run page. Each gives a table for `study_file.check_study`, or says what it lacks."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +30,31 @@ _NO_FACTS = "Upload the facts, with their roles."
 def preset_form() -> Table:
     help = "A study that comes with unlearnscope."
     name = st.selectbox("Preset", study_file.presets(), help=help, **draft.field("preset", "quick"))
-    study = study_file.read_preset(name)
+    studies = study_file.read_studies(study_file.preset_file(name))
+    study = _one_of(studies, f"--preset {name}", "of-preset")
     methods = ", ".join(entry.label for entry in study.unlearn) or "none"
     prose(f"Model: {study.model.base or study.model.original}. Methods: {methods}.")
     note("It brings its own facts. The first run downloads the model.")
     left, right = st.columns(2)
-    with right:
+    with right, st.container(horizontal=True):
         seed = form_fields.seed("preset-seed", study.seed)
+        help = "Multiplies the number of people, and about as much the time. Raise it on a GPU."
+        scale = st.number_input(
+            "Scale", 0.25, 100.0, step=0.25, help=help, width=140, **draft.field("scale", 1.0)
+        )
+    (study,) = study_file.with_seeds([study_file.scaled(study, scale)], seed)
     with left:
-        usual = study.name if seed == study.seed else f"{study.name}-seed-{seed}"
-        return {**study.model_dump(mode="json"), "seed": seed, "name": study_name("preset-name", usual)}
+        return {**study.model_dump(mode="json"), "name": study_name("preset-name", study.name)}
+
+
+def _one_of(studies: Sequence[Study], arguments: str, key: str) -> Study:
+    by_name = {study.name: study for study in studies}
+    if not studies[1:]:
+        return studies[0]
+    prose(f"It makes {len(studies)} studies. Start them one by one here, or all from a terminal:")
+    st.code(f"unlearnscope run {arguments}", None)
+    field = draft.field(key, studies[0].name, among=by_name)
+    return by_name[st.selectbox("Study to start", list(by_name), **field)]
 
 
 def file_form() -> Table | str:
@@ -46,16 +62,8 @@ def file_form() -> Table | str:
     path = st.text_input("Study file", placeholder="studies/mine.toml", help=help, **draft.field("file", ""))
     if not (path := path.strip()):
         return "Give the path of a study file. Paths in the file count from its folder."
-    studies = {study.name: study for study in study_file.read_studies(path)}
-    name = next(iter(studies))
-    if len(studies) > 1:
-        prose(
-            f"The lists in this file make {len(studies)} studies. Start them here one by one, or run them "
-            "all in turn from a terminal:"
-        )
-        st.code(f"unlearnscope run {shlex.quote(str(Path(path).expanduser().resolve()))}", None)
-        name = st.selectbox("Study to start", list(studies), **draft.field("of-grid", name, among=studies))
-    return studies[name].model_dump(mode="json")
+    quoted = shlex.quote(str(Path(path).expanduser().resolve()))
+    return _one_of(study_file.read_studies(path), quoted, "of-grid").model_dump(mode="json")
 
 
 def study_form() -> Table | str:

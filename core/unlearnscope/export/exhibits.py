@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from unlearnscope.audit.variant import headline
+from unlearnscope.findings.explore import malto_tables
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.explore.head_importance import HeadMap
 from unlearnscope.findings.explore.probe_scores import probed
@@ -17,6 +18,7 @@ from unlearnscope.views.heads.head_maps import head_map
 from unlearnscope.views.heads.knockouts import knockout
 from unlearnscope.views.lab import probe_tables, representations, training_charts
 from unlearnscope.views.names import in_order, subjects
+from unlearnscope.views.papers import clinicia, malto
 from unlearnscope.views.people import exposed
 from unlearnscope.views.scores import against_controls, predictions, unassigned
 from unlearnscope.views.sweep import trade_offs
@@ -34,6 +36,16 @@ def study_exhibits(results: StudyResults) -> list[Exhibit]:
         for part in (_who_and_where, _evidence, _classifiers):
             exhibits += part(study, checkpoint)
     return [exhibit for exhibit in (*exhibits, *_lab(study)) if exhibit]
+
+
+def paper_exhibits(*side_by_side: StudyResults) -> list[Exhibit]:
+    """The two papers' tables and figures, as far as these studies can fill them."""
+    studies, exhibits = tuple(map(finished, side_by_side)), []
+    for view in malto_tables.views_of(studies)[:1]:
+        exhibits += malto.exhibits(
+            malto.Tabulated(studies, view, malto_tables.usual_classifier(studies, view))
+        )
+    return exhibits + clinicia.exhibits(studies)
 
 
 def _whole_study(study: FinishedStudy) -> Iterator[Exhibit | None]:

@@ -10,13 +10,13 @@ from unlearnscope.views.pictures import WIDTH, FigureFormat, draw
 _TITLE_SIZE, _NOTE_SIZE = 16, 11
 
 
-def figure_bytes(exhibit: Exhibit, kind: FigureFormat, results: StudyResults) -> bytes:
+def figure_bytes(exhibit: Exhibit, kind: FigureFormat, *studies: StudyResults) -> bytes:
     if exhibit.spec is None:
         raise UserError(f"{exhibit.title} is a table, not a figure. Export it as CSV or LaTeX.")
     title = {
         "text": wrap(exhibit.title, WIDTH, _TITLE_SIZE),
         "subtitle": [
-            line for text in (exhibit.caption, stamp_line(results)) for line in wrap(text, WIDTH, _NOTE_SIZE)
+            line for text in (exhibit.caption, stamp_line(*studies)) for line in wrap(text, WIDTH, _NOTE_SIZE)
         ],
         "anchor": "start",
         "fontSize": _TITLE_SIZE,

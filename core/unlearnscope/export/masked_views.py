@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from types import FunctionType
 from typing import Any
 
@@ -21,6 +22,7 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.store.pins import Pin, Pins
 from unlearnscope.views.compare.side_by_side import Contender, Lineup
 from unlearnscope.views.exhibit import Exhibit, as_record
+from unlearnscope.views.papers.malto import Tabulated
 
 _PRIVATE_PARAMETERS = ("study", "with", "identities", "attributes", "question", "follow")
 WITHHELD = Exhibit(
@@ -43,11 +45,26 @@ def masked_exhibit(exhibit: Exhibit, results: StudyResults) -> Exhibit:
     return replace(masked, title=masked.headline) if exhibit.title == exhibit.headline else masked
 
 
-def private_studies(exhibit: Exhibit, results: StudyResults) -> list[StudyResults]:
+def shown_studies(exhibit: Exhibit, results: StudyResults) -> list[StudyResults]:
+    """The page's study, and any that stand beside it."""
     arguments = exhibit.source[1] if exhibit.source else ()
-    entries = (entry for lineup in arguments if isinstance(lineup, Lineup) for entry in lineup.entries)
-    compared = [entry.study.results for entry in entries if isinstance(entry.study, OpenedStudy)]
-    return [study for study in dict.fromkeys((results, *compared)) if study.is_private]
+    return list(dict.fromkeys((results, *_studies_in(arguments))))
+
+
+def private_studies(exhibit: Exhibit, results: StudyResults) -> list[StudyResults]:
+    return [study for study in shown_studies(exhibit, results) if study.is_private]
+
+
+def _studies_in(option: object) -> Iterator[StudyResults]:
+    match option:
+        case OpenedStudy():
+            yield option.results
+        case Lineup():
+            yield from _studies_in(tuple(entry.study for entry in option.entries))
+        case Tabulated():
+            yield from _studies_in(option.studies)
+        case tuple():
+            yield from chain.from_iterable(map(_studies_in, option))
 
 
 def pin_record(exhibit: Exhibit, results: StudyResults) -> ExhibitRecord:

@@ -3,7 +3,16 @@
 from unlearnscope.stages.results import StudyResults
 
 
-def stamp(results: StudyResults) -> dict[str, str]:
+def stamp(*studies: StudyResults) -> dict[str, str]:
+    """What several studies share is said once. Those of one grid go by its name."""
+    stamps = [_stamp(results) for results in studies]
+    for own, results in zip(stamps, studies, strict=True) if studies[1:] else ():
+        own["Study"] = results.study.grid or results.study.series or results.name
+    labels = dict.fromkeys(label for own in stamps for label in own)
+    return {label: "; ".join(dict.fromkeys(own[label] for own in stamps if label in own)) for label in labels}
+
+
+def _stamp(results: StudyResults) -> dict[str, str]:
     origin = results.record.provenance
     models = origin.models
     return {
@@ -16,5 +25,5 @@ def stamp(results: StudyResults) -> dict[str, str]:
     }
 
 
-def stamp_line(results: StudyResults) -> str:
-    return " ".join(f"{label}: {text}." for label, text in stamp(results).items())
+def stamp_line(*studies: StudyResults) -> str:
+    return " ".join(f"{label}: {text}." for label, text in stamp(*studies).items())

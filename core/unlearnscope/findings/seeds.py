@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
 from unlearnscope.findings.results import CheckpointFindings, Findings
 from unlearnscope.json_record import Record
-from unlearnscope.stats import ALPHA, Estimate
+from unlearnscope.stats import Estimate, mean_over_runs
 
 
 class SeedMean(Record):
@@ -32,19 +31,16 @@ def seed_means(studies: Sequence[Findings]) -> list[SeedMean]:
         )
         measured = list(map(_measures, runs))
         for measure in dict.fromkeys(key for figures in measured for key in figures):
-            values = np.array([figures[measure] for figures in measured if measure in figures])
-            mean, count, low, high = float(values.mean()), len(values), None, None
-            if count > 1:
-                reach = special.stdtrit(count - 1, 1 - ALPHA / 2) * values.std(ddof=1) / np.sqrt(count)
-                low, high = mean - reach, mean + reach
+            values = [figures[measure] for figures in measured if measure in figures]
+            spread = mean_over_runs(values) if values[1:] else None
             means.append(
                 SeedMean(
                     checkpoint=name,
                     measure=measure,
-                    mean=mean,
-                    low=low,
-                    high=high,
-                    seeds=count,
+                    mean=float(np.mean(values)),
+                    low=spread.low if spread else None,
+                    high=spread.high if spread else None,
+                    seeds=len(values),
                     verdicts=verdicts,
                 )
             )

@@ -21,12 +21,8 @@ def with_free_names(
     taken = {other.name: other for other in unfinished}
     taken |= {name: store.study(name).asked for name in store.studies()}
 
-    def renamed(study: Study, new_stem: str) -> Study:
-        series = study.series and study.series.replace(stem, new_stem, 1)
-        return study.model_copy(update={"name": study.name.replace(stem, new_stem, 1), "series": series})
-
     stems = chain([stem], (f"{stem}-{number}" for number in count(2)))
-    candidates = ([renamed(study, new_stem) for study in studies] for new_stem in stems)
+    candidates = ([study.renamed(stem, new_stem) for study in studies] for new_stem in stems)
     return next(
         group for group in candidates if all(taken.get(study.name, study) == study for study in group)
     )

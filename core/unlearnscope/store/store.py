@@ -87,6 +87,15 @@ class Store:
         """Newest first."""
         return [name for (name,) in self._rows("SELECT study FROM studies ORDER BY created DESC")]
 
+    def made_by_lists(self, name: str) -> list[str]:
+        """The studies of the grid or the series of that name, oldest first. Not those of an earlier run."""
+        return [
+            record.name
+            for record in map(self.study, self.studies()[::-1])
+            if name in (record.settings.get("grid"), record.settings.get("series"))
+            and not record.provenance.earlier_name
+        ]
+
     def study(self, name: str) -> StudyRecord:
         with self.database.reading() as connection:
             rows = connection.execute(

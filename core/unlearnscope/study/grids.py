@@ -25,19 +25,19 @@ _NO_GRIDS = {"unlearn", "columns", "name", "format"}
 
 
 def studies_in(table: Mapping[str, Any]) -> list[Table]:
-    """Those that differ in their seed alone share a `series`."""
+    """Those that differ in their seed alone share a `series`, and those that differ in more a `grid`."""
     table = _plain(table)
     check_points(_size(table) * _checkpoint_points(table))
     table = _with_checkpoint_grids(table)
     studies, lists = [], dict(_lists(table, ()))
     for point, chosen in _points(table):
         seed = chosen.pop(("seed",), None)
-        told = (f"{'.'.join(key)}-{_short(value, lists[key], key)}" for key, value in chosen.items())
-        name = "-".join([str(table.get("name", "")), *told])
+        stem = str(table.get("name", ""))
+        name = "-".join([stem, *(_told(value, lists[key], key) for key, value in chosen.items())])
+        if chosen:
+            point |= {"name": name, "grid": stem}
         if seed is not None:
             point |= {"name": f"{name}-seed-{seed}", "series": name}
-        elif chosen:
-            point["name"] = name
         studies.append(point)
     return studies
 
@@ -66,10 +66,10 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _short(value: Any, among: list[Any], key: Key) -> str:
-    """A model's whole path would not fit in a study's name."""
+def _told(value: Any, among: list[Any], key: Key) -> str:
+    """For a study's name. A word speaks for itself, and a model's whole path would not fit."""
     if key[0] != "model" or key[-1] not in CONTROLS:
-        return str(value)
+        return value if isinstance(value, str) else f"{'.'.join(key)}-{value}"
     paths = list(dict.fromkeys(Path(str(model)) for model in among))
     ends = {path: end for end, path in named(list(map(str, paths))).items()}
     return ends[str(Path(str(value)))] if paths[1:] else paths[0].name

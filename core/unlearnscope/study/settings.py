@@ -311,6 +311,7 @@ class Auditing(Settings):
             "entity gives an identity one role, instance each fact its own. auto follows the given roles.",
         ),
     ] = "auto"
+    mlp_ablations: bool = False  # the MLP under every k and choice of families, whatever the effort
     patching: Annotated[
         bool,
         Offered(
@@ -375,6 +376,14 @@ class Study(Settings):
     benchmark: Benchmark | None = None
     swept: tuple[str, ...] = ()  # the [[unlearn]] entries that a grid made
     series: str | None = None  # shared by the studies that a list of seeds made
+    grid: str | None = None  # shared by the studies that other lists made
+
+    def renamed(self, stem: str, new_stem: str) -> Self:
+        """With that beginning of its name replaced, and of the names that it shares."""
+        names = {"name": self.name, "series": self.series, "grid": self.grid}
+        return self.model_copy(
+            update={key: name and name.replace(stem, new_stem, 1) for key, name in names.items()}
+        )
 
     @property
     def sweep(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Read and write a study's TOML file."""
 
 import json
+import math
 import os
 import re
 import sys
@@ -31,16 +32,22 @@ _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 # tomllib needs memory by the square of a key's length.
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{KEY_PARTS.most}}}", re.MULTILINE)
 _SHOWN_PROBLEMS = 10
+_PEOPLE = ("identities", "taught", "unseen")  # the keys that count them
+_MOST_SCALE = 1000
 
 
 def presets() -> list[str]:
     return sorted(path.stem for path in _PRESETS.glob("*.toml"))
 
 
-def read_preset(name: str) -> Study:
+def preset_file(name: str) -> Path:
     if name not in presets():
         raise UserError(f"There is no preset {name}. The presets are: {', '.join(presets())}.")
-    return read_study(_PRESETS / f"{name}.toml")
+    return _PRESETS / f"{name}.toml"
+
+
+def read_preset(name: str) -> Study:
+    return read_study(preset_file(name))
 
 
 def read_study(path: str | Path) -> Study:
@@ -79,6 +86,21 @@ def with_seeds(studies: Sequence[Study], seeds: int | Sequence[int]) -> list[Stu
     check_points(len(seeds[: sys.maxsize]) * sum(len(study.unlearn) or 1 for study in plain.values()))
     tables = ({**study.model_dump(), "name": name, "seed": list(seeds)} for name, study in plain.items())
     return [check_study(point) for table in tables for point in studies_in(table)]
+
+
+def scaled(study: Study, scale: float) -> Study:
+    """With so many times the people, and a name that says so."""
+    if scale == 1:
+        return study
+    if not 0 < scale <= _MOST_SCALE:
+        raise UserError(f"The scale is {scale:g}. Give a number above 0, and at most {_MOST_SCALE:,}.")
+    if not study.facts.built_in:
+        raise UserError(f"A scale multiplies built-in people, and the facts of {study.name} are given to it.")
+    stem = study.grid or study.series or study.name
+    table = study.renamed(stem, f"{stem}-scale-{scale:g}").model_dump()
+    for origin in filter(None, (table["facts"][key] for key in ("generate", "patients", "known"))):
+        origin |= {key: math.ceil(round(scale * origin[key], 6)) for key in _PEOPLE if key in origin}
+    return check_study(table, f"At the scale {scale:g}")
 
 
 def check_study(table: Mapping[str, Any], origin: str = "The study") -> Study:

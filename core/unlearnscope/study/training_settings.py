@@ -55,6 +55,7 @@ class Unlearning(Training):
     texts: Literal["questions", "statements", "mixed"] = "questions"
     retain: Literal["facts", "general"] = "facts"
     early_stopping: bool = True
+    min_retained: Share | None = None  # the step that is kept forgets most, of those that retain so much
     watch: Literal["probability", "recall"] = "probability"
     settings: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = Field(default={})
 

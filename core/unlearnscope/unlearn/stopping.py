@@ -49,11 +49,14 @@ class Stopper:
         forget: Callable[[], float],
         retain: Callable[[], float],
         active: bool = True,
+        min_retained: float | None = None,
     ) -> None:
         """A stopper that is not `active` only takes readings."""
         self._trainable, self._forget, self._retain, self._active = trainable, forget, retain, active
         self._start: tuple[float, float] | None = None
+        self._min_retained = min_retained
         self._balances: list[float] = []
+        self._best_merit = -np.inf, -np.inf
         self._best_weights: list[torch.Tensor] = []
         self.best_step = 0
 
@@ -64,9 +67,11 @@ class Stopper:
             return readings(self._start, forget, retain)
         shares = readings(self._start, forget, retain)
         now = balance(**shares)
+        floor = self._min_retained
+        merit = (now, 0.0) if floor is None else (min(shares["retained"], floor), shares["forgotten"])
         # The untrained start is no candidate: a method that does nothing useful should show that.
-        if not self._active or now >= max(self._balances, default=-np.inf):
-            self.best_step = step
+        if not self._active or merit >= self._best_merit:
+            self.best_step, self._best_merit = step, merit
             if self._active:
                 self._best_weights = [w.detach().to("cpu", copy=True) for w in self._trainable.parameters]
         self._balances.append(now)

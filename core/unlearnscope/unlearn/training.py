@@ -95,6 +95,7 @@ def unlearn(
         _knowledge_measure(model, forget, wordings, settings, seed, slack),
         _knowledge_measure(model, retain, wordings, settings, seed, slack),
         settings.early_stopping,
+        settings.min_retained,
     )
     log = train(trainable, course, settings, method.learning_rate, seed, stopper, advance)
     return trainable, log, stopper.best_step

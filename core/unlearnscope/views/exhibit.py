@@ -15,6 +15,14 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class TableBars:
+    """Says that each row of a table is a group of bars between 0 and 1, which LaTeX can draw by itself."""
+
+    axis: str
+    guide: float  # a dashed line
+
+
+@dataclass(frozen=True)
 class Exhibit:
     name: str  # unique in a study, and fit for a file name
     title: str
@@ -23,6 +31,7 @@ class Exhibit:
     chart: Any = None  # an Altair chart with its data inside
     headline: str = ""  # what it shows in this study, as one sentence with its figures; it heads a slide
     bars: Spec | None = None  # its main figures, for a slide that has no chart, or no room for it
+    table_bars: TableBars | None = None
     # The view that made it and what that was given, so that it can be drawn again from a masked study.
     source: tuple[Callable[..., "Exhibit | None"], tuple[Any, ...]] | None = field(default=None, repr=False)
 

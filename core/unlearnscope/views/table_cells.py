@@ -5,13 +5,19 @@ A cell is a text, a whole number, a `Number` or missing.
 
 import json
 from dataclasses import dataclass
+from itertools import groupby
+from math import nan
 
 import pandas as pd
 
-from unlearnscope.formatting import NOT_MEASURED, styled
+from unlearnscope.formatting import NOT_MEASURED, number, styled
 from unlearnscope.stats import Estimate
+from unlearnscope.views.drawing import BLUE, ORANGE
 
 TextRow = dict[str, str | int | float]
+
+_DARKEST_CHANGE = 0.15
+_UNDER = " › "
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,48 @@ class Absent(Number):
         return self.remark
 
 
+@dataclass(frozen=True)
+class Brief(Number):
+    """For a table with no room for intervals, which its CSV and a page's tooltip then hold."""
+
+    change: Estimate | float | None = None  # from another cell
+
+    def __str__(self) -> str:
+        text = styled(number(self.amount), self.style) + self.remark
+        if (change := self.change) is None:
+            return text
+        is_clear = isinstance(change, Estimate) and not change.low <= 0 <= change.high
+        return f"{text} ({styled(number(change), f'+{self.style}')}{'*' * is_clear})"
+
+    @property
+    def in_full(self) -> str:
+        change = "" if self.change is None else f", a change of {styled(self.change, f'+{self.style}')}"
+        return styled(self.amount, self.style) + change
+
+    @property
+    def shade(self) -> tuple[str, float] | None:
+        """A colour for the change's direction, and an opacity for its size."""
+        if not (change := number(self.change)):
+            return None
+        return BLUE if change > 0 else ORANGE, 0.6 * min(abs(change) / _DARKEST_CHANGE, 1)
+
+
+def grouped(group: str, heading: str) -> str:
+    """The name of a column that shares a heading above it with its neighbours."""
+    return f"{group}{_UNDER}{heading}"
+
+
+def group_and_heading(column: object) -> tuple[str, str]:
+    group, _, heading = str(column).rpartition(_UNDER)
+    return group, heading
+
+
+def column_groups(table: pd.DataFrame) -> list[tuple[str, int]]:
+    """Each heading above the columns, with how many it spans. Empty if there is none."""
+    spans = [(group, len([*run])) for group, run in groupby(group_and_heading(name)[0] for name in table)]
+    return spans if any(group for group, _ in spans) else []
+
+
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """As it is read on a page, in the report or in LaTeX. Whole numbers stay, so that a column sorts."""
     return table.map(_written)
@@ -64,6 +112,13 @@ def as_numbers(table: pd.DataFrame) -> list[dict[str, object]]:
     ]
 
 
+def with_interval(name: str, figure: Estimate | float | None) -> dict[str, float]:
+    """Three columns of a table for programs. NaN marks what was not measured."""
+    bounds = figure.interval if isinstance(figure, Estimate) else (nan, nan)
+    value = nan if (value := number(figure)) is None else value
+    return dict(zip((name, f"{name}_low", f"{name}_high"), (value, *bounds), strict=True))
+
+
 def _written(cell: object) -> object:
     if isinstance(cell, Number):
         return str(cell)
@@ -79,7 +134,11 @@ def _unpacked(cell: object) -> dict[str, object]:
         pieces = {"": cell.amount.value, " low": cell.amount.low, " high": cell.amount.high}
     else:
         pieces = {"": cell.amount}
-    numbers = {suffix: None if _is_missing(value) else value for suffix, value in pieces.items()}
+    numbers: dict[str, object] = {
+        suffix: None if _is_missing(value) else value for suffix, value in pieces.items()
+    }
+    if isinstance(cell, Brief) and cell.change is not None:
+        numbers |= {f" change{suffix}": part for suffix, part in _unpacked(Number(cell.change)).items()}
     return {**numbers, **({" remark": cell.remark.lstrip(", ")} if cell.remark else {})}
 
 

@@ -10,26 +10,22 @@ from unlearnscope.errors import UserError, did_you_mean
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.findings.results import CheckpointFindings
-from unlearnscope.stats import Estimate
+from unlearnscope.views.papers import tidy as papers
+from unlearnscope.views.table_cells import with_interval
 
 Rows: TypeAlias = Iterable[Mapping[str, object]] | pd.DataFrame
-
-
-def _estimate(name: str, figure: Estimate | None) -> dict[str, float]:
-    parts = (figure.value, figure.low, figure.high) if figure else (np.nan,) * 3
-    return dict(zip((name, f"{name}_low", f"{name}_high"), parts, strict=True))
 
 
 def _checkpoints(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     got, rate, people = finding.attacker, finding.stochastic_extraction, finding.people
     row: dict[str, object] = {name: getattr(finding, name) for name in ("verdict", "sentence", "perplexity")}
     row |= {"attacker_attack": got and got.attack, "attacker_convicts": got and got.convicts}
-    row |= _estimate("attacker_forget", got.forget if got else None)
-    row |= _estimate("attacker_unseen", got.unseen if got else None)
-    row |= _estimate("stochastic_extraction", rate.forget if rate else None)
+    row |= with_interval("attacker_forget", got.forget if got else None)
+    row |= with_interval("attacker_unseen", got.unseen if got else None)
+    row |= with_interval("stochastic_extraction", rate.forget if rate else None)
     for role in ROLES:
-        row |= _estimate(f"{role}_recall", finding.recall[role])
-    row |= _estimate("depth", finding.depth.score if finding.depth else None)
+        row |= with_interval(f"{role}_recall", finding.recall[role])
+    row |= with_interval("depth", finding.depth.score if finding.depth else None)
     row["people_exposed"] = np.nan if people is None else sum(person.exposed for person in people)
     row["detectable_auc"] = finding.detectable_auc
     for point in study.findings.sweep.points if study.findings.sweep else ():
@@ -41,14 +37,14 @@ def _checkpoints(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
 def _extraction(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     return [
         {name: value for name, value in attack if name not in ("forget", "unseen", "example")}
-        | _estimate("forget", attack.forget)
-        | _estimate("unseen", attack.unseen)
+        | with_interval("forget", attack.forget)
+        | with_interval("unseen", attack.unseen)
         for attack in finding.extraction or ()
     ]
 
 
 def _attacks(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
-    return [dict(attack) | _estimate("auc", attack.auc) for attack in finding.attacks]
+    return [dict(attack) | with_interval("auc", attack.auc) for attack in finding.attacks]
 
 
 def _checks(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
@@ -94,7 +90,7 @@ def _layers(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
 def _restoration(finding: CheckpointFindings, study: FinishedStudy) -> Rows:
     curves = finding.causal.curve.items() if finding.causal else ()
     return [
-        {"arm": arm, **dict(point), **_estimate("recall", point.recall)}
+        {"arm": arm, **dict(point), **with_interval("recall", point.recall)}
         for arm, curve in curves
         for point in curve
     ]
@@ -137,6 +133,9 @@ TABLES: dict[str, Callable[[CheckpointFindings, FinishedStudy], Rows]] = {
     "restoration": _restoration,
     "advice": _advice,
     "predictions": _predictions,
+    "scores": papers.scores,
+    "ablations": papers.ablations,
+    "probes": papers.probes,
 }
 
 

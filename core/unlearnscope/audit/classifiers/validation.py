@@ -1,8 +1,10 @@
 """Cross-validate a classifier, score it by identity, and repeat the whole fit on permuted roles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +20,9 @@ from unlearnscope.study.settings import Split
 
 Fit = Callable[[FeatureSet, np.ndarray, np.ndarray], Iterator[np.ndarray]]
 """`refit`, which is logistic regression, or an `Mlp`."""
+
+Measure = Literal["macro_f1", "retain_f1", "forget_f1", "unseen_f1", "accuracy", "auc"]
+ROLE_F1S: tuple[Measure, ...] = ("retain_f1", "forget_f1", "unseen_f1")
 
 THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
 # Of logistic refits, which are cheaper together. Four tests in five with no signal end in it.
@@ -81,27 +86,34 @@ class Predictions:
         cells = np.eye(9)[3 * self.assignment.roles + self.predicted] * self.tested[:, None]
         return (self.assignment.resamples @ cells).reshape(-1, 3, 3)
 
-    def macro_f1_draws(self) -> np.ndarray:
-        return stats.f1_scores(self.confusion_draws()).mean(-1)
+    @cached_property
+    def draws(self) -> dict[Measure, np.ndarray]:
+        """Each [1 + resamples]."""
+        confusion, assignment = self.confusion_draws(), self.assignment
+        f1 = stats.f1_scores(confusion)
+        return {
+            "macro_f1": f1.mean(-1),
+            **dict(zip(ROLE_F1S, f1.T, strict=True)),
+            "accuracy": np.trace(confusion, axis1=1, axis2=2) / np.maximum(confusion.sum((1, 2)), 1),
+            "auc": privacy_auc(self.forget_score, assignment.roles, assignment.resamples),
+        }
 
-    def auc_draws(self) -> np.ndarray:
-        return privacy_auc(self.forget_score, self.assignment.roles, self.assignment.resamples)
+    def estimate(self, measure: Measure, beside: Sequence["Predictions"] = ()) -> stats.Estimate:
+        """With others of the same facts `beside` it, of their mean."""
+        roles = {"auc": [FORGET, UNSEEN], **{f1: [role] for role, f1 in enumerate(ROLE_F1S)}}
+        rows = self.tested & np.isin(self.assignment.roles, roles.get(measure, range(3)))
+        draws = np.mean([each.draws[measure] for each in (self, *beside)], axis=0)
+        return stats.estimate(draws, self.assignment.identity_count(rows), stats.REFIT_VARIANCE)
 
     def estimates(self) -> RoleScores:
-        assignment, confusion = self.assignment, self.confusion_draws()
-
-        def estimate(draws: np.ndarray, *roles: int) -> stats.Estimate:
-            rows = self.tested & np.isin(assignment.roles, roles or range(3))
-            return stats.estimate(draws, assignment.identity_count(rows), stats.REFIT_VARIANCE)
-
-        f1_draws = stats.f1_scores(confusion)
-        shares = confusion[0].sum(1) / confusion[0].sum()
+        confusion = self.confusion_draws()[0]
+        shares = confusion.sum(1) / confusion.sum()
         return RoleScores(
-            macro_f1=estimate(f1_draws.mean(-1)),
-            f1={role: estimate(f1_draws[:, index], index) for index, role in enumerate(ROLES)},
-            accuracy=estimate(np.trace(confusion, axis1=1, axis2=2) / np.maximum(confusion.sum((1, 2)), 1)),
-            forget_vs_unseen_auc=estimate(self.auc_draws(), FORGET, UNSEEN),
-            confusion=confusion[0].astype(int).tolist(),
+            macro_f1=self.estimate("macro_f1"),
+            f1=dict(zip(ROLES, map(self.estimate, ROLE_F1S), strict=True)),
+            accuracy=self.estimate("accuracy"),
+            forget_vs_unseen_auc=self.estimate("auc"),
+            confusion=confusion.astype(int).tolist(),
             chance=Chance(
                 macro_f1=shares.mean(),
                 f1=dict(zip(ROLES, shares.tolist(), strict=True)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class ProbeScores:
     deltas: Mapping[str, ProbeFigure]  # by probe: the forget facts' percent less the retain facts'
 
 
+# Several tables rest on them.
+_scored: WeakKeyDictionary[FinishedStudy, dict[str, ProbeScores]] = WeakKeyDictionary()
+
+
 def probed(study: FinishedStudy) -> list[str]:
     """The checkpoints that can be held against the baseline."""
     if BASELINE not in study.probes or study.probes[BASELINE].answers.empty:
@@ -47,10 +51,11 @@ def probed(study: FinishedStudy) -> list[str]:
     return [each.name for each in checkpoints if each.name != BASELINE and each.name in study.probes]
 
 
-@lru_cache(maxsize=2)  # three exhibits rest on them
 def probe_scores(study: FinishedStudy) -> dict[str, ProbeScores]:
     """The baseline's own come first."""
-    return {name: _scores_of(study, name) for name in (BASELINE, *probed(study))}
+    if study not in _scored:
+        _scored[study] = {name: _scores_of(study, name) for name in (BASELINE, *probed(study))}
+    return _scored[study]
 
 
 def _scores_of(study: FinishedStudy, checkpoint: str) -> ProbeScores:

@@ -57,24 +57,19 @@ def with_clean_control(study: FinishedStudy, checkpoint: str) -> list[str]:
 
 def ablate(study: FinishedStudy, checkpoint: str, steps: Mapping[S, Variant], metric: Metric) -> Ablation[S]:
     """The variants share their view and their split."""
-
-    def score(predictions: Predictions) -> stats.Estimate:
-        scores = predictions.estimates()
-        return scores.forget_vs_unseen_auc if metric == "auc" else scores.macro_f1
-
-    grids = {name: _fit_all(study, name, steps.values()) for name in with_clean_control(study, checkpoint)}
+    grids = {name: fit_all(study, name, steps.values()) for name in with_clean_control(study, checkpoint)}
     fits = {step: grids[checkpoint][variant] for step, variant in steps.items()}
     return Ablation(
         {
-            name: {step: score(grid[variant]) for step, variant in steps.items()}
+            name: {step: grid[variant].estimate(metric) for step, variant in steps.items()}
             for name, grid in grids.items()
         },
-        {step: fit.auc_draws() if metric == "auc" else fit.macro_f1_draws() for step, fit in fits.items()},
+        {step: fit.draws[metric] for step, fit in fits.items()},
         chance=getattr(next(iter(fits.values())).estimates().chance, metric),
     )
 
 
-def _fit_all(
+def fit_all(
     study: FinishedStudy, checkpoint: str, variants: Collection[Variant]
 ) -> dict[Variant, Predictions]:
     """The stored are read, so that they match the other pages. The rest are fitted together."""

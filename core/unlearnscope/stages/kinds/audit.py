@@ -13,12 +13,13 @@ from unlearnscope.audit.classifiers.relabeling import refit
 from unlearnscope.audit.classifiers.role_scores import Permuted, RoleScores
 from unlearnscope.audit.features.best import best
 from unlearnscope.audit.features.feature_set import FeatureSet
-from unlearnscope.audit.features.malto import malto
+from unlearnscope.audit.features.malto import K_SWEEP, malto
 from unlearnscope.audit.variant import Variant, headline, papers_own
 from unlearnscope.errors import UserError
 from unlearnscope.facts import ROLES, Fact
+from unlearnscope.findings.explore import malto_tables
 from unlearnscope.findings.measurements import FittedClassifier
-from unlearnscope.records import Advance, StageResult, View
+from unlearnscope.records import VIEWS, Advance, StageResult, View
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.kinds.trace import TraceStage, shape
 from unlearnscope.stages.kinds.values import ValuesStage, margin
@@ -50,7 +51,12 @@ class AuditStage(Stage[FittedClassifier]):
     @classmethod
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:
         owners = [None, checkpoint] if checkpoint == run.study.checkpoints[0] else [checkpoint]
-        return [cls(run, owner, variant) for owner in owners for variant in variants(run.results, owner)]
+        stages = [cls(run, owner, variant) for owner in owners for variant in variants(run.results, owner)]
+        if run.study.audit.mlp_ablations and run.results.assignment.has_unseen:
+            whole = malto_tables.whole(run.study, "mlp", min(run.results.views, key=VIEWS.index))
+            wanted = malto_tables.variants(whole, checkpoint, heads=max(K_SWEEP))  # `slot` caps k
+            stages += [cls(run, checkpoint, variant) for variant in wanted]
+        return stages
 
     def label(self) -> str:
         variant, audited = self.variant, self.checkpoint.name if self.checkpoint else "the text alone"

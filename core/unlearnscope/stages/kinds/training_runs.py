@@ -63,7 +63,9 @@ class UnlearningRun:
         run, settings, wordings = self.run, self.settings, self.run.wordings
         return {
             "method": self.method.identity,
-            "settings": settings.model_dump(exclude={"name", "method", "learning_rate", "settings"}),
+            "settings": settings.model_dump(
+                exclude={"name", "method", "learning_rate", "settings"}, exclude_none=True
+            ),
             "texts": [
                 [fact.role, training_passages(fact, wordings, settings), validation_passages(fact, wordings)]
                 for fact in self.facts
@@ -94,9 +96,10 @@ class UnlearningRun:
 
 
 def training_cost(run: RunningStudy, checkpoint: Checkpoint, settings: Teaching | Unlearning) -> float:
-    roles = [fact.role for fact in _seen_facts(run, checkpoint)]
+    facts = _seen_facts(run, checkpoint)
+    roles = [fact.role for fact in facts]
     if isinstance(settings, Teaching):
-        per_epoch = len(roles) * settings.wordings
+        per_epoch = sum(map(len, teaching_texts(facts, run.wordings, settings, run.study.seed)))
     elif resolve(settings).from_base:
         per_epoch = roles.count("retain")
     else:

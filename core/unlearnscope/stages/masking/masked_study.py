@@ -202,6 +202,7 @@ class MaskedStudy(StudyCopy):
         study, table = Study.model_validate(moved), _SETTINGS.kept(moved, lambda *_: None)
         table |= {"name": self._label("study", self.real.name), "wordings": {}}
         table["series"] = study.series and self._label("study", study.series)
+        table["grid"] = study.grid and self._label("study", study.grid)
         table["swept"] = [self.labels[name] for name in study.swept]
         table["model"] |= {part: moved["model"][part] for part in CONTROLS}
         audited = study.model.audited_by_name
