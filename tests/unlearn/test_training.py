@@ -209,6 +209,16 @@ def test_the_stopper_restores_the_best_step_and_stops_a_decline():
     assert (trainable.parameters[0] == 2).all()
 
 
+@pytest.mark.parametrize(("floor", "kept"), [(None, 3), (0.9, 2), (0.8, 3), (0.99, 1)])
+def test_with_a_floor_the_stopper_keeps_the_step_that_forgets_most_above_it(floor, kept):
+    forget, retain = iter([1, 0.9, 0.6, 0.1, 0.7]), iter([1, 0.98, 0.92, 0.8, 0.97])
+    trainable = TrainableModel(tiny.model(), Teaching(), seed=0)
+    stopper = Stopper(trainable, forget.__next__, retain.__next__, min_retained=floor)
+    for step in range(5):
+        stopper.check(step)
+    assert stopper.best_step == kept
+
+
 def test_recall_cannot_be_watched_on_a_model_that_has_none():
     with pytest.raises(UserError, match="none of the forget facts in validation wordings"):
         unlearn(tiny.model(), FACTS, Wordings(), Unlearning(method="npo", watch="recall"), seed=0)
