@@ -52,7 +52,8 @@ def test_a_dict_may_hold_paths_tuples_and_arrays(tmp_path):
 
 def test_a_grid_of_models_is_named_by_the_ends_of_their_paths():
     made = studies(model={"original": [f"/{'long' * 30}/{size}" for size in ("small", "large")]})
-    assert [one.name for one in made] == ["s-model.original-small", "s-model.original-large"]
+    assert [one.name for one in made] == ["s-small", "s-large"]
+    assert {one.grid for one in made} == {"s"}
 
 
 @pytest.mark.parametrize(("seeds", "cause"), [([], "at least one"), ([1, 1], "twice"), (range(501), "501")])
