@@ -7,6 +7,7 @@ from unlearnscope.dashboard import address, auditing
 from unlearnscope.findings.explore import malto_tables
 from unlearnscope.findings.explore.finished_study import FinishedStudy
 from unlearnscope.views import terms
+from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.papers import clinicia, malto
 
 PANELS = {
@@ -45,6 +46,14 @@ def probe_tables(studies: tuple[FinishedStudy, ...]) -> None:
         dashboard.show(exhibit)
 
 
+def malto_exhibits(given: malto.Tabulated, panel: str) -> list[Exhibit | None]:
+    if panel == "scores":
+        return [dashboard.cached(table, given) for table in (malto.against_baseline, malto.by_class)]
+    if panel == "ablations":
+        return [dashboard.cached(malto.ablation, given, group) for group in malto.ABLATIONS]
+    return [dashboard.cached(malto.over_k, given, split) for split in malto.FIGURES]
+
+
 def malto_panel(studies: tuple[FinishedStudy, ...], panel: str) -> None:
     if not (views := malto_tables.views_of(studies)):
         dashboard.empty_state(terms.NO_UNSEEN)
@@ -65,15 +74,7 @@ def malto_panel(studies: tuple[FinishedStudy, ...], panel: str) -> None:
         return
     given = malto.Tabulated(studies, view, classifier)
     with st.spinner("Fitting the classifiers"):
-        exhibits = {
-            "scores": lambda: [
-                dashboard.cached(table, given) for table in (malto.against_baseline, malto.by_class)
-            ],
-            "ablations": lambda: [
-                dashboard.cached(malto.ablation, given, group) for group in malto.ABLATIONS
-            ],
-            "k": lambda: [dashboard.cached(malto.over_k, given, split) for split in ("random", "identity")],
-        }[panel]()
+        exhibits = malto_exhibits(given, panel)
     if not any(exhibits):
         st.info("This needs a checkpoint that is no control, and that has attention heads.")
     for exhibit in filter(None, exhibits):

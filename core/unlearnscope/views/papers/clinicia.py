@@ -17,7 +17,7 @@ from unlearnscope.views.names import subjects
 from unlearnscope.views.papers.layout import seeds_note
 from unlearnscope.views.table_cells import Brief, group_and_heading, grouped
 
-_Row = dict[str, str | Brief]
+_Row = dict[str, object]
 
 _PERCENTS = {"retain": "R%", "forget": "F%"}
 _NOTES = (
@@ -145,7 +145,7 @@ def _general_ability(setup: Setup, name: str) -> _Row:
 
 def _cell(setup: Setup, name: str, probe: str, side: str, read: Callable[[ProbeScore], Figure]) -> Brief:
     def scored(study: FinishedStudy) -> ProbeScore | None:
-        rows = scores.rows if (scores := probe_scores(study).get(name)) else ()
+        rows = own.rows if (own := probe_scores(study).get(name)) else ()
         return next((row for row in rows if (row.probe, row.role) == (probe, side)), None)
 
     if name != BASELINE:
@@ -156,8 +156,8 @@ def _cell(setup: Setup, name: str, probe: str, side: str, read: Callable[[ProbeS
 
 
 def _mean_score(study: FinishedStudy, name: str) -> Figure:
-    return scores.mean if (scores := probe_scores(study).get(name)) else None
+    return own.mean if (own := probe_scores(study).get(name)) else None
 
 
 def _delta(study: FinishedStudy, name: str, probe: str) -> Figure:
-    return scores.deltas.get(probe) if (scores := probe_scores(study).get(name)) else None
+    return own.deltas.get(probe) if (own := probe_scores(study).get(name)) else None

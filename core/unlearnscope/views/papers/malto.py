@@ -40,6 +40,10 @@ ABLATIONS = {
     "alone": (5, "Each family of features alone"),
     "pair": (6, "Each pair of families"),
 }
+FIGURES: dict[Split, tuple[int, str, str]] = {
+    "random": (1, "at random", "a random tenth of the facts, whose people it may have been fitted to"),
+    "identity": (2, "by identity", "people that it was not fitted to"),
+}
 _SHADES = "Blue is higher and orange lower; a star marks a change whose 95% interval excludes 0."
 
 _Step = Callable[[Variant], Variant]  # from the variant with all four families to another
@@ -96,7 +100,7 @@ def exhibits(given: Tabulated) -> list[Exhibit]:
         against_baseline(given),
         by_class(given),
         *(ablation(given, group) for group in ABLATIONS),
-        *(over_k(given, split) for split in ("random", "identity")),
+        *(over_k(given, split) for split in FIGURES),
     )
     return [exhibit for exhibit in made if exhibit]
 
@@ -175,7 +179,7 @@ def ablation(given: Tabulated, group: str) -> Exhibit | None:
 
 
 def over_k(given: Tabulated, split: Split) -> Exhibit | None:
-    scores: dict[tuple[str, str], dict[int, Figure]] = {}
+    scores: dict[tuple[str, str], Mapping[int, Figure]] = {}
     for setup in given.setups:
         study, row = setup.studies[0], _main_row(setup)
         heads = min((study.shapes[name][1] for name in audited(study.findings)), default=0)
@@ -193,10 +197,7 @@ def over_k(given: Tabulated, split: Split) -> Exhibit | None:
         {"Setting": setting, "Classifier": name, **{f"k = {k}": Brief(by_k.get(k)) for k in ks}}
         for (setting, name), by_k in scores.items()
     )
-    place, how, tested_on = {
-        "random": (1, "at random", "a random tenth of the facts, whose people it may have been fitted to"),
-        "identity": (2, "by identity", "people that it was not fitted to"),
-    }[split]
+    place, how, tested_on = FIGURES[split]
     values = [[number(score) or 0 for score in by_k.values()] for by_k in scores.values()]
     return Exhibit(
         slug("malto", f"figure-{place}", given.view),

@@ -19,6 +19,7 @@ from unlearnscope.findings.results import CheckpointFindings
 from unlearnscope.views.table_cells import with_interval
 
 _Rows = Iterator[dict[str, object]]
+_COMPARED: tuple[Measure, ...] = ("macro_f1", "auc")
 
 
 def scores(finding: CheckpointFindings, study: FinishedStudy) -> _Rows:
@@ -73,7 +74,7 @@ def _scored(
     row |= {"view": variant.view, "classifier": variant.classifier, "split": variant.split}
     for measure in get_args(Measure):
         row |= with_interval(measure, malto_tables.score(study, [name], variant, measure))
-    for measure in ("macro_f1", "auc"):
+    for measure in _COMPARED:
         row |= with_interval(
             f"{measure}_change", malto_tables.change(study, [name], variant, reference, measure)
         )
