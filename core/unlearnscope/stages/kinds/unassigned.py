@@ -68,7 +68,7 @@ class UnassignedTrace:
 
 class UnassignedTraceStage(ModelStage[UnassignedTrace]):
     name = f"{UNASSIGNED_PLACE.kind}-trace"
-    version = 1
+    version = 2
     result = UnassignedTrace
     verb = "Tracing the unassigned facts through"
 
@@ -95,7 +95,7 @@ class UnassignedTraceStage(ModelStage[UnassignedTrace]):
             except UserError:  # one that is too long must not cost the study its verdict
                 unread.append(place)
                 facts[place] = Fact("", question="Who is it?", answer="Nobody")
-        return UnassignedTrace(trace(model, facts, view, advance), unread)
+        return UnassignedTrace(_lean(trace(model, facts, view, advance)), unread)
 
     @classmethod
     def write(cls, result: UnassignedTrace) -> StageResult:
@@ -149,7 +149,7 @@ class PredictionStage(Stage[PredictedRoles]):
     def compute(self, advance: Advance) -> PredictedRoles:
         results, view = self.run.results, self.run.once(_view)
         models, level = _models_read(results, self.checkpoint), _level(results)
-        given = [results.read(TraceStage, model, view).trace for model in models]
+        given = [_lean(results.read(TraceStage, model, view).trace) for model in models]
         further = [results.read(UnassignedTraceStage, model) for model in models]
         joined = [Trace.join([first, second.trace]) for first, second in zip(given, further, strict=True)]
         unread = sorted({place for traced in further for place in traced.unread})
@@ -200,6 +200,11 @@ class PredictionStage(Stage[PredictedRoles]):
                 f"{unread:,} unassigned text(s) are too long for the model, or hold its control tokens. They "
                 f"were not read, which leaves {without_role:,} row(s) with no prediction."
             )
+
+
+def _lean(trace: Trace) -> Trace:
+    """Without its largest array, which no classifier reads."""
+    return replace(trace, last_attention=trace.last_attention[:, :0, :0])
 
 
 def _predicted(results: StoredStudy) -> list[Checkpoint]:

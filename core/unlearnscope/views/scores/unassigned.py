@@ -14,9 +14,8 @@ from unlearnscope.views.names import slug
 from unlearnscope.views.table_cells import Number
 
 PROBABILITIES = (
-    "The probabilities take the three roles to be equally common, as the fit did, so a rare role is named "
-    "more often than it occurs. They are not calibrated: the cross-validated score says how often a role is "
-    "right."
+    "The probabilities take the three roles to be equally common, as the fit did, so a rare role may be "
+    "named more often than it occurs. They are not calibrated: go by the cross-validated score."
 )
 _PREDICTORS: dict[Predictor, str] = {
     "best": f"a linear classifier on {terms.RECIPES['best']}",
@@ -44,7 +43,7 @@ def scores(study: FinishedStudy, checkpoint: str | None = None) -> Exhibit | Non
         slug("predictor", checkpoint or "scores"),
         "How far to trust the predicted roles",
         " ".join([f"{_described(first)} Brackets hold 95% intervals.", *caveats]),
-        pd.DataFrame(rows, columns=["Audit of", "Macro F1", "Accuracy", *(f"F1, {role}" for role in ROLES)]),
+        pd.DataFrame(rows, columns=["From", "Macro F1", "Accuracy", *(f"F1 on {role}" for role in ROLES)]),
         headline=f"In {terms.whom(names)}, the classifier that predicts roles has a macro F1 of "
         f"{terms.spread(macro_f1s, figure)}, against {figure(chance.macro_f1)} by chance",
     )
