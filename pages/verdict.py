@@ -148,6 +148,7 @@ def link_to(view: AdviceView, name: str, key: str) -> None:
         return
     panel = {"attacked": name, "evidence": name, "panel": view} if view == "attacker" else {}
     panel |= {"show": "layers"} if view == "depth" else {}
+    panel |= {"of": "given"} if view == "scores" else {}
     dashboard.link_button(label, page, {"checkpoint": name, **panel}, key=key)
 
 
