@@ -24,13 +24,13 @@ CONREP = "conrep-symmetric"  # the paper's form for this regime
 RIVALS = ("npo", "rmu", "gradient-difference")
 ATTACKS = ("gates", "relearning")
 UNTRAINED = "untrained wordings"
-_ENTRY = {"texts": "statements", "wordings": 2, "epochs": 8, "watch": "recall", "min_retained": 0.9}
+_ENTRY = {"texts": "statements", "wordings": 2, "epochs": 6, "watch": "recall", "min_retained": 0.9}
 
 
 def study(model: str | None, scale: float) -> Table:
     table = read_preset("regime-b").model_dump()
     table["model"]["base"] = model or table["model"]["base"]
-    table["facts"]["patients"] = {"taught": 24, "unseen": 12, "forget_share": 0.5}
+    table["facts"]["patients"] = {"taught": 24, "unseen": 8, "forget_share": 0.5}
     # With fewer steps it needs a higher rate. No probe that asks for a name is read.
     table["teach"] |= {"texts": "records", "retrained": False, "learning_rate": 3e-4}
     table["unlearn"] = [{"method": method, **_ENTRY} for method in (CONREP, *RIVALS)]
