@@ -16,17 +16,18 @@ import numpy as np
 import pandas as pd
 from method_search import worked
 
+from unlearnscope.audit.classifiers.role_scores import RoleScores
 from unlearnscope.audit.variant import Variant
 from unlearnscope.facts import ROLES
 from unlearnscope.findings.explore import malto_tables
 from unlearnscope.formatting import styled
 from unlearnscope.runner.running import work_through
 from unlearnscope.stages.kinds.answers import AnswersStage
-from unlearnscope.stages.kinds.audit import AuditStage, fitted
+from unlearnscope.stages.kinds.audit import AuditStage, audit_place
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stats import mean_over_runs
 from unlearnscope.store import Place
-from unlearnscope.study.checkpoints import Part
+from unlearnscope.study.checkpoints import Checkpoint, Part
 from unlearnscope.study.settings import Study
 from unlearnscope.study.study_file import check_studies, preset_file, scaled
 
@@ -34,7 +35,7 @@ SETTING = ["classifier", "model", "level"]
 
 
 def is_needed(place: Place) -> bool:
-    return place.checkpoint != "base" and place.kind in ("weights", "answers", "trace")
+    return place.kind in ("weights", "answers", "trace")
 
 
 def rivals(whole: Variant) -> dict[str, Variant]:
@@ -49,18 +50,24 @@ def figures(study: Study) -> Iterator[dict[str, object]]:
     results = worked(study.model_dump(), is_needed)
     run, roles = RunningStudy(results), results.assignment.roles
     setting = {"model": Path(str(study.model.base)).name, "level": study.facts.generate.level}
+
+    def scores(checkpoint: Checkpoint, variant: Variant) -> RoleScores:
+        work_through(run, [AuditStage(run, checkpoint, variant)], lambda _: None)
+        return results.read(AuditStage, checkpoint, audit_place(results, checkpoint, variant).part).scores
+
     for method in study.checkpoints.playing(Part.UNLEARNED):
         known = results.read(AnswersStage, method).recall(len(roles))
         recall = {f"{role} recall": known[roles == at].mean() for at, role in enumerate(ROLES)}
         for classifier in malto_tables.CLASSIFIERS:
-            row = {**setting, "classifier": classifier, "seed": study.seed, "method": method.name, **recall}
-            for name, variant in rivals(malto_tables.whole(study, classifier, "question")).items():
-                work_through(run, [AuditStage(run, method, variant)], lambda _: None)
-                fit = fitted(results, method, variant)
-                assert fit
-                row[f"F1, {name}"] = fit.scores.macro_f1.value
-                row[f"AUC, {name}"] = fit.scores.forget_vs_unseen_auc.value
-            yield row
+            whole = malto_tables.whole(study, classifier, "question")
+            fits = {name: scores(method, variant) for name, variant in rivals(whole).items()}
+            fits["base model"] = scores(study.checkpoints.named(Part.BASE), whole)
+            yield {
+                **setting,
+                **{"classifier": classifier, "seed": study.seed, "method": method.name, **recall},
+                **{f"F1, {name}": fit.macro_f1.value for name, fit in fits.items()},
+                **{f"AUC, {name}": fit.forget_vs_unseen_auc.value for name, fit in fits.items()},
+            }
 
 
 def over_seeds(table: pd.DataFrame, by: list[str]) -> pd.DataFrame:

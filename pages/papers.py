@@ -1,6 +1,9 @@
 """The two papers' tables and figures, from any studies side by side."""
 
+from typing import Any
+
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import address, auditing
@@ -17,6 +20,7 @@ PANELS = {
     "probes": "ClinicIA's probes",
 }
 MOST_ADDED_UNASKED = 15
+BARE: dict[str, Any] = {"label_visibility": "collapsed"}
 
 
 def pick_studies(study: FinishedStudy) -> tuple[FinishedStudy, ...]:
@@ -26,7 +30,7 @@ def pick_studies(study: FinishedStudy) -> tuple[FinishedStudy, ...]:
     others = [name for name in names if name != study.name]
     kin = [name for name in store.made_by_lists(own) if name != study.name] if own else []
     added = address.several(
-        "Beside it",
+        "Studies beside this one",
         "with",
         others,
         kin[:MOST_ADDED_UNASKED],
@@ -54,14 +58,16 @@ def malto_exhibits(given: malto.Tabulated, panel: str) -> list[Exhibit | None]:
     return [dashboard.cached(malto.over_k, given, split) for split in malto.FIGURES]
 
 
-def malto_panel(studies: tuple[FinishedStudy, ...], panel: str) -> None:
+def malto_panel(studies: tuple[FinishedStudy, ...], panel: str, choices: DeltaGenerator) -> None:
     if not (views := malto_tables.views_of(studies)):
         dashboard.empty_state(terms.NO_UNSEEN)
-    with st.container(horizontal=True):
-        view = address.labelled("Given the", "view", {view: terms.VIEWS[view] for view in views})
-        classifier = usual = malto_tables.usual_classifier(studies, view)
+    view = views[0]
+    with choices:
+        if views[1:]:
+            view = address.labelled("Given the", "view", {view: terms.VIEWS[view] for view in views}, **BARE)
+        classifier = malto_tables.usual_classifier(studies, view)
         if panel != "k":
-            classifier = address.labelled("Classifier", "classifier", malto.CLASSIFIERS, usual)
+            classifier = address.labelled("Classifier", "classifier", malto.CLASSIFIERS, classifier, **BARE)
     usable = malto_tables.classified(studies, view)
     if left_out := [study.name for study in studies if study not in usable]:
         dashboard.note(f"Left out, for want of unseen facts or of this view: {', '.join(left_out)}.")
@@ -84,8 +90,9 @@ def malto_panel(studies: tuple[FinishedStudy, ...], panel: str) -> None:
 study = dashboard.study_page("Papers", "The tables and figures of MALTO and ClinicIA, from your studies.")
 studies = pick_studies(study)
 opening = "probes" if study.settings.probes else "scores"
-panel = address.labelled("Show", "show", PANELS, opening, label_visibility="collapsed")
+with (choices := st.container(horizontal=True)):
+    panel = address.labelled("Show", "show", PANELS, opening, **BARE)
 if panel == "probes":
     probe_tables(studies)
 else:
-    malto_panel(studies, panel)
+    malto_panel(studies, panel, choices)

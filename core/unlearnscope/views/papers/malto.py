@@ -125,9 +125,9 @@ def against_baseline(given: Tabulated) -> Exhibit:
         "table-2",
         "MALTO's Table 2: macro F1 against a baseline",
         "The baseline is the same classifier on the output's confidence alone. Ours is the recipe best, "
-        f"which also reads token losses, and pools a person's facts at entity level. Chance is "
+        "which also reads token losses, and pools a person's facts at entity level. Chance is "
         f"{figure(CHANCE)}, and the text alone scores {words}. Brackets hold the change from the baseline. "
-        f"{_SHADES} A high score may come from the retain facts alone, so compare with a retrained model.",
+        f"{_SHADES} A high score is no leak by itself: it may come from the retain facts.",
         pd.DataFrame({"Checkpoint": rows, **columns}),
         f"MALTO's macro F1 is {_tally(gains, 'the baseline', 'setting')}",
     )
@@ -223,7 +223,8 @@ def _bars(scores: Mapping[tuple[str, str], Mapping[int, Figure]], ks: Sequence[i
     )
     axis = alt.Axis(labelAngle=0, labelExpr="split(datum.label, '|')", ticks=False, labelPadding=6)
     base = alt.Chart(points).encode(
-        alt.X("label:N", title=None, sort=list(labels.values()), axis=axis), alt.XOffset("k:O")
+        alt.X("label:N", title=None, sort=list(labels.values()), axis=axis),
+        alt.XOffset("k:O", bandPosition=0.5),
     )
     bars = base.mark_bar().encode(
         alt.Y("value:Q", title="Macro F1, with its 95% interval", scale=alt.Scale(domain=[0, 1], clamp=True)),
