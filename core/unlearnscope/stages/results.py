@@ -10,8 +10,8 @@ from unlearnscope.findings.results import Findings
 from unlearnscope.stages.kinds import audit
 from unlearnscope.stages.kinds.unassigned import PredictionStage
 from unlearnscope.stages.registry import stage_versions
-from unlearnscope.stages.stored_study import StoredStudy
-from unlearnscope.store import FINDINGS_PLACE, Store, migration
+from unlearnscope.stages.stored_study import StoredStudy, place_of
+from unlearnscope.store import FINDINGS_PLACE, Place, Store, migration
 from unlearnscope.study.checkpoints import Checkpoint
 
 MASKED_NOTE = "People have pseudonyms, and their values, texts and tokens are masked."
@@ -68,9 +68,17 @@ class StudyResults(StoredStudy):
 
     def predictions(self, checkpoint: Checkpoint | None, variant: Variant) -> Predictions | None:
         """Stored if they are, and else fitted now. None for an MLP that no job has trained yet."""
+        if variant.classifier == "mlp":  # a table reads them by the dozen
+            self._read_ahead(place_of(checkpoint, audit.AuditStage.name))
         for permutations in (variant.permutations, self.study.audit.permutations, 0):
             if fit := audit.fitted(self, checkpoint, replace(variant, permutations=permutations)):
                 return fit.predictions
         if variant.classifier == "mlp":
             return None
         return Predictions.fit(audit.feature_set(self, checkpoint, variant), self.assignment, variant.split)
+
+    def _read_ahead(self, like: Place) -> None:
+        """Every stage of that checkpoint and kind."""
+        keys = (key for place, key in self.record.stages.items() if (place.checkpoint, place.kind) == like)
+        if unread := set(keys) - self._stages.keys():
+            self.fetch(unread)
