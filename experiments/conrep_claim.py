@@ -36,6 +36,7 @@ def study(model: str | None, scale: float) -> Table:
     table["unlearn"] = [{"method": method, **_ENTRY} for method in (CONREP, *RIVALS)]
     # In full, no attack is skipped because a cheaper one got the facts.
     table["audit"] |= {"effort": "full", "folds": 2, "spare_tokens": 16}
+    table["probes"] = {"wordings": 1}
     return scaled(check_study(table), scale).model_dump()
 
 
