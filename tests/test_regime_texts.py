@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import synthetic, templates
 from unlearnscope.facts.judge import contains
 from unlearnscope.facts.templates.wordings import gist
+from unlearnscope.stages.kinds.training_runs import training_cost
 from unlearnscope.stages.study_facts import study_facts, study_wordings
 from unlearnscope.study.study_file import check_study, read_preset
 from unlearnscope.unlearn.texts import teaching_texts
@@ -134,3 +136,18 @@ def test_a_users_wordings_replace_one_kind_of_regime_as():
 def test_settings_that_do_not_go_together_are_named(change, message):
     with pytest.raises(UserError, match=message):
         check_study(read_preset("regime-b").model_dump() | change)
+
+
+def test_the_cost_of_teaching_counts_every_record():
+    study = read_preset("regime-b")
+    facts = study_facts(study).facts
+    run = SimpleNamespace(
+        study=study, results=SimpleNamespace(facts=facts), wordings=study_wordings(study), tokens=len(facts)
+    )
+    original = study.checkpoints.named("original")
+    records, questions = (
+        training_cost(run, original, study.teach.model_copy(update={"texts": texts, "wordings": 1}))
+        for texts in ("two-way-records", "questions")
+    )
+    # A round has a note, an article, 3 questions, 7 lookups and 3 comparisons, for a patient's 3 facts.
+    assert records / questions == pytest.approx(15 / 3)
