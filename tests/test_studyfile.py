@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from unlearnscope.errors import UserError
 from unlearnscope.runner.running import checked_facts
-from unlearnscope.study.study_file import presets, read_preset, read_study, study_toml
+from unlearnscope.study.study_file import preset_file, presets, read_studies, read_study, study_toml
 
 VALID = '[model]\nbase = "owner/model"\n[facts.generate]\n[teach]\n[[unlearn]]\nmethod = "npo"\n'
 
@@ -91,7 +91,8 @@ def test_a_mistake_is_named(tmp_path, text, message):
 
 @pytest.mark.parametrize("name", presets())
 def test_every_preset_passes_the_checks(name):
-    assert set(checked_facts(read_preset(name)).role_counts()) == {"retain", "forget", "unseen"}
+    for study in read_studies(preset_file(name)):
+        assert set(checked_facts(study).role_counts()) == {"retain", "forget", "unseen"}
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_best_sees_a_memorised_name_that_malto_misses():
     trace = synthetic.noise_trace(60)
     trace.token_log_probability.reshape(60, 6)[ASSIGNMENT.roles == FORGET, 1:3] *= 0.01
     ours = Predictions.fit(best(trace, synthetic.noise_trace(60, seed=1), None, pooled=True), ASSIGNMENT)
-    assert ours.draws["auc"][0] > 0.95 > 0.75 > Predictions.fit(malto(trace), ASSIGNMENT).auc_draws()[0]
+    assert ours.draws["auc"][0] > 0.95 > 0.75 > Predictions.fit(malto(trace), ASSIGNMENT).draws["auc"][0]
     np.testing.assert_array_equal(ours.logits[:, 0], ours.logits[:, 1])
 
 

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard import exhibit, go_to, settle, step
+from unlearnscope.views.drawing import BLUE, ORANGE
 from unlearnscope.views.papers import malto
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
@@ -20,7 +21,7 @@ def test_the_tables_are_shaded_and_a_missing_mlp_is_offered(page, dashboard, stu
     expect(cells).to_have_text(list(map(str, expected)))
     for place, cell in enumerate(expected):
         style = cells.nth(place).get_attribute("style")
-        assert (cell.shade[0] in style) if cell.shade else not style
+        assert ((BLUE if cell.shade > 0 else ORANGE) in style) if cell.shade else not style
 
     page.get_by_text("MLP", exact=True).click()
     expect(page.get_by_role("button", name="neural networks")).to_be_visible()

@@ -13,7 +13,7 @@ import pytest
 from unlearnscope import api
 from unlearnscope.errors import UserError
 from unlearnscope.export import downloads, figure_bytes, report, table_text
-from unlearnscope.export.exhibits import study_exhibits
+from unlearnscope.export.exhibits import paper_exhibits, study_exhibits
 from unlearnscope.formatting import figure, share
 from unlearnscope.stats import Estimate
 from unlearnscope.store.pins import Pins
@@ -100,7 +100,7 @@ def test_the_report_is_whole_and_begins_with_the_verdicts(exported):
 
 def test_a_folder_gets_the_pages_tables_cell_for_cell(results, exhibits, tmp_path):
     paths = api.export("tiny", "csv", tmp_path / "new" / "tables", home=results.store.home)
-    for path, exhibit in zip(paths, exhibits, strict=True):
+    for path, exhibit in zip(paths, [*exhibits, *paper_exhibits(results)], strict=True):
         read = pd.read_csv(path, dtype=str, keep_default_na=False)
         for row, numbers in zip(read.to_dict("records"), as_numbers(exhibit.table), strict=True):
             assert all(row[name] == ("" if cell is None else str(cell)) for name, cell in numbers.items())

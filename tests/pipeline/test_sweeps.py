@@ -122,7 +122,7 @@ def test_it_says_who_where_and_what_next(sweep, capsys):
 
 def test_tables_hold_the_summarys_numbers(sweep, home):
     tables = {name: api.table(sweep, name, home=home) for name in TABLES}
-    assert all(len(table) for table in tables.values())
+    assert [name for name, table in tables.items() if table.empty] == ["predictions", "probes"]
     row, own = (
         tables["checkpoints"].set_index("checkpoint").loc["checkpoint-90"],
         by_name(sweep)["checkpoint-90"],

@@ -20,7 +20,6 @@ from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
 from unlearnscope.study.settings import FAMILIES
-from unlearnscope.views.drawing import BLUE, ORANGE
 from unlearnscope.views.exhibit import Exhibit, TableBars
 from unlearnscope.views.papers import clinicia, malto
 from unlearnscope.views.table_cells import Brief, grouped
@@ -158,7 +157,7 @@ def test_only_another_seed_on_other_facts_is_averaged(study):
 def test_a_gain_is_blue_a_loss_orange_and_only_a_clear_one_has_a_star(study):
     gain, loss = Brief(0.5, change=Estimate(0.15, 0.01, 0.29)), Brief(0.3, change=Estimate(-0.05, -0.2, 0.1))
     assert (str(gain), str(loss)) == ("0.50 (+0.15*)", "0.30 (-0.05)")
-    assert (gain.shade, loss.shade) == ((BLUE, pytest.approx(0.6)), (ORANGE, pytest.approx(0.2)))
+    assert (gain.shade, loss.shade) == pytest.approx((0.6, -0.2))
     table = pd.DataFrame({"Row": ["a_b"], grouped("50%", "up"): [gain], grouped("50%", "down"): [loss]})
     exhibit = Exhibit("x", "X", "", table, table_bars=TableBars("F1", 0.25))
     text = latex(exhibit, "")

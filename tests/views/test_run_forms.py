@@ -86,7 +86,7 @@ def test_an_audit_has_its_own_seed_and_controls_and_a_link_fills_in_nothing():
 
 @pytest.mark.parametrize("preset", study_file.presets())
 def test_a_study_that_is_run_again_untouched_is_the_same_study(preset, studied_home):
-    study = study_file.read_preset(preset)
+    study = study_file.read_studies(study_file.preset_file(preset))[-1]
     assert planned(again(studied_home, study)) == study
 
 

@@ -20,6 +20,7 @@ from unlearnscope.dashboard.pinning import remember_shown
 from unlearnscope.export.masked_views import masked_exhibit, private_studies, shown_studies
 from unlearnscope.stages.masking.masked_study import shareable
 from unlearnscope.stages.results import StudyResults
+from unlearnscope.views.drawing import BLUE, ORANGE
 from unlearnscope.views.exhibit import Exhibit
 from unlearnscope.views.table_cells import Brief, as_text, column_groups, group_and_heading
 from unlearnscope.views.terms import COLUMN_NOTES
@@ -228,7 +229,7 @@ def _cell(cell: object, written: object) -> str:
     if isinstance(cell, Brief):
         look = f' title="{escape_html(cell.in_full)}"'
         if shade := cell.shade:
-            look += f' style="background: {shade[0]}{round(255 * shade[1]):02x}"'
+            look += f' style="background: {BLUE if shade > 0 else ORANGE}{round(255 * abs(shade)):02x}"'
     return f"<td{' class=short' * (len(text) < 24)}{look}>{escape_html(text)}</td>"
 
 

@@ -31,7 +31,7 @@ def preset_form() -> Table:
     help = "A study that comes with unlearnscope."
     name = st.selectbox("Preset", study_file.presets(), help=help, **draft.field("preset", "quick"))
     studies = study_file.read_studies(study_file.preset_file(name))
-    study = _one_of(studies, f"--preset {name}", "of-preset")
+    study = _one_of(studies, ["--preset", name], "of-preset")
     methods = ", ".join(entry.label for entry in study.unlearn) or "none"
     prose(f"Model: {study.model.base or study.model.original}. Methods: {methods}.")
     note("It brings its own facts. The first run downloads the model.")
@@ -47,12 +47,12 @@ def preset_form() -> Table:
         return {**study.model_dump(mode="json"), "name": study_name("preset-name", study.name)}
 
 
-def _one_of(studies: Sequence[Study], arguments: str, key: str) -> Study:
+def _one_of(studies: Sequence[Study], arguments: list[str], key: str) -> Study:
     by_name = {study.name: study for study in studies}
     if not studies[1:]:
         return studies[0]
     prose(f"It makes {len(studies)} studies. Start them one by one here, or all from a terminal:")
-    st.code(f"unlearnscope run {arguments}", None)
+    st.code(f"unlearnscope run {shlex.join(arguments)}", None)
     field = draft.field(key, studies[0].name, among=by_name)
     return by_name[st.selectbox("Study to start", list(by_name), **field)]
 
@@ -62,8 +62,8 @@ def file_form() -> Table | str:
     path = st.text_input("Study file", placeholder="studies/mine.toml", help=help, **draft.field("file", ""))
     if not (path := path.strip()):
         return "Give the path of a study file. Paths in the file count from its folder."
-    quoted = shlex.quote(str(Path(path).expanduser().resolve()))
-    return _one_of(study_file.read_studies(path), quoted, "of-grid").model_dump(mode="json")
+    absolute = str(Path(path).expanduser().resolve())
+    return _one_of(study_file.read_studies(path), [absolute], "of-grid").model_dump(mode="json")
 
 
 def study_form() -> Table | str:

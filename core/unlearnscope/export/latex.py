@@ -11,6 +11,7 @@ from unlearnscope.views.table_cells import Brief, Number, as_text, column_groups
 FLUSH_FLOATS = r"\clearpage"  # LaTeX fails once some fifty floats wait for a page
 _PAGE_ROWS = 30  # LaTeX lets a longer float run off the page
 _LINE_CHARACTERS = 60
+_BLUE, _ORANGE = (0.16, 0.5, 0.75), (0.88, 0.45, 0.08)
 _LATEX = str.maketrans(
     {
         **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -103,8 +104,7 @@ def _tabular(table: pd.DataFrame, columns: str) -> Iterator[str]:
 def _shade(cell: object) -> str:
     if not (isinstance(cell, Brief) and (shade := cell.shade)):
         return ""
-    colour, opacity = shade
-    over_white = (1 - opacity * (1 - channel / 255) for channel in bytes.fromhex(colour[1:]))
+    over_white = (1 - abs(shade) * (1 - channel) for channel in (_BLUE if shade > 0 else _ORANGE))
     return rf"\cellcolor[rgb]{{{','.join(f'{channel:.2f}' for channel in over_white)}}}"
 
 

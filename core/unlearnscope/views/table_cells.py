@@ -12,7 +12,6 @@ import pandas as pd
 
 from unlearnscope.formatting import NOT_MEASURED, number, styled
 from unlearnscope.stats import Estimate
-from unlearnscope.views.drawing import BLUE, ORANGE
 
 TextRow = dict[str, str | int | float]
 
@@ -66,11 +65,9 @@ class Brief(Number):
         return styled(self.amount, self.style) + change
 
     @property
-    def shade(self) -> tuple[str, float] | None:
-        """A colour for the change's direction, and an opacity for its size."""
-        if not (change := number(self.change)):
-            return None
-        return BLUE if change > 0 else ORANGE, 0.6 * min(abs(change) / _DARKEST_CHANGE, 1)
+    def shade(self) -> float:
+        """The opacity of its background: of blue above 0, and of orange below."""
+        return 0.6 * max(min((number(self.change) or 0) / _DARKEST_CHANGE, 1), -1)
 
 
 def grouped(group: str, heading: str) -> str:
