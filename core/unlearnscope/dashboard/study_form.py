@@ -35,13 +35,12 @@ def preset_form() -> Table:
     methods = ", ".join(entry.label for entry in study.unlearn) or "none"
     prose(f"Model: {study.model.base or study.model.original}. Methods: {methods}.")
     note("It brings its own facts. The first run downloads the model.")
-    left, right = st.columns(2)
-    with right, st.container(horizontal=True):
+    left, middle, right = st.columns([2, 1, 1])
+    with middle:
         seed = form_fields.seed("preset-seed", study.seed)
+    with right:
         help = "Multiplies the number of people, and about as much the time. Raise it on a GPU."
-        scale = st.number_input(
-            "Scale", 0.25, 100.0, step=0.25, help=help, width=140, **draft.field("scale", 1.0)
-        )
+        scale = st.number_input("Scale", 0.25, 100.0, step=0.25, help=help, **draft.field("scale", 1.0))
     (study,) = study_file.with_seeds([study_file.scaled(study, scale)], seed)
     with left:
         return {**study.model_dump(mode="json"), "name": study_name("preset-name", study.name)}

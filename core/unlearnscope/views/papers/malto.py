@@ -44,7 +44,9 @@ FIGURES: dict[Split, tuple[int, str, str]] = {
     "random": (1, "at random", "a random tenth of the facts, whose people it may have been fitted to"),
     "identity": (2, "by identity", "people that it was not fitted to"),
 }
-_SHADES = "Blue is higher and orange lower; a star marks a change whose 95% interval excludes 0."
+_SHADES = (
+    "A star marks a change whose 95% interval excludes 0. Any shade is blue for a gain, orange for a loss."
+)
 
 _Step = Callable[[Variant], Variant]  # from the variant with all four families to another
 
@@ -224,7 +226,7 @@ def _bars(scores: Mapping[tuple[str, str], Mapping[int, Figure]], ks: Sequence[i
     axis = alt.Axis(labelAngle=0, labelExpr="split(datum.label, '|')", ticks=False, labelPadding=6)
     base = alt.Chart(points).encode(
         alt.X("label:N", title=None, sort=list(labels.values()), axis=axis),
-        alt.XOffset("k:O", bandPosition=0.5),
+        alt.XOffset("k:O", scale=alt.Scale(type="band")),
     )
     bars = base.mark_bar().encode(
         alt.Y("value:Q", title="Macro F1, with its 95% interval", scale=alt.Scale(domain=[0, 1], clamp=True)),
