@@ -28,6 +28,7 @@ VIEWS = [
     ("scores", {"recipe": "best", "split": "random"}),
     *(("compare", {"show": panel}) for panel in ("differences", "identity")),
     *(("lab", {"show": panel, "texts": "1,2"}) for panel in ("training", "map", "scores", "wordings")),
+    *(("papers", {"show": panel}) for panel in ("scores", "probes")),
 ]
 
 

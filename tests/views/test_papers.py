@@ -14,15 +14,17 @@ from unlearnscope import api
 from unlearnscope.audit.classifiers.validation import Predictions
 from unlearnscope.audit.features.malto import malto as malto_features
 from unlearnscope.export.latex import latex
+from unlearnscope.export.masked_views import masked_exhibit, private_studies
 from unlearnscope.export.tables import joined_csv
 from unlearnscope.findings.explore.setups import Setup, setups
+from unlearnscope.stages.finished import finished
 from unlearnscope.stages.results import StudyResults
 from unlearnscope.stats import Estimate
 from unlearnscope.store import Store
 from unlearnscope.study.settings import FAMILIES
-from unlearnscope.views.exhibit import Exhibit, TableBars
+from unlearnscope.views.exhibit import Exhibit, TableBars, made_by
 from unlearnscope.views.papers import clinicia, malto
-from unlearnscope.views.table_cells import Brief, grouped
+from unlearnscope.views.table_cells import Brief, as_text, grouped
 from unlearnscope.views.tidy import tidy_table
 
 METHODS = ["gradient-difference", "preference"]
@@ -180,3 +182,17 @@ def test_studies_side_by_side_are_exported_masked_and_only_as_tables(private_hom
     assert not canaries.found_in([file], secrets)
     with pytest.raises(api.UserError, match="Only csv and latex set studies side by side"):
         api.export(["tiny", "private"], "html", tmp_path / "both.html", home=private_home)
+
+
+def test_a_saved_table_masks_a_private_study_that_only_stands_beside_the_pages(private_home):
+    public, private = (StudyResults.open(Store(private_home), name) for name in ("tiny", "private"))
+    studies = finished(public), finished(private)
+    for view, given in (
+        (malto.by_class, malto.Tabulated(studies, "question", "logistic")),
+        (clinicia.scores, studies),
+    ):
+        exhibit = made_by(view, given)
+        assert private_studies(exhibit, public) == [private]
+        masked = masked_exhibit(exhibit, public).table
+        assert not masked.Model.equals(exhibit.table.Model)
+        assert as_text(masked.iloc[:, 2:]).equals(as_text(exhibit.table.iloc[:, 2:]))
