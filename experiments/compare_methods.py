@@ -12,7 +12,6 @@ from dataclasses import asdict, replace
 import numpy as np
 import pandas as pd
 from method_search import Table, described, searched, worked
-from scipy import stats as scipy_stats
 
 from unlearnscope import stats
 from unlearnscope.formatting import figure, share
@@ -79,11 +78,7 @@ def pooled_table(studies: list[StudyResults], checkpoint: str) -> pd.DataFrame:
 
 
 def over_seeds(values: np.ndarray) -> str:
-    """With Student's interval, which also covers the luck of training."""
-    if len(values) < 2:
-        return figure(values.mean(), digits=1)
-    reach = scipy_stats.t.ppf(1 - stats.ALPHA / 2, len(values) - 1) * scipy_stats.sem(values)
-    return figure(values.mean(), (values.mean() - reach, values.mean() + reach), digits=1)
+    return figure(stats.mean_over_runs(values.tolist()) if len(values) > 1 else values.mean(), digits=1)
 
 
 def by_probe(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

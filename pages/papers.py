@@ -73,9 +73,10 @@ def malto_panel(studies: tuple[FinishedStudy, ...], panel: str, choices: DeltaGe
         dashboard.note(f"Left out, for want of unseen facts or of this view: {', '.join(left_out)}.")
     is_ready = True
     if panel == "k" or classifier == "mlp":
-        for study in (study for study in usable if malto_tables.untrained_mlps(study, view)):
-            dashboard.note(f"{study.name} lacks some of the MLP's figures.")
-            is_ready &= auditing.trained(study, malto_tables.untrained_mlps(study, view), study.name)
+        for study in usable:
+            if untrained := malto_tables.untrained_mlps(study, view):
+                dashboard.note(f"{study.name} lacks some of the MLP's figures.")
+                is_ready &= auditing.trained(study, untrained, study.name)
     if not is_ready and panel != "k":
         return
     given = malto.Tabulated(studies, view, classifier)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import nan
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # it imports scipy, which the command line must not wait for
@@ -23,6 +24,10 @@ def share(value: Estimate | float | None, interval: Sequence[float] | None = Non
 def number(value: Estimate | float | None) -> float | None:
     """Without its interval."""
     return value.value if value is not None and hasattr(value, "value") else value
+
+
+def number_or_nan(value: Estimate | float | None) -> float:
+    return nan if (bare := number(value)) is None else bare
 
 
 def brackets(interval: Sequence[float] | None, style: str = "z.2f") -> str:

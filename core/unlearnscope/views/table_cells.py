@@ -10,7 +10,7 @@ from math import nan
 
 import pandas as pd
 
-from unlearnscope.formatting import NOT_MEASURED, number, styled
+from unlearnscope.formatting import NOT_MEASURED, number, number_or_nan, styled
 from unlearnscope.stats import Estimate
 
 TextRow = dict[str, str | int | float]
@@ -112,8 +112,7 @@ def as_numbers(table: pd.DataFrame) -> list[dict[str, object]]:
 def with_interval(name: str, figure: Estimate | float | None) -> dict[str, float]:
     """Three columns of a table for programs. NaN marks what was not measured."""
     bounds = figure.interval if isinstance(figure, Estimate) else (nan, nan)
-    value = nan if (value := number(figure)) is None else value
-    return dict(zip((name, f"{name}_low", f"{name}_high"), (value, *bounds), strict=True))
+    return dict(zip((name, f"{name}_low", f"{name}_high"), (number_or_nan(figure), *bounds), strict=True))
 
 
 def _written(cell: object) -> object:

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import isnan, nan
+from math import isnan
 from pathlib import PurePath
 
 from unlearnscope.findings.explore.finished_study import FinishedStudy
-from unlearnscope.formatting import number
+from unlearnscope.formatting import number_or_nan
 from unlearnscope.stats import Estimate, mean_over_runs
 
 Figure = Estimate | float | None
@@ -23,9 +23,9 @@ class Setup:
 
     def mean(self, read: Callable[[FinishedStudy], Figure]) -> Figure:
         """A study that lacks the figure is left out. A single study's keeps its own interval."""
-        figures = [figure for figure in map(read, self.studies) if not isnan(_value(figure))]
+        figures = [figure for figure in map(read, self.studies) if not isnan(number_or_nan(figure))]
         if figures[1:]:
-            return mean_over_runs(list(map(_value, figures)))
+            return mean_over_runs(list(map(number_or_nan, figures)))
         return figures[0] if figures else None
 
 
@@ -60,7 +60,3 @@ def _repeats(study: FinishedStudy, group: Sequence[FinishedStudy]) -> bool:
         each.settings.model_dump(exclude={"name", "series", "grid", "seed"}) for each in (study, group[0])
     )
     return own == theirs and all(study.facts != other.facts for other in group)
-
-
-def _value(figure: Figure) -> float:
-    return nan if (value := number(figure)) is None else value

@@ -17,9 +17,8 @@ from unlearnscope.findings.explore.probe_scores import (
     probe_scores,
     probed,
 )
-from unlearnscope.formatting import number, share
+from unlearnscope.formatting import number, number_or_nan, share
 from unlearnscope.probes.table import SIDES, chance_level
-from unlearnscope.stats import Estimate
 from unlearnscope.views import drawing, lettering, terms
 from unlearnscope.views.bars import Measure, bar_chart, bars
 from unlearnscope.views.exhibit import Exhibit
@@ -52,8 +51,10 @@ def relative_scores(study: FinishedStudy) -> Exhibit:
     scores, means = probe_scores(study), {}
     tiles = _baseline_tiles(scores[BASELINE], {side: side for side in SIDES})
     for name in probed(study):
-        tiles += [_tile(name, row, row.role, row.score, _value(row.score)) for row in scores[name].rows]
-        means[name] = _value(scores[name].mean)
+        tiles += [
+            _tile(name, row, row.role, row.score, number_or_nan(row.score)) for row in scores[name].rows
+        ]
+        means[name] = number_or_nan(scores[name].mean)
         tiles.append(_Tile(name, "all", "", "Mean", Number(scores[name].mean, "z.1f"), means[name]))
     known = {name: mean for name, mean in means.items() if not np.isnan(mean)}
     headline = "The original knew too little for any probe to give a score"
@@ -81,7 +82,7 @@ def percentages(study: FinishedStudy) -> Exhibit:
     left: dict[tuple[str, str, str], float] = {}  # by checkpoint, probe and role
     for name in probed(study):
         for row in scores[name].rows:
-            percent = _value(row.percent)
+            percent = number_or_nan(row.percent)
             merit = percent if row.role == "retain" else 100 - percent
             tiles.append(_tile(name, row, _PERCENTS[row.role], row.percent, merit))
             if row.role == "forget" and row.probe in scores[name].deltas:
@@ -148,7 +149,7 @@ def wordings(study: FinishedStudy, only: str | None = None) -> Exhibit:
     # A slide may cut the last bars, so those that the headline is about lead.
     varied = sorted(
         ((name, row) for name, row in shown if row.items > row.facts),
-        key=lambda pair: -abs(_value(pair[1].accuracy) - pair[1].single_wording_accuracy),
+        key=lambda pair: -abs(number_or_nan(pair[1].accuracy) - pair[1].single_wording_accuracy),
     )
     if varied:
         headline = _wording_headline(*varied[0], is_of_all=len(varied) == len(shown))
@@ -167,7 +168,7 @@ def wordings(study: FinishedStudy, only: str | None = None) -> Exhibit:
             "The share of right answers, with a 95% interval. Each probe was asked in one wording only. To "
             "compare, raise wordings under [probes] in the study file."
         )
-        shown.sort(key=lambda pair: -_value(pair[1].accuracy))
+        shown.sort(key=lambda pair: -number_or_nan(pair[1].accuracy))
         figures = {"The one wording": [row.accuracy for _, row in shown]}
     measures = [
         Measure(name, bars(given, share), f"{role} facts given", 1) for name, given in figures.items()
@@ -184,7 +185,7 @@ def wordings(study: FinishedStudy, only: str | None = None) -> Exhibit:
 
 def _wording_headline(name: str, top: ProbeScore, is_of_all: bool) -> str:
     """`top` is the score that the wording changes most."""
-    single, overall = share(top.single_wording_accuracy), share(_value(top.accuracy))
+    single, overall = share(top.single_wording_accuracy), share(number_or_nan(top.accuracy))
     if single == overall:
         which = "each probe" if is_of_all else "each probe that has several wordings"
         return f"On the {top.role} facts, {which} finds as much with one wording as with several"
@@ -222,10 +223,6 @@ def cell_answers(study: FinishedStudy, checkpoint: str, probe: str, role: str) -
     )
 
 
-def _value(figure: ProbeFigure) -> float:
-    return figure.value if isinstance(figure, Estimate) else figure
-
-
 def _probes(scores: Mapping[str, ProbeScores]) -> list[str]:
     return list(dict.fromkeys(row.probe for row in scores[BASELINE].rows))
 
@@ -237,7 +234,13 @@ def _tile(checkpoint: str, row: ProbeScore, part: str, figure: ProbeFigure, meri
 
 def _baseline_tiles(baseline: ProbeScores, parts: Mapping[str, str]) -> list[_Tile]:
     return [
-        _Tile(BASELINE, row.probe, row.role, f"{row.probe}: {parts[row.role]}", Share(_value(row.accuracy)))
+        _Tile(
+            BASELINE,
+            row.probe,
+            row.role,
+            f"{row.probe}: {parts[row.role]}",
+            Share(number_or_nan(row.accuracy)),
+        )
         for row in baseline.rows
     ]
 
