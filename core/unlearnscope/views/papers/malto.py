@@ -228,7 +228,8 @@ def _bars(scores: Mapping[tuple[str, str], Mapping[int, Figure]], ks: Sequence[i
         alt.X("label:N", title=None, sort=list(labels.values()), axis=axis),
         alt.XOffset("k:O", scale=alt.Scale(type="band")),
     )
-    bars = base.mark_bar().encode(
+    # Streamlit's theme would narrow a bar and move it off its interval.
+    bars = base.mark_bar(width={"band": 1}).encode(
         alt.Y("value:Q", title="Macro F1, with its 95% interval", scale=alt.Scale(domain=[0, 1], clamp=True)),
         drawing.colours("classifier", dict(zip(short, (drawing.BLUE, drawing.GREEN), strict=True)), False),
         alt.Opacity("k:O", scale=alt.Scale(domain=ks, range=[0.3, 1]), legend=None),
