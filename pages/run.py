@@ -13,6 +13,7 @@ from unlearnscope.runner.jobs import StudyRequest
 from unlearnscope.runner.running import checked_facts
 from unlearnscope.runner.study_names import earlier_name
 from unlearnscope.study import study_file
+from unlearnscope.study.fields import Table
 from unlearnscope.study.settings import Study
 from unlearnscope.study.sweeps import unaudited_steps
 
@@ -85,29 +86,34 @@ def pick_form() -> str:
     return kind
 
 
+def show_outcome(kind: str, table: Table | str) -> None:
+    if isinstance(table, str) or not table["name"]:  # what has yet to be filled in is no error
+        st.info(table if isinstance(table, str) else "Give the study a name.")
+        return
+    study = study_file.anchored(study_file.check_study(table), Path.cwd())
+    if study.name in study_form.DEFAULT_NAMES.values() and kind != "again":
+        (study,) = dashboard.job_manager().with_free_names([study], study.name)
+        if study.name != table["name"]:
+            dashboard.note(f"{table['name']} is taken, so this one will be called {study.name}.")
+    for remark in unaudited_steps(study.model.audited_by_name):
+        st.info(dashboard.escape(remark))
+    start = st.container()
+    with st.container(border=True, key="preview", gap="xsmall"):
+        is_refused = preview(study)
+    with start, dashboard.plain_errors():
+        start_control(study, is_refused)
+    with st.container(key="study-file"):
+        show_study_file(study)
+
+
 def new_run() -> None:
     kind = pick_form()
-    form, file = st.columns([5, 3], gap="medium")
+    form, outcome = st.columns([5, 3], gap="medium")
     with form:
         table = FORMS[kind]()
-        if isinstance(table, str) or not table["name"]:  # what has yet to be filled in is no error
-            st.info(table if isinstance(table, str) else "Give the study a name.")
-            return
-        study = study_file.anchored(study_file.check_study(table), Path.cwd())
-    with file:
-        if study.name in study_form.DEFAULT_NAMES.values() and kind != "again":
-            (study,) = dashboard.job_manager().with_free_names([study], study.name)
-            if study.name != table["name"]:
-                dashboard.note(f"{table['name']} is taken, so this one will be called {study.name}.")
-        for remark in unaudited_steps(study.model.audited_by_name):
-            st.info(dashboard.escape(remark))
-        start = st.container()
-        with st.container(border=True, key="preview", gap="xsmall"):
-            is_refused = preview(study)
-        with start, dashboard.plain_errors():
-            start_control(study, is_refused)
-        with st.container(key="study-file"):
-            show_study_file(study)
+    # A message under the form would scroll the page as it goes, and that closes an open list.
+    with outcome, dashboard.plain_errors():
+        show_outcome(kind, table)
 
 
 dashboard.header(

@@ -75,7 +75,8 @@ def step(page: Page, action: Callable[[], None], **expected: str) -> None:
 
 
 def choose(page: Page, label: str, option: str) -> None:
-    # An expander that is still unfolding scrolls its contents, and a scroll closes the list.
+    # A page being drawn, or an expander unfolding, scrolls and so closes the list.
+    settle(page)
     expect(page.locator('details[style*="overflow"]')).to_have_count(0)
     field = page.get_by_role("combobox", name=label)
     field.evaluate("field => field.scrollIntoView({block: 'center'})")  # as a click at the edge scrolls too

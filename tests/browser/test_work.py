@@ -40,6 +40,25 @@ def test_the_download_of_a_chat_file_reads_back_whole(page, empty, tmp_path):
     assert (again.facts, again.system) == (api.facts(path, columns="seen:1=forget").facts, "Answer briefly.")
 
 
+def test_what_a_form_lacks_does_not_move_the_page(page, empty):
+    """A page that shrinks at its foot scrolls, which closes the list that the visitor has just opened."""
+    clear_forms(page, empty)
+    empty.open(page, "run", kind="study")
+    heights = set()
+    for label, text, said in [
+        ("Your own wordings", "Tell me {this}", "line 1"),
+        ("Name", "", "Give the study a name."),
+        ("Base model", "", "Name a model"),
+    ]:
+        fill(page, label, text)
+        expect(notice := page.get_by_test_id("stAlert").filter(has_text=said)).to_be_visible()
+        settle(page)
+        form = page.get_by_test_id("stColumn").filter(has_text="Base model")
+        assert notice.bounding_box()["x"] > form.bounding_box()["x"] + form.bounding_box()["width"]
+        heights.add(page.get_by_test_id("stMainBlockContainer").bounding_box()["height"])
+    assert len(heights) == 1
+
+
 @pytest.mark.slow
 def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     clear_forms(page, empty)
