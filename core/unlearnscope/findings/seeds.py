@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unlearnscope.findings.results import CheckpointFindings, Findings
+from unlearnscope.formatting import number
 from unlearnscope.json_record import Record
 from unlearnscope.stats import Estimate, mean_over_runs
 
@@ -61,8 +62,4 @@ def _measures(checkpoint: CheckpointFindings) -> dict[str, float]:
         "depth": checkpoint.depth.score if checkpoint.depth else None,
         **(checkpoint.benchmark or {}),
     }
-    return {
-        name: figure.value if isinstance(figure, Estimate) else figure
-        for name, figure in figures.items()
-        if figure is not None
-    }
+    return {name: value for name, figure in figures.items() if (value := number(figure)) is not None}
