@@ -74,10 +74,14 @@ def step(page: Page, action: Callable[[], None], **expected: str) -> None:
     assert entries(page) == count + 1
 
 
-def choose(page: Page, label: str, option: str) -> None:
-    # A page being drawn, or an expander unfolding, scrolls and so closes the list.
+def stand_still(page: Page) -> None:
+    """A page being drawn, or an expander unfolding, scrolls. That closes a list, and moves a click's aim."""
     settle(page)
     expect(page.locator('details[style*="overflow"]')).to_have_count(0)
+
+
+def choose(page: Page, label: str, option: str) -> None:
+    stand_still(page)
     field = page.get_by_role("combobox", name=label)
     field.evaluate("field => field.scrollIntoView({block: 'center'})")  # as a click at the edge scrolls too
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")

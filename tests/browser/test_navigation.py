@@ -40,6 +40,7 @@ def test_back_returns_to_the_head_that_was_clicked_before(page, empty):
 
 @pytest.mark.slow
 def test_each_kind_of_action_is_one_step_back(page, dashboard):
+    dashboard.open(page, "data")  # the menu returns to where an earlier test left this page
     count = entries(page)
     dashboard.open(page)
     assert (entries(page), parameters(page)) == (count + 1, {})

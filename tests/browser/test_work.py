@@ -9,7 +9,18 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import choose, clear_forms, exhibit, fill, go_to, parameters, settle, study_text, upload
+from dashboard import (
+    choose,
+    clear_forms,
+    exhibit,
+    fill,
+    go_to,
+    parameters,
+    settle,
+    stand_still,
+    study_text,
+    upload,
+)
 from unlearnscope import api
 from unlearnscope.runner.jobs import JobBoard, StudyRequest
 from unlearnscope.store import Store
@@ -83,7 +94,9 @@ def test_from_facts_to_a_finished_job(page, empty, tiny_base):
     fill(page, "Checkpoints to audit", tiny_base)
     expect(study_text(page)).to_contain_text(f'audited = "{tiny_base}"')
     page.get_by_text("Audit and machine").click()
+    stand_still(page)
     page.get_by_text("Train the MLP too").click()
+    expect(study_text(page)).to_contain_text("mlp = false")
     fill(page, "Permutations", 39)
     expect(study_text(page)).to_contain_text("permutations = 39")
     settle(page)
@@ -159,6 +172,7 @@ def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty
     fill(page, "Multiple-choice questions", "/choices.json")
     page.get_by_text("Invent strangers").click()
     page.get_by_text("Audit and machine").click()
+    stand_still(page)
     page.get_by_text("Find where the facts were").click()
     fill(page, "Checkpoints to audit", f"{tmp_path}\n{tiny_base}")
     expect(page.get_by_text("would download the benchmark")).to_be_visible()
