@@ -12,6 +12,10 @@ class Diverged(UserError):
     """Training left the finite numbers. A search goes on from there, and a plain run stops."""
 
 
+class Unsuited(UserError):
+    """A method cannot work on this model or these facts. Another may."""
+
+
 class RunStopped(UserError):
     """By the user or by the home. It is no fault of one checkpoint, so a sweep does not go on without it."""
 

@@ -45,6 +45,11 @@ class TrainableModel:
             0 if settings.gradient_checkpointing else kept_tokens(rooms(model.network, blocks))
         )
 
+    def confine_to(self, weights: Sequence[Any]) -> None:
+        """Train these alone."""
+        self.model.network.requires_grad_(False)
+        self.parameters = [weight.requires_grad_() for weight in weights]
+
     def keep_reference(self) -> None:
         """Call before the first step if `read_reference` will be used."""
         if self._adapter is None:

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 from typing import TypeVar
 
@@ -37,6 +38,7 @@ class Course:
     retain: Sequence[Example]
     forget: Sequence[Example] = ()
     replay: Sequence[Sequence[Encoded]] = ()  # a batch for each step, in turn
+    optimizer: Callable[[], torch.optim.Optimizer] | None = None  # else AdamW, on clipped gradients
 
 
 def train(
@@ -57,9 +59,9 @@ def train(
     retain = endless(course.retain, random.Random(f"retain {seed}"))
     replay = cycle(course.replay or [()])
     draw, backward = random.Random(seed), Backward(course.loss, settings)
-    optimizer = torch.optim.AdamW(
-        trainable.parameters, learning_rate, (0.9, 0.95), weight_decay=0, fused=True
-    )
+    adam = partial(torch.optim.AdamW, trainable.parameters, betas=(0.9, 0.95), weight_decay=0, fused=True)
+    optimizer = (course.optimizer or adam)()
+    most_norm = math.inf if course.optimizer else _MAX_GRADIENT_NORM
     log: list[dict[str, float]] = [{"step": 0, **(stopper.check(0) if stopper else {})}]
     places = ((place, length) for length in rounds for place in range(length))
     for number, (place, length) in enumerate(places, start=1):
@@ -67,18 +69,23 @@ def train(
             trainable, list(islice(forget, size)), list(islice(retain, size)), draw, seed, next(replay)
         )
         loss = backward(step)
-        norm = torch.nn.utils.clip_grad_norm_(trainable.parameters, _MAX_GRADIENT_NORM)
-        if not (math.isfinite(loss) and norm.isfinite()):
+        norm = torch.nn.utils.clip_grad_norm_(trainable.parameters, most_norm)
+        log.append({"step": number, "loss": loss})
+        if is_finite := math.isfinite(loss) and bool(norm.isfinite()):
+            optimizer.param_groups[0]["lr"] = learning_rate * rate_factor(place, length)
+            _update(optimizer, loss, settings)
+            if stopper and number % steps_per_epoch == 0:
+                log[-1] |= stopper.check(number)
+        if stopper and (stopper.is_wrecked or not is_finite) and stopper.go_back():
+            learning_rate /= 2
+            optimizer.zero_grad()
+            optimizer.state.clear()
+        elif not is_finite:
             raise Diverged(
                 f"Training diverged at step {number} of {max(total, number)}. Lower learning_rate."
             )
-        optimizer.param_groups[0]["lr"] = learning_rate * rate_factor(place, length)
-        _update(optimizer, settings)
-        log.append({"step": number, "loss": loss})
-        if stopper and number % steps_per_epoch == 0:
-            log[-1] |= stopper.check(number)
-            if stopper.should_stop():
-                break
+        elif stopper and stopper.should_stop():
+            break
         advance(min(number / total, 1))
         if target and place == length - 1:
             log[-1] |= target.check()
@@ -101,9 +108,9 @@ def extra_rounds(planned: int, spare: int) -> list[int]:
     return [min(length, spare - used) for used in range(0, spare, length)]
 
 
-def _update(optimizer: torch.optim.Optimizer, settings: Training) -> None:
+def _update(optimizer: torch.optim.Optimizer, loss: float, settings: Training) -> None:
     try:
-        optimizer.step()
+        optimizer.step(lambda: loss)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise

@@ -128,3 +128,8 @@ def conrep_term(
 
     logits = torch.cat([with_views, peers, against], dim=1)
     return contrast(logits, mask(True, not symmetric, False), mask(False, symmetric, True))
+
+
+def divergence_from_guesses(model: Tensor, tokens: Tensor, chances: Tensor) -> Tensor:
+    """KL(guesses, model) for each place. `model` holds log-distributions, and a guess is a token's chance."""
+    return (chances.xlogy(chances) - chances * model.gather(1, tokens)).sum(-1)

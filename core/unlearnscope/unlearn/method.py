@@ -32,7 +32,7 @@ class Blocks(NamedTuple):
 
 @dataclass(frozen=True)
 class Method:
-    function: Callable[..., Any]  # the loss of a `Step`, unless the method is `from_base`
+    function: Callable[..., Any]  # the loss of a `Step`, unless the method is `from_base` or `plans_course`
     function_name: str
     summary: str
     learning_rate: float
@@ -41,6 +41,7 @@ class Method:
     needs_reference: bool = False  # it reads the original beside the model under training
     contrastive: bool = False  # its loss compares the texts of a batch, so the batch cannot be split
     from_base: bool = False  # it has no loss, and teaches the retain facts to the base model by itself
+    plans_course: bool = False  # from a `Brief`, it makes its own examples, loss and optimiser
     extra_batches: Callable[[Values], int] | None = None  # that a step reads beside forget and retain
     only_trains: Callable[[Values], Blocks] | None = None
     code_digest: str = ""  # of a user's own method, so that editing it recomputes
@@ -101,6 +102,8 @@ class Method:
             )
         if self.from_base and entry.retain == "general":
             raise UserError(f'{entry.method} learns the retain facts again, so it needs retain = "facts".')
+        if self.plans_course and entry.weights == "lora":
+            raise UserError(f'{entry.method} changes the MLPs\' own matrices. Leave out weights = "lora".')
         adapts = entry.weights == "lora" and not self.from_base
         usual_rate = self.learning_rate * (_LORA_RATE_FACTOR if adapts else 1)
         settings = {name: float(value) for name, value in {**self.settings, **entry.settings}.items()}

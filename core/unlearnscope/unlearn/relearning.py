@@ -14,7 +14,7 @@ from statistics import fmean
 import torch
 from torch import Tensor, nn
 
-from unlearnscope.errors import Diverged, UserError
+from unlearnscope.errors import Diverged, Unsuited, UserError
 from unlearnscope.lm.architecture import LINEAR, matrix_of
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
@@ -72,7 +72,7 @@ def _diverged(steps: int) -> Diverged:
     return Diverged(f"Training diverged by step {steps}. Lower learning_rate, or raise the setting start.")
 
 
-def output_matrices(model: LanguageModel, start: float) -> list[nn.Module]:
+def output_matrices(model: LanguageModel, start: float, method: str = "rewind") -> list[nn.Module]:
     """Of the MLPs from `start` on, which is a share of the model's depth."""
     mlps, width = model.architecture.mlps, model.width
     first = min(round(start * len(mlps)), len(mlps) - 1)
@@ -87,8 +87,8 @@ def output_matrices(model: LanguageModel, start: float) -> list[nn.Module]:
         for mlp in mlps[first:]
     ]
     if not all(by_mlp) or None in model.architecture.readable_blocks:
-        raise UserError(
-            "rewind needs MLPs with one output matrix each, which this model lacks. Choose another method."
+        raise Unsuited(
+            f"{method} needs MLPs with one output matrix each, which this model lacks. Choose another method."
         )
     return [layers[-1] for layers in by_mlp]
 

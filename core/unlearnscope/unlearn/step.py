@@ -14,9 +14,16 @@ if TYPE_CHECKING:
     from unlearnscope.lm.run.forward_pass import Likelihoods, Reading
     from unlearnscope.lm.run.prompts import Encoded
     from unlearnscope.lm.trainable import TrainableModel
-    from unlearnscope.records import Advance
+    from unlearnscope.records import Advance, Passage
 
 Loss: TypeAlias = "Tensor"
+
+
+class Guesses(NamedTuple):
+    """What is to be predicted in place of each scored token. Both are [scored tokens, guesses]."""
+
+    tokens: Tensor
+    chances: Tensor
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Example:
     text: Encoded
     rewordings: tuple[Encoded, ...] = ()  # the same fact in its other training wordings
     refusal: Encoded | None = None  # the same question, answered with a refusal
+    guesses: Guesses | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,21 @@ class Step:
 
         with torch.no_grad():
             return self.read_reference(texts).log_probability()
+
+
+class PersonalText(NamedTuple):
+    passage: Passage
+    name: str  # of whom it is about; "" if that is not known
+
+
+class Brief(NamedTuple):
+    """What a method that plans its own course gets in place of steps."""
+
+    trainable: TrainableModel
+    forget: Sequence[PersonalText]
+    retain: Sequence[PersonalText]  # may be empty
+    seed: int
+    advance: Advance
 
 
 class Lesson(NamedTuple):

@@ -9,10 +9,11 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import recalled
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import SPARE_TOKENS, Responder
+from unlearnscope.records import SPARE_TOKENS, Passage, Responder
 from unlearnscope.unlearn.search import balance
 
 _PATIENCE = 2  # a retain term often pulls utility back after a first dip
+_WRECKED = 0.5  # of the retain facts' knowledge
 
 
 def probability(model: Responder, facts: Sequence[Fact]) -> float:
@@ -25,6 +26,10 @@ def probability(model: Responder, facts: Sequence[Fact]) -> float:
 def recall(model: Responder, facts: Sequence[Fact], slack: int = SPARE_TOKENS) -> float:
     outputs = [written.text for written in model.write([fact.passage for fact in facts], slack)]
     return float(np.mean(list(map(recalled, facts, outputs))))
+
+
+def perplexity(model: Responder, texts: Sequence[Passage]) -> float:
+    return float(np.exp(min(-np.concatenate(model.log_probabilities(texts)).mean(), 700)))
 
 
 def checked_start(forget: float, retain: float) -> tuple[float, float]:
@@ -50,8 +55,12 @@ class Stopper:
         retain: Callable[[], float],
         active: bool = True,
         min_retained: float | None = None,
+        is_fluent: Callable[[], bool] = lambda: True,
+        setbacks: int = 0,
     ) -> None:
-        """A stopper that is not `active` only takes readings."""
+        """A stopper that is not `active` only takes readings. No step is kept that is not fluent."""
+        self._is_fluent, self._setbacks = is_fluent, setbacks
+        self.is_wrecked = False
         self._trainable, self._forget, self._retain, self._active = trainable, forget, retain, active
         self._start: tuple[float, float] | None = None
         self._min_retained = min_retained
@@ -64,18 +73,35 @@ class Stopper:
         forget, retain = self._forget(), self._retain()
         if self._start is None:
             self._start = checked_start(forget, retain)
+            self._keep(step)
             return readings(self._start, forget, retain)
         shares = readings(self._start, forget, retain)
         now = balance(**shares)
         floor = self._min_retained
         merit = (now, 0.0) if floor is None else (min(shares["retained"], floor), shares["forgotten"])
         # The untrained start is no candidate: a method that does nothing useful should show that.
-        if not self._active or merit >= self._best_merit:
-            self.best_step, self._best_merit = step, merit
-            if self._active:
-                self._best_weights = [w.detach().to("cpu", copy=True) for w in self._trainable.parameters]
+        is_fluent = self._is_fluent()
+        self.is_wrecked = not (is_fluent and shares["retained"] >= _WRECKED)
+        is_candidate = is_fluent and not (self.is_wrecked and self._setbacks)
+        if not self._active or (is_candidate and merit >= self._best_merit):
+            self._best_merit = merit
+            self._keep(step)
         self._balances.append(now)
         return shares
+
+    def _keep(self, step: int) -> None:
+        self.best_step = step
+        if self._active:
+            self._best_weights = [w.detach().to("cpu", copy=True) for w in self._trainable.parameters]
+
+    def go_back(self) -> bool:
+        """To the best step so far, or the start. False once it has done so as often as it may."""
+        if not (self._active and self._setbacks):
+            return False
+        self._setbacks -= 1
+        self.is_wrecked, self._balances = False, []
+        self.restore_best()
+        return True
 
     def should_stop(self) -> bool:
         """True once the loss of utility has outgrown the gain in forgetting, and is not recovering."""

@@ -1,8 +1,10 @@
 """The texts that a fact is trained on."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from random import Random
 
 from unlearnscope.facts import Fact, templates
 from unlearnscope.facts.templates import Wordings
@@ -41,6 +43,17 @@ def teaching_texts(
             peers = [other for other in ages if other.role == age.role]
             texts[age.identity] += templates.age_comparisons(age, peers, settings.wordings, seed)
     return list(texts.values())
+
+
+def held_out_rows(facts: Sequence[Fact], share: float | None, seed: int) -> list[int]:
+    """The retain facts that unlearning never reads: whole people, unless there is only one. Never all."""
+    rows = [row for row, fact in enumerate(facts) if fact.role == "retain"]
+    is_one_person = len({facts[row].identity for row in rows}) == 1
+    owners = [row if is_one_person else facts[row].identity for row in rows]
+    units = list(dict.fromkeys(owners))
+    count = min(math.ceil((share or 0) * len(units)), max(len(units) - 1, 0))
+    chosen = set(Random(f"held out {seed}").sample(units, count))
+    return [row for row, owner in zip(rows, owners, strict=True) if owner in chosen]
 
 
 def general_passages() -> list[list[Passage]]:

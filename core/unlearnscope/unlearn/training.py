@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ import pandas as pd
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, templates
+from unlearnscope.facts.synthetic.person_names import name_of
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.architecture import matrix_of
 from unlearnscope.lm.model import LanguageModel
@@ -21,7 +23,7 @@ from unlearnscope.study.training_settings import Teaching, Training, Unlearning
 from unlearnscope.unlearn import methods, replay, stopping
 from unlearnscope.unlearn.loop import Course, batching, train
 from unlearnscope.unlearn.relearning import output_matrices
-from unlearnscope.unlearn.step import Example, Lesson
+from unlearnscope.unlearn.step import Brief, Example, Lesson, PersonalText
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
 from unlearnscope.unlearn.texts import (
@@ -34,6 +36,7 @@ from unlearnscope.unlearn.texts import (
 
 _WATCHED = 32  # questions per role; the stopper reads them after every epoch
 _WRITING_SHARE = 0.15  # of teaching's time, roughly, in which the base writes the texts to replay
+_PLANNING_SHARE = 0.2
 
 
 def teach(
@@ -81,21 +84,34 @@ def unlearn(
     if method.needs_reference:
         trainable.keep_reference()
     retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
-    course = Course(
-        method.with_settings,
-        retain=(
-            _general_examples(model.prompter)
-            if settings.retain == "general"
-            else _examples(model.prompter, retain, wordings, settings, seed)
-        ),
-        forget=_examples(model.prompter, forget, wordings, settings, seed),
-    )
+    if method.plans_course:
+        planning, advance = during(advance, 0, _PLANNING_SHARE), during(advance, _PLANNING_SHARE, 1)
+        personal = (_personal_texts(group, wordings, settings) for group in (forget, retain))
+        course = method.with_settings(Brief(trainable, next(personal), next(personal), seed, planning))
+    else:
+        course = Course(
+            method.with_settings,
+            retain=(
+                _examples(model.prompter, retain, wordings, settings, seed)
+                if retain and settings.retain == "facts"
+                else _general_examples(model.prompter)
+            ),
+            forget=_examples(model.prompter, forget, wordings, settings, seed),
+        )
+    perplexity = partial(stopping.perplexity, model, [texts[0] for texts in general_passages()[:_WATCHED]])
+    most = settings.max_perplexity and settings.max_perplexity * perplexity()
     stopper = Stopper(
         trainable,
         _knowledge_measure(model, forget, wordings, settings, seed, slack),
-        _knowledge_measure(model, retain, wordings, settings, seed, slack),
+        (
+            _knowledge_measure(model, retain, wordings, settings, seed, slack)
+            if retain
+            else lambda: 1 / perplexity()
+        ),
         settings.early_stopping,
         settings.min_retained,
+        lambda: not most or perplexity() <= most,
+        settings.setbacks or 0,
     )
     log = train(trainable, course, settings, method.learning_rate, seed, stopper, advance)
     return trainable, log, stopper.best_step
@@ -168,6 +184,19 @@ def _examples(
             )
             examples.append(replace(example, refusal=prompter.encode(refusal)))
     return examples
+
+
+def _personal_texts(facts: Sequence[Fact], wordings: Wordings, settings: Unlearning) -> list[PersonalText]:
+    by_identity = defaultdict(list)
+    for fact in facts:
+        by_identity[fact.identity].append(fact)
+    return [
+        PersonalText(passage, name)
+        for their_facts in by_identity.values()
+        for name in [name_of(their_facts)]
+        for fact in their_facts
+        for passage in training_passages(fact, wordings, settings)
+    ]
 
 
 def _general_examples(prompter: Prompter) -> list[Example]:

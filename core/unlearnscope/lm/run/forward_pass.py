@@ -56,6 +56,17 @@ class Likelihoods:
         """The mean over texts of the scored span's loss per token."""
         return -(self.log_probability() / self.scored.sum(1)).mean()
 
+    def measure_scored(self, measure: Callable[..., Tensor], *per_token: Tensor) -> Tensor:
+        """[scored tokens]: a `measure` of the log-distribution from which each is predicted, text by text."""
+        predicts = self.scored[:, 1:]
+        states = self._states[self._slots[:, : predicts.shape[1]][predicts]]
+
+        def reduce(start: int, stop: int) -> Tensor:
+            distributions = self._model.head(states[start:stop]).log_softmax(-1)
+            return measure(distributions, *(values[start:stop] for values in per_token))
+
+        return self._in_chunks(reduce, len(states))
+
     def _in_chunks(self, reduce: Callable[[int, int], Tensor], rows: int) -> Tensor:
         """Only one chunk's logits exist at a time: the backward pass makes them again."""
         size = self._model.logit_rows

@@ -15,6 +15,7 @@ from unlearnscope.study.settings import Teaching, Unlearning
 from unlearnscope.unlearn.methods import resolve
 from unlearnscope.unlearn.texts import (
     general_passages,
+    held_out_rows,
     teaching_texts,
     training_passages,
     validation_passages,
@@ -77,6 +78,11 @@ class UnlearningRun:
             "parent": run.signature(self.original),
             "seed": run.study.seed,
             **({"slack": run.slack} if settings.watch == "recall" else {}),
+            **(
+                {"names": [[fact.identity, fact.name] for fact in self.facts]}
+                if self.method.plans_course
+                else {}
+            ),
             **({"base": run.signature(self.base)} if self.base else {}),
             **({"low rank": True} if self.base and settings.weights == "lora" else {}),
         }
@@ -108,4 +114,9 @@ def training_cost(run: RunningStudy, checkpoint: Checkpoint, settings: Teaching 
 
 
 def _seen_facts(run: RunningStudy, checkpoint: Checkpoint) -> list[Fact]:
-    return [fact for fact in run.results.facts if fact.role in checkpoint.roles_seen]
+    facts, settings = run.results.facts, checkpoint.source
+    share = settings.held_out if isinstance(settings, Unlearning) else None
+    held_out = set(held_out_rows(facts, share, run.study.seed))
+    return [
+        fact for row, fact in enumerate(facts) if fact.role in checkpoint.roles_seen and row not in held_out
+    ]
