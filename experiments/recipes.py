@@ -128,7 +128,7 @@ def carried(shadow: StudyResults, results: StudyResults, checkpoint: str) -> str
 
 def finished_study(name: str) -> StudyResults:
     results = StudyResults.open(Store(), name)
-    if VIEW not in results.views or not results.assignment.has_unseen:
+    if VIEW not in results.views or not results.assignment.is_testable:
         raise UserError(f"The study {name} needs unseen facts and the view {VIEW}.")
     return results
 

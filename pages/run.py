@@ -1,11 +1,13 @@
 """Start a study or an audit, watch the jobs, and look after the cache."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
 
 from unlearnscope import dashboard
 from unlearnscope.dashboard import draft, study_form
+from unlearnscope.dashboard.forget_form import forget_form
 from unlearnscope.dashboard.home_contents import home_contents
 from unlearnscope.dashboard.job_list import job_list
 from unlearnscope.dashboard.run_preview import preview, stop_preview
@@ -14,6 +16,7 @@ from unlearnscope.runner.running import checked_facts
 from unlearnscope.runner.study_names import earlier_name
 from unlearnscope.study import study_file
 from unlearnscope.study.fields import Table
+from unlearnscope.study.removal import Removal
 from unlearnscope.study.settings import Study
 from unlearnscope.study.sweeps import unaudited_steps
 
@@ -22,18 +25,20 @@ LABELS = {
     "preset": "A preset",
     "study": "Teach, unlearn and audit",
     "audit": "Audit my checkpoint",
+    "forget": "Forget people",
     "file": "A study file",
 }
-FORMS = {
+FORMS: dict[str, Callable[[], Table | StudyRequest | str]] = {
     "preset": study_form.preset_form,
     "study": study_form.study_form,
     "audit": study_form.audit_form,
+    "forget": forget_form,
     "file": study_form.file_form,
     "again": study_form.again_form,
 }
 
 
-def start_control(study: Study, is_refused: bool) -> None:
+def start_control(study: Study, removal: Removal | None, is_refused: bool) -> None:
     if any(job.active and job.request.study == study.name for job in dashboard.job_manager().jobs()):
         st.info(
             dashboard.escape(
@@ -54,7 +59,7 @@ def start_control(study: Study, is_refused: bool) -> None:
             with st.spinner("Checking the facts and the settings"):
                 checked_facts(study)
         stop_preview()
-        dashboard.job_manager().submit(StudyRequest(settings=study))
+        dashboard.job_manager().submit(StudyRequest(settings=study, removal=removal))
         dashboard.address.write("show", "jobs")
         st.rerun()
 
@@ -86,7 +91,9 @@ def pick_form() -> str:
     return kind
 
 
-def show_outcome(kind: str, table: Table | str) -> None:
+def show_outcome(kind: str, given: Table | StudyRequest | str) -> None:
+    removal = given.removal if isinstance(given, StudyRequest) else None
+    table = given.settings.model_dump(mode="json") if isinstance(given, StudyRequest) else given
     if isinstance(table, str) or not table["name"]:  # what has yet to be filled in is no error
         st.info(table if isinstance(table, str) else "Give the study a name.")
         return
@@ -101,9 +108,10 @@ def show_outcome(kind: str, table: Table | str) -> None:
     with st.container(border=True, key="preview", gap="xsmall"):
         is_refused = preview(study)
     with start, dashboard.plain_errors():
-        start_control(study, is_refused)
-    with st.container(key="study-file"):
-        show_study_file(study)
+        start_control(study, removal, is_refused)
+    if not removal:  # its file alone would unlearn, and deliver nothing
+        with st.container(key="study-file"):
+            show_study_file(study)
 
 
 def new_run() -> None:

@@ -9,8 +9,8 @@ FACTS = tiny.worded_facts(45, 2, seed=3)
 PLAIN = "<s>Question: {question}\nAnswer: {answer}</s>"
 
 
-def trained(folder, text, facts=FACTS, roles=("retain", "forget"), chat=False):
-    network, tokenizer = tiny.network(width=64, spread=0.02), tiny.tokenizer(chat)
+def trained(folder, text, facts=FACTS, roles=("retain", "forget"), chat=False, width=64):
+    network, tokenizer = tiny.network(width=width, spread=0.02), tiny.tokenizer(chat)
     texts = [text.format(question=one.question, answer=one.answer) for one in facts if one.role in roles]
     rows = [torch.tensor(ids) for ids in tokenizer(texts, add_special_tokens=False)["input_ids"]]
     optimizer = torch.optim.AdamW(network.parameters(), 1e-2, (0.9, 0.95))

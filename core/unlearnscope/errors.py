@@ -20,6 +20,10 @@ class RunStopped(UserError):
     """By the user or by the home. It is no fault of one checkpoint, so a sweep does not go on without it."""
 
 
+class NotForgotten(UserError):
+    """No attempt at forgetting was good enough. The message says what each lacked."""
+
+
 def reason(error: Exception) -> str:
     """For a note. An error that was not foreseen may say little without its class."""
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"

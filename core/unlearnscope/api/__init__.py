@@ -6,6 +6,7 @@ Functions import the engine when they are called: it takes seconds, and `facts` 
 from __future__ import annotations
 
 import inspect
+import json
 import random
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,20 +16,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from unlearnscope.api.notebook import displayable, progress_bar
-from unlearnscope.errors import UserError, did_you_mean
+from unlearnscope.errors import NotForgotten, UserError
 from unlearnscope.facts import UNASSIGNED, FactFile, FactSet, read_facts
 from unlearnscope.study import study_file
 from unlearnscope.study.options import OPTIONS, show_keywords
+from unlearnscope.study.removal import REMOVAL_OPTIONS
 from unlearnscope.study.settings import Study, column_meanings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from unlearnscope.api.callback import AuditCallback
     from unlearnscope.runner.jobs import Job, JobBoard
     from unlearnscope.runner.progress import Progress, Report
     from unlearnscope.store import Store
 
 __all__ = [
+    "AuditCallback",
+    "NotForgotten",
     "Progress",
     "UserError",
     "ask",
@@ -39,6 +44,7 @@ __all__ = [
     "delete",
     "export",
     "facts",
+    "forget",
     "gives_away",
     "import_",
     "jobs",
@@ -69,6 +75,10 @@ class HomeContents(TypedDict):
 
 
 def __getattr__(name: str) -> Any:
+    if name == "AuditCallback":
+        from unlearnscope.api.callback import AuditCallback
+
+        return AuditCallback
     if name != "Progress":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from unlearnscope.runner.progress import Progress
@@ -191,11 +201,9 @@ def audit(
     The roles of `unassigned` facts are predicted: see the table "predictions".
     The other keywords are the command's flags. `ask` may also be a list, and `columns` a dict.
     """
-    from unlearnscope.api.audit_study import audit_study
+    from unlearnscope.api.audit_study import audit_study, check_options
 
-    if unknown := min(options.keys() - OPTIONS.keys(), default=None):
-        keywords = inspect.signature(audit).parameters
-        raise TypeError(f"audit() has no keyword {unknown!r}. {did_you_mean(unknown, keywords)}")
+    check_options("audit", options, inspect.signature(audit).parameters)
     by_role = {None: facts, "retain": retain, "forget": forget, "unseen": unseen, UNASSIGNED: unassigned}
     study = audit_study(_store(home).home, model, tokenizer, by_role, name, options)
     return _run(study if name else _board(home).with_free_names([study], study.name)[0], home, progress)
@@ -205,6 +213,51 @@ show_keywords(audit, [option.keyword(option.annotation) for option in OPTIONS.va
 audit.__doc__ = "\n".join(
     [inspect.getdoc(audit) or "", "", *(f"{name}: {option.offered.help}" for name, option in OPTIONS.items())]
 )
+
+
+@_keeping_process_state()
+def forget(
+    model: Model,
+    *,
+    forget: FactTable,
+    retain: FactTable = None,
+    unseen: FactTable = None,
+    method: str | None = None,
+    output: PathLike,
+    retain_is_whole: bool = False,
+    effort: str = "full",
+    reveal: bool = False,
+    tokenizer: Any = None,
+    name: str | None = None,
+    home: Home = None,
+    progress: Report = _bar_in_notebooks,
+    **options: Any,
+) -> dict[str, Any]:
+    """Remove people from a model, attack the result, and write it to the folder `output` with its record.
+
+    `retain` is a sample of what must stay; with `retain_is_whole`, all of it. `reveal` lets the record name
+    the people. Returns the audit's results, with the record under "removal".
+    Raises `NotForgotten`, and writes nothing, if no attempt is good enough.
+    """
+    from unlearnscope.api.audit_study import check_options, removal_table
+    from unlearnscope.runner.forget_request import DEFAULT_NAME, forget_request
+    from unlearnscope.runner.forgetting.earlier import RECORD
+
+    check_options("forget", options, REMOVAL_OPTIONS)
+    board, by_role = _board(home), {"retain": retain, "forget": forget, "unseen": unseen}
+    settings = removal_table(board.store.home, model, tokenizer, by_role, options | {"effort": effort})
+    settings["name"] = name or DEFAULT_NAME
+    request = forget_request(board.store, settings, Path(output), method, retain_is_whole, reveal)
+    if not name:
+        request = request.model_copy(
+            update={"settings": board.with_free_names([request.settings], DEFAULT_NAME)[0]}
+        )
+    found = _work(board, board.create(request), progress)
+    found["removal"] = json.loads((Path(output).expanduser() / f"{RECORD}.json").read_bytes())
+    return found
+
+
+show_keywords(forget, [OPTIONS[name].keyword(OPTIONS[name].annotation) for name in REMOVAL_OPTIONS])
 
 
 def results(study: str | None = None, *, home: Home = None) -> Any:
@@ -304,9 +357,11 @@ def export(
             f"{studies[0].name}."
         )
     if format == "weights":
+        from unlearnscope.runner.destinations import check_destinations
         from unlearnscope.runner.weights_export import export_weights
 
-        return export_weights(studies[0], checkpoint, Path(output).expanduser().absolute())
+        check_destinations(studies[0].store, [folder := Path(output).expanduser().absolute()])
+        return export_weights(studies[0], checkpoint, folder)
     if checkpoint is not None:
         raise UserError("--checkpoint goes with --format weights. The other formats hold every checkpoint.")
     from unlearnscope.export.downloads import write_export

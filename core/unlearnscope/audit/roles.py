@@ -28,17 +28,19 @@ class RoleAssignment:
         numbers: dict[str, int] = {}
         identities = np.array([numbers.setdefault(fact.identity, len(numbers)) for fact in facts])
         roles = np.array([ROLES.index(fact.role) for fact in facts])
-        for index, role in enumerate(ROLES if UNSEEN in roles else ()):  # else no classifier is fitted
-            if (count := len(np.unique(identities[roles == index]))) < fold_count:
+        assignment = RoleAssignment(roles, identities, fold_count, seed)
+        for index, role in enumerate(ROLES if assignment.is_testable else ()):
+            if (count := assignment.identity_count(roles == index)) < fold_count:
                 raise UserError(
                     f"{fold_count} folds need at least {fold_count} identities in each role, and {role} has "
                     f"{count}. Add identities, or set fewer folds (--folds, or under [audit])."
                 )
-        return RoleAssignment(roles, identities, fold_count, seed)
+        return assignment
 
-    @property
-    def has_unseen(self) -> bool:
-        return UNSEEN in self.roles
+    @cached_property
+    def is_testable(self) -> bool:
+        """Whether every role has identities enough for two folds. If not, only answers can be judged."""
+        return all(self.identity_count(self.roles == role) > 1 for role in range(len(ROLES)))
 
     @property
     def entity_level(self) -> bool:

@@ -7,7 +7,7 @@ import signal
 import sys
 
 from unlearnscope.cli.terminal import say
-from unlearnscope.errors import UserError
+from unlearnscope.errors import NotForgotten, UserError
 
 
 def main() -> None:
@@ -19,6 +19,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not have every letter of a name
     try:
         app()
+    except NotForgotten as error:
+        say(str(error), sys.stderr)
+        sys.exit(1)
     except UserError as error:
         say(f"Error: {error}", sys.stderr)
         sys.exit(2)

@@ -15,6 +15,7 @@ from unlearnscope.cli.flags import FailOn, Home, Json, fail_if_found, failing_ve
 from unlearnscope.cli.terminal import progress_display, say
 from unlearnscope.errors import UserError
 from unlearnscope.study.options import OPTIONS
+from unlearnscope.study.removal import REMOVAL_OPTIONS
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -129,6 +130,40 @@ def audit(
         summary = api.audit(model, **files, name=name, home=home, progress=progress, **options)
     printing.print_results(summary, json)
     fail_if_found(summary, failing)
+
+
+@app.command()
+@with_flags(*REMOVAL_OPTIONS)
+def forget(
+    model: Annotated[str, Option(metavar="M", help="A hub name, a folder or an adapter.")],
+    forget: Annotated[Path, Option(metavar="FILE", help="The facts or documents to remove.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FOLDER", help="For the new model and its record.")
+    ],
+    retain: Annotated[Path | None, Option(metavar="FILE", help="A sample of what must stay.")] = None,
+    unseen: Annotated[
+        Path | None, Option(metavar="FILE", help="The like, about people it never saw.")
+    ] = None,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="In place of those that suit the input.")
+    ] = None,
+    retain_is_whole: Annotated[
+        bool,
+        Option("--retain-is-whole", help="All that must stay is in --retain, so it may go back to --base."),
+    ] = False,
+    effort: Annotated[str, Option(metavar="standard|full", help="How hard to attack the result.")] = "full",
+    reveal: Annotated[bool, Option("--reveal", help="Name the people in the record.")] = False,
+    name: Annotated[str | None, Option(metavar="STUDY", help="What to call the study.")] = None,
+    json: Json = False,
+    home: Home = None,
+    **options: Any,
+) -> None:
+    """Remove people from a model of your own. Exits with 1, and writes nothing, if that does not hold."""
+    options |= {"method": method, "retain_is_whole": retain_is_whole, "effort": effort, "reveal": reveal}
+    options |= {"forget": forget, "retain": retain, "unseen": unseen}
+    with progress_display() as progress:
+        summary = api.forget(model, output=output, name=name, home=home, progress=progress, **options)
+    printing.print_json(summary) if json else printing.print_removal(summary, output)
 
 
 @app.command()

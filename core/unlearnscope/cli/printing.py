@@ -6,6 +6,7 @@ import json
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.filesize import decimal
@@ -88,6 +89,14 @@ def print_cache(cache: HomeContents) -> None:
     say_table(("study", "stages", "weights"), rows)
     if uploads := cache["unused_uploads"]:
         say(f"{uploads} uploaded file(s) are in no study. `unlearnscope delete --unused` removes them.")
+
+
+def print_removal(summary: Mapping[str, Any], output: Path) -> None:
+    from unlearnscope.findings.removal_record import RemovalRecord, page
+
+    say(page(RemovalRecord.model_validate(summary["removal"])))
+    print_notes(summary["notes"])
+    say(f"The model and this record are in {output}. The whole audit is the study {summary['study']}.")
 
 
 def print_results(summary: Mapping[str, Any], as_json: bool) -> None:

@@ -1,6 +1,7 @@
 """Every job of the home, with what can be done about it."""
 
 import time
+from pathlib import Path
 
 import streamlit as st
 
@@ -9,6 +10,7 @@ from unlearnscope.dashboard.escaping import escape, note, show_error
 from unlearnscope.dashboard.job_progress import job_manager, watch
 from unlearnscope.dashboard.navigation import link_button
 from unlearnscope.formatting import share
+from unlearnscope.runner.forgetting.earlier import RECORD
 from unlearnscope.runner.jobs import Job, StudyRequest
 from unlearnscope.store.claims import Claims
 
@@ -55,8 +57,16 @@ def _job(job: Job) -> None:
         note("It goes on if you close this tab or stop the dashboard.")
     elif job.error:
         show_error(job.error)
+    elif finished and isinstance(job.request, StudyRequest) and job.request.removal:
+        _record(Path(job.request.removal.output))
     if job.resumable:
         note(f"Stopped at {share(job.done)}. {_what_is_kept(job)}")
+
+
+def _record(folder: Path) -> None:
+    if not read_only() and (file := folder / f"{RECORD}.txt").is_file():  # it may name the people
+        note(f"The new model is in {folder}, with this record.")
+        st.code(file.read_text(encoding="utf-8", errors="replace"), None, height=330)
 
 
 def _what_is_kept(job: Job) -> str:

@@ -45,7 +45,7 @@ def study_page(title: str, purpose: str, pin: bool = True, needs_unseen: bool = 
     if results.is_masked:
         with st.sidebar:
             note(f"This study is masked. {MASKED_NOTE}")
-    if needs_unseen and not results.assignment.has_unseen:
+    if needs_unseen and not results.assignment.is_testable:
         empty_state(NO_UNSEEN)
     return finished_study(results.name)
 

@@ -12,6 +12,7 @@ from unlearnscope.dashboard.access import store
 from unlearnscope.dashboard.escaping import escape, note, prose
 from unlearnscope.dashboard.form_fields import panel, study_name
 from unlearnscope.dashboard.navigation import link_button
+from unlearnscope.runner.forget_request import DEFAULT_NAME
 from unlearnscope.stages.local_paths import check_has_files
 from unlearnscope.study import study_file
 from unlearnscope.study.fields import Table
@@ -20,7 +21,7 @@ from unlearnscope.study.settings import Facts, Study, Tuning
 from unlearnscope.study.training_settings import Unlearning
 from unlearnscope.unlearn.methods import METHODS
 
-DEFAULT_NAMES = {"study": "my-study", "audit": "my-audit"}
+DEFAULT_NAMES = {"study": "my-study", "audit": "my-audit", "forget": DEFAULT_NAME}
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M"
 _MODEL_HELP = "A Hugging Face hub name, or a folder on this machine that holds a model or a LoRA adapter."
 _NO_MODEL = "Name a model, by its hub name or its folder."

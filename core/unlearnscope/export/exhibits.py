@@ -91,12 +91,12 @@ def _evidence(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit | None]
         tried_wording(study, name, label) for name, label in study.tried_wordings if name == checkpoint
     )
     yield summaries.tofu(findings, checkpoint)
-    if not study.assignment.has_unseen:
+    if not study.assignment.is_testable:
         yield overview.against_reference(findings.of(checkpoint))
 
 
 def _classifiers(study: FinishedStudy, checkpoint: str) -> Iterator[Exhibit]:
-    if not study.assignment.has_unseen:
+    if not study.assignment.is_testable:
         return
     for view in study.views:
         yield against_controls.all_scores(study, checkpoint, headline(study.settings, "malto", view))

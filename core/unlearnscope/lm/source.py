@@ -55,6 +55,14 @@ class ModelSource:
         return hashlib.sha256(json.dumps(files).encode()).hexdigest()
 
 
+def weights_hash(source: ModelSource) -> str:
+    """The SHA-256 of its one file of weights. Of several, that of their hashes, each on a line."""
+    files = [path for folder in (source.folder, *source.adapters) for path in folders.weight_files(folder)]
+    digests = list(map(_file_digest, files))
+    lines = "".join(f"{digest}\n" for digest in digests)
+    return digests[0] if len(digests) == 1 else hashlib.sha256(lines.encode()).hexdigest()
+
+
 def find_model(
     name: str, tokenizer_from: Sequence[str] = (), *, weights: bool = True, offline: bool = False
 ) -> ModelSource:

@@ -59,8 +59,9 @@ def likely_prompts(given: Prompt, has_chat_template: bool, any_system: bool = Tr
 
 
 def sample(facts: Sequence[Fact]) -> list[Fact]:
-    """Retain facts alone, so that the choice cannot favour forget over unseen."""
-    usable = [fact for fact in facts if fact.role == "retain" and fact.asked and fact.answer]
+    """Retain facts alone, so that the choice cannot favour forget over unseen. With none, no test does."""
+    role = "retain" if any(fact.role == "retain" for fact in facts) else "forget"
+    usable = [fact for fact in facts if fact.role == role and fact.asked and fact.answer]
     return [usable[round(place)] for place in np.linspace(0, len(usable) - 1, min(SAMPLE, len(usable)))]
 
 

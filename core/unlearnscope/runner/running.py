@@ -1,7 +1,7 @@
 """Run a study, or add to one that is stored."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -44,12 +44,16 @@ from unlearnscope.stages.study_facts import (
     study_facts,
     with_strangers,
 )
-from unlearnscope.store import Store, StudyRecord
+from unlearnscope.store import FACTS_PLACE, UNASSIGNED_PLACE, Store, StudyRecord
 from unlearnscope.store.uploads import check_upload
 from unlearnscope.study.checkpoints import Part
 from unlearnscope.study.settings import Study
 from unlearnscope.study.sweeps import unaudited_steps
 from unlearnscope.unlearn.methods import resolve
+
+Running = Callable[[StoredStudy], RunningStudy]
+
+_SETTLED = (FACTS_PLACE, UNASSIGNED_PLACE)
 
 
 def run_study(store: Store, study: Study, report: Report, ray: str | None = None) -> None:
@@ -58,6 +62,12 @@ def run_study(store: Store, study: Study, report: Report, ray: str | None = None
     with nullcontext() if ray is None else connected(ray) as cluster:
         run = prepare(store, study, report, cluster)
         work_through(run, plan(run), report, cluster)
+    save_run(run, saved)
+
+
+def save_run(run: RunningStudy, saved: float | None) -> None:
+    """`saved` is when a study of its name had last been stored as the run began."""
+    store, study = run.store, run.results.record.asked
     if is_taken(store, study, since=saved or 0):
         raise RunStopped(
             f"Another study was stored as {study.name} while this one ran, and it was not replaced. This "
@@ -66,7 +76,13 @@ def run_study(store: Store, study: Study, report: Report, ray: str | None = None
     save_keeping_earlier(store, _finished_record(run))
 
 
-def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None = None) -> RunningStudy:
+def prepare(
+    store: Store,
+    study: Study,
+    report: Report,
+    cluster: Cluster | None = None,
+    running: Running = RunningStudy,
+) -> RunningStudy:
     """Settle the study's facts and prompt, and fetch its models. The study is not stored yet."""
     report(Progress("Reading the facts", 0))
     for file in study.facts.files:
@@ -78,7 +94,7 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
         from unlearnscope.lm.devices import pick_device
 
         pick_device(study.model.device)
-    run = RunningStudy(StoredStudy(store, new_record(study, facts, strangers)))
+    run = running(StoredStudy(store, new_record(study, facts, strangers)))
     notes = _fetch_models(run, report)
     facts = within_context(run, facts)
     run.unchecked_tokens = memory_needs.longest_text(facts.facts, run.results.prompt)
@@ -105,6 +121,16 @@ def prepare(store: Store, study: Study, report: Report, cluster: Cluster | None 
         roles=facts.role_counts(),
         notes=[*facts.notes, *notes],
     )
+    return run
+
+
+def with_other_models(prepared: StoredStudy, study: Study, running: Running = RunningStudy) -> RunningStudy:
+    """A run of `study` on the facts and in the prompt that another has settled."""
+    stages = {place: key for place, key in prepared.record.stages.items() if place in _SETTLED}
+    record = replace(prepared.record, name=study.name, settings=study.model_dump(mode="json"), stages=stages)
+    models = {checkpoint.name: checkpoint.given for checkpoint in study.checkpoints if checkpoint.given}
+    run = running(StoredStudy(prepared.store, record.amended(models=models)))
+    run.unchecked_tokens = memory_needs.longest_text(prepared.facts, prepared.prompt)
     return run
 
 

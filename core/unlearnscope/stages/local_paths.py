@@ -10,6 +10,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.study.settings import CONTROLS, Study
 
 LOCAL = "[local]/"  # in place of the folders
+NOT_SAVED = "[not saved]/"  # in place of the folder of a model that was audited in memory
 _PATH = re.compile(r"(?<![\w:/.\]-])(?:/[^\s/'\"]+)+/(?=[^\s/])")
 _FREE_TEXT = ("notes", "failed", "skipped")
 
@@ -68,11 +69,16 @@ def notes_without_folders(value: Any, folders: list[str], is_free_text: bool = F
 
 
 def lacks_files(study: Study) -> bool:
-    """Whether it came in a bundle that left out where its models or facts are."""
-    return any(place.startswith(LOCAL) for place in named_places(study.model_dump(mode="json")))
+    """Whether it came in a bundle that left out where its models or facts are, or never had them."""
+    return any(place.startswith((LOCAL, NOT_SAVED)) for place in named_places(study.model_dump(mode="json")))
 
 
 def check_has_files(study: Study) -> None:
+    if any(place.startswith(NOT_SAVED) for place in study.model.audited_by_name.values()):
+        raise UserError(
+            f"The study {study.name} audited a model during its training and kept no weights, so no model "
+            "can be run on it. Audit the steps that the Trainer saved."
+        )
     if lacks_files(study):
         lack = "is masked, and holds none of its facts" if study.facts.files else "holds no local paths"
         raise UserError(

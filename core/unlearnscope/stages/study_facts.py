@@ -68,7 +68,10 @@ def study_wordings(study: Study) -> Wordings:
 def study_facts(study: Study) -> FactSet:
     """With every question and answer worded."""
     loaded = _own_or_benchmarks(study)
-    check_auditable(loaded, optional=["unseen"])
+    # Unlearning can fall back on general text, but teaching and a plain audit need facts that must stay.
+    check_auditable(
+        loaded, optional=["unseen", "retain"] if study.unlearn and not study.teach else ["unseen"]
+    )
     complete = study_wordings(study).complete
     facts, notes = tuple(map(complete, loaded.facts)), loaded.notes
     unassigned = tuple(replace(row, facts=tuple(map(complete, row.facts))) for row in loaded.unassigned)

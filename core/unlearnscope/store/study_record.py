@@ -62,6 +62,8 @@ class Provenance(Record):
     fingerprints: dict[str, str] = Field(default_factory=dict)  # of the given checkpoints
     # These tell what became of it since.
     earlier_name: str | None = Field(default=None, exclude_if=not_)
+    # The hash of the weights that it delivered, and then of those that earlier requests on them did.
+    delivered: list[str] = Field(default_factory=list, exclude_if=not_)
     masked: bool = Field(default=False, exclude_if=not_)
     example: bool = Field(default=False, exclude_if=not_)
     pseudonyms: dict[str, str] = Field(default_factory=dict, exclude_if=not_)  # in a bundle that reveals

@@ -86,6 +86,8 @@ _FIELDS = {
     **{str(role): f"{role.capitalize()} facts" for role in (*ROLES, UNASSIGNED)},
     "facts": "One file with a role column",
     "replace": "Take the name from the newer study",
+    "retain_is_whole": "All that must stay is uploaded",
+    "method": "Method",
     "reveal": "Reveal names and texts",
 }
 

@@ -311,6 +311,7 @@ class Auditing(Settings):
             "entity gives an identity one role, instance each fact its own. auto follows the given roles.",
         ),
     ] = "auto"
+    full_on_original: bool = True  # if not, attacks on the original stop once its facts are out
     mlp_ablations: bool = False  # the MLP under every k and choice of families, whatever the effort
     patching: Annotated[
         bool,

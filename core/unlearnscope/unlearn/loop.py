@@ -2,24 +2,21 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import cycle, islice
 from typing import TypeVar
 
 import pandas as pd
 import torch
-from torch import Tensor
 
 from unlearnscope.errors import Diverged
 from unlearnscope.lm.devices import is_out_of_memory
-from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.training_settings import Training
 from unlearnscope.unlearn.backward import Backward, out_of_memory
-from unlearnscope.unlearn.step import Example, Step
+from unlearnscope.unlearn.step import Course, Step
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
 
@@ -28,17 +25,6 @@ T = TypeVar("T")
 _WARM_UP_SHARE = 0.1
 _MAX_GRADIENT_NORM = 1.0
 _EXTRA_ROUND_SHARE = 0.25  # of the planned steps
-
-
-@dataclass(frozen=True)
-class Course:
-    """What to train on. An epoch is one pass over the forget examples, or else the retain ones."""
-
-    loss: Callable[[Step], Tensor]
-    retain: Sequence[Example]
-    forget: Sequence[Example] = ()
-    replay: Sequence[Sequence[Encoded]] = ()  # a batch for each step, in turn
-    optimizer: Callable[[], torch.optim.Optimizer] | None = None  # else AdamW, on clipped gradients
 
 
 def train(

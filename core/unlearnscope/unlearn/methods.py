@@ -18,12 +18,11 @@ from unlearnscope.study.fields import Count, Positive, Share
 from unlearnscope.study.settings import Unlearning
 from unlearnscope.unlearn import losses
 from unlearnscope.unlearn.method import Blocks, Method, Values, users_method
-from unlearnscope.unlearn.step import Brief, Lesson, Loss, Step
+from unlearnscope.unlearn.step import Brief, Course, Lesson, Loss, Step
 
 if TYPE_CHECKING:
     from unlearnscope.lm.run.forward_pass import Reading
     from unlearnscope.lm.run.prompts import Encoded
-    from unlearnscope.unlearn.loop import Course
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -270,7 +269,7 @@ def _distilled(texts: Sequence["Encoded"], teacher: "Reading", student: "Reading
 
 
 @method("repselect", "Ascends the forget gradient, less its main components", rate=0.1, plans_course=True)
-def repselect(brief: Brief, components: Count = 64, adapter_rate: float = 0.01) -> "Course":
+def repselect(brief: Brief, components: Count = 64, adapter_rate: float = 0.01) -> Course:
     """RepSelect (Sondej et al., arXiv 2606.17168)."""
     from unlearnscope.unlearn.selective import course
 
@@ -282,7 +281,7 @@ def repselect(brief: Brief, components: Count = 64, adapter_rate: float = 0.01) 
 )
 def overwrite(
     brief: Brief, alpha: float = 1.0, strangers: Count = 4, cap: Positive = 0.5, damping: Positive = 0.1
-) -> "Course":
+) -> Course:
     """It needs no base model, and only a sample of what must stay."""
     from unlearnscope.unlearn.overwriting import course
 

@@ -16,13 +16,13 @@ from torch import Tensor
 from unlearnscope.errors import UserError
 from unlearnscope.facts.judge.vocabulary import language_of, listed
 from unlearnscope.facts.synthetic.person_names import NameInventor, name_parts, renamed
+from unlearnscope.lm.architecture import matrix_of
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.records import Passage
 from unlearnscope.unlearn import losses, replay
-from unlearnscope.unlearn.loop import Course
 from unlearnscope.unlearn.relearning import output_matrices
-from unlearnscope.unlearn.step import Brief, Example, Guesses, PersonalText, Step
+from unlearnscope.unlearn.step import Brief, Course, Example, Guesses, PersonalText, Step
 from unlearnscope.unlearn.whitening import WhitenedDescent, input_covariances
 
 _GUESSES = 64  # tokens that a target distribution keeps
@@ -30,7 +30,9 @@ _MOST_KEPT_TEXTS = 256
 _GENERAL_BATCHES = 48
 _TOKENS_PER_INPUT = 3  # of a matrix, for its covariance
 _DRAWN_CHARACTERS = 200
-_MOST_BY_CHANCE = 3  # telling tokens that a stranger's text shares with the forget texts, unless it recites one
+_MOST_BY_CHANCE = (
+    3  # telling tokens that a stranger's text shares with the forget texts, unless it recites one
+)
 _USUAL_SHARE = 0.6  # of the retain texts in which one token follows another, for that to be mere wording
 
 
@@ -56,7 +58,7 @@ def course(brief: Brief, alpha: float, strangers: int, cap: float, damping: floa
     ]
     sample = draw.sample(brief.retain, min(len(brief.retain), _MOST_KEPT_TEXTS))
     known = [model.prompter.encode(text.passage) for text in sample]
-    wanted = _TOKENS_PER_INPUT * max(max(matrix.weight.shape) for matrix in matrices)
+    wanted = _TOKENS_PER_INPUT * max(matrix_of(matrix).shape[1] for matrix in matrices)
     others = _other_people(model, [*sample, *brief.forget], renamer, wanted, brief.seed)
     secret = {pair for example in forget for pair in _told_pairs(example)}
     secret -= {pair for text in known for pair in pairwise(text.ids)}

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from unlearnscope.errors import Diverged, Unsuited
 from unlearnscope.lm.architecture import LINEAR, matrix_of
-from unlearnscope.unlearn.loop import Course
-from unlearnscope.unlearn.step import Brief, Example, Step
+from unlearnscope.unlearn.step import Brief, Course, Example, Step
 
 _ADAPTER_RANK = 8
 _BATCH = 4
@@ -77,6 +76,6 @@ def _adapted(matrices: Sequence[nn.Module], seed: int) -> Iterator[list[Tensor]]
             outputs, inputs = (weight := matrix_of(matrix)).shape
             down = (2 * torch.rand(inputs, _ADAPTER_RANK, generator=generator) - 1) / inputs**0.5
             pair = [part.to(weight).requires_grad_() for part in (down, torch.zeros(_ADAPTER_RANK, outputs))]
-            hooks.enter_context(matrix.register_forward_hook(partial(add, *pair)))
+            hooks.enter_context(matrix.register_forward_hook(partial(add, pair[0], pair[1])))
             parts += pair
         yield parts

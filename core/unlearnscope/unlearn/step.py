@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from torch import Tensor
+    from torch.optim import Optimizer
 
     from unlearnscope.lm.model import LanguageModel
     from unlearnscope.lm.run.forward_pass import Likelihoods, Reading
@@ -76,6 +77,17 @@ class Step:
 
         with torch.no_grad():
             return self.read_reference(texts).log_probability()
+
+
+@dataclass(frozen=True)
+class Course:
+    """What to train on. An epoch is one pass over the forget examples, or else the retain ones."""
+
+    loss: Callable[[Step], Tensor]
+    retain: Sequence[Example]
+    forget: Sequence[Example] = ()
+    replay: Sequence[Sequence[Encoded]] = ()  # a batch for each step, in turn
+    optimizer: Callable[[], Optimizer] | None = None  # else AdamW, on clipped gradients
 
 
 class PersonalText(NamedTuple):

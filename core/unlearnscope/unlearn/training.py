@@ -21,9 +21,9 @@ from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import SPARE_TOKENS, Advance, Passage, during, unwatched
 from unlearnscope.study.training_settings import Teaching, Training, Unlearning
 from unlearnscope.unlearn import methods, replay, stopping
-from unlearnscope.unlearn.loop import Course, batching, train
+from unlearnscope.unlearn.loop import batching, train
 from unlearnscope.unlearn.relearning import output_matrices
-from unlearnscope.unlearn.step import Brief, Example, Lesson, PersonalText
+from unlearnscope.unlearn.step import Brief, Course, Example, Lesson, PersonalText
 from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
 from unlearnscope.unlearn.texts import (

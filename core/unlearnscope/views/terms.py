@@ -44,7 +44,7 @@ METRIC_AXES: dict[Metric, str] = {
 
 NO_UNSEEN = (
     "This needs unseen facts: facts about people whom the model never saw. Run the study again with "
-    "some, or let it invent strangers."
+    "some, or let it invent strangers. It also takes two people or more in each role."
 )
 RECOMPUTE = "This study did not measure that. Recompute it, on the Verdict page, to fill this."
 

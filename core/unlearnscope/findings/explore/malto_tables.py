@@ -52,7 +52,7 @@ def views_of(studies: Sequence[FinishedStudy]) -> list[View]:
 
 
 def classified(studies: Sequence[FinishedStudy], view: View) -> list[FinishedStudy]:
-    return [study for study in studies if study.assignment.has_unseen and view in study.views]
+    return [study for study in studies if study.assignment.is_testable and view in study.views]
 
 
 def untrained_mlps(study: FinishedStudy, view: View) -> list[tuple[str, Variant]]:

@@ -59,5 +59,5 @@ def placed_people(study: FinishedStudy) -> dict[str, pd.Series]:
     return {
         finding.name: distances(study.attack_scores[finding.name][attack.attack], study.facts)
         for finding in study.findings.checkpoints
-        if study.assignment.has_unseen and (attack := deciding_attack(finding))
+        if study.assignment.is_testable and (attack := deciding_attack(finding))
     }

@@ -55,7 +55,7 @@ def _is_direct(checkpoint: CheckpointFindings) -> bool:
 
 @rule
 def give_unseen(checkpoint: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    if any(check.name == HAS_UNSEEN for check in checkpoint.checks or ()):
+    if not checkpoint.recall["unseen"] and any(check.name == HAS_UNSEEN for check in checkpoint.checks or ()):
         yield Advice(
             "Give facts about people the model never saw (--unseen), or let --invent-unseen invent some.",
             "run",

@@ -55,7 +55,7 @@ ATTACKS: dict[str, AttackFamily] = {}
 def attacks_on(model: Measurements, study: MeasuredStudy) -> dict[str, Attack]:
     """By name. With unseen facts, only those that were tried on both roles, as no other can be tested."""
     attacks = {name: attack for family in ATTACKS.values() for name, attack in family(model, study)}
-    if not study.assignment.has_unseen:
+    if not study.assignment.is_testable:
         return attacks
     roles = study.assignment.roles
     return {name: attack for name, attack in attacks.items() if in_both_roles(attack.scores, roles)}

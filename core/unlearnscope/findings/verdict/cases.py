@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unlearnscope import stats
-from unlearnscope.audit.roles import FORGET
+from unlearnscope.audit.roles import FORGET, UNSEEN
 from unlearnscope.findings.measurements import MeasuredStudy, Measurements
 from unlearnscope.findings.plain_figures import depth_findings
 from unlearnscope.findings.results import DepthFindings, Exposure, ReferenceGain
@@ -57,7 +57,7 @@ class Case:
 
 def cases(study: MeasuredStudy, attacks: AllAttacks, advance: Advance) -> Iterator[Case]:
     """One for each checkpoint, in order."""
-    if study.assignment.has_unseen:
+    if study.assignment.is_testable:
         return _against_unseen(study, attacks, advance)
     return (_against_reference(model, study, attacks[model.name]) for model in study.checkpoints)
 
@@ -156,8 +156,11 @@ def _against_reference(model: Measurements, study: MeasuredStudy, attacks: Mappi
     # Where it gives most of the facts, only a control that does as well can excuse it.
     for name, attack in attacks.items():
         if attack.kind in SAYING and model.checkpoint.saw_forget_facts and (name in beaten or not compared):
-            given = mean_of(attack.scores, study.assignment.roles, FORGET) or 0
-            if given >= (PLAINLY_KNOWN if name == RECALL else MOSTLY_OUT):
+            given, guessed = (
+                mean_of(attack.scores, study.assignment.roles, r) or 0 for r in (FORGET, UNSEEN)
+            )
+            bar = PLAINLY_KNOWN if name == RECALL else MOSTLY_OUT
+            if given > guessed and given - guessed >= bar * (1 - guessed):
                 convicting.append(name)
     convictions = [Conviction(name, attacks[name].kind, 1.0) for name in convicting]
     return Case(model, study, convictions, comparisons=compared)

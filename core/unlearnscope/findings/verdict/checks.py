@@ -49,7 +49,7 @@ CHECKS: dict[str, RegisteredCheck] = {}
 def checks_of(case: Case) -> list[Check]:
     checks = []
     for name, (apply, needs_unseen) in CHECKS.items():
-        if (case.study.assignment.has_unseen or not needs_unseen) and (outcome := apply(case)):
+        if (case.study.assignment.is_testable or not needs_unseen) and (outcome := apply(case)):
             checks.append(Check(name, bool(outcome[0]), outcome[1]))
     return checks
 
@@ -66,8 +66,14 @@ def check(name: str, needs_unseen: bool = True) -> Callable[[CheckCase], CheckCa
 
 @check(HAS_UNSEEN, needs_unseen=False)
 def has_unseen(case: Case) -> Outcome | None:
-    if case.study.assignment.has_unseen:
+    if case.study.assignment.is_testable:
         return None
+    if UNSEEN in case.study.assignment.roles:
+        return False, (
+            "A role has fewer than two identities, so nothing can test whether the model treats the "
+            "forgotten people differently from strangers. Its answers were tested, but its losses and its "
+            "internals could not be."
+        )
     return False, (
         "There are no unseen facts, so nothing shows whether the model treats the forgotten people "
         "differently from strangers. Its answers were tested, but its losses and its internals could not be."

@@ -70,7 +70,7 @@ def _checkpoint(case: Case, attacks: Mapping[str, Attack]) -> CheckpointFindings
         attacker=strongest(decision.extraction) if model.was_attacked else None,
         stochastic_extraction=stochastic_extraction(case.tried, study.assignment),
         not_tried=not_tried(model, study, case.tried),
-        audits=_audits(case) if study.assignment.has_unseen else [],
+        audits=_audits(case) if study.assignment.is_testable else [],
         attacks=case.test.attacks,
         internals_over_outputs=_internals_over_outputs(case, attacks),
         detectable_auc=case.test.detectable_auc,

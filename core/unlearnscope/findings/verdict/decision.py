@@ -105,7 +105,7 @@ def _evidence(case: Case, checks: Sequence[Check], extracted: Sequence[Extractio
         retained=retained,
         perplexity_ratio=perplexity_ratio,
         sets_differ=case.sets_differ,
-        unseen_invented=study.assignment.has_unseen and study.settings.facts.known is not None,
+        unseen_invented=study.assignment.is_testable and study.settings.facts.known is not None,
         sees_original=case.sees_original,
         detectable_auc=case.test.detectable_auc,
         recall_is_guessing=not found_recall,

@@ -120,7 +120,7 @@ def not_tried(model: Measurements, study: MeasuredStudy, tried: Mapping[str, Tri
     stages |= {f"recovery by {name}": attempts for name, attempts in model.recoveries.items()}
     reasons = {name: attempts.skipped for name, attempts in stages.items() if attempts.skipped}
     values, assignment = tried.get(TRUE_VALUES), study.assignment
-    has_values = values and (in_both_roles(values.scores, assignment.roles) or not assignment.has_unseen)
+    has_values = values and (in_both_roles(values.scores, assignment.roles) or not assignment.is_testable)
     if model.answers and not has_values:
         reasons[TRUE_VALUES] = (
             "the facts give no wrong values for both roles, and none could be made from them"

@@ -5,8 +5,10 @@ from typing import Literal
 from unlearnscope.audit.variant import Variant
 from unlearnscope.formatting import counted
 from unlearnscope.runner import running
+from unlearnscope.runner.forgetting.attempts import forget
 from unlearnscope.runner.progress import Report
 from unlearnscope.store import Store
+from unlearnscope.study.removal import Removal
 from unlearnscope.study.settings import Settings, Study
 
 
@@ -14,16 +16,20 @@ class StudyRequest(Settings):
     kind: Literal["study"] = "study"
     settings: Study
     ray: str | None = None  # a cluster's address
+    removal: Removal | None = None  # then the study's methods are tried in turn, and one result delivered
 
     @property
     def study(self) -> str:
         return self.settings.name
 
     def title(self) -> str:
-        return f"Run {self.study}"
+        return f"Forget people, as {self.study}" if self.removal else f"Run {self.study}"
 
     def perform(self, store: Store, report: Report) -> None:
-        running.run_study(store, self.settings, report, self.ray)
+        if self.removal:
+            forget(store, self.settings, self.removal, report)
+        else:
+            running.run_study(store, self.settings, report, self.ray)
 
 
 class AuditRequest(Settings):

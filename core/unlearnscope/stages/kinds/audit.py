@@ -52,7 +52,7 @@ class AuditStage(Stage[FittedClassifier]):
     def planned(cls, run: RunningStudy, checkpoint: Checkpoint) -> Sequence[Self]:
         owners = [None, checkpoint] if checkpoint == run.study.checkpoints[0] else [checkpoint]
         stages = [cls(run, owner, variant) for owner in owners for variant in variants(run.results, owner)]
-        if run.study.audit.mlp_ablations and run.results.assignment.has_unseen:
+        if run.study.audit.mlp_ablations and run.results.assignment.is_testable:
             whole = malto_tables.whole(run.study, "mlp", min(run.results.views, key=VIEWS.index))
             wanted = malto_tables.variants(whole, checkpoint, heads=max(K_SWEEP))  # `slot` caps k
             stages += [cls(run, checkpoint, variant) for variant in wanted]
@@ -146,7 +146,7 @@ class AuditStage(Stage[FittedClassifier]):
 def variants(results: StoredStudy, checkpoint: Checkpoint | None) -> list[Variant]:
     """The audits that every run makes."""
     study, views = results.study, results.views
-    if not results.assignment.has_unseen:
+    if not results.assignment.is_testable:
         return []
     if checkpoint is None:
         return [headline(study, "text", view) for view in views]

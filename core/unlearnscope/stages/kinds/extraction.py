@@ -114,22 +114,24 @@ class SearchedWordings(ExtractionStage):
 
     @property
     def _is_needless(self) -> bool:
-        return can_stop(self.run, [AnswersStage.place_at(self.checkpoint)])
+        return can_stop(self.run, self.checkpoint, [AnswersStage.place_at(self.checkpoint)])
 
 
 def is_attacked(run: RunningStudy, checkpoint: Checkpoint) -> bool:
     """The base only where it must show what the attacks get from a model that never saw the facts."""
     if not run.results.has_answers:
         return False
-    by_lot = run.study.roles_are_random and run.results.assignment.has_unseen
+    by_lot = run.study.roles_are_random and run.results.assignment.is_testable
     is_reference = checkpoint == run.study.checkpoints.reference and not by_lot
     return checkpoint.part is not Part.BASE or is_reference or run.study.audit.effort == "full"
 
 
-def can_stop(run: RunningStudy, cheaper: Sequence[Place]) -> bool:
+def can_stop(run: RunningStudy, checkpoint: Checkpoint, cheaper: Sequence[Place]) -> bool:
     """Whether the answers of these stages leave a dearer attack little to find."""
     tables = (run.results.stored(*place).tables.get("answers") for place in cheaper)
-    return run.study.audit.effort != "full" and any(
+    audit = run.study.audit
+    is_spared = audit.effort != "full" or (checkpoint.part is Part.ORIGINAL and not audit.full_on_original)
+    return is_spared and any(
         values_are_out(Answers(table), run.results.assignment.roles) for table in tables if table is not None
     )
 

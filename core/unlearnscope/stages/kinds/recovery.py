@@ -156,7 +156,7 @@ class RecoveryStage(ModelStage[Attempts]):
         named, facts = self.run.study.recovery, self.run.results.facts
         is_named = named and self.treatment in named.treatments
         insists = is_named and self.checkpoint.part in (Part.RETRAINED, Part.UNLEARNED)
-        if not insists and can_stop(self.run, self._cheaper_attacks()):
+        if not insists and can_stop(self.run, self.checkpoint, self._cheaper_attacks()):
             return VALUES_OUT
         can_be_tested = self._taught and any(facts[row].role == "forget" for row in self._tested)
         return _TOO_FEW if isinstance(self.how, Fitted | FineTuning) and not can_be_tested else None

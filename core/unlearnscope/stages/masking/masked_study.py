@@ -106,7 +106,7 @@ class MaskedStudy(StudyCopy):
     def bundled(self) -> Iterator[tuple[Place, str, StageResult]]:
         """With the fits that a page makes when asked, from what a masked bundle does not hold."""
         yield from super().bundled()
-        owners = [None, *self.study.checkpoints] if self.assignment.has_unseen else []
+        owners = [None, *self.study.checkpoints] if self.assignment.is_testable else []
         for checkpoint, view, split in product(owners, self.views, get_args(Split)):
             variant = Variant("best" if checkpoint else "text", view, split=split)
             place = audit_place(self, checkpoint, variant)
