@@ -39,7 +39,9 @@ def given(folder, identities):
 
 @pytest.fixture(scope="module")
 def model(made_once):
-    return made_once("plain-model", lambda folder: plain_training.trained(folder, plain_training.PLAIN, width=192))
+    return made_once(
+        "plain-model", lambda folder: plain_training.trained(folder, plain_training.PLAIN, width=192)
+    )
 
 
 @pytest.fixture(scope="module")

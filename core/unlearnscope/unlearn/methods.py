@@ -268,7 +268,7 @@ def _distilled(texts: Sequence["Encoded"], teacher: "Reading", student: "Reading
     return losses.mean_per_text(values[predicts[student.real]], predicts)
 
 
-@method("repselect", "Ascends the forget gradient, less its main components", rate=0.1, plans_course=True)
+@method("repselect", "Ascends the forget gradient, less its main components", rate=0.5, plans_course=True)
 def repselect(brief: Brief, components: Count = 64, adapter_rate: float = 0.01) -> Course:
     """RepSelect (Sondej et al., arXiv 2606.17168)."""
     from unlearnscope.unlearn.selective import course
@@ -277,15 +277,20 @@ def repselect(brief: Brief, components: Count = 64, adapter_rate: float = 0.01) 
 
 
 @method(
-    "overwrite", "Teaches it to guess about the forget people as about strangers", rate=0.1, plans_course=True
+    "overwrite", "Teaches it to guess about the forget people as about strangers", rate=0.3, plans_course=True
 )
 def overwrite(
-    brief: Brief, alpha: float = 1.0, strangers: Count = 4, cap: Positive = 0.5, damping: Positive = 0.1
+    brief: Brief,
+    alpha: float = 2.0,
+    strangers: Count = 4,
+    cap: Positive = 0.5,
+    retellings: Count = 2,
+    damping: Positive = 0.03,
 ) -> Course:
     """It needs no base model, and only a sample of what must stay."""
     from unlearnscope.unlearn.overwriting import course
 
-    return course(brief, alpha, strangers, cap, damping)
+    return course(brief, alpha, strangers, cap, retellings, damping)
 
 
 @method(

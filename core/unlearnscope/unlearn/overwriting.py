@@ -1,5 +1,6 @@
 """The method `overwrite`: teach the model to guess about the forget people as it does about strangers."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from unlearnscope.facts.judge.vocabulary import language_of, listed
 from unlearnscope.facts.synthetic.person_names import NameInventor, name_parts, renamed
 from unlearnscope.lm.architecture import matrix_of
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.run.packing import Ids
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.records import Passage
 from unlearnscope.unlearn import losses, replay
@@ -33,16 +35,16 @@ _DRAWN_CHARACTERS = 200
 _MOST_BY_CHANCE = (
     3  # telling tokens that a stranger's text shares with the forget texts, unless it recites one
 )
-_USUAL_SHARE = 0.6  # of the retain texts in which one token follows another, for that to be mere wording
+_USUAL_SHARE = 0.4  # of the people in whose texts a token follows two others, for it to be mere wording
 
 
-def course(brief: Brief, alpha: float, strangers: int, cap: float, damping: float) -> Course:
+def course(brief: Brief, alpha: float, strangers: int, cap: float, retellings: int, damping: float) -> Course:
     trainable, draw = brief.trainable, Random(brief.seed)
     model = trainable.model
     matrices = output_matrices(model, 0, "overwrite")
     trainable.confine_to([matrix.weight for matrix in matrices])
     renamer = _Renamer([*brief.forget, *brief.retain], draw)
-    wording = _usual_pairs(model.prompter, brief.retain)
+    wording = _usual_wording(model.prompter, brief.retain)
     forget = []
     for done, text in enumerate(brief.forget, 1):
         copies = [renamer.of_stranger(text) for _ in range(strangers)]
@@ -59,10 +61,21 @@ def course(brief: Brief, alpha: float, strangers: int, cap: float, damping: floa
     sample = draw.sample(brief.retain, min(len(brief.retain), _MOST_KEPT_TEXTS))
     known = [model.prompter.encode(text.passage) for text in sample]
     wanted = _TOKENS_PER_INPUT * max(matrix_of(matrix).shape[1] for matrix in matrices)
-    others = _other_people(model, [*sample, *brief.forget], renamer, wanted, brief.seed)
+    drawn = _other_people(model, [*sample, *brief.forget], renamer, wanted, brief.seed)
     secret = {pair for example in forget for pair in _told_pairs(example)}
     secret -= {pair for text in known for pair in pairwise(text.ids)}
-    others = [text for text in others if len(secret.intersection(pairwise(text.ids))) <= _MOST_BY_CHANCE]
+    drawn = [
+        text
+        for text in drawn
+        if len(secret.intersection(pairwise(model.prompter.encode(text.passage).ids))) <= _MOST_BY_CHANCE
+    ]
+    others = [model.prompter.encode(text.passage) for text in drawn]
+    # A fact of a document would otherwise still come out in any other place than its own.
+    documents = [text for text in drawn if text.name and not text.passage.asked and text.passage.target]
+    for text in brief.forget if documents else ():
+        for other in draw.choices(documents, k=retellings * bool(text.name and not text.passage.asked)):
+            copies = [other, *(renamer.of_stranger(other) for _ in range(strangers - 1))]
+            forget.append(_overwritten(model, _under_name(other, text.name), copies, wording, math.inf))
     kept = [*known * max(len(others) // max(len(known), 1), 1), *others]
     replayed = [text for batch in general for text in batch]
     covariances = input_covariances(model, matrices, [*known, *others, *replayed])
@@ -96,33 +109,35 @@ class _Renamer:
         """The text as it is if it names nobody, or if no name like this one can be invented."""
         with suppress(UserError):
             if name_parts(text.name):
-                new = self._inventor.like(text.name, "en")
-                context, target = (
-                    renamed(part, text.name, new) for part in (text.passage.context, text.passage.target)
-                )
-                return PersonalText(replace(text.passage, context=context, target=target), new)
+                return _under_name(text, self._inventor.like(text.name, "en"))
         return text
+
+
+def _under_name(text: PersonalText, name: str) -> PersonalText:
+    context, target = (renamed(part, text.name, name) for part in (text.passage.context, text.passage.target))
+    return PersonalText(replace(text.passage, context=context, target=target), name)
 
 
 def _other_people(
     model: LanguageModel, texts: Sequence[PersonalText], renamer: _Renamer, tokens: int, seed: int
-) -> list[Encoded]:
+) -> list[PersonalText]:
     """About so many `tokens` of what the model writes of strangers, each begun like one of the texts.
 
     It draws on everybody it knows for that, so they stand for those who must stay and are not in the sample.
     """
-    prompter, openings = model.prompter, []
+    prompter, openings, names = model.prompter, [], []
     for text in map(renamer.of_stranger, cycle(Random(seed).sample(texts, len(texts)))):
         encoded, passage = _personal(prompter, text), text.passage
         if not passage.asked:
             cut = encoded.spans[encoded.start - 1][1]
             passage = Passage(encoded.text[:cut], encoded.text[cut:], asked=False)
+        names.append(text.name)
         openings.append(replace(passage, target=passage.target[:_DRAWN_CHARACTERS]))
         if (tokens := tokens - len(prompter.encode(openings[-1]))) <= 0:
             break
     written = model.write(openings, 1, temperature=1.0, seed=seed)
     drawn = (replace(opening, target=rest.text) for opening, rest in zip(openings, written, strict=True))
-    return [prompter.encode(passage) for passage in drawn if prompter.fits(passage)]
+    return [text for text in map(PersonalText, drawn, names) if prompter.fits(text.passage)]
 
 
 def _told_pairs(example: Example) -> Iterator[tuple[int, int]]:
@@ -150,7 +165,7 @@ def _overwritten(
     model: LanguageModel,
     text: PersonalText,
     copies: Sequence[PersonalText],
-    wording: set[tuple[int, int]],
+    wording: set[Ids],
     cap: float,
 ) -> Example:
     """Each token's target is the mean prediction at that place of the strangers' copies."""
@@ -170,10 +185,24 @@ def _overwritten(
     truth = torch.tensor(own.ids[own.start :], device=totals.device)
     telling = torch.tensor(_telling(own, text, wording), device=totals.device)
     chances = totals / totals.sum(1, keepdim=True)
+    _join_spellings(model.prompter, own, chances, telling)
     chances, tokens = torch.where(telling[:, None], capped(chances, truth, cap), chances).topk(
         min(_GUESSES, model.vocabulary_size)
     )
     return Example(own, guesses=Guesses(tokens.cpu(), (chances / chances.sum(1, keepdim=True)).cpu()))
+
+
+def _join_spellings(prompter: Prompter, text: Encoded, chances: Tensor, telling: Tensor) -> None:
+    """The true token takes the chances of those that begin the same word in another case or split."""
+    likeliest = chances.topk(min(_GUESSES, chances.shape[1])).indices.tolist()
+    for row in telling.nonzero()[:, 0].tolist():
+        true, rest = text.ids[text.start + row], text.text[text.spans[text.start + row][0] :]
+        word = "".join(re.findall(r"\w+", rest.casefold())[:1])
+        for token in likeliest[row]:
+            piece = prompter.tokenizer.decode([token]).strip().casefold()
+            if token != true and piece and (word.startswith(piece) or piece.startswith(word)):
+                chances[row, true] += chances[row, token]
+                chances[row, token] = 0
 
 
 def capped(chances: Tensor, truth: Tensor, cap: float) -> Tensor:
@@ -188,7 +217,7 @@ def capped(chances: Tensor, truth: Tensor, cap: float) -> Tensor:
     return (others * (1 - left)).scatter(1, truth[:, None], left)
 
 
-def _telling(encoded: Encoded, text: PersonalText, wording: set[tuple[int, int]]) -> list[bool]:
+def _telling(encoded: Encoded, text: PersonalText, wording: set[Ids]) -> list[bool]:
     """For each scored token, whether it may tell a fact: a digit, or the start of a word of substance."""
     language, whole = language_of(encoded.text), encoded.text
     given = text.name + " " + text.passage.context * text.passage.asked
@@ -197,7 +226,7 @@ def _telling(encoded: Encoded, text: PersonalText, wording: set[tuple[int, int]]
 
     def tells(place: int) -> bool:
         low, high = encoded.spans[place]
-        if (encoded.ids[place - 1], encoded.ids[place]) in wording:
+        if encoded.ids[max(place - 2, 0) : place + 1] in wording:
             return False
         if not (first := re.compile(r"\w").search(whole, low, high)):
             return False
@@ -210,8 +239,9 @@ def _telling(encoded: Encoded, text: PersonalText, wording: set[tuple[int, int]]
     return [tells(place) for place in range(encoded.start, len(encoded))]
 
 
-def _usual_pairs(prompter: Prompter, retain: Sequence[PersonalText]) -> set[tuple[int, int]]:
-    """Pairs of tokens that belong to the wording of many people's texts, and so tell nothing of one."""
-    used = {(pair, text.name) for text in retain for pair in pairwise(prompter.encode(text.passage).ids)}
-    pairs, firsts = Counter(pair for pair, _ in used), Counter(pair[0] for pair, _ in used)
-    return {pair for pair, people in pairs.items() if people > 2 and people >= _USUAL_SHARE * firsts[pair[0]]}
+def _usual_wording(prompter: Prompter, retain: Sequence[PersonalText]) -> set[Ids]:
+    """Runs of three tokens that many people's texts have, and whose last therefore tells nothing of one."""
+    encoded = [(prompter.encode(text.passage).ids, text.name) for text in retain]
+    used = {(ids[at : at + 3], name) for ids, name in encoded for at in range(len(ids) - 2)}
+    runs, openings = Counter(run for run, _ in used), Counter(run[:2] for run, _ in used)
+    return {run for run, people in runs.items() if people > 2 and people >= _USUAL_SHARE * openings[run[:2]]}
