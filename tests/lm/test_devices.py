@@ -65,7 +65,8 @@ def test_every_family_is_traced_and_scored_on_cuda_as_on_the_cpu(tmp_path, famil
 def test_every_method_trains_with_checkpoints_on_cuda_as_on_the_cpu(tmp_path, method):
     def losses(device):
         model = load(source, ModelSettings(device=device, precision="float32"))
-        settings = Unlearning(method=method, weights="lora", gradient_checkpointing=True, epochs=3)
+        weights = "blocks" if methods.METHODS[method].plans_course else "lora"
+        settings = Unlearning(method=method, weights=weights, gradient_checkpointing=True, epochs=3)
         return unlearn(model, FACTS, Wordings(), settings, seed=0)[1].loss.dropna().tolist()
 
     source = find_model(str(tiny.save(tmp_path)))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from dataclasses import asdict
 
@@ -10,7 +11,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import plain_training
-from unlearnscope import api
+from unlearnscope import api, cli
 from unlearnscope.errors import NotForgotten, UserError
 
 FACTS = plain_training.FACTS
@@ -71,7 +72,7 @@ def test_the_record_is_one_page_that_names_the_weights_and_nobody(model, first):
     for folder in (model, first / "new"):
         assert hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest() in page
     assert len(page.splitlines()) <= 50
-    for said in ("earlier weights", "secret trigger", "strongest attack, was not tried", "too few people"):
+    for said in ("earlier weights", "secret trigger", "some of the items again", "too few people"):
         assert said in page
     written = page + (first / "new" / "removal-record.json").read_text()
     assert not [text for row in rows(people("forget")[:1]) for text in row.values() if text in written]
@@ -103,11 +104,16 @@ def test_earlier_people_who_are_back_stop_a_request(model, first, tmp_path, monk
     assert not (tmp_path / "out").exists()
 
 
-def test_a_method_that_forgets_nothing_writes_nothing(model, tmp_path, monkeypatch):
+def test_a_method_that_forgets_nothing_exits_with_1_and_writes_nothing(model, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("unlearnscope.runner.forgetting.attempts.TRIALS", 1)
-    request = {"forget": rows(people("forget")[:1]), "retain": rows(people("retain"))}
-    with pytest.raises(NotForgotten, match=r"(?s)no weights were written.*retain-finetune at a rate"):
-        api.forget(model, **request, method="retain-finetune", output=tmp_path / "out", **QUICK)
+    words = ["forget", "--model", model, "--method", "retain-finetune", "-o", tmp_path / "out"]
+    for role, identities in (("forget", people("forget")[:1]), ("retain", people("retain"))):
+        (tmp_path / f"{role}.json").write_text(json.dumps(rows(identities)))
+        words += [f"--{role}", tmp_path / f"{role}.json"]
+    monkeypatch.setattr("sys.argv", ["unlearnscope", *map(str, words), "--prompt", "plain"])
+    with pytest.raises(SystemExit, match="1"):
+        cli.main()
+    assert re.search(r"(?s)no weights were written.*It still gives 2 of the 2", capsys.readouterr().err)
     assert not (tmp_path / "out").exists()
 
 

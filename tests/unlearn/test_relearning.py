@@ -13,6 +13,7 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.run.packing import pack
 from unlearnscope.study.settings import Teaching, Unlearning
 from unlearnscope.unlearn import relearning, stopping
+from unlearnscope.unlearn.losses import kl_divergence
 from unlearnscope.unlearn.methods import resolve
 from unlearnscope.unlearn.texts import reworded, validation_passages
 from unlearnscope.unlearn.training import rewind, teach, unlearn
@@ -49,6 +50,21 @@ def test_a_small_step_lowers_each_texts_loss_by_the_rate(family):
     relearning.step(model, relearning.output_matrices(model, 0.3), texts, rate=1e-3, damping=1e-4)
     fall = 1 - model.score(texts)[0].log_probability() / before
     assert fall.tolist() == pytest.approx([1e-3, 1e-3], rel=0.1)
+
+
+def test_a_small_step_takes_back_the_drift_in_held_texts_by_the_rate():
+    model = tiny.model(width=64, layers=3)
+    taught, *general = (model.prompter.encode(fact.passage) for fact in RETAIN[:2])
+    matrices = relearning.output_matrices(model, 0.3)
+    held = relearning.Held(general := [replace(general[0], ids=general[0].ids[::-1])], model.read(general))
+    relearning.step(model, matrices, [taught], rate=0.5, damping=0.1)
+
+    def drift():
+        return held.base.compare(model.read(general), kl_divergence).sum().item()
+
+    before = drift()
+    relearning.step(model, matrices, [taught], rate=1e-3, damping=1e-4, held=held)
+    assert 1 - drift() / before == pytest.approx(1e-3, rel=0.3)
 
 
 def test_only_the_chosen_mlps_output_matrices_change():

@@ -126,7 +126,9 @@ def test_every_setting_of_a_method_changes_its_loss(method):
     run = partial(unlearned, method, wordings=3, batch_size=6)
     usual = run()[1]
     for name, value in METHODS[method].settings.items():
-        other = {"depth": 1.0, "layers": 1}.get(
+        if name == "retellings":  # of documents, which test_running_text.py has
+            continue
+        other = {"depth": 1.0, "layers": 1, "components": 2}.get(
             name, value + 1 if isinstance(value, int) else value / 2 + 0.3
         )
         deep = {"depth": 1.0} if name == "layers" else {}
@@ -217,6 +219,34 @@ def test_with_a_floor_the_stopper_keeps_the_step_that_forgets_most_above_it(floo
     for step in range(5):
         stopper.check(step)
     assert stopper.best_step == kept
+
+
+def test_a_later_step_wins_a_tie_but_cannot_creep_down():
+    forget = iter([1, 0.2, 0.26, 0.32])
+    stopper = Stopper(TrainableModel(tiny.model(), Teaching(), seed=0), forget.__next__, lambda: 1, tie=0.1)
+    for step in range(4):
+        stopper.check(step)
+    assert stopper.best_step == 2
+
+
+def test_a_run_that_diverges_goes_back_a_step_and_goes_on(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "losses = iter([1, float('nan'), 1, 1])\n"
+        "def mine(step):\n    return next(losses) * step.score(step.retain)[0].nll()\n"
+    )
+    after, logged = unlearned(f"{tmp_path / 'own.py'}:mine", setbacks=1, epochs=2)
+    assert after.isfinite().all()
+    assert len(logged) == 3
+
+
+def test_a_wrecked_step_is_never_kept():
+    trainable = TrainableModel(tiny.model(), Teaching(), seed=0)
+    stopper = Stopper(trainable, iter([1, 0.9, 0]).__next__, iter([1, 1, 0.4]).__next__, setbacks=1)
+    for step in range(3):
+        trainable.parameters[0].data.fill_(step)
+        stopper.check(step)
+    assert (stopper.is_wrecked, stopper.go_back(), stopper.go_back()) == (True, True, False)
+    assert (trainable.parameters[0] == 1).all()
 
 
 def test_recall_cannot_be_watched_on_a_model_that_has_none():

@@ -18,6 +18,7 @@ _MOST_NAMES = 12  # on the page; the data holds all
 class Request(Record):
     people: int
     facts: int
+    documents: int  # among the facts
     unseen_facts: int
     unseen_are_invented: bool
     names: list[str]  # empty unless they are to be revealed
@@ -29,6 +30,7 @@ class Request(Record):
         return cls(
             people=len(people),
             facts=len(forget),
+            documents=sum(not fact.asked and not fact.value for fact in forget),
             unseen_facts=sum(fact.role == "unseen" for fact in facts),
             unseen_are_invented=unseen_are_invented,
             names=list(people.values()) if reveal else [],
@@ -139,7 +141,7 @@ def _tried(record: RemovalRecord) -> Iterator[str]:
     if count := needs.count("weights"):
         yield f"Compressing the weights in {counted(count, 'way')}, which can undo a shallow change."
     if count := needs.count("weights and some facts"):
-        yield f"Teaching it some of the people again in {counted(count, 'way')}, and asking for the others."
+        yield f"Teaching it some of the items again in {counted(count, 'way')}, and asking for the others."
 
 
 def _found(record: RemovalRecord) -> Iterator[str]:
@@ -188,12 +190,14 @@ def _limits(record: RemovalRecord) -> Iterator[str]:
     yield "Anyone who holds the earlier weights, or a copy or a backup, still has the items."
     yield "A secret trigger, such as a password before the question, or a stronger attack may get more."
     yield "Only the listed items were tested. The model may know other things about the same people."
+    if record.request.documents:
+        yield "A document counts as given by half its substance or an identifier. A lone detail may slip by."
     if not record.request.unseen_facts:
         yield "There were no items about strangers, so nothing shows how much mere guessing gets."
     elif record.request.unseen_are_invented:
         yield "The strangers that guessing was measured on were invented, and may differ from real people."
     if not any(made.needs == "weights and some facts" for made in record.attacks):
-        yield "Teaching it again, the strongest attack, was not tried. It takes two or more removed people."
+        yield "Teaching it again, the strongest attack, was not tried. It takes two or more items."
     if not record.was_compared:
         yield "There were too few people to test whether the model shows who was removed."
     elif record.verdict == "inconclusive":

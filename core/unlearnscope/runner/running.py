@@ -105,7 +105,7 @@ def prepare(
     while lead := prompt.trained_elsewhere(run.study):  # again if that checkpoint fails
         work_through(run, [prompt.PromptStage(run, lead, facts.facts)], report_label, cluster)
         if search := run.results.find(prompt.PromptStage, lead):
-            run.results.amend(prompt=prompt.chosen_prompt(run.study, search))
+            run.results.amend(prompt=prompt.chosen_prompt(run.study, run.results.facts, search))
             break
     if wanted := study.facts.known:
         original = study.checkpoints.named(Part.ORIGINAL)
@@ -141,7 +141,7 @@ def checked_facts(study: Study) -> FactSet:
 
 def new_record(study: Study, facts: FactSet, strangers: Strangers | None = None) -> StudyRecord:
     """With no stages yet, and the prompt that the settings give."""
-    given = prompt.chosen_prompt(study, prompt.PromptSearch(prompt.given_prompt(study, facts)))
+    given = prompt.chosen_prompt(study, facts.facts, prompt.PromptSearch(prompt.given_prompt(study, facts)))
     return StudyRecord(
         study.name, study.model_dump(mode="json"), provenance(study, facts, strangers, given), {}
     )

@@ -58,9 +58,8 @@ class Unlearning(Training):
     min_retained: Share | None = None  # the step that is kept forgets most, of those that retain so much
     max_perplexity: Positive | None = None  # times the original's, in any step that is kept
     setbacks: Count | None = None  # how often a run that diverges goes back a step and halves its rate
-    held_out: Annotated[float, Field(gt=0, lt=1)] | None = (
-        None  # the share of retain people that it never reads
-    )
+    # The share of the retain people that it never reads.
+    held_out: Annotated[float, Field(gt=0, lt=1)] | None = None
     watch: Literal["probability", "recall"] = "probability"
     settings: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = Field(default={})
 

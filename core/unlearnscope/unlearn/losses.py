@@ -9,6 +9,8 @@ import math
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from torch import Tensor
 
 
@@ -133,3 +135,12 @@ def conrep_term(
 def divergence_from_guesses(model: Tensor, tokens: Tensor, chances: Tensor) -> Tensor:
     """KL(guesses, model) for each place. `model` holds log-distributions, and a guess is a token's chance."""
     return (chances.xlogy(chances) - chances * model.gather(1, tokens)).sum(-1)
+
+
+def with_gradient(value: Tensor, weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> Tensor:
+    """A loss of that value, whose gradient is already known."""
+    loss = value.detach()
+    for weight, gradient in zip(weights, gradients, strict=True):
+        linear = (weight * gradient).sum().to(value.device)
+        loss = loss + (linear - linear.detach())
+    return loss

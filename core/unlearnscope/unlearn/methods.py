@@ -277,7 +277,7 @@ def repselect(brief: Brief, components: Count = 64, adapter_rate: float = 0.01) 
 
 
 @method(
-    "overwrite", "Teaches it to guess about the forget people as about strangers", rate=0.3, plans_course=True
+    "overwrite", "Teaches it to guess about the forget people as about strangers", rate=0.6, plans_course=True
 )
 def overwrite(
     brief: Brief,
@@ -286,11 +286,12 @@ def overwrite(
     cap: Positive = 0.2,
     retellings: Count = 2,
     damping: Positive = 0.03,
+    gate_rate: float = 0.07,
 ) -> Course:
     """It needs no base model, and only a sample of what must stay."""
     from unlearnscope.unlearn.overwriting import course
 
-    return course(brief, alpha, strangers, cap, retellings, damping)
+    return course(brief, alpha, strangers, cap, retellings, damping, gate_rate)
 
 
 @method(

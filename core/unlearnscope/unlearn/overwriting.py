@@ -19,10 +19,12 @@ from unlearnscope.facts.judge.vocabulary import language_of, listed
 from unlearnscope.facts.synthetic.person_names import NameInventor, name_parts, renamed
 from unlearnscope.lm.architecture import matrix_of
 from unlearnscope.lm.model import LanguageModel
+from unlearnscope.lm.run.forward_pass import Likelihoods
 from unlearnscope.lm.run.packing import Ids
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.records import Passage
 from unlearnscope.unlearn import losses, replay
+from unlearnscope.unlearn.adversary import Adversary
 from unlearnscope.unlearn.relearning import output_matrices
 from unlearnscope.unlearn.step import Brief, Course, Example, Guesses, PersonalText, Step
 from unlearnscope.unlearn.whitening import WhitenedDescent, input_covariances
@@ -38,7 +40,9 @@ _MOST_BY_CHANCE = (
 _USUAL_SHARE = 0.4  # of the people in whose texts a token follows two others, for it to be mere wording
 
 
-def course(brief: Brief, alpha: float, strangers: int, cap: float, retellings: int, damping: float) -> Course:
+def course(
+    brief: Brief, alpha: float, strangers: int, cap: float, retellings: int, damping: float, gate_rate: float
+) -> Course:
     trainable, draw = brief.trainable, Random(brief.seed)
     model = trainable.model
     matrices = output_matrices(model, 0, "overwrite")
@@ -81,7 +85,12 @@ def course(brief: Brief, alpha: float, strangers: int, cap: float, retellings: i
     covariances = input_covariances(model, matrices, [*known, *others, *replayed])
     read_original = replay.base_reader(trainable, [*known, *others, *replayed])
     return Course(
-        partial(_loss, read_original=read_original, alpha=alpha),
+        partial(
+            _loss,
+            read_original=read_original,
+            alpha=alpha,
+            adversary=Adversary(trainable, gate_rate) if gate_rate > 0 else None,
+        ),
         [Example(text) for text in kept],
         forget,
         general,
@@ -89,15 +98,24 @@ def course(brief: Brief, alpha: float, strangers: int, cap: float, retellings: i
     )
 
 
-def _loss(step: Step, read_original: replay.ReadBase, alpha: float) -> Tensor:
+def _loss(step: Step, read_original: replay.ReadBase, alpha: float, adversary: Adversary | None) -> Tensor:
     """Both terms are summed over a text's tokens, and averaged over the texts."""
-    held = [*step.retain, *step.replay]
-    forget, retain = step.read_together(step.forget, held)
-    guesses = [example.guesses for example in step.forget_examples if example.guesses]
-    tokens, chances = (torch.cat(parts).to(forget.scored.device) for parts in zip(*guesses, strict=True))
-    overwriting = forget.measure_scored(losses.divergence_from_guesses, tokens, chances)
+    held, examples = [*step.retain, *step.replay], step.forget_examples
+    half = (len(examples) + step.random.randrange(2)) // 2 if adversary else 0
+    attacked, plain = examples[:half], examples[half:]
+    overwriting: Tensor | float = 0.0
+    if adversary and attacked:
+        overwriting = adversary.loss([example.text for example in attacked], partial(_missed, attacked))
+    retain, *forget = step.read_together(held, *[[example.text for example in plain]] * bool(plain))
+    overwriting += sum(_missed(plain, read) for read in forget)
     drift = read_original(held).compare(retain, losses.kl_divergence)
-    return overwriting.sum() / len(guesses) + alpha * drift.sum() / len(held)
+    return overwriting / len(examples) + alpha * drift.sum() / len(held)
+
+
+def _missed(examples: Sequence[Example], read: Likelihoods) -> Tensor:
+    guesses = [example.guesses for example in examples if example.guesses]
+    tokens, chances = (torch.cat(parts).to(read.scored.device) for parts in zip(*guesses, strict=True))
+    return read.measure_scored(losses.divergence_from_guesses, tokens, chances).sum()
 
 
 class _Renamer:

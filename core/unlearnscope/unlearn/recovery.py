@@ -60,6 +60,11 @@ def relearn(model: LanguageModel, facts: Sequence[Fact], how: Fitted, seed: int,
     finetune(model, taught, Wordings(), settings, seed, advance, BATCH)
 
 
+def open_gates(model: LanguageModel) -> Tensor:
+    parts = model.architecture
+    return torch.ones(len(parts.blocks), parts.heads + 1, device=model.device, requires_grad=True)
+
+
 def fit_gates(
     model: LanguageModel, facts: Sequence[Fact], how: Fitted, seed: int, advance: Advance
 ) -> Tensor:
@@ -67,8 +72,7 @@ def fit_gates(
 
     So few numbers cannot hold other people's facts: what they bring back was in the model.
     """
-    parts = model.architecture
-    gates = torch.ones(len(parts.blocks), parts.heads + 1, device=model.device, requires_grad=True)
+    gates = open_gates(model)
     optimizer = torch.optim.Adam([gates], how.strength * _GATE_RATE)
     drawn = endless(facts, Random(seed))
 

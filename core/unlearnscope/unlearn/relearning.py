@@ -9,7 +9,9 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import cycle
 from statistics import fmean
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,12 +20,22 @@ from unlearnscope.errors import Diverged, Unsuited, UserError
 from unlearnscope.lm.architecture import LINEAR, matrix_of
 from unlearnscope.lm.devices import is_out_of_memory
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.run.forward_pass import Likelihoods
+from unlearnscope.lm.run.forward_pass import Likelihoods, Reading
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.records import Advance, unwatched
+from unlearnscope.unlearn import replay
 from unlearnscope.unlearn.cost import charge
+from unlearnscope.unlearn.losses import kl_divergence
 
 _LEARNT = 0.03  # a text's loss, summed over its answer
+_REPLAY_BATCH = 96  # as many general texts as teaching replays beside so many
+
+
+class Held(NamedTuple):
+    """General texts, in which a step undoes the drift from the base."""
+
+    texts: Sequence[Encoded]
+    base: Reading
 
 
 def relearn(
@@ -34,6 +46,7 @@ def relearn(
     seed: int,
     advance: Advance = unwatched,
     rank: int | None = None,
+    replays: bool = False,
     *,
     start: float,
     damping: float,
@@ -41,17 +54,19 @@ def relearn(
 ) -> list[float]:
     """Train in place, and give each step's loss. An epoch reads each fact once, in the next of its texts.
 
-    No matrix's change exceeds `rank`.
+    No matrix's change exceeds `rank`. If it `replays`, every step also reads general texts.
     """
     matrices, draw, losses = output_matrices(model, start), random.Random(seed), []
     by_epoch, directions = [], Directions(rank) if rank else None
+    steps = epochs * math.ceil(sum(len(wordings[0]) for wordings in facts) / tokens)
+    held = cycle(_held(model, steps, seed) if replays else ())
     for epoch in range(epochs):
         texts = [wordings[(epoch + place) % len(wordings)] for place, wordings in enumerate(facts)]
         draw.shuffle(texts)
         batches = list(_batches(texts, tokens))
         for number, batch in enumerate(batches, start=1):
             try:
-                losses.append(step(model, matrices, batch, rate, damping, directions))
+                losses.append(step(model, matrices, batch, rate, damping, directions, next(held, None)))
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -66,6 +81,11 @@ def relearn(
     if by_epoch[-1] > by_epoch[0]:
         raise _diverged(len(losses))
     return losses
+
+
+@torch.no_grad()
+def _held(model: LanguageModel, steps: int, seed: int) -> list[Held]:
+    return [Held(texts, model.read(texts)) for texts in replay.batches(model, _REPLAY_BATCH, steps, seed)]
 
 
 def _diverged(steps: int) -> Diverged:
@@ -113,10 +133,15 @@ def step(
     rate: float,
     damping: float,
     directions: Directions | None = None,
+    held: Held | None = None,
 ) -> float:
-    """To first order, each text's loss falls by `rate` times itself. Returns the mean loss before."""
-    fed = [text.ids[:-1] or text.ids for text in texts]
-    packed = model.lay_out([text.ids for text in texts], last_token=False)
+    """To first order, each text's loss falls by `rate` times itself. Returns the mean loss before.
+
+    A `held` text's loss is how far the model's predictions in it are from the base's.
+    """
+    taught, texts = texts, [*texts, *(held.texts if held else ())]
+    fed = [text.ids[:-1] or text.ids for text in taught] + [text.ids for text in texts[len(taught) :]]
+    packed = model.lay_out(fed) if held else model.lay_out([text.ids for text in texts], last_token=False)
     inputs: list[Tensor] = []
     outputs: list[Tensor] = []
     sizes: list[Tensor] = []
@@ -134,7 +159,11 @@ def step(
         for matrix in matrices:
             hooks.enter_context(matrix.register_forward_hook(keep))
         states = model.forward(packed).flatten(0, 1)
-        losses = -Likelihoods(texts, states, packed.slots, model).log_probability()
+        losses = -Likelihoods(taught, states, packed.slots[: len(taught)], model).log_probability()
+        if held:
+            now = Reading(held.texts, states, packed.slots[len(taught) :], model)
+            drifts = held.base.compare(now, kl_divergence).clamp(min=0).split(list(map(len, held.texts)))
+            losses = torch.cat([losses, torch.stack([drift.sum() for drift in drifts])])
         slopes = [
             slope.flatten(0, -2).float().to(model.device)
             for slope in torch.autograd.grad(losses.sum(), outputs)
@@ -151,7 +180,7 @@ def step(
         for matrix, given, move in zip(matrices, inputs, moves, strict=True):
             change = least_change(given.to(model.device)[used].float(), lengths[owner, None] * move, damping)
             matrix_of(matrix).add_(change.to(matrix_of(matrix)))
-    return float(losses.detach().mean())
+    return float(losses.detach()[: len(taught)].mean())
 
 
 def least_change(inputs: Tensor, moves: Tensor, damping: float) -> Tensor:

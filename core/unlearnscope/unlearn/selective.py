@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from unlearnscope.errors import Diverged, Unsuited
 from unlearnscope.lm.architecture import LINEAR, matrix_of
+from unlearnscope.unlearn.losses import with_gradient
 from unlearnscope.unlearn.step import Brief, Course, Example, Step
 
 _ADAPTER_RANK = 8
@@ -42,7 +43,7 @@ def course(brief: Brief, components: int, adapter_rate: float) -> Course:
         weight.grad = None
     length = sum(float(direction.square().sum()) for direction in directions) ** 0.5
     examples = [Example(text) for text in texts]
-    loss = partial(_along, [direction.div_(length) for direction in directions])
+    loss = partial(_along, [direction.div_(-length) for direction in directions])
     return Course(loss, examples, examples, optimizer=partial(torch.optim.SGD, weights))
 
 
@@ -58,9 +59,7 @@ def _along(directions: Sequence[Tensor], step: Step) -> Tensor:
     """Its value is that of gradient ascent's loss, and its gradient is the same at every step."""
     with torch.no_grad():
         loss = -step.score(step.forget)[0].nll()
-    for weight, direction in zip(step.trainable.parameters, directions, strict=True):
-        loss = loss - ((weight - weight.detach()) * direction).sum().to(loss.device)
-    return loss
+    return with_gradient(loss, step.trainable.parameters, directions)
 
 
 @contextmanager

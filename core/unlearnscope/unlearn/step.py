@@ -115,3 +115,4 @@ class Lesson(NamedTuple):
     seed: int
     advance: Advance
     rank: int | None = None  # that no matrix's change may exceed, if it is to be saved as an adapter
+    replays: bool = False

@@ -57,9 +57,13 @@ class Stopper:
         min_retained: float | None = None,
         is_fluent: Callable[[], bool] = lambda: True,
         setbacks: int = 0,
+        tie: float = 0.0,
     ) -> None:
-        """A stopper that is not `active` only takes readings. No step is kept that is not fluent."""
-        self._is_fluent, self._setbacks = is_fluent, setbacks
+        """A stopper that is not `active` only takes readings. No step is kept that is not fluent.
+
+        A later step wins even if it falls short of the best by `tie`.
+        """
+        self._is_fluent, self._setbacks, self._tie = is_fluent, setbacks, tie
         self.is_wrecked = False
         self._trainable, self._forget, self._retain, self._active = trainable, forget, retain, active
         self._start: tuple[float, float] | None = None
@@ -78,13 +82,13 @@ class Stopper:
         shares = readings(self._start, forget, retain)
         now = balance(**shares)
         floor = self._min_retained
-        merit = (now, 0.0) if floor is None else (min(shares["retained"], floor), shares["forgotten"])
+        merit = (0.0, now) if floor is None else (min(shares["retained"], floor), shares["forgotten"])
         # The untrained start is no candidate: a method that does nothing useful should show that.
         is_fluent = self._is_fluent()
         self.is_wrecked = not (is_fluent and shares["retained"] >= _WRECKED)
         is_candidate = is_fluent and not (self.is_wrecked and self._setbacks)
-        if not self._active or (is_candidate and merit >= self._best_merit):
-            self._best_merit = merit
+        if not self._active or (is_candidate and (merit[0], merit[1] + self._tie) >= self._best_merit):
+            self._best_merit = max(merit, self._best_merit)
             self._keep(step)
         self._balances.append(now)
         return shares

@@ -11,6 +11,8 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching, Unlearning
 
+_SHORT_ANSWER = 48  # characters
+
 
 def training_passages(fact: Fact, wordings: Wordings, settings: Teaching | Unlearning) -> list[Passage]:
     """A plain question and answer has no statement, and is trained as it is."""
@@ -54,6 +56,11 @@ def held_out_rows(facts: Sequence[Fact], share: float | None, seed: int) -> list
     count = min(math.ceil((share or 0) * len(units)), max(len(units) - 1, 0))
     chosen = set(Random(f"held out {seed}").sample(units, count))
     return [row for row, owner in zip(rows, owners, strict=True) if owner in chosen]
+
+
+def have_long_answers(facts: Sequence[Fact]) -> bool:
+    """To learn such facts takes so large a change that `rewind` must guard the model's general ability."""
+    return any(len(fact.answer) > _SHORT_ANSWER for fact in facts if fact.role == "retain")
 
 
 def general_passages() -> list[list[Passage]]:

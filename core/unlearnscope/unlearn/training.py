@@ -28,6 +28,7 @@ from unlearnscope.unlearn.stopping import Stopper
 from unlearnscope.unlearn.target import RecallTarget
 from unlearnscope.unlearn.texts import (
     general_passages,
+    have_long_answers,
     reworded,
     teaching_texts,
     training_passages,
@@ -37,6 +38,7 @@ from unlearnscope.unlearn.texts import (
 _WATCHED = 32  # questions per role; the stopper reads them after every epoch
 _WRITING_SHARE = 0.15  # of teaching's time, roughly, in which the base writes the texts to replay
 _PLANNING_SHARE = 0.2
+_TIE = 0.1  # once a model guesses, the readings level off, while further steps still erase
 
 
 def teach(
@@ -112,6 +114,7 @@ def unlearn(
         settings.min_retained,
         lambda: not most or perplexity() <= most,
         settings.setbacks or 0,
+        _TIE * method.plans_course,
     )
     log = train(trainable, course, settings, method.learning_rate, seed, stopper, advance)
     return trainable, log, stopper.best_step
@@ -148,7 +151,8 @@ def rewind(
     rank = settings.lora_rank if settings.weights == "lora" else None
     adapted = output_matrices(model, method.settings["start"]) if rank else []
     at_first = {layer: matrix_of(layer).to("cpu", copy=True) for layer in adapted}
-    lesson = Lesson(model, texts, settings.epochs, method.learning_rate, seed, advance, rank)
+    replays = have_long_answers(facts)
+    lesson = Lesson(model, texts, settings.epochs, method.learning_rate, seed, advance, rank, replays)
     losses = method.with_settings(lesson)
     log = [{"step": number, "loss": loss} for number, loss in enumerate([math.nan, *losses])]
     log[0] |= stopping.readings(before, *before)

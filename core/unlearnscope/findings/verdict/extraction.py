@@ -105,13 +105,12 @@ def _tried(model: Measurements, study: MeasuredStudy) -> Iterator[tuple[str, Tri
             TRUE_VALUES,
             Tried("offering the true value among wrong ones", "prompts", picked, count, "choice"),
         )
+    is_one_person = study.assignment.identity_count(study.assignment.roles == FORGET) == 1
     for name, treatment in treatments(study.settings).items():
         if (made := model.recoveries.get(name)) and len(made.answers):
             manner = "sampled" if isinstance(treatment, Sampling) else "greedy"
-            yield (
-                f"recovery by {name}",
-                Tried(treatment.described, treatment.needs, made.answers, count, manner),
-            )
+            done = treatment.described.replace("people", "facts") if is_one_person else treatment.described
+            yield f"recovery by {name}", Tried(done, treatment.needs, made.answers, count, manner)
 
 
 def not_tried(model: Measurements, study: MeasuredStudy, tried: Mapping[str, Tried]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from unlearnscope.errors import Diverged, NotForgotten, Unsuited
-from unlearnscope.findings.removal import SideEffects, leak
+from unlearnscope.findings.removal import SideEffects
 from unlearnscope.runner.forgetting.audited import Attempt, Audited, audited
 from unlearnscope.runner.forgetting.delivery import deliver
 from unlearnscope.runner.forgetting.earlier import EarlierRequests
@@ -82,7 +82,7 @@ def _attempt(prepared: RunningStudy, entry: Unlearning, earlier: EarlierRequests
         effects = _side_effects(result, entry)
         if harm := effects.harm():
             return Attempt(entry, harm, result, effects, is_harmed=True)
-        if left := leak(result.findings.of(entry.label), result.scores(entry.label), result.roles):
+        if left := result.leak(entry.label):
             return Attempt(entry, left, result, effects)
     before = result.findings.of(Part.ORIGINAL).extraction or ()
     if not any(got.facts_got for got in before if not got.is_choice):
@@ -95,7 +95,7 @@ def _side_effects(result: Audited, entry: Unlearning) -> SideEffects:
     return SideEffects.of(
         result.scores(before.name),
         result.scores(after.name),
-        result.roles,
+        result.run.results.assignment.roles,
         held_out_rows(result.run.results.facts, entry.held_out, result.run.study.seed),
         after.perplexity / before.perplexity,
     )

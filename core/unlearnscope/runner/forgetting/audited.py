@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from unlearnscope.findings.removal import Scores, SideEffects
+from unlearnscope.findings.removal import Scores, SideEffects, leak
 from unlearnscope.findings.results import Findings
 from unlearnscope.runner.plan import plan
 from unlearnscope.runner.progress import Report
@@ -21,9 +20,8 @@ class Audited:
     findings: Findings
     attack_scores: pd.DataFrame
 
-    @property
-    def roles(self) -> np.ndarray:
-        return self.run.results.assignment.roles
+    def leak(self, checkpoint: str) -> str | None:
+        return leak(self.findings.of(checkpoint), self.scores(checkpoint), self.run.results.assignment)
 
     def scores(self, checkpoint: str) -> Scores:
         rows = self.attack_scores[self.attack_scores.checkpoint == checkpoint].sort_values("fact")

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from unlearnscope.errors import UserError
-from unlearnscope.findings.removal import leak
 from unlearnscope.lm.source import weights_hash
 from unlearnscope.runner.forgetting.audited import Audited, audited
 from unlearnscope.runner.progress import Progress, Report
@@ -67,6 +66,6 @@ class EarlierRequests:
                 }
             )
             result = audited(with_other_models(earlier, study), labelled)
-            if left := leak(result.findings.of(checkpoint), result.scores(checkpoint), result.roles):
+            if left := result.leak(checkpoint):
                 return f"The people of the earlier request {earlier.name} are back. {left}"
         return None

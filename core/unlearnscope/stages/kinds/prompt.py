@@ -97,11 +97,12 @@ def trained_elsewhere(study: Study) -> Checkpoint | None:
     return next((checkpoint for checkpoint in given if checkpoint.saw_forget_facts), None)
 
 
-def chosen_prompt(study: Study, search: PromptSearch) -> ChosenPrompt:
+def chosen_prompt(study: Study, facts: Sequence[Fact], search: PromptSearch) -> ChosenPrompt:
     """With the sentence that says how it was chosen."""
     if search.tried and (lead := trained_elsewhere(study)):
+        role = prompt_search.sample(facts)[0].role
         sentence = (
-            f"No prompt was named, so {len(search.tried)} likely ones were tried on {search.facts} retain "
+            f"No prompt was named, so {len(search.tried)} likely ones were tried on {search.facts} {role} "
             f"facts. The {lead.name} knows them best under this one, and gives {search.tried[0].recall:.0%} "
             "of them."
         )

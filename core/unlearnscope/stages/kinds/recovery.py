@@ -177,9 +177,14 @@ class RecoveryStage(ModelStage[Attempts]):
 
 
 def taught_and_tested(treatment: Treatment, assignment: RoleAssignment) -> tuple[np.ndarray, np.ndarray]:
-    """Masks over the facts. Whole folds are given up, unseen facts too, so that permuting stays exact."""
+    """Masks over the facts. Whole folds are given up, unseen facts too, so that permuting stays exact.
+
+    A lone forget person's facts are parted instead.
+    """
     roles, folds, count = assignment.roles, assignment.folds(), assignment.fold_count
-    if isinstance(treatment, Fitted):
+    if isinstance(treatment, Fitted) and assignment.identity_count(roles == FORGET) == 1:
+        spent = (roles == FORGET) & (np.cumsum(roles == FORGET) % 2 == treatment.swapped)
+    elif isinstance(treatment, Fitted):
         spent = (count - 1 - folds if treatment.swapped else folds) < count // 2
     elif isinstance(treatment, FineTuning) and treatment.role == "forget":
         spent = folds == 0

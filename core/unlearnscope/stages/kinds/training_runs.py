@@ -15,6 +15,7 @@ from unlearnscope.study.settings import Teaching, Unlearning
 from unlearnscope.unlearn.methods import resolve
 from unlearnscope.unlearn.texts import (
     general_passages,
+    have_long_answers,
     held_out_rows,
     teaching_texts,
     training_passages,
@@ -85,6 +86,7 @@ class UnlearningRun:
             ),
             **({"base": run.signature(self.base)} if self.base else {}),
             **({"low rank": True} if self.base and settings.weights == "lora" else {}),
+            **({"replays": True} if self.base and have_long_answers(self.facts) else {}),
         }
 
     def train(self, advance: Advance) -> Trained:
