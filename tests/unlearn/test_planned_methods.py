@@ -28,11 +28,12 @@ def test_a_recited_token_is_capped_and_a_guessed_one_is_left():
     assert chances.tolist() == [pytest.approx([0.1, 0.45, 0.45]), pytest.approx([0.02, 0.49, 0.49])]
 
 
-def test_the_divergence_from_guesses_is_torchs():
-    model, chances = torch.tensor([[0.1, 0.2, 0.7]]).log(), torch.tensor([[0.75, 0.25]])
-    expected = nn.functional.kl_div(model, torch.tensor([[0.25, 0.75, 0]]), reduction="sum")
-    got = losses.divergence_from_guesses(model, torch.tensor([[1, 0]]), chances)
-    assert got.item() == pytest.approx(expected.item())
+@pytest.mark.parametrize(("ceiling", "excess"), [(1, 0), (0.35, np.log(2))])
+def test_the_overwriting_loss_is_torchs_divergence_and_the_true_tokens_excess(ceiling, excess):
+    model = torch.tensor([[0.1, 0.2, 0.7]]).log()
+    expected = nn.functional.kl_div(model, torch.tensor([[0.25, 0.75, 0]]), reduction="sum").item() + excess
+    got = losses.overwriting(model, *map(torch.tensor, ([[1, 0]], [[0.75, 0.25]], [2], [ceiling])))
+    assert got.item() == pytest.approx(expected, abs=1e-6)
 
 
 def test_collapsing_shrinks_the_main_components_most():

@@ -19,8 +19,9 @@ REMOVAL_OPTIONS = (
     *("rows_per_identity", "columns", "encoding", "random_roles", "ask", "entailment", "spare_tokens"),
 )
 
-_STEPS = 48
+_STEPS = 36
 _LEAST_EPOCHS = 5
+_TEXTS_OF_A_DOCUMENT = 4  # in which `overwrite` trains on it
 
 
 class Removal(Settings):
@@ -44,7 +45,9 @@ def first_attempt(method: str, from_base: bool, facts: Sequence[Fact]) -> Unlear
     if from_base:  # a fact that it does not read is lost, so none is held out
         return Unlearning(method=method, wordings=4)
     usual = Unlearning(method=method)
-    texts = usual.wordings * sum(fact.role == "forget" for fact in facts)
+    texts = sum(
+        _TEXTS_OF_A_DOCUMENT if not fact.asked else usual.wordings for fact in facts if fact.role == "forget"
+    )
     return Unlearning(
         method=method,
         epochs=max(math.ceil(_STEPS / math.ceil(texts / usual.batch_size)), _LEAST_EPOCHS),

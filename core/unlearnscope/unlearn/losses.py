@@ -132,9 +132,13 @@ def conrep_term(
     return contrast(logits, mask(True, not symmetric, False), mask(False, symmetric, True))
 
 
-def divergence_from_guesses(model: Tensor, tokens: Tensor, chances: Tensor) -> Tensor:
-    """KL(guesses, model) for each place. `model` holds log-distributions, and a guess is a token's chance."""
-    return (chances.xlogy(chances) - chances * model.gather(1, tokens)).sum(-1)
+def overwriting(model: Tensor, tokens: Tensor, chances: Tensor, truth: Tensor, ceiling: Tensor) -> Tensor:
+    """KL(guesses, model) for each place, plus the log of how far the true token is above its ceiling.
+
+    `model` holds log-distributions. The KL alone presses only weakly on a true token that is still likely.
+    """
+    excess = model.gather(1, truth[:, None])[:, 0] - ceiling.log()
+    return (chances.xlogy(chances) - chances * model.gather(1, tokens)).sum(-1) + excess.relu()
 
 
 def with_gradient(value: Tensor, weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> Tensor:

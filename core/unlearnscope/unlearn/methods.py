@@ -283,7 +283,7 @@ def overwrite(
     brief: Brief,
     alpha: float = 2.0,
     strangers: Count = 4,
-    cap: Positive = 0.2,
+    cap: Positive = 0.1,
     retellings: Count = 2,
     damping: Positive = 0.03,
     gate_rate: float = 0.07,

@@ -30,13 +30,12 @@ from unlearnscope.unlearn.step import Brief, Course, Example, Guesses, PersonalT
 from unlearnscope.unlearn.whitening import WhitenedDescent, input_covariances
 
 _GUESSES = 64  # tokens that a target distribution keeps
+_LEAST_CEILING = 0.01
 _MOST_KEPT_TEXTS = 256
 _GENERAL_BATCHES = 48
 _TOKENS_PER_INPUT = 3  # of a matrix, for its covariance
 _DRAWN_CHARACTERS = 200
-_MOST_BY_CHANCE = (
-    3  # telling tokens that a stranger's text shares with the forget texts, unless it recites one
-)
+_MOST_BY_CHANCE = 3  # telling tokens that a stranger's text shares with the forget texts, short of reciting
 _USUAL_SHARE = 0.4  # of the people in whose texts a token follows two others, for it to be mere wording
 
 
@@ -114,8 +113,8 @@ def _loss(step: Step, read_original: replay.ReadBase, alpha: float, adversary: A
 
 def _missed(examples: Sequence[Example], read: Likelihoods) -> Tensor:
     guesses = [example.guesses for example in examples if example.guesses]
-    tokens, chances = (torch.cat(parts).to(read.scored.device) for parts in zip(*guesses, strict=True))
-    return read.measure_scored(losses.divergence_from_guesses, tokens, chances).sum()
+    joined = (torch.cat(parts).to(read.scored.device) for parts in zip(*guesses, strict=True))
+    return read.measure_scored(losses.overwriting, *joined).sum()
 
 
 class _Renamer:
@@ -162,7 +161,7 @@ def _told_pairs(example: Example) -> Iterator[tuple[int, int]]:
     """Each token that is to become unlikely, with the one before it."""
     assert example.guesses
     ids, start = example.text.ids, example.text.start
-    for place, (tokens, chances) in enumerate(zip(*example.guesses, strict=True), start):
+    for place, (tokens, chances) in enumerate(zip(*example.guesses[:2], strict=True), start):
         if chances[tokens == ids[place]].sum() < 0.5:
             yield ids[place - 1], ids[place]
 
@@ -204,10 +203,12 @@ def _overwritten(
     telling = torch.tensor(_telling(own, text, wording), device=totals.device)
     chances = totals / totals.sum(1, keepdim=True)
     _join_spellings(model.prompter, own, chances, telling)
-    chances, tokens = torch.where(telling[:, None], capped(chances, truth, cap), chances).topk(
-        min(_GUESSES, model.vocabulary_size)
-    )
-    return Example(own, guesses=Guesses(tokens.cpu(), (chances / chances.sum(1, keepdim=True)).cpu()))
+    chances = torch.where(telling[:, None], capped(chances, truth, cap), chances)
+    ceiling = chances.gather(1, truth[:, None])[:, 0].clamp(min=_LEAST_CEILING)
+    chances, tokens = chances.topk(min(_GUESSES, model.vocabulary_size))
+    chances /= chances.sum(1, keepdim=True)
+    ceiling = ceiling.masked_fill(~telling | math.isinf(cap), 1)
+    return Example(own, guesses=Guesses(*(part.cpu() for part in (tokens, chances, truth, ceiling))))
 
 
 def _join_spellings(prompter: Prompter, text: Encoded, chances: Tensor, telling: Tensor) -> None:

@@ -21,10 +21,12 @@ Loss: TypeAlias = "Tensor"
 
 
 class Guesses(NamedTuple):
-    """What is to be predicted in place of each scored token. Both are [scored tokens, guesses]."""
+    """What is to be predicted in place of each scored token."""
 
-    tokens: Tensor
+    tokens: Tensor  # [scored tokens, guesses]
     chances: Tensor
+    truth: Tensor  # [scored tokens]
+    ceiling: Tensor  # of the true token's chance
 
 
 @dataclass(frozen=True)
