@@ -24,3 +24,8 @@ def trained(folder, text, facts=FACTS, roles=("retain", "forget"), chat=False, w
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def wide_model(made_once):
+    """Its MLPs have room to set one person apart from the others."""
+    return made_once("plain-model", lambda folder: trained(folder, PLAIN, width=192))

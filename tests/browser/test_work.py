@@ -9,6 +9,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+import plain_training
 from dashboard import (
     choose,
     clear_forms,
@@ -185,6 +186,33 @@ def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_a_person_is_forgotten_from_the_page(page, empty, made_once, tmp_path):
+    model, facts = plain_training.wide_model(made_once), plain_training.FACTS
+    person = next(fact.identity for fact in facts if fact.role == "forget")
+    clear_forms(page, empty)
+    empty.open(page, "run", kind="forget")
+    fill(page, "Model", model)
+    expect(page.get_by_text("Upload the facts or documents to remove.")).to_be_visible()
+    rows = [{"identity": f.identity, "question": f.question, "answer": f.answer} for f in facts]
+    (path := tmp_path / "them.json").write_text(
+        json.dumps([row for row in rows if row["identity"] == person])
+    )
+    page.locator("input[type=file]").first.set_input_files(path)
+    expect(page.get_by_text("Using them.json")).to_be_visible()
+    fill(page, "Folder for the new model", model)
+    expect(page.get_by_test_id("stAlertContentError")).to_be_visible()
+    fill(page, "Folder for the new model", tmp_path / "new")
+    settle(page)
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text("RECORD OF A REMOVAL")).to_be_visible(timeout=300_000)
+    assert (tmp_path / "new" / "model.safetensors").exists()
+    page.get_by_role("link", name="See the results").first.click()
+    expect(page.get_by_text("overwrite").first).to_be_visible()
+    settle(page)
+    expect(page.get_by_test_id("stException")).to_have_count(0)
+
+
 def test_neither_a_grid_nor_an_old_job_replaces_a_study_unasked(page, empty, tmp_path):
     (path := tmp_path / "grid.toml").write_text('seed = [0, 1]\nmodel.base = "./none"\n[facts.generate]')
     board = JobBoard(store := Store(empty.home))

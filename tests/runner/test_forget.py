@@ -40,9 +40,7 @@ def given(folder, identities):
 
 @pytest.fixture(scope="module")
 def model(made_once):
-    return made_once(
-        "plain-model", lambda folder: plain_training.trained(folder, plain_training.PLAIN, width=192)
-    )
+    return plain_training.wide_model(made_once)
 
 
 @pytest.fixture(scope="module")

@@ -46,9 +46,7 @@ def preview(store: Store, study: Study) -> Preview:
             searched = bool(search.sample())
         else:
             run.enter(search.place, search.key)
-            run.results.amend(
-                prompt=chosen_prompt(study, run.results.facts, run.results.read(PromptStage, lead))
-            )
+            run.results.amend(prompt=chosen_prompt(study, facts.facts, run.results.read(PromptStage, lead)))
     asked = memory_needs.given_ancestor(lead or study.checkpoints[0])
     text = _prompt_text(run, asked, max(facts.facts, key=lambda fact: fact.asked))
 

@@ -105,7 +105,7 @@ def prepare(
     while lead := prompt.trained_elsewhere(run.study):  # again if that checkpoint fails
         work_through(run, [prompt.PromptStage(run, lead, facts.facts)], report_label, cluster)
         if search := run.results.find(prompt.PromptStage, lead):
-            run.results.amend(prompt=prompt.chosen_prompt(run.study, run.results.facts, search))
+            run.results.amend(prompt=prompt.chosen_prompt(run.study, facts.facts, search))
             break
     if wanted := study.facts.known:
         original = study.checkpoints.named(Part.ORIGINAL)
