@@ -186,7 +186,6 @@ def test_a_sweep_with_a_benchmark_and_no_unseen_facts_is_not_refused(page, empty
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_a_person_is_forgotten_from_the_page(page, empty, made_once, tmp_path):
     model, facts = plain_training.wide_model(made_once), plain_training.FACTS
     person = next(fact.identity for fact in facts if fact.role == "forget")
@@ -213,6 +212,7 @@ def test_a_person_is_forgotten_from_the_page(page, empty, made_once, tmp_path):
     expect(page.get_by_test_id("stException")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_neither_a_grid_nor_an_old_job_replaces_a_study_unasked(page, empty, tmp_path):
     (path := tmp_path / "grid.toml").write_text('seed = [0, 1]\nmodel.base = "./none"\n[facts.generate]')
     board = JobBoard(store := Store(empty.home))
