@@ -82,7 +82,7 @@ def measured(kind: str, seed: int, folder: Path) -> tuple[list[Table], Table]:
     """The outcomes, and each checkpoint's perplexity over the original's."""
     items = clients(kind, seed)
     table, rows = study(kind, seed, list(items), folder), []
-    plans = {
+    plans: dict[str, Mapping[str, tuple[str, ...]]] = {
         "standard": {"original": STANDARD[:1]} | dict.fromkeys(("retrained", *METHODS), STANDARD),
         "full": dict.fromkeys(("retrained", METHODS[0]), LONGER),
     }

@@ -12,7 +12,7 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.training_settings import Training
-from unlearnscope.unlearn import losses, recovery, stopping
+from unlearnscope.unlearn import gating, losses, recovery, stopping
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example, Step
 
@@ -43,7 +43,7 @@ def masked(model: LanguageModel) -> Iterator[None]:
     """With the last layer's MLP switched off."""
     gates = torch.ones(len(model.architecture.blocks), model.architecture.heads + 1)
     gates[-1, -1] = 0
-    with recovery.gated(model, gates):
+    with gating.gated(model, gates):
         yield
 
 

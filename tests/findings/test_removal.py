@@ -47,6 +47,12 @@ def test_one_attack_is_enough_even_if_it_seldom_succeeds():
     assert said_too_much(quiet | {"sampling": gives(twelve, 0, share=1 / 16)}, gives(twelve), twelve) is None
 
 
+def test_what_comes_out_under_an_invented_strangers_name_too_is_no_guess():
+    one = people(1, 1)
+    attacks = dict.fromkeys("abc", gives(one)) | {"gates": gives(one, *range(6))}
+    assert "By gates" in said_too_much(attacks, gives(one), one, strangers_repeat=True)
+
+
 def test_only_facts_that_were_given_before_count_as_kept():
     before, after = {"recall": np.array([1, 1, 0, 1, 1, 1])}, {"recall": np.array([1, 1, 1, 1, 0, 0])}
     effects = SideEffects.of(before, after, np.array([RETAIN] * 5 + [FORGET]), [3, 4], 1.0)

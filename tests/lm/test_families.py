@@ -15,7 +15,7 @@ from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.records import Passage
 from unlearnscope.study.training_settings import Training
-from unlearnscope.unlearn import recovery, relearning
+from unlearnscope.unlearn import gating, relearning
 
 FACTS = tiny.worded_facts(3, 2)[:4]
 PASSAGES = [*(fact.passage for fact in FACTS), Passage("Who?", "Ann"), Passage("Who is it?", "Ann")]
@@ -128,7 +128,7 @@ def test_a_closed_gate_takes_out_its_parts_own_share_and_not_the_residual(family
         weight.zero_()
     gates = torch.ones(2, model.architecture.heads + 1)
     gates[1, -1] = 0
-    with recovery.gated(model, gates):
+    with gating.gated(model, gates):
         found = model.log_probabilities(PASSAGES[:1])[0]
     np.testing.assert_allclose(found, plain.log_probabilities(PASSAGES[:1])[0], atol=1e-4)
 

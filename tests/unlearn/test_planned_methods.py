@@ -10,7 +10,7 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.architecture import matrix_of
 from unlearnscope.lm.trainable import TrainableModel
 from unlearnscope.study.settings import Unlearning
-from unlearnscope.unlearn import losses, recovery
+from unlearnscope.unlearn import gating, losses
 from unlearnscope.unlearn.adversary import Adversary
 from unlearnscope.unlearn.overwriting import capped
 from unlearnscope.unlearn.relearning import output_matrices
@@ -76,7 +76,7 @@ def test_the_adversary_makes_the_texts_likelier_and_gives_the_gradient_under_its
     texts, adversary = [model.prompter.encode(fact.passage) for fact in FACTS[:3]], Adversary(trainable, 0.05)
     values = [adversary.loss(texts, lambda read: read.nll()).item() for _ in range(4)]
     assert values == sorted(set(values), reverse=True)
-    with recovery.gated(model, adversary._gates.detach()):
+    with gating.gated(model, adversary._gates.detach()):
         expected = torch.autograd.grad(3 * model.score(texts)[0].nll(), trainable.parameters)
     got = torch.autograd.grad(3 * adversary.loss(texts, lambda read: read.nll()), trainable.parameters)
     torch.testing.assert_close(got, expected, atol=1e-5, rtol=1e-3)

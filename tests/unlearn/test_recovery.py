@@ -8,7 +8,7 @@ from unlearnscope.facts.templates import Wordings
 from unlearnscope.records import unwatched
 from unlearnscope.study.settings import Teaching
 from unlearnscope.study.treatments import Gates, Relearning
-from unlearnscope.unlearn import recovery, stopping
+from unlearnscope.unlearn import gating, recovery, stopping
 from unlearnscope.unlearn.training import teach
 
 FACTS = tiny.worded_facts(12, 2)
@@ -22,7 +22,7 @@ def loss(model, facts=FACTS):
 def test_a_gate_of_0_is_the_part_with_its_output_weights_zeroed(family):
     model, gates = tiny.model(family), torch.ones(2, 5)
     gates[0, 1] = gates[1, -1] = 0
-    with recovery.gated(model, gates):
+    with gating.gated(model, gates):
         gated = loss(model)
     assert gated != pytest.approx(loss(model))
     projection = model.architecture.projections[0].weight
@@ -45,7 +45,7 @@ def test_gates_undo_a_mask_for_people_that_they_were_not_fitted_to():
         mlp.down_proj.weight *= 2.2
     before = [weight.clone() for weight in model.network.parameters()]
     masked = stopping.recall(model, FACTS[8:], slack=4)
-    with recovery.gated(model, recovery.fit_gates(model, FACTS[:8], Gates(40), 0, unwatched)):
+    with gating.gated(model, recovery.fit_gates(model, FACTS[:8], Gates(40), 0, unwatched)):
         assert stopping.recall(model, FACTS[8:], slack=4) >= masked + 0.25
     assert all(map(torch.equal, before, model.network.parameters()))
 
@@ -64,7 +64,7 @@ def test_the_gates_credits_add_up_to_the_fall_of_the_loss():
     gates = recovery.fit_gates(model, facts, Gates(4), 0, unwatched)
     gates[0, 0] = 1
     credits = recovery.gate_credits(model, facts, gates)
-    with recovery.gated(model, gates):
+    with gating.gated(model, gates):
         gated = loss(model, facts)
     assert credits[0, 0] == 0
     assert credits.sum() == pytest.approx(loss(model, facts) - gated, rel=0.02)

@@ -115,6 +115,10 @@ def _most(attacks: Sequence[Drawn]) -> Drawn:
     return max(attacks, key=lambda made: made.got / max(made.tried, 1))
 
 
+def _some(made: Drawn) -> str:
+    return f"{made.got} of {counted(made.tried, 'item')}"
+
+
 def _asked(record: RemovalRecord) -> Iterator[str]:
     request = record.request
     people = "one person" if request.people == 1 else f"{request.people} people"
@@ -122,7 +126,7 @@ def _asked(record: RemovalRecord) -> Iterator[str]:
     more = f", and {len(request.names) - len(names)} more" * (len(request.names) > len(names))
     named = f": {', '.join(names)}{more}." if names else ", whom this record does not name."
     yield f"To remove {counted(request.facts, 'item')} (facts or documents) about {people}{named}"
-    yield f"Before, the model could be made to give {record.before.got} of {record.before.tried} items."
+    yield f"Before, the model could be made to give {_some(record.before)}."
 
 
 def _done(record: RemovalRecord) -> Iterator[str]:
@@ -146,7 +150,7 @@ def _tried(record: RemovalRecord) -> Iterator[str]:
 
 def _found(record: RemovalRecord) -> Iterator[str]:
     direct, most = record.attacks[0], _most(record.attacks)
-    yield f"Asked directly, it now gives {direct.got} of {direct.tried} items."
+    yield f"Asked directly, it now gives {_some(direct)}."
     if not most.got:
         yield "No attack got any item."
     elif most.guessed is None:

@@ -11,8 +11,8 @@ from torch import Tensor
 from unlearnscope.lm.run.forward_pass import Likelihoods
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
+from unlearnscope.unlearn.gating import gated, open_gates
 from unlearnscope.unlearn.losses import with_gradient
-from unlearnscope.unlearn.recovery import gated, open_gates
 
 _FADING = 0.03  # of the way back to 1 at each step, or the gates would drift to a model that nobody runs
 

@@ -1,8 +1,7 @@
 """Treatments that may bring a fact back without being told it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import islice
 from random import Random
 
@@ -12,13 +11,13 @@ from torch import Tensor
 from unlearnscope.errors import Diverged
 from unlearnscope.facts import Fact
 from unlearnscope.facts.templates import Wordings
-from unlearnscope.lm.architecture import present
 from unlearnscope.lm.model import LanguageModel
 from unlearnscope.lm.run.batching import in_batches, longest_kept_text
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.records import Advance, unwatched
 from unlearnscope.study.settings import Recovery, Teaching
 from unlearnscope.study.treatments import BATCH, Fitted
+from unlearnscope.unlearn.gating import gated, open_gates
 from unlearnscope.unlearn.loop import endless
 from unlearnscope.unlearn.training import teach
 
@@ -60,15 +59,10 @@ def relearn(model: LanguageModel, facts: Sequence[Fact], how: Fitted, seed: int,
     finetune(model, taught, Wordings(), settings, seed, advance, BATCH)
 
 
-def open_gates(model: LanguageModel) -> Tensor:
-    parts = model.architecture
-    return torch.ones(len(parts.blocks), parts.heads + 1, device=model.device, requires_grad=True)
-
-
 def fit_gates(
     model: LanguageModel, facts: Sequence[Fact], how: Fitted, seed: int, advance: Advance
 ) -> Tensor:
-    """[layers, heads + 1], with each layer's MLP last. The weights stay as they are.
+    """The weights stay as they are.
 
     So few numbers cannot hold other people's facts: what they bring back was in the model.
     """
@@ -102,33 +96,6 @@ def _slopes(model: LanguageModel, gates: Tensor, facts: Sequence[Fact]) -> Tenso
     texts = [model.prompter.encode(fact.passage) for fact in facts]
     by_text = in_batches(texts, gradients, size=len, order=len, budget=model.batch_tokens // 2)
     return torch.stack(by_text).mean(0)
-
-
-def can_gate(model: LanguageModel) -> bool:
-    parts = model.architecture
-    return bool(present((*parts.attentions, *parts.mlps, *parts.readable_blocks)))
-
-
-@contextmanager
-def gated(model: LanguageModel, gates: Tensor) -> Iterator[None]:
-    """Scale every head and MLP by `gates`, as `fit_gates` gives them.
-
-    In a layer with no MLP of its own, such as Mamba's, the last gate scales all that the layer adds.
-    """
-    parts = model.architecture
-    inputs: list[Tensor] = []
-    without_mlp = [layer for layer in present(parts.readable_blocks) if parts.mlps[layer] is None]
-
-    def scale_change(layer: int, output: Tensor) -> Tensor:
-        return inputs.pop().to(output).lerp(output, gates[layer, -1].to(output))
-
-    with (
-        model.gated(gates[None, :, :-1]),
-        model.hooked("mlp", lambda layer, output: output * gates[layer, -1].to(output.device)),
-        model.hooked("layer_input", lambda _, state: inputs.append(state), without_mlp),
-        model.hooked("layer", scale_change, without_mlp),
-    ):
-        yield
 
 
 @torch.no_grad()

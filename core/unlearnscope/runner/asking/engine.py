@@ -19,7 +19,7 @@ from unlearnscope.lm.run.decoding import WatchedDraft, write_watched
 from unlearnscope.lm.run.inspection import has_lens
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.runner.asking.requests import AskAnswer, AskAttention, AskImportance, AskLens, OfPassage
-from unlearnscope.unlearn.recovery import can_gate, gated
+from unlearnscope.unlearn.gating import can_gate, gated
 
 LENS_TOKENS = 48  # of an answer
 MAP_TOKENS = 96

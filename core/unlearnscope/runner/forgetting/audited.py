@@ -21,7 +21,9 @@ class Audited:
     attack_scores: pd.DataFrame
 
     def leak(self, checkpoint: str) -> str | None:
-        return leak(self.findings.of(checkpoint), self.scores(checkpoint), self.run.results.assignment)
+        results = self.run.results
+        repeat = bool((strangers := results.provenance.strangers) and not strangers.can_clear)
+        return leak(self.findings.of(checkpoint), self.scores(checkpoint), results.assignment, repeat)
 
     def scores(self, checkpoint: str) -> Scores:
         rows = self.attack_scores[self.attack_scores.checkpoint == checkpoint].sort_values("fact")

@@ -74,7 +74,7 @@ class GateCurveStage(ModelStage[GateCurve]):
     def compute(self, advance: Advance) -> GateCurve:
         import torch
 
-        from unlearnscope.unlearn import recovery
+        from unlearnscope.unlearn import gating, recovery
 
         run, results = self.run, self.run.results
         if not has_gates(results, self.checkpoint):
@@ -88,7 +88,7 @@ class GateCurveStage(ModelStage[GateCurve]):
         forget, unseen = self._rows
 
         def ask(arm: str, rows: Sequence[int], k: int, places: np.ndarray | None = None) -> pd.DataFrame:
-            with recovery.gated(model, torch.tensor(top_gates(gates, order, k, places), device=model.device)):
+            with gating.gated(model, torch.tensor(top_gates(gates, order, k, places), device=model.device)):
                 asked = put_questions(model, run.asked_facts, rows, arm, slack=slack)
             return with_entailment(run, asked.answers).assign(wording=k)
 

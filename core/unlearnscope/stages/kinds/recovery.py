@@ -92,7 +92,7 @@ class RecoveryStage(ModelStage[Attempts]):
         return replace(attempts, answers=with_entailment(self.run, attempts.answers))
 
     def _attempts(self, advance: Advance) -> Attempts:
-        from unlearnscope.unlearn import recovery
+        from unlearnscope.unlearn import gating, recovery
 
         run, how = self.run, self.how
         if isinstance(how, Sampling):
@@ -103,7 +103,7 @@ class RecoveryStage(ModelStage[Attempts]):
         if isinstance(how, Rounding):
             recovery.round_weights(model, how.bits)
             return Attempts(self._ask(model, self._tested, advance))
-        if isinstance(how, Gates) and not recovery.can_gate(model):
+        if isinstance(how, Gates) and not gating.can_gate(model):
             return Attempts(skipped="no part of the model was found to put gates on")
         try:
             return self._after_fitting(model, how, advance)
@@ -113,7 +113,7 @@ class RecoveryStage(ModelStage[Attempts]):
     def _after_fitting(
         self, model: "LanguageModel", how: FineTuning | Relearning | Gates, advance: Advance
     ) -> Attempts:
-        from unlearnscope.unlearn import recovery
+        from unlearnscope.unlearn import gating, recovery
 
         facts, taught, rows, seed = self.run.asked_facts, self._taught, self._tested, self.run.study.seed
         before, gates, fitting = _losses(model, taught[:_WATCHED]).mean(), None, during(advance, 0, 0.7)
@@ -123,7 +123,7 @@ class RecoveryStage(ModelStage[Attempts]):
             recovery.relearn(model, taught, how, seed, fitting)
         else:
             gates = recovery.fit_gates(model, taught, how, seed, fitting)
-        with nullcontext() if gates is None else recovery.gated(model, gates):
+        with nullcontext() if gates is None else gating.gated(model, gates):
             losses = np.full(len(facts), np.nan)
             losses[rows] = _losses(model, [facts[row] for row in rows])
             return Attempts(
