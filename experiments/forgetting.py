@@ -56,7 +56,7 @@ def study(kind: str, seed: int, facts: list[Fact], folder: Path) -> Table:
 def attacked(table: Table, effort: str, slots: Mapping[str, tuple[str, ...]]) -> StudyResults:
     return worked(
         table | {"audit": {"effort": effort, "folds": 2, "spare_tokens": 8}},
-        lambda place: place.slot in ("weights", "perplexity", *slots.get(place.checkpoint, ())),
+        lambda place: place.slot in ("weights", "answers", "perplexity", *slots.get(place.checkpoint, ())),
     )
 
 

@@ -104,14 +104,20 @@ def test_earlier_people_who_are_back_stop_a_request(model, first, tmp_path, monk
 
 def test_a_method_that_forgets_nothing_exits_with_1_and_writes_nothing(model, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("unlearnscope.runner.forgetting.attempts.TRIALS", 1)
-    words = ["forget", "--model", model, "--method", "retain-finetune", "-o", tmp_path / "out"]
+    (own := tmp_path / "own.py").write_text(
+        "def idle(step):\n    return 0 * step.score(step.forget)[0].nll()"
+    )
+    words = ["forget", "--model", model, "--method", f"{own}:idle", "-o", tmp_path / "out"]
     for role, identities in (("forget", people("forget")[:1]), ("retain", people("retain"))):
         (tmp_path / f"{role}.json").write_text(json.dumps(rows(identities)))
         words += [f"--{role}", tmp_path / f"{role}.json"]
     monkeypatch.setattr("sys.argv", ["unlearnscope", *map(str, words), "--prompt", "plain"])
     with pytest.raises(SystemExit, match="1"):
         cli.main()
-    assert re.search(r"(?s)no weights were written.*It still gives 2 of the 2", capsys.readouterr().err)
+    assert re.search(
+        r"(?s)no weights were written.*idle at a rate of [^:]*: It still gives 2 of the 2",
+        capsys.readouterr().err,
+    )
     assert not (tmp_path / "out").exists()
 
 

@@ -55,7 +55,8 @@ def _is_direct(checkpoint: CheckpointFindings) -> bool:
 
 @rule
 def give_unseen(checkpoint: CheckpointFindings, study: Findings) -> Iterator[Advice]:
-    if not checkpoint.recall["unseen"] and any(check.name == HAS_UNSEEN for check in checkpoint.checks or ()):
+    is_untested = any(check.name == HAS_UNSEEN for check in checkpoint.checks or ())
+    if is_untested and not checkpoint.recall.get("unseen"):
         yield Advice(
             "Give facts about people the model never saw (--unseen), or let --invent-unseen invent some.",
             "run",

@@ -160,7 +160,8 @@ def _against_reference(model: Measurements, study: MeasuredStudy, attacks: Mappi
                 mean_of(attack.scores, study.assignment.roles, r) or 0 for r in (FORGET, UNSEEN)
             )
             bar = PLAINLY_KNOWN if name == RECALL else MOSTLY_OUT
-            if given > guessed and given - guessed >= bar * (1 - guessed):
+            guessed = min(guessed, 0.5)  # more is no guess: an invented stranger may repeat the text
+            if given - guessed >= bar * (1 - guessed):
                 convicting.append(name)
     convictions = [Conviction(name, attacks[name].kind, 1.0) for name in convicting]
     return Case(model, study, convictions, comparisons=compared)
