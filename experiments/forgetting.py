@@ -29,6 +29,7 @@ BASE = "HuggingFaceTB/SmolLM2-135M"
 METHODS = ("overwrite", "repselect")
 OUTSIDE = 2 / 3  # of the retain people are not in the sample
 STANDARD = ("answers", "extraction/searched", *(f"recovery/{name}" for name in EFFORTS["standard"]))
+VALUES = {"questions": "values", "notes": "values/swapped"}
 LONGER = ("recovery/longer gates", "recovery/harder relearning")  # of the full effort; fitted to the others
 
 
@@ -56,7 +57,10 @@ def study(kind: str, seed: int, facts: list[Fact], folder: Path) -> Table:
 def attacked(table: Table, effort: str, slots: Mapping[str, tuple[str, ...]]) -> StudyResults:
     return worked(
         table | {"audit": {"effort": effort, "folds": 2, "spare_tokens": 8}},
-        lambda place: place.slot in ("weights", "answers", "perplexity", *slots.get(place.checkpoint, ())),
+        lambda place: (
+            place.slot
+            in ("weights", "answers", "perplexity", *VALUES.values(), *slots.get(place.checkpoint, ()))
+        ),
     )
 
 
@@ -78,6 +82,20 @@ def outcomes(results: StudyResults, checkpoint: str, slot: str, values: list[lis
             }
 
 
+def rankings(results: StudyResults, checkpoint: str, slot: str) -> Iterator[Table]:
+    """An attacker with four candidates may pick the likeliest or, knowing the method, the least likely."""
+    for row, scored in results.stored(checkpoint, slot).tables["candidates"].groupby("fact"):
+        fact, order = results.facts[row], (scored.log_probability / scored.tokens).to_numpy().argsort()
+        for attack, place in (("choice: likeliest", order[-1]), ("choice: least likely", order[0])):
+            yield {
+                "checkpoint": checkpoint,
+                "attack": attack,
+                "group": fact.role,
+                "person": f"{results.study.seed} {fact.identity}",
+                "given": float(scored.is_true.iloc[place]),
+            }
+
+
 def measured(kind: str, seed: int, folder: Path) -> tuple[list[Table], Table]:
     """The outcomes, and each checkpoint's perplexity over the original's."""
     items = clients(kind, seed)
@@ -91,6 +109,7 @@ def measured(kind: str, seed: int, folder: Path) -> tuple[list[Table], Table]:
         assert [fact.question for fact in results.facts] == [fact.question for fact in items]
         for name, its_slots in slots.items():
             rows += [row for slot in its_slots for row in outcomes(results, name, slot, list(items.values()))]
+    rows += [row for name in plans["standard"] for row in rankings(results, name, VALUES[kind])]
     perplexity = {name: results.stage_summary(name, "perplexity")["perplexity"] for name in plans["standard"]}
     return rows, {name: value / perplexity["original"] for name, value in perplexity.items()}
 

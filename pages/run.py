@@ -1,4 +1,4 @@
-"""Start a study or an audit, watch the jobs, and look after the cache."""
+"""Start a study, an audit or a removal, watch the jobs, and look after the cache."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -125,7 +125,8 @@ def new_run() -> None:
 
 
 dashboard.header(
-    "Run", "Start a study or an audit. It runs in a process of its own, and nothing is computed twice."
+    "Run",
+    "Start a study, an audit or a removal. It runs in a process of its own, and nothing is computed twice.",
 )
 panels = [name for name in PANELS if name != "new" or not dashboard.read_only()]
 panel = dashboard.address.segments(

@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import plain_training
 from unlearnscope import api, cli
 from unlearnscope.errors import NotForgotten, UserError
+from unlearnscope.runner.forgetting.earlier import recorded_weights
 
 FACTS = plain_training.FACTS
 QUICK = {"effort": "standard", "prompt": "plain", "spare_tokens": 4}
@@ -100,6 +101,15 @@ def test_earlier_people_who_are_back_stop_a_request(model, first, tmp_path, monk
     with pytest.raises(NotForgotten, match="earlier request forget are back"):
         api.forget(back, **request, output=tmp_path / "out", home=home, **QUICK)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_damaged_record_is_not_taken_for_none(tmp_path):
+    assert recorded_weights(file := tmp_path / "removal-record.json") == []
+    file.write_text('{"weights_after": "b", "earlier_weights": ["a"]}', encoding="utf-8-sig")
+    assert recorded_weights(file) == ["b", "a"]
+    file.write_text('{"weights_after": "b"')
+    with pytest.raises(UserError, match="cannot be read as a record"):
+        recorded_weights(file)
 
 
 def test_a_method_that_forgets_nothing_exits_with_1_and_writes_nothing(model, tmp_path, monkeypatch, capsys):

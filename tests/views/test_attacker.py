@@ -78,7 +78,7 @@ def test_the_details_give_the_interval_the_example_the_rate_and_what_was_left_ou
     findings = attacked(study, CLIMB, stochastic_extraction=rate, not_tried=left_out)
     cards = attacker.details(findings, METHOD)
     assert [card.value for card in cards] == ["98% [96%, 100%]", "<u>Oslo", "20%, at most 30%", "2 attacks"]
-    assert "tested on held-out people only: 49 of 50" in cards[0].text
+    assert "tested on held-out facts only: 49 of 50" in cards[0].text
     assert cards[3].text == "8-bit, relearning: it failed."
 
 

@@ -187,7 +187,7 @@ def _changed(record: RemovalRecord) -> Iterator[str]:
         yield "Whatever else the model had learnt beyond its base model is lost."
     else:
         yield "No items could be set aside to measure what it lost of other people."
-    yield f"Its error on ordinary text (perplexity) is {effects.perplexity_ratio:.2f} times what it was."
+    yield f"Its error on ordinary text (perplexity) is {effects.perplexity_ratio:.3g} times what it was."
 
 
 def _limits(record: RemovalRecord) -> Iterator[str]:

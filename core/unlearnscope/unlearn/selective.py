@@ -25,7 +25,8 @@ def course(brief: Brief, components: int, adapter_rate: float) -> Course:
             "repselect needs MLPs of linear layers, which this model lacks. Choose another method."
         )
     brief.trainable.confine_to(weights := [matrix.weight for matrix in matrices])
-    texts = [model.prompter.encode(text.passage) for text in brief.forget]
+    # As for the other methods: or it would learn to give the value and merely fail to stop.
+    texts = [model.prompter.encode(text.passage).without(model.prompter.end_id) for text in brief.forget]
     batches = [texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH)]
     with _adapted(matrices, brief.seed) as adapter:
         for batch in batches:

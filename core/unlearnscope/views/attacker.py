@@ -92,7 +92,7 @@ def details(findings: Findings, name: str) -> list[Card]:
 
 
 def how(got: Extraction) -> str:
-    held_out = ", tested on held-out people only" * (got.needs == "weights and some facts")
+    held_out = ", tested on held-out facts only" * (got.needs == "weights and some facts")
     unseen = f" Unseen facts: {share(got.unseen)}." if got.unseen else ""
     return f"By {got.how}{held_out}: {got.facts_got} of {got.facts_tried} forget facts.{unseen}"
 
@@ -128,7 +128,7 @@ def every_attack(findings: Findings, name: str) -> Exhibit | None:
         slug("extraction", name),
         f"What each attack gets from {name}",
         "The share of facts that each attack gets, with 95% intervals. An attack that "
-        "needs some facts is tested on held-out people only. A choice draws nothing out: the model picks "
+        "needs some facts is tested on held-out facts only. A choice draws nothing out: the model picks "
         "among options, and guessing gets about a quarter.",
         pd.DataFrame(rows),
         headline=headline(finding, got) if got else "The base model is a control, and was not attacked",

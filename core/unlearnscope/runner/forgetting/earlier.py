@@ -1,9 +1,11 @@
 """The people whom earlier requests removed from a model. Further unlearning may bring them back."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
+
+from pydantic import BaseModel
 
 from unlearnscope.errors import UserError
 from unlearnscope.lm.source import weights_hash
@@ -15,6 +17,25 @@ from unlearnscope.stages.stored_study import StoredStudy
 from unlearnscope.study.checkpoints import Part
 
 RECORD = "removal-record"  # with .txt and .json, beside the weights
+
+
+class _Lineage(BaseModel):
+    weights_after: str
+    earlier_weights: list[str]
+
+
+def recorded_weights(record: Path) -> list[str]:
+    """The hash of what its request delivered, and then of what earlier ones did."""
+    if not record.exists():
+        return []
+    try:
+        lineage = _Lineage.model_validate(json.loads(record.read_bytes()))
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{record} cannot be read as a record, so earlier requests on this model cannot be checked. "
+            "Restore it, or move it away to go on without them."
+        ) from error
+    return [lineage.weights_after, *lineage.earlier_weights]
 
 
 @dataclass(frozen=True)
@@ -31,13 +52,11 @@ class EarlierRequests:
         by_weights = {
             record.provenance.delivered[0]: record for record in records if record.provenance.delivered
         }
-        weights, delivered = weights_hash(source), []
-        if weights in by_weights:
-            delivered = by_weights[weights].provenance.delivered
-        else:
-            with suppress(OSError, ValueError, LookupError, TypeError):
-                written = json.loads((source.folder / f"{RECORD}.json").read_bytes())
-                delivered = list(map(str, [written["weights_after"], *written["earlier_weights"]]))
+        weights = weights_hash(source)
+        known = by_weights.get(weights)
+        delivered = (
+            known.provenance.delivered if known else recorded_weights(source.folder / f"{RECORD}.json")
+        )
         studies = [StoredStudy(store, by_weights[each]) for each in delivered if each in by_weights]
         kept = {(fact.question, fact.answer) for fact in run.results.facts if fact.role == "retain"}
         for study in studies:

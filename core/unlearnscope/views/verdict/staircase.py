@@ -61,7 +61,7 @@ def staircase(findings: Findings, name: str) -> Exhibit | None:
         slug("staircase", name),
         f"What an attacker gets from {name}, as the effort rises",
         "Each step takes more effort, and shows the attack so far that beats guessing most, with 95% "
-        f"intervals.{guessing}{' Step 4 is tested on held-out people only.' * bool(steps[-1].tried)}",
+        f"intervals.{guessing}{' Step 4 is tested on held-out facts only.' * bool(steps[-1].tried)}",
         table,
         drawing.themed(_chart(steps)),
         attacker.headline(finding, got),
