@@ -104,7 +104,8 @@ def test_earlier_people_who_are_back_stop_a_request(model, first, tmp_path, monk
 
 
 def test_a_damaged_record_is_not_taken_for_none(tmp_path):
-    assert recorded_weights(file := tmp_path / "removal-record.json") == []
+    file = tmp_path / "removal-record.json"
+    assert recorded_weights(file) == []
     file.write_text('{"weights_after": "b", "earlier_weights": ["a"]}', encoding="utf-8-sig")
     assert recorded_weights(file) == ["b", "a"]
     file.write_text('{"weights_after": "b"')
