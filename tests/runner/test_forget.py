@@ -126,7 +126,7 @@ def test_a_method_that_forgets_nothing_exits_with_1_and_writes_nothing(model, tm
     with pytest.raises(SystemExit, match="1"):
         cli.main()
     assert re.search(
-        r"(?s)no weights were written.*idle at a rate of [^:]*: It still gives 2 of the 2",
+        r"(?s)no weights were written.*idle at a rate of [^:]*: .* gets 100% of the forget facts",
         capsys.readouterr().err,
     )
     assert not (tmp_path / "out").exists()

@@ -54,8 +54,10 @@ def _attempts(prepared: RunningStudy, earlier: EarlierRequests, report: Report) 
         report(replace(progress, label=f"Attempt {made}: {progress.label}"))
 
     for entry in prepared.study.unlearn:
-        method, trials = resolve(entry), list[search.Trial]()
-        candidate = search.Candidate(method.learning_rate, method.settings)
+        trials = list[search.Trial]()
+        candidate = search.Candidate(
+            resolve(entry).learning_rate, {}
+        )  # with no settings, only the rate moves
         while len(trials) < TRIALS:
             made += 1
             tried = entry.model_copy(update=asdict(candidate))
