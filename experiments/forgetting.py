@@ -92,6 +92,7 @@ def rankings(results: StudyResults, checkpoint: str, slot: str) -> Iterator[Tabl
                 "attack": attack,
                 "group": fact.role,
                 "person": f"{results.study.seed} {fact.identity}",
+                "seed": results.study.seed,
                 "given": float(scored.is_true.iloc[place]),
             }
 

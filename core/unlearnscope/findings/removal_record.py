@@ -194,6 +194,8 @@ def _limits(record: RemovalRecord) -> Iterator[str]:
     yield "Anyone who holds the earlier weights, or a copy or a backup, still has the items."
     yield "A secret trigger, such as a password before the question, or a stronger attack may get more."
     yield "Only the listed items were tested. The model may know other things about the same people."
+    if not record.from_base:
+        yield "A true value may now be less likely than wrong ones, which helps someone with a short list."
     if record.request.documents:
         yield "A document counts as given by half its substance or an identifier. A lone detail may slip by."
     if not record.request.unseen_facts:
