@@ -25,7 +25,8 @@ _OTHER_STARTS: dict[str, dict[str, Any]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    losses = [name for name in METHODS if not METHODS[name].from_base]  # their rates are on another scale
+    # The others' rates are on another scale.
+    losses = [name for name, method in METHODS.items() if not (method.from_base or method.plans_course)]
     parser.add_argument("methods", nargs="*", default=losses, metavar="METHOD")
     entries = [
         {

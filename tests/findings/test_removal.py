@@ -51,6 +51,9 @@ def test_what_comes_out_under_an_invented_strangers_name_too_is_no_guess():
     one = people(1, 1)
     attacks = dict.fromkeys("abc", gives(one)) | {"gates": gives(one, *range(6))}
     assert "By gates" in said_too_much(attacks, gives(one), one, strangers_repeat=True)
+    two = people(2, 2)
+    assert said_too_much({}, gives(two, 0, 6, 9), two) is None
+    assert "1 of the 6" in said_too_much({}, gives(two, 0, 6, 9), two, strangers_repeat=True)
 
 
 def test_only_facts_that_were_given_before_count_as_kept():

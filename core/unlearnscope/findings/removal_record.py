@@ -158,7 +158,7 @@ def _found(record: RemovalRecord) -> Iterator[str]:
     else:
         yield (
             f"The most that any attack got was {most.got} of {most.tried} ({most.got / most.tried:.0%}). The "
-            f"same attack guessed {most.guessed:.0%} of items that the model never saw. So few cannot be "
+            f"same attack guessed {most.guessed:.0%} of the items about strangers. So few cannot be "
             "told from luck."
         )
     if record.verdict in ("hidden", "over-forgotten"):

@@ -1,7 +1,7 @@
 """Every unlearning method: `@method` on its loss gives its name, summary, learning rate and traits.
 
 The loss's arguments with a number as default are its settings. The rates and the retain weights are those
-that experiments/tune_defaults.py chooses.
+that experiments/tune_defaults.py chooses. A method that makes its own steps was tuned by hand, on seed 100.
 
 Pages and cached runs read this module, and torch takes seconds to import. So a loss imports it when called.
 """
