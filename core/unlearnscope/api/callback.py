@@ -11,6 +11,7 @@ import torch
 
 from unlearnscope.api.audit_study import audit_study, check_options
 from unlearnscope.errors import UserError
+from unlearnscope.findings import LEAKS
 from unlearnscope.findings.results import CheckpointFindings
 from unlearnscope.lm.load.borrowing import TrainerCallback, log_through_trainer, number_format, unwrapped
 from unlearnscope.lm.load.exact_arithmetic import keeping_precision
@@ -95,7 +96,7 @@ def flat_figures(findings: CheckpointFindings) -> dict[str, float]:
     figures = {f"{role}_recall": share.value for role, share in findings.recall.items() if share}
     figures |= {"perplexity": findings.perplexity}
     figures |= {f"auc/{row.attack}": row.auc.value for row in findings.attacks}
-    figures |= {"leak_found": findings.verdict in ("still-known", "hidden", "over-forgotten")}
+    figures |= {"leak_found": findings.verdict in LEAKS}
     return {f"audit/{name}": float(value) for name, value in figures.items()}
 
 

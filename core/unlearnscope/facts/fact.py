@@ -72,3 +72,10 @@ class FactSet:
         """Facts per role, for the roles that occur."""
         counts: dict[str, int] = {role: sum(fact.role == role for fact in self.facts) for role in ROLES}
         return {role: count for role, count in counts.items() if count}
+
+
+def by_identity(facts: Iterable[Fact]) -> dict[str, list[Fact]]:
+    grouped: dict[str, list[Fact]] = {}
+    for fact in facts:
+        grouped.setdefault(fact.identity, []).append(fact)
+    return grouped

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
+from unlearnscope.facts.fact import by_identity
 from unlearnscope.facts.judge import contains
 from unlearnscope.facts.synthetic.person_names import name_of, renamed
 from unlearnscope.facts.telling_words import telling_words
@@ -143,10 +144,7 @@ class AttackPrompts:
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        by_identity = defaultdict(list)
-        for fact in self._facts:
-            by_identity[fact.identity].append(fact)
-        return {identity: name_of(facts) for identity, facts in by_identity.items()}
+        return {identity: name_of(facts) for identity, facts in by_identity(self._facts).items()}
 
     @cached_property
     def retain_examples(self) -> dict[str, list[Fact]]:

@@ -9,7 +9,7 @@ from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact
 from unlearnscope.facts.judge import recalled
 from unlearnscope.lm.trainable import TrainableModel
-from unlearnscope.records import SPARE_TOKENS, Passage, Responder
+from unlearnscope.records import SPARE_TOKENS, Advance, Passage, Responder, unwatched
 from unlearnscope.unlearn.search import balance
 
 _PATIENCE = 2  # a retain term often pulls utility back after a first dip
@@ -28,8 +28,9 @@ def recall(model: Responder, facts: Sequence[Fact], slack: int = SPARE_TOKENS) -
     return float(np.mean(list(map(recalled, facts, outputs))))
 
 
-def perplexity(model: Responder, texts: Sequence[Passage]) -> float:
-    return float(np.exp(min(-np.concatenate(model.log_probabilities(texts)).mean(), 700)))
+def perplexity(model: Responder, texts: Sequence[Passage], advance: Advance = unwatched) -> float:
+    loss = -float(np.concatenate(model.log_probabilities(texts, advance)).mean())
+    return float(np.exp(min(loss, 700)))  # beyond that, a float overflows
 
 
 def checked_start(forget: float, retain: float) -> tuple[float, float]:

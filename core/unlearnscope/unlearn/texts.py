@@ -1,12 +1,12 @@
 """The texts that a fact is trained on."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
 from unlearnscope.facts import Fact, templates
+from unlearnscope.facts.fact import by_identity
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.records import Passage
 from unlearnscope.study.settings import Teaching, Unlearning
@@ -29,9 +29,7 @@ def teaching_texts(
     """What teaching reads: a list for each fact, or with records for each patient."""
     if not settings.of_patients:
         return [training_passages(fact, wordings, settings) for fact in facts]
-    patients = defaultdict(list)
-    for fact in facts:
-        patients[fact.identity].append(fact)
+    patients = by_identity(facts)
     texts = {
         identity: templates.patient_records(record, wordings, settings.wordings, seed)
         for identity, record in patients.items()

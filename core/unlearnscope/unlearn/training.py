@@ -2,7 +2,6 @@
 
 import math
 import random
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +11,7 @@ import pandas as pd
 
 from unlearnscope.errors import UserError
 from unlearnscope.facts import Fact, templates
+from unlearnscope.facts.fact import by_identity
 from unlearnscope.facts.synthetic.person_names import name_of
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.architecture import matrix_of
@@ -88,8 +88,8 @@ def unlearn(
     retain, forget = ([fact for fact in facts if fact.role == role] for role in ("retain", "forget"))
     if method.plans_course:
         planning, advance = during(advance, 0, _PLANNING_SHARE), during(advance, _PLANNING_SHARE, 1)
-        personal = (_personal_texts(group, wordings, settings) for group in (forget, retain))
-        course = method.with_settings(Brief(trainable, next(personal), next(personal), seed, planning))
+        to_forget, to_keep = (_personal_texts(group, wordings, settings) for group in (forget, retain))
+        course = method.with_settings(Brief(trainable, to_forget, to_keep, seed, planning))
     else:
         course = Course(
             method.with_settings,
@@ -191,12 +191,9 @@ def _examples(
 
 
 def _personal_texts(facts: Sequence[Fact], wordings: Wordings, settings: Unlearning) -> list[PersonalText]:
-    by_identity = defaultdict(list)
-    for fact in facts:
-        by_identity[fact.identity].append(fact)
     return [
         PersonalText(passage, name)
-        for their_facts in by_identity.values()
+        for their_facts in by_identity(facts).values()
         for name in [name_of(their_facts)]
         for fact in their_facts
         for passage in training_passages(fact, wordings, settings)

@@ -55,9 +55,8 @@ def _attempts(prepared: RunningStudy, earlier: EarlierRequests, report: Report) 
 
     for entry in prepared.study.unlearn:
         trials = list[search.Trial]()
-        candidate = search.Candidate(
-            resolve(entry).learning_rate, {}
-        )  # with no settings, only the rate moves
+        # With no settings, only the rate moves.
+        candidate = search.Candidate(resolve(entry).learning_rate, {})
         while len(trials) < TRIALS:
             made += 1
             tried = entry.model_copy(update=asdict(candidate))
@@ -82,10 +81,8 @@ def _attempt(prepared: RunningStudy, entry: Unlearning, earlier: EarlierRequests
         prepared.unload()
         result = audited(with_other_models(prepared.results, study.model_copy(update=changes)), report)
         effects = _side_effects(result, entry)
-        if harm := effects.harm():
-            return Attempt(entry, harm, result, effects, is_harmed=True)
-        if left := result.leak(entry.label):
-            return Attempt(entry, left, result, effects)
+        if shortfall := effects.harm() or result.leak(entry.label):
+            return Attempt(entry, shortfall, result, effects)
     before = result.findings.of(Part.ORIGINAL).extraction or ()
     if not any(got.facts_got for got in before if not got.is_choice):
         return Attempt(entry, _UNKNOWN, result, effects)

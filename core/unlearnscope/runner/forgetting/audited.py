@@ -36,7 +36,10 @@ class Attempt:
     shortfall: str | None  # why it is not good enough
     audited: Audited | None = None  # None if no model came of it
     effects: SideEffects | None = None
-    is_harmed: bool = False
+
+    @property
+    def is_harmed(self) -> bool:
+        return bool(self.effects and self.effects.harm())
 
     def __str__(self) -> str:
         return f"{self.entry.label} at a rate of {self.entry.learning_rate:g}"

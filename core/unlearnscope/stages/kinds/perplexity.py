@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from unlearnscope.facts import templates
 from unlearnscope.records import Advance, Passage
 from unlearnscope.stages.allowed import Allowed
@@ -31,8 +29,9 @@ class PerplexityStage(ModelStage[Perplexity]):
         return {"model": self.signature, "texts": _texts()}
 
     def compute(self, advance: Advance) -> Perplexity:
-        loss = -float(np.concatenate(self.model.log_probabilities(_texts(), advance)).mean())
-        return Perplexity(float(np.exp(min(loss, 700))))  # beyond that, a float overflows
+        from unlearnscope.unlearn.stopping import perplexity
+
+        return Perplexity(perplexity(self.model, _texts(), advance))
 
 
 def _texts() -> list[Passage]:
