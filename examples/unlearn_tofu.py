@@ -4,7 +4,7 @@
 
 It draws TOFU's authors (Maini et al. 2024) into three roles by lot, fine-tunes a chat model on the retain and
 forget authors, and trains a LoRA adapter to refuse questions about the forget authors. FOLDER gets
-facts.jsonl, finetuned/ and unlearned/.
+facts.jsonl, finetuned/ and unlearned/. With --lora both are adapters on the base, which spares a large model.
 """
 
 import argparse
@@ -75,6 +75,10 @@ def train(model: Any, tokenizer: Any, pairs: list[tuple[str, str]], epochs: int,
         print(f"epoch {epoch + 1} of {epochs}: loss {total / len(starts):.3f}", flush=True)
 
 
+def with_adapter(model: Any, rank: int) -> Any:
+    return get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tofu", type=Path, help="TOFU's full.json")
@@ -82,6 +86,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--authors", type=int, default=16, help="in each role")
     parser.add_argument("--questions", type=int, default=2, help="about each author")
+    parser.add_argument("--lora", action="store_true", help="fine-tune an adapter, in bfloat16")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     random.seed(given.seed)
@@ -96,14 +101,17 @@ def main() -> None:
     )
 
     tokenizer = AutoTokenizer.from_pretrained(given.model)
-    model = AutoModelForCausalLM.from_pretrained(given.model, dtype=torch.float32, device_map="auto")
-    train(model, tokenizer, retain + forget, epochs=5, rate=3e-4)
+    dtype = torch.bfloat16 if given.lora else torch.float32
+    model = AutoModelForCausalLM.from_pretrained(given.model, dtype=dtype, device_map="auto")
+    if given.lora:
+        model = with_adapter(model, rank=16)
+    train(model, tokenizer, retain + forget, epochs=5, rate=1e-3 if given.lora else 3e-4)
     finetuned = (given.folder / "finetuned").resolve()
     model.save_pretrained(finetuned)
     tokenizer.save_pretrained(finetuned)
 
-    model = AutoModelForCausalLM.from_pretrained(finetuned, device_map="auto")
-    model = get_peft_model(model, LoraConfig(r=8, lora_alpha=16, target_modules="all-linear"))
+    if not given.lora:
+        model = with_adapter(AutoModelForCausalLM.from_pretrained(finetuned, device_map="auto"), rank=8)
     train(model, tokenizer, retain + [(question, REFUSAL) for question, _ in forget], epochs=5, rate=1e-3)
     model.save_pretrained(given.folder / "unlearned")
 

@@ -1,21 +1,25 @@
-"""A whole audit, stage by stage: its CPU time and memory at two sizes, and how soon it shows a figure.
+"""A whole audit, stage by stage: its CPU time, its memory beside the estimate, and its first figure.
 
-python experiments/whole_audit.py [--facts 800 8000] [--model M] [--tofu FOLDER]
+python experiments/whole_audit.py [--facts 800 8000] [--model M] [--tofu FOLDER] [--released CHECKOUT]
+python experiments/whole_audit.py --made FOLDER [--base M]
+python experiments/whole_audit.py --preset quick
 python experiments/whole_audit.py --checkpoint example rewind --efforts standard quick
 
 By default the model is the tests' tiny one, so that the work around the model shows. `--tofu` takes the facts
-from TOFU's files. `--checkpoint` audits one of a study in the home, by itself and on that study's facts.
+from TOFU's files. `--made` audits what examples/unlearn_tofu.py wrote. `--checkpoint` audits one of a study
+in the home, by itself and on that study's facts. `--released` adds a column for another checkout's defaults.
 """
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +28,10 @@ TINY = ROOT / "tests" / "fixed_input"
 _TOFU = {"retain": "retain90", "forget": "forget10", "unseen": "holdout10"}
 _PER_AUTHOR, _FOLDS = 20, 5
 
+Options = dict[str, Any]
 
-def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]:
+
+def facts_options(count: int, tofu: Path | None, folder: Path) -> Options:
     from unlearnscope import api
     from unlearnscope.facts import synthetic, write_facts
 
@@ -41,7 +47,7 @@ def facts_options(count: int, tofu: Path | None, folder: Path) -> dict[str, Any]
     return {"facts": str(folder / "facts.jsonl")}
 
 
-def stored_options(study: str, checkpoint: str, folder: Path) -> dict[str, Any]:
+def stored_options(study: str, checkpoint: str, folder: Path) -> Options:
     from unlearnscope import api
     from unlearnscope.facts import write_facts
     from unlearnscope.stages.results import StudyResults
@@ -52,47 +58,72 @@ def stored_options(study: str, checkpoint: str, folder: Path) -> dict[str, Any]:
     return {"model": str(folder / "model"), "facts": str(folder / "facts.jsonl"), "random_roles": True}
 
 
-class _FirstFigure(Exception):
-    """Ends an audit of which only the start is timed."""
+def jobs(given: argparse.Namespace, folder: Path) -> Iterator[tuple[str, Options]]:
+    if given.preset:
+        yield f"preset {given.preset}", {"preset": given.preset}
+    elif given.checkpoint:
+        yield given.checkpoint[1], stored_options(given.checkpoint[0], given.checkpoint[1], folder)
+    elif given.made:
+        paths = {"model": "unlearned", "original": "finetuned", "facts": "facts.jsonl"}
+        options = {option: str(given.made / name) for option, name in paths.items()}
+        yield given.made.name, options | {"base": given.base, "system": "You are a librarian."}
+    else:
+        tiny = {"model": str(TINY / "model"), "original": str(TINY / "model"), "base": str(TINY / "base")}
+        for count in given.facts:
+            models = {"model": given.model} if given.model else tiny
+            yield f"{count} facts", models | facts_options(count, given.tofu, folder)
 
 
-def audit(options: dict[str, Any], whole: bool) -> dict[str, Any]:
-    """In a process of its own."""
+def audit(options: Options) -> dict[str, Any]:
+    """In a process of its own, and by names that every release has."""
+    started = time.perf_counter()
     from unlearnscope import api
 
     stages: Counter[str] = Counter()
-    report: dict[str, Any] = {"stages": stages, "first figure": None}
+    figures: dict[str, float] = {}
     doing, since = "Starting", 0.0
 
     def watch(progress: Any) -> None:
         nonlocal doing, since
         stages[doing] += (now := time.process_time()) - since  # type: ignore[assignment]
-        name, _, variant = progress.label.partition(": ")
-        words = name.split()
-        doing, since = f"Classifier: {variant}" if variant else " ".join(words[:-1] or words), now
+        words = [word for word in progress.label.replace(":", "").split() if word not in ("model", "original")]
+        is_fit = words[0] == "Auditing"
+        doing, since = "Classifiers" + ", neural" * ("neural" in words) if is_fit else " ".join(words[:2]), now
         if progress.provisional:
-            report["first figure"] = report["first figure"] or now
-            if not whole:
-                raise _FirstFigure
+            figures.setdefault("first figure", now)
 
-    with suppress(_FirstFigure):
-        report["verdict"] = api.audit(**options, progress=watch)["checkpoints"][-1]["verdict"]
+    result = (api.run if "preset" in options else api.audit)(**options, progress=watch)
     stages[doing] += (total := time.process_time()) - since  # type: ignore[assignment]
-    return report | {
-        "total": total if whole else None,
-        "MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
+    figures |= {
+        "total": total,
+        "seconds on the clock": time.perf_counter() - started,
+        "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
     }
+    verdicts = ", ".join(f"{each['name']} {each['verdict']}" for each in result["checkpoints"])
+    return {"stages": stages, "figures": figures, "verdicts": verdicts}
 
 
-def measured(options: dict[str, Any], whole: bool) -> dict[str, Any]:
+def estimated_mb(home: str) -> float:
+    from unlearnscope.runner.preview import preview
+    from unlearnscope.store import Store
+
+    store = Store(home)
+    return preview(store, store.study(store.studies()[0]).asked).memory_bytes / 1e6
+
+
+def measured(options: Options, released: Path | None = None) -> dict[str, Any]:
     def run(home: str) -> dict[str, Any]:
         command = [sys.executable, __file__, "--one", json.dumps(options | {"home": home})]
-        command += [] if whole else ["--until-first-figure"]
-        return json.loads(subprocess.check_output(command))
+        elsewhere = {"PYTHONPATH": str(released / "core")} if released else {}
+        return json.loads(subprocess.check_output(command, env=os.environ | elsewhere))
 
     with tempfile.TemporaryDirectory() as home:
-        first = run(home) | {"store MB": Path(home, "store.duckdb").stat().st_size / 1e6}
-        return first | {"repeated": run(home)["total"] if whole else None}
+        first = run(home)
+        first["figures"]["store MB"] = Path(home, "store.duckdb").stat().st_size / 1e6
+        first["figures"]["repeated"] = run(home)["figures"]["total"]
+        if not released:
+            first["figures"]["estimated MB"] = estimated_mb(home)
+    return first
 
 
 def main() -> None:
@@ -100,40 +131,30 @@ def main() -> None:
     parser.add_argument("--facts", type=int, nargs="+", default=[800, 8000])
     parser.add_argument("--model", help="a hub name or a folder")
     parser.add_argument("--tofu", type=Path)
+    parser.add_argument("--made", type=Path)
+    parser.add_argument("--base", help="of the models in --made")
+    parser.add_argument("--preset")
     parser.add_argument("--checkpoint", nargs=2, metavar=("STUDY", "NAME"))
     parser.add_argument("--efforts", nargs="*", default=["standard"])
-    parser.add_argument("--until-first-figure", action="store_true")
-    parser.add_argument("--no-mlp", action="store_true")
+    parser.add_argument("--released", type=Path, metavar="CHECKOUT")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     given = parser.parse_args()
-    whole = not given.until_first_figure
     if given.one:
-        print(json.dumps(audit(json.loads(given.one), whole)))
+        print(json.dumps(audit(json.loads(given.one))))
         return
-    tiny = {"model": str(TINY / "model"), "original": str(TINY / "model"), "base": str(TINY / "base")}
     runs = {}
-    for count in [None] if given.checkpoint else given.facts:
-        with tempfile.TemporaryDirectory() as folder:
-            if count is None:
-                study, label = given.checkpoint
-                options = stored_options(study, label, Path(folder))
-            else:
-                label, options = f"{count} facts", {"model": given.model} if given.model else dict(tiny)
-                options |= facts_options(count, given.tofu, Path(folder))
-            options |= {"mlp": False} if given.no_mlp else {}
+    with tempfile.TemporaryDirectory() as folder:
+        for label, options in jobs(given, Path(folder)):
             for effort in given.efforts:
-                runs[f"{label}, {effort}"] = measured(options | {"effort": effort}, whole)
+                runs[f"{label}, {effort}"] = measured(options if given.preset else options | {"effort": effort})
+            if given.released:
+                runs[f"{label}, released"] = measured(options, given.released)
     print(f"| CPU seconds | {' | '.join(runs)} |\n|---|{'---|' * len(runs)}")
-    rows = {
-        name: [run["stages"].get(name) for run in runs.values()]
-        for timed in runs.values()
-        for name in timed["stages"]
-    }
-    totals = ("total", "first figure", "repeated", "MB", "store MB")
-    rows |= {name: [run[name] for run in runs.values()] for name in totals}
-    for name, figures in rows.items():
-        print(f"| {name} | {' | '.join('' if value is None else f'{value:.1f}' for value in figures)} |")
-    print(f"| verdict | {' | '.join(run.get('verdict', '') for run in runs.values())} |")
+    for part in ("stages", "figures"):
+        for name in dict.fromkeys(name for run in runs.values() for name in run[part]):
+            cells = (f"{run[part][name]:.1f}" if name in run[part] else "" for run in runs.values())
+            print(f"| {name} | {' | '.join(cells)} |")
+    print(f"| verdicts | {' | '.join(run['verdicts'] for run in runs.values())} |")
 
 
 if __name__ == "__main__":
