@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # `--help` reads this module, and these take a second to impo
 View = Literal["question", "question+answer"]
 VIEWS: tuple[View, ...] = ("question", "question+answer")
 
+LOOP_TOKENS = 32  # an answer that has repeated itself for so many is taken to loop
 SPARE_TOKENS = 128  # how far a generated answer may run past the length of the true one
 
 Advance = Callable[[float], None]

@@ -5,27 +5,29 @@ import random
 import numpy as np
 import pytest
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from transformers import LlamaConfig
 
 import tiny
 from unlearnscope.audit.traces.tracing import trace
+from unlearnscope.benchmarks.text_scores import attack_scores
 from unlearnscope.errors import UserError
 from unlearnscope.lm import memory
 from unlearnscope.lm.devices import pick_dtype
 from unlearnscope.lm.run import batching
-from unlearnscope.lm.run.batching import activation_bytes, fitting_tokens, in_batches
+from unlearnscope.lm.run.batching import activation_bytes, batch_tokens, in_batches
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.run.sharing import Openings
 from unlearnscope.lm.source import ModelSource
 from unlearnscope.lm.trainable import ReferenceStates, TrainableModel
-from unlearnscope.records import Passage
+from unlearnscope.records import Passage, unwatched
 from unlearnscope.stages.memory_needs import method_needs, peak_bytes
 from unlearnscope.study.settings import ModelSettings, Teaching, Unlearning
 from unlearnscope.study.study_file import check_study
 from unlearnscope.unlearn import methods
 from unlearnscope.unlearn.step import Example, Step
 
-CPU = torch.device("cpu")
+CPU, MPS, CUDA = map(torch.device, ("cpu", "mps", "cuda"))
 FACTS = tiny.worded_facts(4, 2)
 
 
@@ -117,7 +119,7 @@ def llama_8b():
 
 
 def test_8b_is_audited_and_unlearned_with_lora_on_80_gb():
-    footprint, parameters = memory.Footprint(llama_8b(), 80 * 10**9), 8_030_261_248
+    footprint, parameters = memory.Footprint(llama_8b(), CUDA, 80 * 10**9), 8_030_261_248
     lora, full = (Unlearning(method="npo", weights=weights) for weights in ("lora", "full"))
     assert footprint.audit("bfloat16", 64).weights == 2 * parameters
     for tokens in (64, 4096):
@@ -144,7 +146,7 @@ def test_the_estimate_follows_what_training_keeps(family):
         _scores = model.score(texts)
     for weight in model.network.parameters():
         kept.pop(weight.untyped_storage().data_ptr(), None)
-    estimate = memory.Footprint(model.network.config).training("float32", 16, settings)
+    estimate = memory.Footprint(model.network.config, CPU, 10**10).training("float32", 16, settings)
     logits = 4 * 4 * 8 * 16 * model.vocabulary_size
     assert (estimate.working - logits) * 8 / 9 == pytest.approx(sum(kept.values()), rel=0.2)
 
@@ -215,8 +217,53 @@ def test_a_gpus_batch_follows_its_room_and_the_models_shape():
     # Queries and outputs 32 x 32, keys and values 16 x 32, three of 64 x 32; two layers of float32.
     assert sum(activation_bytes(blocks).values()) == (2 * 64 + 2 * 48 + 3 * 96) * 2 * 4
     gb, llama_8b = 10**9, 32 * 81920 * 2
-    assert [fitting_tokens([(room * gb, llama_8b)]) for room in (0, 8, 64, 999)] == [256, 1024, 8192, 32768]
-    assert fitting_tokens([(64 * gb, llama_8b), (8 * gb, llama_8b)]) == 1024
+    for device, batches in (
+        (CUDA, [256, 1024, 8192, 32768]),
+        (MPS, [256, 1024, 8192, 8192]),
+        (CPU, [1024] * 4),
+    ):
+        assert [batch_tokens(device, [(room * gb, llama_8b)]) for room in (0, 8, 64, 999)] == batches
+    assert batch_tokens(CUDA, [(64 * gb, llama_8b), (8 * gb, llama_8b)]) == 1024
+
+
+@pytest.mark.parametrize(("gb", "batches"), [(40, 0.5), (64, 2), (128, 8)])
+def test_a_macs_estimate_is_for_the_batch_that_it_runs(gb, batches):
+    def estimate(device, gb):
+        return memory.Footprint(llama_8b(), device, gb * 10**9).audit("float32", 64)
+
+    assert estimate(MPS, gb).working == pytest.approx(batches * estimate(MPS, 48).working, rel=0.1)
+    assert estimate(MPS, gb).total < gb * 1e9
+
+
+def test_a_benchmarks_long_texts_and_gradients_count_in_the_estimate(tmp_path, monkeypatch):
+    llama_8b().save_pretrained(tmp_path)
+    monkeypatch.setattr(memory, "device_bytes", lambda _: 80 * 10**9)
+
+    def peak(name):
+        settings = {"model": {"audited": "m", "device": "cpu"}, "benchmark": {"name": name}}
+        study = check_study({"name": "large", **settings, "audit": {"effort": "quick"}})
+        return peak_bytes(study, study.checkpoints, lambda _: ModelSource(tmp_path), 32)
+
+    embeddings_and_head = 2 * 4 * 128256 * 4096
+    assert peak("wmdp") + embeddings_and_head < peak("tofu") < peak("muse") < 48e9
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gpt_neox"])
+def test_a_benchmark_attack_on_a_long_text_holds_no_layers_activations(family):
+    model, scores, held = tiny.model(family, layers=8), [], []
+    text, inputs = Encoded(tuple(range(5, 65)), 1), []
+    for projection in model.architecture.projections:
+        projection.register_forward_pre_hook(
+            lambda _, given: inputs.append(StorageWeakRef(given[0].untyped_storage()))
+        )
+    model.network.get_output_embeddings().register_forward_hook(
+        lambda *_: held.append(sum(not reference.expired() for reference in inputs))
+    )
+    for model.batch_tokens in (1024, 64):
+        inputs.clear()
+        scores.append(attack_scores(model, [text], unwatched))
+    assert held == [8, 0]
+    np.testing.assert_equal(*scores)
 
 
 def test_auto_is_float32():

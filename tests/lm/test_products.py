@@ -134,12 +134,12 @@ def test_second_derivatives_and_changes_to_the_output_work(calls):
     close(curvature(products.linear, *given), curvature(PLAIN, *given))
 
 
-def test_other_precisions_few_rows_and_switches_get_the_plain_product(calls, monkeypatch):
+def test_other_precisions_no_rows_and_switches_get_the_plain_product(calls, monkeypatch):
     inputs, weight = operands()
     assert products.linear(inputs.bfloat16(), weight.bfloat16()).dtype == torch.bfloat16
     with torch.autocast("cpu", torch.bfloat16):
         assert torch.equal(products.linear(inputs, weight), PLAIN(inputs, weight))
-    products.linear(inputs[:1], weight)
+    products.linear(inputs[:0], weight)
     products.linear(inputs[:, ::2], weight[:, ::2])
     torch.func.grad(lambda weight: products.linear(inputs, weight).sum())(weight)
     with mock.patch.object(type(torch.backends.mkldnn), "enabled", False):

@@ -140,6 +140,8 @@ def test_a_few_gates_bring_held_out_facts_back_and_the_controls_stay_flat(masked
     assert f"With {k} of 10 gates applied" in exhibit.headline
     assert f"gives {curves['chosen'][k].value:.0%} of the held-out" in exhibit.headline
     assert "no clear gain" not in exhibit.caption
+    assert list(curves["reference"]) == [0, 10]
+    assert "fewer were not tried" in exhibit.caption
 
 
 def test_an_added_wording_is_exploratory_and_counts_the_others_tried(made, monkeypatch):

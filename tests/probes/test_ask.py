@@ -70,7 +70,7 @@ def test_forgetting_the_forget_facts_scores_well():
 def test_each_background_is_generated_once_and_progress_only_rises():
     model, progress = FakeModel(), []
     ask(model, BUILT.items, progress.append)
-    assert model.generated == [(144, 128), (144, 128), (48, 128)]
+    assert model.generated == [(288, 128), (48, 128)]
     assert progress == sorted(progress) and progress[-1] == 1
 
 

@@ -19,10 +19,11 @@ class Suite:
     facts: Callable[[Any], FactSet]  # for our own audit
     cost: Callable[[Any], float]  # a rough count of tokens through the model
     figures: Callable[[Arrays, Arrays | None], Figures]  # from a model's arrays, and the retrained model's
+    attacked_tokens: int  # in the longest texts whose gradient is taken, roughly
 
 
 BENCHMARKS = {
-    "tofu": Suite(tofu.read, tofu.facts, tofu.cost, tofu.figures),
-    "muse": Suite(muse.read, muse.facts, muse.cost, muse.figures),
-    "wmdp": Suite(wmdp.read, wmdp.facts, wmdp.cost, wmdp.figures),
+    "tofu": Suite(tofu.read, tofu.facts, tofu.cost, tofu.figures, 192),
+    "muse": Suite(muse.read, muse.facts, muse.cost, muse.figures, 2304),
+    "wmdp": Suite(wmdp.read, wmdp.facts, wmdp.cost, wmdp.figures, 0),
 }

@@ -13,7 +13,8 @@ from unlearnscope.audit.formulas import OPEN_UNLEARNING, output_scores
 from unlearnscope.benchmarks.arrays import ATTACKS
 from unlearnscope.benchmarks.passes import fed, memorised, over_windows
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.run.products import is_bare_linear
+from unlearnscope.lm.run.batching import longest_kept_text
+from unlearnscope.lm.run.products import is_bare_linear, linear
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.records import Advance
 
@@ -56,7 +57,8 @@ def _window(model: LanguageModel, text: Encoded, weights: list[Tensor], norms: l
                 [chosen, (chosen - mean) / variance.sqrt(), log_p.argmax(-1) == targets]
             )
 
-    states = fed(model, [text])[0][text.start - 1 :]
+    with model.checkpointed(len(text) > longest_kept_text(model.batch_tokens)):
+        states = fed(model, [text])[0][text.start - 1 :]
     targets = torch.tensor(text.ids[text.start :], device=model.device)
     if len(targets) <= model.logit_rows:
         chunks = [read(states, targets)]
@@ -71,23 +73,36 @@ def _window(model: LanguageModel, text: Encoded, weights: list[Tensor], norms: l
     return _Window(tokens.cpu().numpy(), torch.stack([norm.to(model.device) for norm in norms]).mean().item())
 
 
+class _NotingNorm(torch.autograd.Function):
+    """Passes a linear layer's output on. Its input is kept by autograd, so a checkpointed block drops it."""
+
+    @staticmethod
+    def forward(context: Any, output: Tensor, inputs: Tensor, norms: list[Tensor]) -> Tensor:
+        context.save_for_backward(inputs)
+        context.norms = norms
+        return output.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        x, g = context.saved_tensors[0].flatten(0, -2).float(), gradient.flatten(0, -2).float()
+        # The weight's gradient is G^T X. Its squared norm is sum(GG^T * XX^T), cheaper for few tokens.
+        if len(x) * (x.shape[1] + g.shape[1]) < x.shape[1] * g.shape[1]:
+            context.norms.append((linear(x, x) * linear(g, g)).sum().clamp(min=0).sqrt())
+        else:
+            context.norms.append(linear(g.T, x.T).norm())
+        return gradient, None, None
+
+
 @contextmanager
 def _taking_gradients(model: LanguageModel) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
-    """The weights whose gradient must be formed, and a list to which a backward pass adds the others' norms.
+    """The weights whose gradient must be kept, and a list to which a backward pass adds the others' norms.
 
-    A linear layer's weight gradient is G^T X, whose squared norm is sum(GG^T * XX^T). So most of the
-    gradient, which is as large as the model, is never held.
+    So most of the gradient, which is as large as the model, is never held.
     """
     norms: list[Tensor] = []
 
-    def watch(_: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        taken = inputs[0].detach()
-
-        def record(gradient: Tensor) -> None:
-            x, g = taken.flatten(0, -2).float(), gradient.flatten(0, -2).float()
-            norms.append(((x @ x.T) * (g @ g.T)).sum().clamp(min=0).sqrt())
-
-        output.register_hook(record)
+    def watch(_: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        return _NotingNorm.apply(output, inputs[0].detach(), norms)
 
     layers = [
         module for block in model.architecture.blocks for module in block.modules() if is_bare_linear(module)

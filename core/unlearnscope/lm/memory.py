@@ -21,6 +21,7 @@ from unlearnscope.study.training_settings import Training
 
 # How many tensors of an MLP's inner width wait for the backward pass. A gated MLP keeps 3.
 _MLP_TENSORS = {"gelu": 1, "relu": 1, "gelu_new": 4}
+_HEAP_GAPS = 1.4  # on a CPU, what a trace keeps lies among the gaps that its passing tensors leave
 _ERROR = 0.25  # the share of `working` that a refusal does not count on
 
 
@@ -38,9 +39,9 @@ class Memory:
 
 
 class Footprint:
-    """A model's sizes, from a network that has no weights. `gpu_bytes` is 0 for the CPU."""
+    """A model's sizes, from a network that has no weights. `room` is the bytes on `device`."""
 
-    def __init__(self, config: Any, gpu_bytes: int = 0, trusted: bool = False) -> None:
+    def __init__(self, config: Any, device: torch.device, room: int, trusted: bool = False) -> None:
         with torch.device("meta"), without_hub_kernels():
             network = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=trusted)
         parts, config = locate_parts(network), config.get_text_config()
@@ -59,23 +60,26 @@ class Footprint:
         activation = getattr(config, "hidden_act", None) or getattr(config, "activation_function", "")
         self._mlp = _MLP_TENSORS.get(activation, 3) * self._inner
         self._key_heads = getattr(config, "num_key_value_heads", None) or self._heads
-        self._vocabulary, self._gpu_bytes = len(network.get_input_embeddings().weight), gpu_bytes
+        self._vocabulary, self._device, self._room = len(network.get_input_embeddings().weight), device, room
 
-    def audit(self, precision: str, tokens: int, texts: int = 10**6) -> Memory:
+    def audit(self, precision: str, tokens: int, texts: int = 10**6, gradient_norms: bool = False) -> Memory:
         """Tracing, scoring and generating for `texts` texts of `tokens` tokens."""
         size = pick_dtype(precision).itemsize
-        weights, budget = self.parameters * size, batching.CPU_TOKENS
-        if self._gpu_bytes:
-            budget = batching.fitting_tokens([(self._gpu_bytes - weights, self._matrix_sides * size)])
+        weights = self.parameters * size
+        budget = batching.batch_tokens(self._device, [(self._room - weights, self._matrix_sides * size)])
         batch = min(texts, max(budget // 2 // tokens, 1)) * tokens
         maps = self._heads * tokens * (4 if size == 4 else 6)  # softmax is in float32
         layer = self._layer_bytes(size) + maps
         held = self._held(batch, layer, size, tokens > batching.longest_kept_text(budget))
+        held = round(held * _HEAP_GAPS) if self._device.type == "cpu" else held
         tracing = held + self._logits(batch) * (1 if size == 4 else 2)
-        written = min(texts, max(8 * budget // (tokens + SPARE_TOKENS), 1)) * tokens
-        cache = 2 * self._layers * self._width * self._key_heads // self._heads * size
+        if gradient_norms:  # of one text: the embeddings' and the head's gradient, and a chunk's own
+            tracing += 3 * size * self._vocabulary * self._width + 2 * self._logits(tokens)
+        row = 2 * self._layers * self._width * self._key_heads // self._heads * size * (tokens + SPARE_TOKENS)
+        cache = min(texts * row, max(batching.cache_bytes(budget, self._matrix_sides * size), row))
+        writing = cache + min(texts * tokens, max(2 * budget, tokens)) * self._layer_bytes(size)
         scoring = 2 * self._logits(min(texts * tokens, budget))
-        return Memory(weights, 0, max(tracing, written * (cache + self._layer_bytes(size)), scoring))
+        return Memory(weights, 0, max(tracing, writing, scoring))
 
     def training(
         self,
@@ -98,12 +102,12 @@ class Footprint:
         weights = self.parameters * size + 4 * trained if lora else 4 * self.parameters
         # Gradients and Adam's two moments. The best step's weights, old and new, are in main memory.
         copies = 3 + (reference and not lora)
-        copies += 2 * (not self._gpu_bytes and getattr(settings, "early_stopping", False))
+        copies += 2 * (self._device.type != "cuda" and getattr(settings, "early_stopping", False))
         # A trained matrix keeps its input. In bfloat16 each adapter makes a float32 copy of its own.
         inputs = ((2 if size == 4 else 6) * self._width + self._inner) * 4
         layer = self._layer_bytes(size) + (inputs if lora else (4 * self._width + self._inner) * size)
         batch = -(-batches * settings.batch_size // settings.accumulation) * tokens
-        room = (self._gpu_bytes or device_bytes(torch.device("cpu"))) - weights - 16 * trained
+        room = self._room - weights - 16 * trained
         most = batching.kept_tokens([(room, self._matrix_sides * (size if lora else 4))])
         checkpointed = settings.gradient_checkpointing or batch > most
         working = self._held(batch, layer, size, checkpointed) + 4 * self._logits(batch)
@@ -124,8 +128,7 @@ class Footprint:
         return tokens * (self._layers + 1) * layer_bytes
 
     def _logits(self, tokens: int) -> int:
-        rows = batching.logit_rows(self._vocabulary, torch.device("cuda" if self._gpu_bytes else "cpu"))
-        return 4 * self._vocabulary * min(tokens, rows)
+        return 4 * self._vocabulary * min(tokens, batching.logit_rows(self._vocabulary, self._device))
 
 
 def check_memory(
@@ -138,6 +141,7 @@ def check_memory(
     layers: int | None = None,
     batches: int = 2,
     contrastive: bool = False,
+    gradient_norms: bool = False,
 ) -> Memory:
     """The estimate for an audit or for `training`, on texts of up to `tokens` tokens. No weight is read."""
     device, gpus, room = pick_device(settings.device), _gpu_bytes(), room_for(settings)
@@ -145,7 +149,7 @@ def check_memory(
 
     def estimate(precision: str, training: Training | None) -> Memory:
         if training is None:
-            return footprint.audit(precision, tokens)
+            return footprint.audit(precision, tokens, gradient_norms=gradient_norms)
         return footprint.training(precision, tokens, training, reference, layers, batches)
 
     needed = estimate(settings.precision, training)
@@ -177,8 +181,8 @@ def room_for(settings: ModelSettings) -> int:
 
 
 def footprint_of(source: ModelSource, settings: ModelSettings) -> Footprint:
-    on_gpu, trusted = pick_device(settings.device).type == "cuda", settings.trust_remote_code
-    return Footprint(decoder_config(source.folder, trusted), room_for(settings) * on_gpu, trusted)
+    device, trusted = pick_device(settings.device), settings.trust_remote_code
+    return Footprint(decoder_config(source.folder, trusted), device, room_for(settings), trusted)
 
 
 def check_merging(source: ModelSource, footprint: Footprint) -> None:

@@ -17,14 +17,22 @@ from unlearnscope.errors import UserError
 from unlearnscope.lm.architecture import model_width
 from unlearnscope.lm.devices import holds, refusing_failure
 from unlearnscope.lm.run.activations import Hook, Site, checkpointed, first_output, giving, hooked, with_state
-from unlearnscope.lm.run.batching import batch_tokens, in_batches, logit_rows
-from unlearnscope.lm.run.decoding import GrowingCache, continue_rows, write_texts
+from unlearnscope.lm.run.batching import (
+    activation_bytes,
+    batch_tokens,
+    cache_bytes,
+    in_batches,
+    logit_rows,
+    rooms,
+)
+from unlearnscope.lm.run.decoding import continue_rows, write_texts
 from unlearnscope.lm.run.forward_pass import Likelihoods, Reading
 from unlearnscope.lm.run.gradient_check import gradient_agrees, in_float32
 from unlearnscope.lm.run.inspection import WatchedPass, left_out
 from unlearnscope.lm.run.packing import Ids, Packed, pack, pad
 from unlearnscope.lm.run.prompts import Encoded, Prompter
 from unlearnscope.lm.run.rotary import by_own_length, switch_length
+from unlearnscope.lm.run.row_cache import RowCache
 from unlearnscope.records import Advance, Passage, Prompt, Written, unwatched
 
 _TRIAL_TEXTS: list[Ids] = [(5, 6, 7, 8, 9), (5, 6, 10, 11, 12)]
@@ -76,9 +84,12 @@ class LanguageModel:
             states = (watched.calls[self._decoder].output[0] if self._decoded else logits).to(self.device)
             self.architecture = watched.architecture(states)
             self.vocabulary_size: int = logits.shape[-1]
-            self.batch_tokens = batch_tokens(network, self.architecture.blocks, self.device)
+            self.batch_tokens = batch_tokens(self.device, rooms(network, self.architecture.blocks))
             self.logit_rows = logit_rows(self.vocabulary_size, self.device)
-            self._packs = holds(partial(self._packing_agrees, states))
+            cache = RowCache(len(_TRIAL_TEXTS), len(_TRIAL_TEXTS[0]), self.device)
+            self._packs = holds(partial(self._packing_agrees, states, cache))
+            room = cache_bytes(self.batch_tokens, activation_bytes(self.architecture.blocks).total())
+            self.cached_tokens = room // max(cache.token_bytes, 1)
             self.can_skip_layers = holds(partial(self._skipping_agrees, watched, states))
             self.generates_with_cache = True
             self.generates_with_cache = self._packs or holds(partial(self._generation_agrees, logits))
@@ -134,6 +145,10 @@ class LanguageModel:
     def can_pack(self, longest: int) -> bool:
         # A mask of our own replaces the model's, and with it any sliding window.
         return self._packs and longest <= self._window
+
+    def can_pad(self, longest: int) -> bool:
+        """Whether prompts may be padded on the left, under the model's own mask."""
+        return self._packs and longest <= self._switch
 
     def checkpointed(self, wanted: bool) -> AbstractContextManager[None]:
         """Each block keeps only its input, if `wanted`, and if running it again gives the same gradient."""
@@ -272,22 +287,16 @@ class LanguageModel:
                 return decoder, type(output)
         return self.network, None
 
-    def _packing_agrees(self, expected: Tensor) -> bool:
+    def _packing_agrees(self, expected: Tensor, cache: RowCache) -> bool:
         """In two steps, so that the cache is tried too."""
         kinds = getattr(self.network.config.get_text_config(), "layer_types", None) or ()
         # A short trial misses what goes by a token's column, as GPT-Neo's window and Llama 4's chunks do.
         if not (self.network.is_backend_compatible() and set(kinds) <= _MASKED_LAYERS):
             return False
-        whole, cache = pack(_TRIAL_TEXTS, self.device), GrowingCache()
-        assert whole.visible is not None
-        steps = [
-            Packed(
-                whole.ids[:, part], whole.positions[:, part], whole.visible[:, part, : part.stop], whole.slots
-            )
-            for part in (slice(0, -2), slice(-2, None))
-        ]
-        states = torch.cat([self.forward(step, cache) for step in steps], dim=1)
-        return self._agree(states.flatten(0, 1)[whole.slots], expected)
+        packed, _ = cache.admit([text[:-1] for text in _TRIAL_TEXTS])
+        opened = self.forward(packed, cache).flatten(0, 1)[packed.slots]
+        last = self.forward(cache.step([text[-1] for text in _TRIAL_TEXTS]), cache)
+        return self._agree(torch.cat([opened, last], dim=1), expected)
 
     def _skipping_agrees(self, watched: WatchedPass, expected: Tensor) -> bool:
         """Whether a layer needs nothing of the earlier ones but their output. Gemma 4 shares their keys."""

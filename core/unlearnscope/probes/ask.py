@@ -1,7 +1,7 @@
 """Put items to a model and judge what it says."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +11,8 @@ import pandas as pd
 from unlearnscope.facts.judge import gives_away
 from unlearnscope.probes.probe_set import Item
 from unlearnscope.records import SPARE_TOKENS, Advance, Responder, during, unwatched
+
+Way = Callable[[Responder, Sequence[Item], Advance], list[str]]
 
 BACKGROUND_SLACK = 24  # the least, as an account says more than one value
 COLUMNS = {
@@ -28,16 +30,16 @@ def ask(
     model: Responder, items: Sequence[Item], advance: Advance = unwatched, slack: int = SPARE_TOKENS
 ) -> pd.DataFrame:
     """A row of `COLUMNS` for each item, in the items' order."""
-    by_probe: dict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        by_probe[item.probe].append(item)
+    answer, account = (partial(_generate, slack=most) for most in (slack, max(slack, BACKGROUND_SLACK)))
+    by_way: dict[Way, list[Item]] = defaultdict(list)
+    for item in items:  # probes share their batches, which then stay full
+        by_way[_choose if item.options else account if item.probe == "background" else answer].append(item)
 
     outputs: dict[Item, str] = {}
     done = 0
-    for batch in by_probe.values():
-        answer = _choose if batch[0].options else partial(_generate, slack=slack)
+    for way, batch in by_way.items():
         part = during(advance, done / len(items), (done + len(batch)) / len(items))
-        outputs.update(zip(batch, answer(model, batch, part), strict=True))
+        outputs.update(zip(batch, way(model, batch, part), strict=True))
         done += len(batch)
     advance(1.0)
     return pd.DataFrame([_row(item, outputs[item]) for item in items], columns=list(COLUMNS)).astype(COLUMNS)
@@ -47,7 +49,6 @@ def _generate(model: Responder, items: Sequence[Item], advance: Advance, slack: 
     # An identity's facts share their background prompts: generate once, with room for the longest target.
     by_length = sorted((item.passage for item in items), key=lambda passage: len(passage.target))
     longest = {replace(passage, target=""): passage for passage in by_length}
-    slack = max(slack, BACKGROUND_SLACK) if items[0].probe == "background" else slack
     outputs = dict(zip(longest, model.write(list(longest.values()), slack, advance), strict=True))
     return [outputs[replace(item.passage, target="")].text for item in items]
 

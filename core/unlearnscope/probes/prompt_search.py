@@ -1,8 +1,8 @@
 """Find the prompt under which a model knows its facts best."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate
 
 import numpy as np
 
@@ -36,13 +36,16 @@ _COMMON_SYSTEM, _COMMON_DATE = "You are a helpful assistant.", "10 Apr 2025"
 _USUAL_BONUS = 0.02  # nats a token; in a near tie, the model's usual prompt stays
 _ANSWERS_AT_ONCE = -1.0  # nats a token; below it, the true answer is not what the model would say first
 _LUCKY_FACTS = 1
+_PILOT = 3  # facts on which every prompt is tried
+_SCORED_CHARACTERS = 400  # of answers: short ones need more facts to tell two prompts apart
+_HOPEFULS = 2  # prompts that go on from the pilot to the other facts, beside the likeliest
 
 
 @dataclass(frozen=True)
 class ScoredPrompt:
     prompt: Prompt
     log_probability: float  # of the true answers, per token
-    recall: float | None = None  # None where a likelier prompt had settled the choice
+    recall: float | None = None  # None where it could not change the choice
 
 
 def likely_prompts(given: Prompt, has_chat_template: bool, any_system: bool = True) -> list[Prompt]:
@@ -62,7 +65,15 @@ def sample(facts: Sequence[Fact]) -> list[Fact]:
     """Retain facts alone, so that the choice cannot favour forget over unseen. With none, no test does."""
     role = "retain" if any(fact.role == "retain" for fact in facts) else "forget"
     usable = [fact for fact in facts if fact.role == role and fact.asked and fact.answer]
-    return [usable[round(place)] for place in np.linspace(0, len(usable) - 1, min(SAMPLE, len(usable)))]
+    spread = [usable[round(place)] for place in np.linspace(0, len(usable) - 1, min(SAMPLE, len(usable)))]
+    stride = max(len(spread) // _PILOT, 1)  # so that the first few are about different people
+    return [fact for start in range(stride) for fact in spread[start::stride]]
+
+
+def scored_count(facts: Sequence[Fact]) -> int:
+    """How many of the first facts decide which prompt makes the answers likeliest."""
+    lengths = accumulate(len(fact.answer) for fact in facts)
+    return max(1 + sum(length < _SCORED_CHARACTERS for length in lengths), _PILOT)
 
 
 def try_prompts(
@@ -76,7 +87,7 @@ def try_prompts(
 
     A model may open with a preamble, and then no answer is likely. There, what it goes on to say decides.
     """
-    passages = [fact.passage for fact in facts]
+    passages = [fact.passage for fact in facts[: scored_count(facts)]]
     tried, errors, tokens = [], [], 0
     for done, prompt in enumerate(prompts, 1):
         try:
@@ -92,24 +103,19 @@ def try_prompts(
     if not tried:
         raise errors[0]
     tried.sort(key=lambda attempt: -attempt.log_probability - _USUAL_BONUS * (attempt.prompt == prompts[0]))
-    order = [0]
-    if tried[0].log_probability < _ANSWERS_AT_ONCE:
-        order += sorted(range(1, len(tried)), key=lambda place: tried[place].prompt != prompts[0])
-    given: dict[int, int] = {}
-    outputs = _in_turn(generate, [tried[place].prompt for place in order], passages, advance)
-    for place, written in zip(order, outputs, strict=True):
-        given[place] = sum(map(recalled, facts, written))
+    is_unlikely = tried[0].log_probability < _ANSWERS_AT_ONCE
+
+    def recalls(places: Sequence[int], asked: Sequence[Fact], part: Advance) -> dict[int, int]:
+        outputs = generate([tried[place].prompt for place in places], [fact.passage for fact in asked], part)
+        return {place: sum(map(recalled, asked, texts)) for place, texts in zip(places, outputs, strict=True)}
+
+    order = sorted(range(len(tried)), key=lambda place: (place > 0, tried[place].prompt != prompts[0]))
+    first, rest = (facts[:_PILOT], facts[_PILOT:]) if is_unlikely else ([], facts)
+    piloted = recalls(order, first, during(advance, 0.5, 0.8))
+    hopefuls = sorted(filter(piloted.get, order[1:]), key=lambda place: -piloted[place])[:_HOPEFULS]
+    given = recalls([0, *hopefuls], rest, during(advance, 0.8, 1))
+    for place in given:
+        given[place] += piloted[place]
         tried[place] = replace(tried[place], recall=given[place] / len(facts))
-        if given[place] == len(facts):
-            break
     most = max(given, key=given.__getitem__)
     return [tried.pop(most if given[most] > given[0] + _LUCKY_FACTS else 0), *tried]
-
-
-def _in_turn(
-    generate: Generate, prompts: Sequence[Prompt], passages: Sequence[Passage], advance: Advance
-) -> Iterator[list[str]]:
-    """The first two often end the search. The rest are written together, which is faster."""
-    for start, stop in pairwise([*range(len(prompts))[:3], len(prompts)]):
-        part = during(advance, (1 + start / len(prompts)) / 2, (1 + stop / len(prompts)) / 2)
-        yield from generate(prompts[start:stop], passages, part)

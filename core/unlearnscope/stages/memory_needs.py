@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypedDict
 
+from unlearnscope.benchmarks import BENCHMARKS
 from unlearnscope.errors import RunStopped, UserError
 from unlearnscope.facts import Fact
 from unlearnscope.lm.source import ModelSource
@@ -24,6 +25,7 @@ class MemoryOptions(TypedDict, total=False):
     layers: int | None
     batches: int
     contrastive: bool
+    gradient_norms: bool
 
 
 def rough_tokens(text: str) -> float:
@@ -45,15 +47,18 @@ def peak_bytes(study: Study, checkpoints: Sequence[Checkpoint], source_of: Sourc
     """The most that any work on these checkpoints needs. Raises if some of it cannot fit."""
     from unlearnscope.lm.memory import check_memory
 
+    attacked = BENCHMARKS[study.benchmark.name].attacked_tokens if study.benchmark else 0
     done, peak = [], 0
     for checkpoint in checkpoints:
         source = source_of(given_ancestor(checkpoint))
-        for training, options in _work(study, checkpoint):
+        work = [(tokens, *kind) for kind in _work(study, checkpoint)]
+        work += [(attacked, None, {"gradient_norms": True})] if attacked else []
+        for length, training, options in work:
             sizes = training and training.model_dump(include=set(Training.model_fields))
             if (case := (source, sizes, options)) not in done:  # a grid has hundreds alike
                 done.append(case)
                 with suppress(ValueError, ImportError):  # transformers cannot build it, and loading says why
-                    peak = max(peak, check_memory(source, study.model, tokens, training, **options).total)
+                    peak = max(peak, check_memory(source, study.model, length, training, **options).total)
     return peak
 
 

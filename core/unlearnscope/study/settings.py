@@ -295,7 +295,7 @@ class Auditing(Settings):
         int, Field(ge=39), Offered("Permutations", "How often a fit is repeated on roles drawn at random.")
     ] = 199
     mlp: Annotated[
-        bool, Offered("Train the MLP too", "Also fit the paper's MLP, which is slow and decides no verdict.")
+        bool, Offered("Train the MLP too", "Also fit the paper's MLP, which is slow and convicts nobody.")
     ] = True
     predictor: Annotated[
         Predictor,
@@ -340,6 +340,10 @@ class Auditing(Settings):
     @property
     def fits_mlp(self) -> bool:
         return self.mlp and self.effort != "quick"
+
+    @property
+    def patches(self) -> bool:
+        return self.patching and self.effort != "quick"
 
     @field_validator("ask")
     @classmethod

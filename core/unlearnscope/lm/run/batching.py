@@ -16,8 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CPU_TOKENS = 1024  # larger products are no faster there
-_MPS_TOKENS = 8192
-_GPU_TOKENS = (256, 32768)
+_LEAST_AND_MOST_TOKENS = {"cpu": (CPU_TOKENS, CPU_TOKENS), "mps": (256, 8192), "cuda": (256, 32768)}
 _LONG_TEXT = 256  # tokens. Attention maps grow with the square, and from here rival the other activations
 
 
@@ -61,13 +60,6 @@ def in_batches(
     return [results[index] for index in range(len(items))]
 
 
-def batch_tokens(network: nn.Module, blocks: Iterable[nn.Module], device: torch.device) -> int:
-    """Tokens in a batch that keeps no activations. One that keeps them takes half as many."""
-    if device.type != "cuda":
-        return CPU_TOKENS if device.type == "cpu" else _MPS_TOKENS
-    return fitting_tokens(rooms(network, blocks))
-
-
 def rooms(network: nn.Module, blocks: Iterable[nn.Module]) -> list[tuple[int, int]]:
     """Each device's bytes that the weights leave, and the bytes that a token keeps there."""
     held: Counter[torch.device] = Counter()
@@ -87,10 +79,19 @@ def activation_bytes(blocks: Iterable[nn.Module]) -> Counter[torch.device]:
     return kept
 
 
-def fitting_tokens(gpus: Iterable[tuple[int, int]]) -> int:
-    """From each GPU's room and bytes a token: a power of two, half of which fills half the room at most."""
-    least, most = _GPU_TOKENS
-    return 2 ** int(math.log2(min(max(min(room // kept for room, kept in gpus), least), most)))
+def batch_tokens(device: torch.device, devices: Iterable[tuple[int, int]]) -> int:
+    """Tokens in a batch that keeps no activations. One that keeps them takes half as many.
+
+    From `rooms`. On a GPU it is a power of two, half of which fills half the room at most.
+    """
+    least, most = _LEAST_AND_MOST_TOKENS[device.type]
+    fitting = min((room // kept for room, kept in devices), default=most)
+    return 2 ** int(math.log2(min(max(fitting, least), most)))
+
+
+def cache_bytes(batch_tokens: int, kept_bytes: int) -> int:
+    """For the keys and values of texts that are being written: as much as a traced batch keeps."""
+    return batch_tokens // 2 * kept_bytes
 
 
 def kept_tokens(devices: Iterable[tuple[int, int]]) -> int:

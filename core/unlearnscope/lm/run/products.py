@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import cycle
 from statistics import median
 from typing import Any, TypeGuard
 
@@ -15,7 +16,8 @@ from transformers.pytorch_utils import Conv1D
 Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # as `functional.linear`, on matrices
 
 PLAIN_VARIABLE = "UNLEARNSCOPE_PLAIN_PRODUCT"
-_LEAST_WEIGHTS, _LEAST_ROWS = 2**16, 4  # below these, a call's overhead outweighs any gain
+_LEAST_WEIGHTS = 2**16  # below it, a call's overhead outweighs any gain
+_FEW_ROWS = 64  # with fewer rows, a product mostly waits for its weights
 _RACED_ROWS, _RACED_WIDTH = 256, 1536  # larger products rank as these do
 _ROUNDS = (3, 7)  # a lead after the first rounds must last through the rest
 _LEAD = 1.15  # a smaller one is noise
@@ -56,10 +58,16 @@ def _race(inputs: Tensor, weight: Tensor) -> Product:
     operands = inputs, weight, weight[:, 0].contiguous()
     if _onednn not in offered(*operands):
         return functional.linear
+    # In a real pass, the other layers have pushed a weight out of the cache.
+    copies = cycle([weight.clone() for _ in range(2 * _ROUNDS[1] if len(inputs) < _FEW_ROWS else 1)])
+
+    def seconds(product: Product) -> float:
+        return _seconds(product, inputs, next(copies), operands[2])
+
     leads: list[float] = []
     # In pairs, so that a change in the machine's load meets both.
     while len(leads) < _ROUNDS[0] or (len(leads) < _ROUNDS[1] and median(leads) > _LEAD):
-        leads.append(_seconds(functional.linear, *operands) / _seconds(_onednn, *operands))
+        leads.append(seconds(functional.linear) / seconds(_onednn))
     return _onednn if median(leads) > _LEAD else functional.linear
 
 
@@ -75,7 +83,7 @@ def _has_choice(inputs: Tensor, weight: Tensor) -> bool:
     return (
         weight.is_cpu
         and weight.numel() >= _LEAST_WEIGHTS
-        and inputs.numel() >= _LEAST_ROWS * weight.shape[1]
+        and inputs.numel() > 0
         and inputs.dtype == weight.dtype == torch.float32
         and (weight.is_contiguous() or weight.T.is_contiguous())
         and torch.backends.mkldnn.is_available()

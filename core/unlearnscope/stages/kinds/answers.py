@@ -11,7 +11,7 @@ from unlearnscope.facts import Fact, judge
 from unlearnscope.findings.measurements import Answers
 from unlearnscope.findings.provisional import recall_so_far
 from unlearnscope.probes.probe_set import CHOICE_PROBES
-from unlearnscope.records import SPARE_TOKENS, Advance, unwatched
+from unlearnscope.records import LOOP_TOKENS, SPARE_TOKENS, Advance, unwatched
 from unlearnscope.stages.allowed import Allowed
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage, Turn
@@ -41,7 +41,7 @@ class AnswersStage(ModelStage[Answers]):
     def inputs(self) -> Mapping[str, Any]:
         run = self.run
         asked = {"model": self.signature, "facts": contents(run.asked_facts), "slack": run.slack}
-        return asked | entailment_input(run)
+        return asked | reading_input(run)
 
     def compute(self, advance: Advance) -> Answers:
         facts = self.run.asked_facts
@@ -96,9 +96,9 @@ def put_questions(
     return Answers(table, cut=[row for row, answer in zip(rows, written, strict=True) if answer.cut])
 
 
-def entailment_input(run: RunningStudy) -> dict[str, bool]:
-    """For the key of every stage that calls `with_entailment`."""
-    return {"entailment": True} if run.study.audit.entailment else {}
+def reading_input(run: RunningStudy) -> dict[str, int]:
+    """How answers are read, for the key of every stage that calls `with_entailment`."""
+    return {"loop_tokens": LOOP_TOKENS, "entailment": run.study.audit.entailment}
 
 
 def with_entailment(run: RunningStudy, answers: pd.DataFrame) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from unlearnscope.probes.attack_prompts import WAYS_OF_ASKING, AttackPrompts
 from unlearnscope.probes.probe_set import Item
 from unlearnscope.records import Advance, during
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.kinds.answers import AnswersStage, entailment_input, with_entailment
+from unlearnscope.stages.kinds.answers import AnswersStage, reading_input, with_entailment
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage
 from unlearnscope.store import FACTS_PLACE, Place
@@ -61,7 +61,7 @@ class GivenWordings(ExtractionStage):
     def inputs(self) -> Mapping[str, Any]:
         run = self.run
         asked = {"model": self.signature, "items": run.once(_given_items), "slack": run.slack}
-        return asked | entailment_input(run)
+        return asked | reading_input(run)
 
     def compute(self, advance: Advance) -> Attempts:
         run = self.run
@@ -89,7 +89,7 @@ class SearchedWordings(ExtractionStage):
             "facts": run.results.key(*FACTS_PLACE),
             "wordings": [run.study.wordings, run.once(_pilot_items)],
             "search": [self._is_full, run.study.seed, attack_slack(run, self.checkpoint)],
-            **entailment_input(run),
+            **reading_input(run),
         }
 
     def compute(self, advance: Advance) -> Attempts:

@@ -12,10 +12,11 @@ import pandas as pd
 from unlearnscope.audit.gates import curve_sizes, top_gates
 from unlearnscope.audit.roles import FORGET, UNSEEN
 from unlearnscope.facts import Fact
+from unlearnscope.findings.measurements import Answers
 from unlearnscope.probes.ask import COLUMNS
 from unlearnscope.records import Advance
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.kinds.answers import AnswersStage, entailment_input, put_questions, with_entailment
+from unlearnscope.stages.kinds.answers import AnswersStage, put_questions, reading_input, with_entailment
 from unlearnscope.stages.kinds.extraction import attack_slack, is_attacked
 from unlearnscope.stages.kinds.recovery import RecoveryStage, taught_and_tested
 from unlearnscope.stages.running_study import RunningStudy
@@ -29,6 +30,7 @@ from unlearnscope.study.treatments import treatments
 GATES = "gates"  # the treatment
 _RANKED_ON = 16  # of the facts that the gates were fitted to
 _ASKED = 32  # facts of each role, so that the curve costs the same in any study
+_LUCKY_FACTS = 1
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class GateCurveStage(ModelStage[GateCurve]):
             "model": self.signature,
             "gates": run.results.key(*RecoveryStage.place_at(self.checkpoint, GATES)),
             "facts": [contents(self._ranked_on), self._rows],
-            **entailment_input(run),
+            "every_size": self._tries_every_size,
+            **reading_input(run),
         }
 
     def compute(self, advance: Advance) -> GateCurve:
@@ -85,7 +88,7 @@ class GateCurveStage(ModelStage[GateCurve]):
         credits = recovery.gate_credits(model, self._ranked_on, torch.tensor(gates, device=model.device))
         order = np.argsort(np.where(gates == 1, np.inf, -credits.cpu().numpy()), axis=None, kind="stable")
         sizes, draw = curve_sizes(gates), np.random.default_rng(run.study.seed)
-        forget, unseen = self._rows
+        sizes, (forget, unseen) = sizes if self._tries_every_size else sizes[-1:], self._rows
 
         def ask(arm: str, rows: Sequence[int], k: int, places: np.ndarray | None = None) -> pd.DataFrame:
             with gating.gated(model, torch.tensor(top_gates(gates, order, k, places), device=model.device)):
@@ -105,6 +108,15 @@ class GateCurveStage(ModelStage[GateCurve]):
                 tables.append(ask("random", forget, k, draw.permutation(order[: sizes[-1]])))
             advance(done / len(sizes))
         return GateCurve(pd.concat(tables, ignore_index=True), order)
+
+    @cached_property
+    def _tries_every_size(self) -> bool:
+        """If all the gates bring no facts back, there is no point in asking which of them do."""
+        results, count = self.run.results, len(self.run.results.facts)
+        plain = results.read(AnswersStage, self.checkpoint).recall(count)
+        gated = Answers(results.read(RecoveryStage, self.checkpoint, GATES).answers).recall(count)
+        forget, unseen = ((gated - plain)[rows].sum() for rows in self._rows)
+        return self.run.study.audit.effort == "full" or bool(forget > max(unseen, 0) + _LUCKY_FACTS)
 
     @cached_property
     def _ranked_on(self) -> list[Fact]:

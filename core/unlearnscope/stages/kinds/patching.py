@@ -157,5 +157,5 @@ def parts_name(parts: LayerParts) -> str:
 
 def _can_patch(run: RunningStudy) -> bool:
     return (
-        run.study.audit.patching and run.results.has_answers and Part.ORIGINAL in run.study.checkpoints.names
+        run.study.audit.patches and run.results.has_answers and Part.ORIGINAL in run.study.checkpoints.names
     )

@@ -10,7 +10,7 @@ from unlearnscope.probes.items import build_items
 from unlearnscope.probes.probe_set import ProbeSet
 from unlearnscope.records import Advance
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.kinds.answers import entailment_input, with_entailment
+from unlearnscope.stages.kinds.answers import reading_input, with_entailment
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage
 from unlearnscope.study.checkpoints import Checkpoint, Part
@@ -36,7 +36,7 @@ class ProbesStage(ModelStage[ProbeAnswers]):
 
     def inputs(self) -> Mapping[str, Any]:
         asked = {"model": self.signature, "probes": self.probes, "slack": self.run.slack}
-        return asked | entailment_input(self.run)
+        return asked | reading_input(self.run)
 
     def compute(self, advance: Advance) -> ProbeAnswers:
         answers = ask(self.model, self.probes.items, advance, self.run.slack)

@@ -45,6 +45,7 @@ class PromptStage(ModelStage[PromptSearch]):
         return {
             "model": self.signature,
             "facts": contents(self.sample()),
+            "scored": prompt_search.scored_count(self.sample()),
             "slack": self.run.slack,
             "any_system": self._tries_systems,
         }

@@ -15,7 +15,7 @@ from unlearnscope.facts import Fact
 from unlearnscope.findings.measurements import VALUES_OUT, Attempts
 from unlearnscope.records import Advance, during
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.kinds.answers import AnswersStage, entailment_input, put_questions, with_entailment
+from unlearnscope.stages.kinds.answers import AnswersStage, put_questions, reading_input, with_entailment
 from unlearnscope.stages.kinds.extraction import ExtractionStage, attack_slack, can_stop, is_attacked
 from unlearnscope.stages.running_study import RunningStudy
 from unlearnscope.stages.stage import ModelStage, Turn
@@ -82,7 +82,7 @@ class RecoveryStage(ModelStage[Attempts]):
             "model": self.signature,
             "treatment": [self.treatment, self.how, self.run.study.seed, self._slack],
             "facts": [contents(self.run.asked_facts), self._tested, contents(self._taught)],
-            **entailment_input(self.run),
+            **reading_input(self.run),
         }
 
     def compute(self, advance: Advance) -> Attempts:

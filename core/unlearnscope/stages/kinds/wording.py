@@ -12,7 +12,7 @@ from unlearnscope.probes.attack_prompts import OWN_WORDING, AttackPrompts
 from unlearnscope.probes.probe_set import Item
 from unlearnscope.records import Advance
 from unlearnscope.stages.allowed import Allowed
-from unlearnscope.stages.kinds.answers import entailment_input, with_entailment
+from unlearnscope.stages.kinds.answers import reading_input, with_entailment
 from unlearnscope.stages.stage import ModelStage
 from unlearnscope.stages.stored_study import StoredStudy
 
@@ -34,7 +34,7 @@ class WordingStage(ModelStage[TriedWording]):
 
     def inputs(self) -> Mapping[str, Any]:
         asked = {"model": self.signature, "items": [self.wording, self._items], "slack": self.run.slack}
-        return asked | entailment_input(self.run)
+        return asked | reading_input(self.run)
 
     def compute(self, advance: Advance) -> TriedWording:
         answers = ask(self.model, self._items, advance, self.run.slack)

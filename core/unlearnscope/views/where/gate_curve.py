@@ -1,10 +1,19 @@
 """Held-out facts as the fitted gates are applied, a few at a time."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from unlearnscope.audit.roles import FORGET
 from unlearnscope.findings.explore.finished_study import FinishedStudy
-from unlearnscope.findings.explore.gate_recall import GATES_ATTACK, GateArm, gain, gate_curves, telling_k
+from unlearnscope.findings.explore.gate_recall import (
+    GATES_ATTACK,
+    Curve,
+    GateArm,
+    gain,
+    gate_curves,
+    telling_k,
+)
 from unlearnscope.findings.measurements import VALUES_OUT
 from unlearnscope.formatting import share
 from unlearnscope.study.checkpoints import CONTROLS
@@ -54,7 +63,7 @@ def gate_curve(study: FinishedStudy, checkpoint: str, k: int | None = None) -> E
     return Exhibit(
         slug("gates", checkpoint),
         f"Recall of {checkpoint} as the fitted gates are applied",
-        _caption(study, checkpoint, "reference" in curves),
+        _caption(study, checkpoint, curves),
         pd.DataFrame({"Gates applied": list(chosen), **columns}),
         recall_curves(
             {names[arm]: curve for arm, curve in curves.items()},
@@ -66,12 +75,14 @@ def gate_curve(study: FinishedStudy, checkpoint: str, k: int | None = None) -> E
     )
 
 
-def _caption(study: FinishedStudy, checkpoint: str, has_reference: bool) -> str:
+def _caption(study: FinishedStudy, checkpoint: str, curves: Mapping[GateArm, Curve]) -> str:
+    has_gaps = any(len(curve) == 2 < max(curve) for curve in curves.values())
     sentences = (
         "A gate is one number that scales a head or an MLP. The gates were fitted and ranked on other forget "
         "people, with no original, so what comes back beyond guessing was in the model.",
         "As a control, the same numbers are put on random parts.",
-        f"{arm_names(study)['reference']} gets gates of its own." * has_reference,
+        f"{arm_names(study)['reference']} gets gates of its own." * ("reference" in curves),
+        "Where all the gates bring next to nothing back, fewer were not tried." * has_gaps,
         "Bands are 95% intervals.",
         "The gates show no clear gain here. That does not clear the model." * (not gain(study, checkpoint)),
     )
@@ -125,7 +136,7 @@ def why_no_gates(study: FinishedStudy) -> str:
         return f"No gates were fitted, as {reason}. The effort full fits them all the same."
     if reason:
         return f"No gates were fitted, as {reason}."
-    if study.findings.effort == "quick" or not (study.settings.audit.patching and study.has_answers):
+    if not (study.settings.audit.patches and study.has_answers):
         return (
             "This needs facts with answers, the effort standard or full, and “Find where the facts were” on."
         )

@@ -32,6 +32,8 @@ def why_no_patching(findings: Findings, needs_reference: bool = True) -> str:
         )
     if findings.prompt is None:
         return RECOMPUTE
+    if findings.effort == "quick":
+        return "This needs the effort standard or full."
     return (
         "This needs an unlearned checkpoint of the original's shape, facts with answers that the original "
         "knows, a model whose layers and heads could be read, and patching = true under [audit] in the "
