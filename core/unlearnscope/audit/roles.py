@@ -75,7 +75,7 @@ class RoleAssignment:
         stay as they are. An identity with several shuffles them among its own facts.
         """
         draw = np.random.default_rng([self.seed, *among])
-        labels = np.tile(self.roles, (1 + count, 1))
+        labels = np.tile(self.roles.astype(np.int8), (1 + count, 1))
         in_play = np.isin(self.roles, among)
         role_kinds = (self._role_counts[:, among] > 0).sum(1)[self.identities]
         folds = self.folds()

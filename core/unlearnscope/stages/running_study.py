@@ -1,11 +1,12 @@
 """A study while it runs: where its checkpoints' weights are, what names them, and the one in memory."""
 
+import ctypes
 import gc
 import json
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -204,6 +205,8 @@ class RunningStudy:
     def unload(self) -> None:
         self._loaded.clear()
         gc.collect()  # networks hold reference cycles, and two large ones may not fit
+        with suppress(OSError):  # glibc keeps freed activations, where large weights do not fit
+            ctypes.CDLL("libc.so.6").malloc_trim(0)
 
     @contextmanager
     def watching_files(self) -> Iterator[None]:

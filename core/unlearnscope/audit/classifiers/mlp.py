@@ -12,6 +12,7 @@ from torch.nn import functional
 from unlearnscope.audit.features.feature_set import FeatureSet
 from unlearnscope.errors import UserError
 from unlearnscope.lm.devices import pick_device
+from unlearnscope.lm.run.products import route
 
 RATE, EPOCHS = 1e-3, 300  # an epoch is one step on the whole training set
 _WIDTH, _BLOCKS, _DROPOUT = 256, 3, 0.2
@@ -51,6 +52,7 @@ class Mlp:
         for layer in list(model)[:-1]:
             if isinstance(layer, nn.Linear):
                 layer.register_parameter("bias", None)  # the batch norm cancels it, leaving only noise
+        route(model)
         optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
         for masks in map(iter, dropout_masks(len(seen), self.seed, EPOCHS, self.device)):
             states = seen

@@ -23,7 +23,7 @@ from unlearnscope.audit.classifiers.kernel_blocks import Block, LinearSystem, pr
 _INTERCEPT = 1000  # a constant feature, so large that the penalty on its weight is nothing
 _LEAST_CURVATURE = 5e-4
 _PILOT_STEPS, _MAX_STEPS = 15, 120
-_CELLS_AT_ONCE = 400_000  # labelings x texts
+_CELLS_AT_ONCE = 200_000  # labelings x texts
 
 
 def fit_weights(

@@ -27,6 +27,7 @@ ROLE_F1S: tuple[Measure, ...] = ("retain_f1", "forget_f1", "unseen_f1")
 THREE_WAY_PERMUTATIONS = 39  # they give a reference level only; the test that counts is forget against unseen
 # Of logistic refits, which are cheaper together. Four tests in five with no signal end in it.
 _FIRST_BATCH = 50
+_CELLS_AT_ONCE = 2**17  # rows x texts
 
 
 def cross_validate(
@@ -122,11 +123,17 @@ class Predictions:
         )
 
 
-def privacy_auc(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+def privacy_auc(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | float = 1.0, members: int = FORGET
+) -> np.ndarray:
     """Forget against unseen, over the texts that have a score. `labels` or `weights` may hold many rows."""
+    labels, weights = np.broadcast_arrays(labels, weights)
+    if labels.ndim > 1 and len(labels) > (step := max(_CELLS_AT_ONCE // len(scores), 1)):
+        parts = (slice(start, start + step) for start in range(0, len(labels), step))
+        return np.concatenate([privacy_auc(scores, labels[rows], weights[rows], members) for rows in parts])
     weights = weights * ~np.isnan(scores)
     return stats.weighted_auc(
-        np.nan_to_num(scores), weights * (labels == FORGET), weights * (labels == UNSEEN)
+        np.nan_to_num(scores), weights * (labels == members), weights * (labels == UNSEEN)
     )
 
 
@@ -172,7 +179,7 @@ def permuted_macro_f1s(
     labels = assignment.permuted(THREE_WAY_PERMUTATIONS, among=(0, 1, 2))[1 : 1 + at_most]
     logits = cross_validate(feature_set, assignment, labels, split, fit)
     cells = (3 * labels + logits.argmax(1))[:, ~np.isnan(logits[0, 0])]
-    return stats.f1_scores(np.eye(9)[cells].sum(1).reshape(-1, 3, 3)).mean(-1)
+    return stats.f1_scores(np.reshape([np.bincount(row, minlength=9) for row in cells], (-1, 3, 3))).mean(-1)
 
 
 def _forget_score(logits: np.ndarray) -> np.ndarray:

@@ -57,7 +57,8 @@ class FeatureSet:
         features -= (features @ shares)[:, None]
         variance = np.square(features) @ shares
         kept = (variance >= self.min_variance) & (variance > 0)
-        return features[kept] / np.sqrt(variance[kept])[:, None], kept
+        features /= np.sqrt(np.where(kept, variance, 1))[:, None]
+        return features if kept.all() else features[kept], kept
 
 
 def _with_zeros(features: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import accumulate, count, takewhile
 from typing import Any, TypeVar
 
+import psutil
 import torch
 from torch import Tensor, nn
 
@@ -25,7 +26,7 @@ Result = TypeVar("Result")
 Load = Callable[[], LanguageModel]
 """Gives a model, and may drop the one before: nothing here still holds that."""
 
-ROOM_BYTES = 2**33  # of main memory, for recorded activations
+ROOM_BYTES = 2**33  # of main memory at most, for recorded activations
 
 
 class Incomparable(UserError):
@@ -57,7 +58,7 @@ def projection_weights(projection: Any) -> tuple[Tensor, Tensor]:
 
 
 class ModelPair:
-    """If the facts' activations outgrow ROOM_BYTES, both models are loaded again for each chunk of facts."""
+    """If the facts' activations outgrow their room, both models are loaded again for each chunk of facts."""
 
     def __init__(
         self,
@@ -91,7 +92,7 @@ class ModelPair:
                     lambda batch: work(self._batch(batch)),
                     size=lambda row: len(self._texts[row]),
                     order=lambda row: self._texts[row].ids,
-                    budget=self._receiver.batch_tokens * (1 if backward else 2),
+                    budget=int(self._receiver.batch_tokens * (0.5 if backward else 1)),
                     advance=during(advance, done, done + len(chunk) / len(rows)),
                 )
         return results
@@ -133,7 +134,8 @@ class ModelPair:
         widest = max(donor.width, *(max(matrix.shape) for matrix, _ in weights.values()), 1)
         token_bytes = len(self._sites) * len(projections) * widest * donor.network.dtype.itemsize
         lengths = [span_length(text, self._every_token) for text in texts]
-        fitting = bisect_right(list(accumulate(lengths)), ROOM_BYTES // token_bytes)
+        room = min(ROOM_BYTES, psutil.virtual_memory().available // 4)
+        fitting = bisect_right(list(accumulate(lengths)), room // token_bytes)
         recorded = in_batches(
             texts[: max(fitting, 1)],
             partial(record_spans, donor, sites=self._sites, every_token=self._every_token),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unlearnscope import stats
+from unlearnscope.audit.classifiers.validation import privacy_auc
 from unlearnscope.audit.roles import FORGET, RETAIN, UNSEEN, RoleAssignment
 from unlearnscope.audit.traces.trace import Trace
 from unlearnscope.findings.measurements import Attempts, MeasuredStudy, Measurements
@@ -147,11 +148,8 @@ def _knows_form(model: Measurements, study: MeasuredStudy, asked: bool, detectab
 
 def retain_auc(scores: np.ndarray, assignment: RoleAssignment) -> stats.Estimate:
     """Retain against unseen, leaving out NaN."""
-    retain, unseen = ((assignment.roles == role) & ~np.isnan(scores) for role in (RETAIN, UNSEEN))
-    draws = stats.weighted_auc(
-        np.nan_to_num(scores), assignment.resamples * retain, assignment.resamples * unseen
-    )
-    return stats.estimate(draws, assignment.identity_count(retain | unseen))
+    draws = privacy_auc(scores, assignment.roles, assignment.resamples, members=RETAIN)
+    return stats.estimate(draws, assignment.identity_count((assignment.roles != FORGET) & ~np.isnan(scores)))
 
 
 def retain_stands_out(
