@@ -1,4 +1,4 @@
-"""All that needs a GPU, with no network: agreement with the CPU, then speed, then peak memory.
+"""All that needs a GPU, with no network: agreement with the CPU, speed, peak memory, and a whole audit.
 
 python experiments/gpu.py [STEP ...] [--list] [--out FOLDER]
 """
@@ -23,7 +23,7 @@ from unlearnscope.lm.devices import pick_device
 ROOT = Path(__file__).resolve().parents[1]
 STEP_SECONDS = 570
 # The step's name, and its races. bfloat16 is raced against the floor alone.
-RACES = {"agree": ["devices"], "speed": ["trace-floor", "trace"], "patching": ["patching"]}
+RACES = {"agree": ["devices"], "speed": ["floor", "trace"], "patching": ["patching"]}
 
 
 def steps(given: argparse.Namespace) -> dict[str, list[str | Path]]:
@@ -35,12 +35,20 @@ def steps(given: argparse.Namespace) -> dict[str, list[str | Path]]:
     for shape in given.shapes:
         race = [ROOT / "experiments/run.py", *common, f"--model=random-{shape}", f"--scale={given.scale}"]
         by_name |= {f"{shape}-{name}": [*race, *works] for name, works in RACES.items()}
-        by_name[f"{shape}-bfloat16"] = [*race, "--precision=bfloat16", "trace-floor"]
+        by_name[f"{shape}-bfloat16"] = [*race, "--precision=bfloat16", "floor"]
         sizes = [
             f"--texts={max(round(2000 * given.scale), 2)}",
             f"--tokens={max(round(64 * given.scale), 4)}",
+            f"--document={max(round(2304 * given.scale), 4)}",
         ]
         by_name[f"{shape}-memory"] = [ROOT / "experiments/memory.py", shape, *common, *sizes]
+        # A random model gives no fact away, so every attack is made.
+        audit = [
+            f"--model=random-{shape}",
+            f"--device={given.device}",
+            f"--facts={max(round(240 * given.scale), 60)}",
+        ]
+        by_name[f"{shape}-audit"] = [ROOT / "experiments/whole_audit.py", *audit]
     if given.model or given.works:
         race = [ROOT / "experiments/run.py", *common, f"--scale={given.scale}", *given.works]
         race += [f"--model={given.model}"] * bool(given.model)
@@ -90,7 +98,7 @@ def main() -> int:
     failed = []
     for name in chosen:
         started = time.monotonic()
-        with (given.out / f"{name}.{'txt' if name == 'tests' else 'json'}").open("w") as output:
+        with (given.out / f"{name}.{'json' if '--json' in known[name] else 'txt'}").open("w") as output:
             if not succeeds([sys.executable, *known[name]], output):
                 failed.append(name)  # the other steps are still worth having
         print(f"{name} took {time.monotonic() - started:.0f} s on {card}", flush=True)

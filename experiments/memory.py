@@ -14,17 +14,22 @@ from speed.harness import Options
 from speed.meter import measure
 
 from unlearnscope.audit.traces.tracing import trace
+from unlearnscope.benchmarks import BENCHMARKS
+from unlearnscope.benchmarks.text_scores import attack_scores
 from unlearnscope.lm.devices import device_bytes, pick_device
 from unlearnscope.lm.memory import Footprint
 from unlearnscope.lm.run.prompts import Encoded
 from unlearnscope.lm.trainable import TrainableModel
+from unlearnscope.records import unwatched
 from unlearnscope.stages.memory_needs import method_needs
 from unlearnscope.study.settings import Unlearning
-from unlearnscope.unlearn import methods
+from unlearnscope.study.training_settings import Training
+from unlearnscope.study.treatments import BATCH, Gates, Relearning
+from unlearnscope.unlearn import methods, recovery
 from unlearnscope.unlearn.loop import Course, train
 from unlearnscope.unlearn.step import Example
 
-WORKS = ("audit", "lora", "blocks", "full")
+WORKS = ("audit", "attacks", "benchmark", "lora", "blocks", "full")
 TOLERANCE = 0.25
 
 
@@ -43,10 +48,17 @@ def run(work: str, options: Options, texts: int, tokens: int, name: str) -> None
         model.log_probabilities(passages := [fact.passage for fact in facts])
         model.write(passages, slack=0)
         return
-    settings, draw = (
-        unlearning(name, work),
-        partial(random.Random(0).choices, range(model.vocabulary_size), k=tokens),
-    )
+    if work == "attacks":
+        facts = subjects.worded_facts(texts)
+        recovery.fit_gates(model, facts, Gates(2), 0, unwatched)
+        recovery.round_weights(model, 4)
+        recovery.relearn(model, facts, Relearning(2), 0, unwatched)
+        return
+    draw = partial(random.Random(0).choices, range(model.vocabulary_size), k=tokens)
+    if work == "benchmark":
+        attack_scores(model, [Encoded(tuple(draw()), 1)], unwatched)
+        return
+    settings = unlearning(name, work)
     trainable, method = TrainableModel(model, settings, 0), methods.resolve(settings)
     if method.needs_reference:
         trainable.keep_reference()
@@ -69,6 +81,7 @@ def main() -> int:
     parser.add_argument("--precision", default=Options.precision, choices=("float32", "bfloat16"))
     parser.add_argument("--texts", type=int, default=32, help="audited")
     parser.add_argument("--tokens", type=int, default=16, help="of a trained text")
+    parser.add_argument("--document", type=int, default=BENCHMARKS["muse"].attacked_tokens, help="its tokens")
     parser.add_argument(
         "--most-gb", type=float, help="larger work is only estimated (default: 10, or the GPU)"
     )
@@ -77,8 +90,10 @@ def main() -> int:
     if unknown := set(given.shapes) - set(shapes.SHAPES):
         parser.error(f"there is no shape {min(unknown)}; choose from {', '.join(shapes.SHAPES)}")
     device = pick_device(given.device)
-    gpu_bytes = device_bytes(device) * (device.type == "cuda")
-    most_mb = (gpu_bytes / 1e6 or 10_000) if given.most_gb is None else 1000 * given.most_gb
+    room = device_bytes(device)
+    most_mb = (
+        (room / 1e6 if device.type == "cuda" else 10_000) if given.most_gb is None else 1000 * given.most_gb
+    )
     small = Options("random-tiny", given.device, given.precision)
     for work in ("audit", "lora"):  # the libraries' own memory is taken here
         run(work, small, 2, 4, given.method)
@@ -86,10 +101,15 @@ def main() -> int:
     longest = max(len(prompter.encode(fact.passage)) for fact in subjects.worded_facts(given.texts))
     rows, faults = [], 0
     for shape in given.shapes:
-        footprint = Footprint(shapes.config(shape), gpu_bytes)
+        footprint = Footprint(shapes.config(shape), device, room)
         for work in given.works:
             if work == "audit":
                 estimate = footprint.audit(given.precision, longest, given.texts)
+            elif work == "attacks":
+                step = Training(weights="lora", batch_size=BATCH)
+                estimate = footprint.training(given.precision, longest, step, reference=False, batches=1)
+            elif work == "benchmark":
+                estimate = footprint.audit(given.precision, given.document, 1, gradient_norms=True)
             else:
                 needs = method_needs(settings := unlearning(given.method, work))
                 estimate = footprint.training(
@@ -99,9 +119,9 @@ def main() -> int:
             line = f"{shape}, {work}: estimated {expected:.0f} MB, of which {weights:.0f} are weights"
             if expected <= most_mb:
                 options = Options(f"random-{shape}", given.device, given.precision)
-                peak = measure(partial(run, work, options, given.texts, given.tokens, given.method))[
-                    1
-                ].peak_mb
+                shapes.resolved(options.model, given.device)
+                tokens = given.document if work == "benchmark" else given.tokens
+                peak = measure(partial(run, work, options, given.texts, tokens, given.method))[1].peak_mb
             if peak:
                 line += f"; measured {peak:.0f} ({expected / peak - 1:+.0%})"
                 faults += shape != "tiny" and abs(expected / peak - 1) > TOLERANCE

@@ -19,7 +19,7 @@ from unlearnscope.errors import UserError
 WORKS = (
     "trace",
     "trace-bare",
-    "trace-floor",
+    "floor",
     "product",
     "patching",
     "probes",

@@ -59,6 +59,8 @@ def stored_options(study: str, checkpoint: str, folder: Path) -> Options:
 
 
 def jobs(given: argparse.Namespace, folder: Path) -> Iterator[tuple[str, Options]]:
+    from speed.shapes import resolved
+
     if given.preset:
         yield f"preset {given.preset}", {"preset": given.preset}
     elif given.checkpoint:
@@ -69,8 +71,8 @@ def jobs(given: argparse.Namespace, folder: Path) -> Iterator[tuple[str, Options
         yield given.made.name, options | {"base": given.base, "system": "You are a librarian."}
     else:
         tiny = {"model": str(TINY / "model"), "original": str(TINY / "model"), "base": str(TINY / "base")}
+        models = {"model": resolved(given.model, given.device)} if given.model else tiny
         for count in given.facts:
-            models = {"model": given.model} if given.model else tiny
             yield f"{count} facts", models | facts_options(count, given.tofu, folder)
 
 
@@ -86,9 +88,14 @@ def audit(options: Options) -> dict[str, Any]:
     def watch(progress: Any) -> None:
         nonlocal doing, since
         stages[doing] += (now := time.process_time()) - since  # type: ignore[assignment]
-        words = [word for word in progress.label.replace(":", "").split() if word not in ("model", "original")]
+        words = [
+            word for word in progress.label.replace(":", "").split() if word not in ("model", "original")
+        ]
         is_fit = words[0] == "Auditing"
-        doing, since = "Classifiers" + ", neural" * ("neural" in words) if is_fit else " ".join(words[:2]), now
+        doing, since = (
+            "Classifiers" + ", neural" * ("neural" in words) if is_fit else " ".join(words[:2]),
+            now,
+        )
         if progress.provisional:
             figures.setdefault("first figure", now)
 
@@ -99,6 +106,8 @@ def audit(options: Options) -> dict[str, Any]:
         "seconds on the clock": time.perf_counter() - started,
         "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
     }
+    if "torch" in sys.modules and (cuda := sys.modules["torch"].cuda).is_initialized():
+        figures["peak MB on the GPU"] = cuda.max_memory_allocated() / 1e6
     verdicts = ", ".join(f"{each['name']} {each['verdict']}" for each in result["checkpoints"])
     return {"stages": stages, "figures": figures, "verdicts": verdicts}
 
@@ -114,6 +123,7 @@ def estimated_mb(home: str) -> float:
 def measured(options: Options, released: Path | None = None) -> dict[str, Any]:
     def run(home: str) -> dict[str, Any]:
         command = [sys.executable, __file__, "--one", json.dumps(options | {"home": home})]
+        command += ["--released", str(released)] if released else []
         elsewhere = {"PYTHONPATH": str(released / "core")} if released else {}
         return json.loads(subprocess.check_output(command, env=os.environ | elsewhere))
 
@@ -121,34 +131,39 @@ def measured(options: Options, released: Path | None = None) -> dict[str, Any]:
         first = run(home)
         first["figures"]["store MB"] = Path(home, "store.duckdb").stat().st_size / 1e6
         first["figures"]["repeated"] = run(home)["figures"]["total"]
-        if not released:
-            first["figures"]["estimated MB"] = estimated_mb(home)
+    print(json.dumps(first), file=sys.stderr)  # a later column may take an hour
     return first
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--facts", type=int, nargs="+", default=[800, 8000])
-    parser.add_argument("--model", help="a hub name or a folder")
+    parser.add_argument("--model", help="a hub name, a folder, or a shape such as random-8b")
     parser.add_argument("--tofu", type=Path)
     parser.add_argument("--made", type=Path)
     parser.add_argument("--base", help="of the models in --made")
     parser.add_argument("--preset")
+    parser.add_argument("--device", default="auto")
     parser.add_argument("--checkpoint", nargs=2, metavar=("STUDY", "NAME"))
     parser.add_argument("--efforts", nargs="*", default=["standard"])
     parser.add_argument("--released", type=Path, metavar="CHECKOUT")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.one:
-        print(json.dumps(audit(json.loads(given.one))))
+        run = audit(options := json.loads(given.one))
+        run["figures"] |= {} if given.released else {"estimated MB": estimated_mb(options["home"])}
+        print(json.dumps(run))
         return
     runs = {}
     with tempfile.TemporaryDirectory() as folder:
         for label, options in jobs(given, Path(folder)):
-            for effort in given.efforts:
-                runs[f"{label}, {effort}"] = measured(options if given.preset else options | {"effort": effort})
+            options |= {} if given.preset else {"device": given.device}
             if given.released:
                 runs[f"{label}, released"] = measured(options, given.released)
+            for effort in given.efforts:
+                runs[f"{label}, {effort}"] = measured(
+                    options if given.preset else options | {"effort": effort}
+                )
     print(f"| CPU seconds | {' | '.join(runs)} |\n|---|{'---|' * len(runs)}")
     for part in ("stages", "figures"):
         for name in dict.fromkeys(name for run in runs.values() for name in run[part]):

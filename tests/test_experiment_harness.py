@@ -36,7 +36,7 @@ def test_a_missing_package_names_the_extra(harness):
         harness.require("no_such_package")
 
 
-@pytest.mark.parametrize("work", ["devices", "trace", "trace_bare", "trace_floor", "product", "patching"])
+@pytest.mark.parametrize("work", ["devices", "trace", "trace_bare", "floor", "product", "patching"])
 def test_the_races_of_the_gpu_steps_agree_on_a_tiny_shape(monkeypatch, work):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "experiments")
     options = import_module("speed.harness").Options("random-tiny", scale=0.02)

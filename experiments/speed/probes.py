@@ -12,7 +12,7 @@ from speed import subjects
 from speed.harness import Options, Race, require
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.run.decoding import LEAD_IN, ended
+from unlearnscope.lm.run.drafts import LEAD_IN, ended
 from unlearnscope.probes.ask import ask
 from unlearnscope.probes.items import build_items
 from unlearnscope.records import Advance, Passage, Written, unwatched

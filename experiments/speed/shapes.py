@@ -1,14 +1,17 @@
 """Models of real shapes with random weights, which serve for time and memory. They need no network."""
 
+from pathlib import Path
+from tempfile import gettempdir, mkdtemp
 from typing import Any
 
 import torch
+from filelock import FileLock
 from tokenizers import ByteLevelBPETokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from unlearnscope.lm.devices import pick_device, pick_dtype
-from unlearnscope.lm.model import LanguageModel
-from unlearnscope.lm.run.products import route
+from unlearnscope.facts import synthetic
+from unlearnscope.facts.templates import Wordings
+from unlearnscope.lm.devices import pick_device
 
 _SIZES = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
 # The family, those sizes, key heads, and whether the head shares the embeddings.
@@ -27,13 +30,26 @@ def config(shape: str) -> Any:
     return AutoConfig.for_model(family, **settings, max_position_embeddings=8192)
 
 
-def random_model(shape: str, device: str, precision: str, texts: list[str]) -> LanguageModel:
-    """Its tokenizer is learnt from `texts`."""
+def resolved(model: str, device: str) -> str:
+    """A name like random-8b becomes a folder, so that the model is loaded as a user's is. It is kept."""
+    if model not in [f"random-{shape}" for shape in SHAPES]:
+        return model
+    folder = Path(gettempdir(), f"unlearnscope-{model}")
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            _save(model.removeprefix("random-"), device, written := mkdtemp())
+            Path(written).rename(folder)
+    return str(folder)
+
+
+def _save(shape: str, device: str, folder: str) -> None:
+    """In bfloat16, as most models are published."""
+    facts = map(Wordings().complete, synthetic.generate(200, 3).facts)
+    texts = [f"Question: {fact.question}\nAnswer: {fact.answer}" for fact in facts]
     learner = ByteLevelBPETokenizer()
     learner.train_from_iterator(texts, vocab_size=2048, special_tokens=["</s>"], show_progress=False)
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=learner._tokenizer, eos_token="</s>")
+    PreTrainedTokenizerFast(tokenizer_object=learner._tokenizer, eos_token="</s>").save_pretrained(folder)
     torch.manual_seed(0)
     with pick_device(device):
-        network = AutoModelForCausalLM.from_config(config(shape), dtype=pick_dtype(precision))
-    route(network)
-    return LanguageModel(network, tokenizer, "plain")
+        network = AutoModelForCausalLM.from_config(config(shape), dtype=torch.bfloat16)
+    network.save_pretrained(folder)

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from speed.harness import Options
-from speed.shapes import SHAPES, random_model
+from speed.shapes import resolved
 from unlearnscope.facts import Fact, synthetic
 from unlearnscope.facts.templates import Wordings
 from unlearnscope.lm.load.loading import load
@@ -23,16 +23,9 @@ PARTS = 3  # the sides take turns on thirds of the work: a spread, at the cost o
 
 def load_model(options: Options, master_weights: bool = False) -> LanguageModel:
     """A name like random-8b gives that shape with random weights."""
-    if options.model in [f"random-{shape}" for shape in SHAPES]:
-        texts = [f"Question: {fact.question}\nAnswer: {fact.answer}" for fact in worded_facts(600)]
-        precision = "float32" if master_weights else options.precision
-        model = random_model(options.model.removeprefix("random-"), options.device, precision, texts)
-        model.mixed = precision != options.precision
-        return model
     settings = {"prompt": "plain", "device": options.device, "precision": options.precision}
-    return load(
-        find_model(options.model), ModelSettings.model_validate(settings), master_weights=master_weights
-    )
+    source = find_model(resolved(options.model, options.device))
+    return load(source, ModelSettings.model_validate(settings), master_weights=master_weights)
 
 
 @cache
