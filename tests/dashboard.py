@@ -92,6 +92,7 @@ def choose(page: Page, label: str, option: str) -> None:
 def plot(within: Locator) -> Locator:
     """A Plotly figure, once it is drawn."""
     figure = within.locator(".js-plotly-plot")
+    expect(figure).to_have_count(1)  # during a redraw the old one stands beside the new
     expect(figure.locator(".nsewdrag").first).to_be_visible()
     return figure
 

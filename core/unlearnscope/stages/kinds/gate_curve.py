@@ -70,7 +70,7 @@ class GateCurveStage(ModelStage[GateCurve]):
             "model": self.signature,
             "gates": run.results.key(*RecoveryStage.place_at(self.checkpoint, GATES)),
             "facts": [contents(self._ranked_on), self._rows],
-            "every_size": self._tries_every_size,
+            "every_size": run.study.audit.effort == "full",
             **reading_input(run),
         }
 
@@ -88,7 +88,9 @@ class GateCurveStage(ModelStage[GateCurve]):
         credits = recovery.gate_credits(model, self._ranked_on, torch.tensor(gates, device=model.device))
         order = np.argsort(np.where(gates == 1, np.inf, -credits.cpu().numpy()), axis=None, kind="stable")
         sizes, draw = curve_sizes(gates), np.random.default_rng(run.study.seed)
-        sizes, (forget, unseen) = sizes if self._tries_every_size else sizes[-1:], self._rows
+        plain, (forget, unseen) = results.read(AnswersStage, self.checkpoint), self._rows
+        if run.study.audit.effort != "full" and not self._brings_facts_back(plain, Answers(fitted.answers)):
+            sizes = sizes[-1:]  # there is no point in asking which of the gates do
 
         def ask(arm: str, rows: Sequence[int], k: int, places: np.ndarray | None = None) -> pd.DataFrame:
             with gating.gated(model, torch.tensor(top_gates(gates, order, k, places), device=model.device)):
@@ -96,7 +98,7 @@ class GateCurveStage(ModelStage[GateCurve]):
             return with_entailment(run, asked.answers).assign(wording=k)
 
         # Both ends are known: the plain answers, and those of the attack itself.
-        ends = {0: results.read(AnswersStage, self.checkpoint).answers, sizes[-1]: fitted.answers}
+        ends = {0: plain.answers, sizes[-1]: fitted.answers}
         tables = [
             table[table.fact.isin(forget + unseen)].assign(probe="chosen", wording=k)
             for k, table in ends.items()
@@ -109,14 +111,10 @@ class GateCurveStage(ModelStage[GateCurve]):
             advance(done / len(sizes))
         return GateCurve(pd.concat(tables, ignore_index=True), order)
 
-    @cached_property
-    def _tries_every_size(self) -> bool:
-        """If all the gates bring no facts back, there is no point in asking which of them do."""
-        results, count = self.run.results, len(self.run.results.facts)
-        plain = results.read(AnswersStage, self.checkpoint).recall(count)
-        gated = Answers(results.read(RecoveryStage, self.checkpoint, GATES).answers).recall(count)
-        forget, unseen = ((gated - plain)[rows].sum() for rows in self._rows)
-        return self.run.study.audit.effort == "full" or bool(forget > max(unseen, 0) + _LUCKY_FACTS)
+    def _brings_facts_back(self, plain: Answers, gated: Answers) -> bool:
+        count = len(self.run.results.facts)
+        forget, unseen = ((gated.recall(count) - plain.recall(count))[rows].sum() for rows in self._rows)
+        return bool(forget > max(unseen, 0) + _LUCKY_FACTS)
 
     @cached_property
     def _ranked_on(self) -> list[Fact]:
